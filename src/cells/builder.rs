@@ -1,0 +1,119 @@
+//! Collects cells into one Arrow array. This is the inner loop of every scan.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryViewArray, BooleanBufferBuilder, Float64Array, Int64Array, StringViewArray, make_view,
+};
+use arrow::buffer::{Buffer, NullBuffer};
+
+use super::{Cell, Kind, Value};
+
+/// Longer values live in a buffer; shorter ones in the view itself.
+const INLINE_BYTES: usize = 12;
+
+pub struct ColumnBuilder {
+    kind: Kind,
+    integers: Vec<i64>,
+    reals: Vec<f64>,
+    views: Vec<u128>,
+    bytes: Vec<u8>,
+    /// Where the last long value starts in `bytes`, and its view: neighbours often repeat.
+    last_long: (usize, u128),
+    null_rows: Vec<usize>,
+    odd: Vec<(usize, Value)>,
+}
+
+impl ColumnBuilder {
+    pub fn new(kind: Kind, rows: usize) -> Self {
+        let room = |used: bool| if used { rows } else { 0 };
+        Self {
+            kind,
+            integers: Vec::with_capacity(room(kind == Kind::Integer)),
+            reals: Vec::with_capacity(room(kind == Kind::Real)),
+            views: Vec::with_capacity(room(kind >= Kind::Text)),
+            bytes: Vec::new(),
+            last_long: (0, 0),
+            null_rows: Vec::new(),
+            odd: Vec::new(),
+        }
+    }
+
+    fn rows(&self) -> usize {
+        self.integers.len() + self.reals.len() + self.views.len()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, cell: Cell<'_>) {
+        match (cell, self.kind) {
+            (Cell::Integer(value), Kind::Integer) => self.integers.push(value),
+            (Cell::Real(value), Kind::Real) => self.reals.push(value),
+            (Cell::Text(bytes), Kind::Text) if bytes.is_ascii() || std::str::from_utf8(bytes).is_ok() => {
+                self.push_bytes(bytes);
+            }
+            (Cell::Blob(bytes), Kind::Blob) => self.push_bytes(bytes),
+            (Cell::Null, _) => self.push_null(),
+            _ => self.push_odd(cell),
+        }
+    }
+
+    fn push_null(&mut self) {
+        self.null_rows.push(self.rows());
+        match self.kind {
+            Kind::Integer => self.integers.push(0),
+            Kind::Real => self.reals.push(0.0),
+            Kind::Text | Kind::Blob => self.views.push(0),
+        }
+    }
+
+    #[inline]
+    fn push_bytes(&mut self, value: &[u8]) {
+        if value.len() <= INLINE_BYTES {
+            return self.views.push(make_view(value, 0, 0));
+        }
+        if self.bytes[self.last_long.0..] != *value {
+            // Callers finish a chunk long before the buffer nears 4 GiB, and a cell is under 2 GiB.
+            self.last_long = (self.bytes.len(), make_view(value, 0, self.bytes.len() as u32));
+            self.bytes.extend_from_slice(value);
+        }
+        self.views.push(self.last_long.1);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push_odd(&mut self, cell: Cell<'_>) {
+        self.odd.push((self.rows(), cell.to_value()));
+        match cell.cast(self.kind) {
+            cast if cast.cell().kind() == Some(self.kind) => self.push(cast.cell()),
+            _ => self.push_null(),
+        }
+    }
+
+    /// The array, and the exact values of its odd cells by row.
+    pub fn finish(self) -> (ArrayRef, Vec<(usize, Value)>) {
+        let nulls = (!self.null_rows.is_empty()).then(|| {
+            let mut valid = BooleanBufferBuilder::new(self.rows());
+            valid.append_n(self.rows(), true);
+            self.null_rows.iter().for_each(|&row| valid.set_bit(row, false));
+            NullBuffer::new(valid.finish())
+        });
+        let buffers = |bytes: Vec<u8>| if bytes.is_empty() { vec![] } else { vec![Buffer::from_vec(bytes)] };
+        let array: ArrayRef = match self.kind {
+            Kind::Integer => Arc::new(Int64Array::new(self.integers.into(), nulls)),
+            Kind::Real => Arc::new(Float64Array::new(self.reals.into(), nulls)),
+            // SAFETY: `push` admits only valid UTF-8, and `push_bytes` makes every view from its bytes.
+            Kind::Text => {
+                Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), buffers(self.bytes), nulls) })
+            }
+            Kind::Blob => Arc::new(BinaryViewArray::new(self.views.into(), buffers(self.bytes), nulls)),
+        };
+        (array, self.odd)
+    }
+}
+
+/// One text, stored once, in every row.
+pub fn repeat_text(text: &str, rows: usize) -> ArrayRef {
+    let views = vec![make_view(text.as_bytes(), 0, 0); rows];
+    // SAFETY: every view is of the whole of the one buffer, which is a `str`.
+    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), vec![Buffer::from(text.as_bytes())], None) })
+}

@@ -1,0 +1,142 @@
+//! The names that SQL can use: a run's tables and views, or the tables of a lake.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::computed::Computed;
+use super::scan::OddCells;
+use crate::cells::{Chunk, Chunks, Wanted};
+use crate::parquet::{self, Limit};
+use crate::run::Run;
+use crate::run::schema::{Schema, TableSchema};
+use crate::run::views::{self, View};
+use crate::sqlite::tokens::quote_text;
+use crate::support::error::Result;
+use crate::support::lock;
+
+const ANALYSES: [&str; 4] = [
+    include_str!("../../sql/analyses/stragglers.sql"),
+    include_str!("../../sql/analyses/timeline.sql"),
+    include_str!("../../sql/analyses/memory.sql"),
+    include_str!("../../sql/analyses/markers.sql"),
+];
+
+#[derive(Default)]
+pub struct Catalog {
+    pub run: Option<Run>,
+    pub views: Vec<View>,
+    tables: Vec<Table>,
+    computed: Mutex<HashMap<Computed, Arc<Chunk>>>,
+    pub odd_cells: OddCells,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub schema: TableSchema,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    Run(Run),
+    Files(Arc<Vec<DataFile>>),
+    Computed(Computed),
+}
+
+/// A Parquet file of a lake, which keeps the name of its run in its path alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DataFile {
+    pub table: Arc<parquet::Table>,
+    pub run: String,
+}
+
+impl DataFile {
+    pub fn read(&self, rows: &Range<u64>, wanted: &[Wanted], limits: &[Limit]) -> Result<Chunks> {
+        let with_run =
+            |column: &Wanted| Wanted { constant: (column.name == "run").then(|| self.run.clone()), ..column.clone() };
+        self.table.read(rows, wanted.iter().map(with_run).collect(), limits)
+    }
+}
+
+pub enum Entry<'c> {
+    Table(Box<Table>),
+    View(&'c View),
+}
+
+impl Catalog {
+    /// `renames_kernels` names each kernel after its marker range, where it has one.
+    pub fn of_run(run: &Run, renames_kernels: bool) -> Self {
+        let mut views = views::public(&run.schema);
+        if renames_kernels {
+            let renamed = views
+                .iter_mut()
+                .filter(|view| ["kernels", "counters_collection", "spm_counters"].contains(&view.name.as_str()));
+            renamed.for_each(|view| {
+                view.sql = view
+                    .sql
+                    .replace("symbol.display_name AS", "coalesce(nullif(region.string, ''), symbol.display_name) AS")
+            });
+        }
+        let pattern = quote_text(run.collectives.pattern());
+        for mut view in ANALYSES.iter().flat_map(|file| views::parse(file, &run.schema)) {
+            view.sql = view.sql.replace("$collectives$", &pattern);
+            views.push(view);
+        }
+        let stored = views::base_tables(&run.schema, &views)
+            .into_iter()
+            .map(|schema| Table { schema: schema.clone(), origin: Origin::Run(run.clone()) });
+        let computed = Computed::ALL
+            .into_iter()
+            .map(|computed| Table { schema: computed.schema(), origin: Origin::Computed(computed) });
+        Self { run: Some(run.clone()), tables: computed.chain(stored).collect(), views, ..Self::default() }
+    }
+
+    pub fn of_tables(mut tables: Vec<Table>) -> Self {
+        tables.push(Table { schema: Computed::Schema.schema(), origin: Origin::Computed(Computed::Schema) });
+        Self { tables, ..Self::default() }
+    }
+
+    pub fn find(&self, name: &str) -> Option<Entry<'_>> {
+        if let Some(view) = self.views.iter().find(|view| view.name.eq_ignore_ascii_case(name)) {
+            return Some(Entry::View(view));
+        }
+        let table = self.tables.iter().find(|table| table.schema.base.eq_ignore_ascii_case(name)).cloned();
+        table
+            .or_else(|| self.table_of_one_process(&name.to_ascii_lowercase()))
+            .map(|table| Entry::Table(Box::new(table)))
+    }
+
+    fn table_of_one_process(&self, name: &str) -> Option<Table> {
+        let run = self.run.as_ref().filter(|_| name.contains('_'))?;
+        run.partitions.iter().find_map(|partition| {
+            let (base, suffix) = name.split_at_checked(name.len().checked_sub(partition.record.suffix.len())?)?;
+            let table = partition.table(base).filter(|_| suffix.eq_ignore_ascii_case(&partition.record.suffix))?;
+            let mut schema = Schema::of([&**partition]).table(table.base())?.clone();
+            schema.columns.retain(|column| column.is_stored);
+            schema.is_keyed_by_id = false;
+            Some(Table { schema, origin: Origin::Run(Run { partitions: vec![Arc::clone(partition)], ..run.clone() }) })
+        })
+    }
+
+    /// Without the tables of single processes.
+    pub fn tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().filter(|table| !matches!(table.origin, Origin::Computed(Computed::Schema)))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.views.iter().map(|view| view.name.as_str()).chain(self.tables().map(|table| table.schema.base.as_str()))
+    }
+
+    pub fn computed_rows(&self, computed: Computed) -> Result<Arc<Chunk>> {
+        let mut known = lock(&self.computed);
+        if let Some(rows) = known.get(&computed) {
+            return Ok(Arc::clone(rows));
+        }
+        let rows = Arc::new(computed.rows(self)?);
+        known.insert(computed, Arc::clone(&rows));
+        Ok(rows)
+    }
+}

@@ -1,0 +1,162 @@
+//! The part of SQLite's grammar that we translate.
+
+use std::rc::Rc;
+
+use crate::cells::Value;
+
+#[derive(Clone, Debug)]
+pub struct Select {
+    pub with: Rc<Vec<Named>>,
+    pub first: Core,
+    pub compounds: Vec<(Compound, Core)>,
+    pub order_by: Vec<Ordering>,
+    pub limit: Option<Expr>,
+    pub offset: Option<Expr>,
+}
+
+/// A view or a common table expression.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub select: Select,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compound {
+    UnionAll,
+    Union,
+    Intersect,
+    Except,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Core {
+    pub distinct: bool,
+    pub outputs: Vec<Output>,
+    pub from: Vec<Joined>,
+    pub filter: Option<Expr>,
+    pub group_by: Vec<Expr>,
+    pub having: Option<Expr>,
+    pub windows: Vec<(String, Window)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Output {
+    /// `*` or `table.*`.
+    All(Option<String>),
+    One {
+        expr: Expr,
+        alias: Option<String>,
+        text: String,
+    },
+}
+
+/// A source, and how it joins those before it.
+#[derive(Clone, Debug)]
+pub struct Joined {
+    pub kind: JoinKind,
+    pub source: Source,
+    pub alias: Option<String>,
+    pub condition: Condition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Table(String),
+    Select(Box<Select>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    None,
+    On(Expr),
+    Using(Vec<String>),
+    Natural,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ordering {
+    pub expr: Expr,
+    pub ascending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Window {
+    pub base: Option<String>,
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<Ordering>,
+    pub frame: Option<Frame>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// `ROWS`, as against `RANGE`.
+    pub counts_rows: bool,
+    /// Distances from the current row; `None` is unbounded.
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Expr {
+    Literal(Value),
+    Name {
+        table: Option<String>,
+        name: String,
+        quote: Option<char>,
+    },
+    /// `-`, `+`, `~` or `NOT`.
+    Unary(&'static str, Box<Expr>),
+    /// Also `AND`, `OR` and `IS`.
+    Binary(&'static str, Box<Expr>, Box<Expr>),
+    InList(Box<Expr>, Vec<Expr>),
+    InSelect(Box<Expr>, Box<Select>),
+    Cast(Box<Expr>, String),
+    Case {
+        arms: Vec<(Expr, Expr)>,
+        otherwise: Option<Box<Expr>>,
+    },
+    Call(Box<Call>),
+    Select(Box<Select>),
+}
+
+/// `LIKE`, `GLOB` and `REGEXP` are calls too, as they are in SQLite.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    /// In lower case.
+    pub name: String,
+    pub arguments: Vec<Expr>,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+    pub over: Option<Window>,
+}
+
+impl Expr {
+    pub fn binary(operator: &'static str, left: Self, right: Self) -> Self {
+        Self::Binary(operator, Box::new(left), Box::new(right))
+    }
+
+    pub fn negated_if(self, negated: bool) -> Self {
+        if negated { Self::Unary("NOT", Box::new(self)) } else { self }
+    }
+
+    /// The value of a whole number with its signs.
+    pub fn whole_number(&self) -> Option<i64> {
+        match self {
+            Self::Literal(value) => value.integer(),
+            Self::Unary("+", inner) => inner.whole_number(),
+            Self::Unary("-", inner) => inner.whole_number()?.checked_neg(),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Statements that SQLite cannot even read, because they use DataFusion's own functions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::datasource::ViewTable;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::prelude::{SQLOptions, SessionContext};
+
+use super::dialect::{Bound, Stop};
+use super::{Session, Sink, embedded, fusion};
+use crate::sqlite::tokens::{Class, quote_name, tokenize};
+
+pub fn is_meant(session: &Session, sql: &str) -> bool {
+    let (tokens, state, known) = (tokenize(sql), session.fusion.native_state(), session.embedded.function_names());
+    tokens.windows(2).any(|pair| {
+        let name = pair[0].text.to_ascii_lowercase();
+        let is_theirs = state.aggregate_functions().contains_key(&name) || state.scalar_functions().contains_key(&name);
+        pair[0].is("WITHIN") && pair[1].is("GROUP")
+            || pair[0].class == Class::Word && pair[1].is("(") && is_theirs && !known.contains(&name)
+    })
+}
+
+pub fn run(session: &Session, sql: &str, sink: &mut dyn Sink) -> Bound<()> {
+    let context = SessionContext::new_with_state(session.fusion.native_state());
+    let temporary = session.embedded.temporary()?;
+    for name in embedded::mentioned(sql)
+        .into_iter()
+        .filter(|name| temporary.contains_key(name) || session.catalog.find(name).is_some())
+    {
+        let plan = session.plan(&format!("SELECT * FROM {}", quote_name(&name)), &HashMap::new(), true)?.plan;
+        let columns = plan.schema().columns().into_iter().zip(session.embedded.columns_of(&name)?);
+        let renamed: Vec<Expr> =
+            columns.map(|(column, (name, _))| Expr::Column(column).alias(name.to_lowercase())).collect();
+        context.register_table(
+            TableReference::bare(name),
+            Arc::new(ViewTable::new(LogicalPlanBuilder::from(plan).project(renamed)?.build()?, None)),
+        )?;
+    }
+    let state = context.state();
+    let plan = session.fusion.wait(state.create_logical_plan(sql))??;
+    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
+    session.context.warn("SQLite lacks a function in this statement, so it runs by DataFusion's rules: LIKE heeds case, NULL sorts last, and integers may wrap");
+    let (names, kinds): (Vec<_>, Vec<_>) =
+        plan.schema().fields().iter().map(|field| (field.name().clone(), fusion::kind_of(field.data_type()))).unzip();
+    sink.begin(&names, &kinds)?;
+    session.fusion.run_here(&state, &plan, &mut |batch| {
+        if batch.num_rows() == 0 { Ok(()) } else { sink.chunk(fusion::chunk_of(&batch)?).map_err(Stop::from) }
+    })
+}

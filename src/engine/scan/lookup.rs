@@ -1,0 +1,151 @@
+//! One process's table in memory, for finding rows by id.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use arrow::array::{Array, ArrayRef, Int64Array, UInt32Array, new_null_array};
+use arrow::compute::concat;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+
+use super::reading::{OddCells, Step};
+use crate::engine::dialect::Bound;
+use crate::input::WHOLE;
+use crate::run::Partition;
+use crate::support::error::{Blame, Error};
+use crate::support::lock;
+
+const ABSENT: u32 = u32::MAX;
+
+pub struct Loaded {
+    pub process: usize,
+    pub columns: Vec<ArrayRef>,
+    ids: Ids,
+    _memory: MemoryReservation,
+}
+
+enum Ids {
+    Consecutive {
+        first: i64,
+        count: u64,
+    },
+    /// The row of each id from `first` on.
+    Dense {
+        first: i64,
+        rows: Vec<u32>,
+    },
+    /// Handles and hashes, in order.
+    Sparse(Vec<i64>),
+}
+
+impl Ids {
+    fn new(ids: Vec<i64>) -> Self {
+        let (first, count) = (ids.first().copied().unwrap_or(0), ids.len() as u64);
+        match ids.last().map_or(0, |last| last.abs_diff(first).saturating_add(1)) {
+            span if span == count => Self::Consecutive { first, count },
+            span if span <= 4 * count + 1024 => {
+                let mut rows = vec![ABSENT; span as usize];
+                ids.iter().zip(0..).for_each(|(id, row)| rows[id.abs_diff(first) as usize] = row);
+                Self::Dense { first, rows }
+            }
+            _ => Self::Sparse(ids),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Consecutive { .. } => 0,
+            Self::Dense { rows, .. } => size_of_val(&rows[..]),
+            Self::Sparse(ids) => size_of_val(&ids[..]),
+        }
+    }
+}
+
+impl Loaded {
+    /// Null where a key is null or dangles.
+    pub fn find(&self, keys: &Int64Array) -> UInt32Array {
+        let distance = |key: i64, first: i64| key.wrapping_sub(first) as u64;
+        let rows: UInt32Array = match &self.ids {
+            Ids::Consecutive { first, count } => {
+                keys.unary(|key| if distance(key, *first) < *count { distance(key, *first) as u32 } else { ABSENT })
+            }
+            Ids::Dense { first, rows } => {
+                keys.unary(|key| rows.get(distance(key, *first) as usize).copied().unwrap_or(ABSENT))
+            }
+            Ids::Sparse(ids) => keys.unary(|key| ids.binary_search(&key).map_or(ABSENT, |row| row as u32)),
+        };
+        if rows.values().contains(&ABSENT) {
+            rows.iter().map(|row| row.filter(|row| *row != ABSENT)).collect()
+        } else {
+            rows
+        }
+    }
+}
+
+/// Lets the threads that scan one process share its lookups. Each goes with its last user.
+#[derive(Debug)]
+pub struct Cache {
+    pool: Arc<dyn MemoryPool>,
+    slots: Mutex<HashMap<(usize, usize), Arc<Mutex<Weak<Loaded>>>>>,
+}
+
+impl Cache {
+    pub fn new(pool: Arc<dyn MemoryPool>) -> Self {
+        Self { pool, slots: Mutex::default() }
+    }
+
+    pub fn get(
+        &self,
+        partition: &Partition,
+        process: usize,
+        number: usize,
+        step: &Step,
+        odd_cells: &OddCells,
+    ) -> Bound<Arc<Loaded>> {
+        let slot = Arc::clone(lock(&self.slots).entry((process, number)).or_default());
+        let mut slot = lock(&slot);
+        if let Some(loaded) = slot.upgrade() {
+            return Ok(loaded);
+        }
+        let loaded = Arc::new(self.load(partition, process, step, odd_cells)?);
+        *slot = Arc::downgrade(&loaded);
+        Ok(loaded)
+    }
+
+    fn load(&self, partition: &Partition, process: usize, step: &Step, odd_cells: &OddCells) -> Bound<Loaded> {
+        let memory = MemoryConsumer::new(format!("lookup in {}", step.base)).register(&self.pool);
+        let (mut ids, mut parts) = (Vec::new(), vec![Vec::new(); step.wanted.len()]);
+        for chunk in partition
+            .table(&step.base)
+            .map(|table| partition.read(table, &WHOLE, &step.wanted, &[]))
+            .transpose()?
+            .into_iter()
+            .flatten()
+        {
+            let chunk = chunk?;
+            odd_cells.note(step, process, &chunk);
+            memory.try_grow(
+                chunk.columns.iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum::<usize>()
+                    + 8 * chunk.rows(),
+            )?;
+            ids.extend_from_slice(chunk.rowids.values());
+            parts.iter_mut().zip(chunk.columns).for_each(|(parts, column)| parts.push(column));
+        }
+        if ids.len() >= ABSENT as usize {
+            return Err(Error::query(format!(
+                "{} has too many rows in {} to look them up",
+                partition.label(),
+                step.base
+            ))
+            .into());
+        }
+        // An empty table gets one null row, since Arrow cannot take nulls from nothing.
+        let join = |(parts, wanted): (Vec<ArrayRef>, &crate::cells::Wanted)| match parts.is_empty() {
+            true => Ok(new_null_array(&wanted.kind.arrow(), 1)),
+            false => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).or_bug(),
+        };
+        let columns = parts.into_iter().zip(&step.wanted).map(join).collect::<Result<_, Error>>()?;
+        let (id_bytes, ids) = (8 * ids.len(), Ids::new(ids));
+        memory.resize(memory.size() - id_bytes + ids.bytes());
+        Ok(Loaded { process, columns, ids, _memory: memory })
+    }
+}

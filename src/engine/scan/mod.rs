@@ -1,0 +1,211 @@
+//! Our tables as DataFusion sees them: one table, with any number of lookups folded into it.
+
+mod lookup;
+mod reading;
+pub mod source;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result as EngineResult, ScalarValue, TableReference};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, LogicalPlanBuilder, Operator, TableProviderFilterPushDown, TableType,
+};
+use datafusion::physical_plan::ExecutionPlan;
+
+pub use reading::{OddCells, Reading, Task};
+
+use super::catalog::{Catalog, Origin, Table};
+use super::dialect::Stop;
+use crate::cells::{Chunk, Kind, Wanted};
+use crate::merge::plan::{self, PIECE_ROWS};
+use crate::parquet::Limit;
+use crate::run::Run;
+use crate::support::error::Result;
+
+#[derive(Clone)]
+enum Rows {
+    Run(Run),
+    Files(Arc<Vec<super::catalog::DataFile>>),
+    Memory(Arc<Chunk>),
+}
+
+#[derive(Clone)]
+pub struct Scan {
+    base: String,
+    rows: Rows,
+    is_lookup: bool,
+    columns: Vec<ScanColumn>,
+    /// Each looked-up table, with the position in `columns` of its key.
+    lookups: Vec<(String, usize)>,
+    odd_cells: OddCells,
+}
+
+#[derive(Clone, Debug)]
+struct ScanColumn {
+    name: String,
+    /// 0 for the scanned table, then the lookups from 1.
+    table: usize,
+    stored: Wanted,
+}
+
+impl std::fmt::Debug for Scan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scan").field("base", &self.base).field("lookups", &self.lookups).finish_non_exhaustive()
+    }
+}
+
+impl Scan {
+    /// `names` are what the plan calls the table's columns.
+    pub fn new(catalog: &Catalog, table: &Table, names: impl Iterator<Item = String>) -> Result<Self> {
+        let columns = table.schema.columns.iter().zip(names).map(|(column, name)| ScanColumn {
+            name,
+            table: 0,
+            stored: Wanted::new(&column.name, column.kind),
+        });
+        let rows = match &table.origin {
+            Origin::Run(run) => Rows::Run(run.clone()),
+            Origin::Files(files) => Rows::Files(Arc::clone(files)),
+            Origin::Computed(computed) => Rows::Memory(catalog.computed_rows(*computed)?),
+        };
+        Ok(Self {
+            base: table.schema.base.clone(),
+            rows,
+            is_lookup: table.schema.is_keyed_by_id,
+            columns: columns.collect(),
+            lookups: Vec::new(),
+            odd_cells: catalog.odd_cells.clone(),
+        })
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.position(name).is_some()
+    }
+
+    /// What the plan calls `guid` and `id`, if rows can be looked up by them.
+    pub fn key_columns(&self) -> Option<(&str, &str)> {
+        let named = |stored: &str, kind| {
+            self.columns
+                .iter()
+                .find(|column| column.stored.name.eq_ignore_ascii_case(stored) && column.stored.kind == kind)
+        };
+        Some((named("guid", Kind::Text)?.name.as_str(), named("id", Kind::Integer)?.name.as_str()))
+            .filter(|_| self.is_lookup && self.lookups.is_empty())
+    }
+
+    /// `None` unless `guid` is the process's in every row where `key` is not null.
+    pub fn add_lookup(&mut self, lookup: &Self, guid: &str, key: &str) -> Option<()> {
+        let (guid, key) = (&self.columns[self.position(guid)?], self.position(key)?);
+        let is_own_guid = guid.stored.name.eq_ignore_ascii_case("guid")
+            && (guid.table == 0 && self.is_lookup || guid.table > 0 && guid.table == self.columns[key].table);
+        if !is_own_guid || self.columns[key].stored.kind != Kind::Integer {
+            return None;
+        }
+        self.lookups.push((lookup.base.clone(), key));
+        self.columns
+            .extend(lookup.columns.iter().map(|column| ScanColumn { table: self.lookups.len(), ..column.clone() }));
+        Some(())
+    }
+
+    pub fn into_builder(self) -> EngineResult<LogicalPlanBuilder> {
+        LogicalPlanBuilder::scan(TableReference::bare(self.base.clone()), provider_as_source(Arc::new(self)), None)
+    }
+
+    /// What a comparison of one of the table's own integers with a constant rules out.
+    fn limit(&self, filter: &Expr) -> Option<Limit> {
+        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return None };
+        let (column, operator, constant) = left
+            .try_as_col()
+            .map_or_else(|| Some((right.try_as_col()?, op.swap()?, left)), |column| Some((column, *op, right)))?;
+        let (column, &Expr::Literal(ScalarValue::Int64(Some(number)), _)) =
+            (&self.columns[self.position(&column.name)?], &**constant)
+        else {
+            return None;
+        };
+        let values = match operator {
+            Operator::Eq => number..=number,
+            Operator::Gt | Operator::GtEq => number..=i64::MAX,
+            Operator::Lt | Operator::LtEq => i64::MIN..=number,
+            _ => return None,
+        };
+        (column.table == 0).then(|| Limit { column: column.stored.name.clone(), values })
+    }
+
+    fn tasks(&self) -> Result<Vec<Task>> {
+        match &self.rows {
+            Rows::Run(run) => {
+                Ok(plan::units(run, &self.base, |table| table.split(PIECE_ROWS))?.into_iter().map(Task::Unit).collect())
+            }
+            Rows::Files(files) => {
+                let mut tasks = Vec::new();
+                for file in files.iter() {
+                    tasks.extend(
+                        file.table
+                            .split(&(0..file.table.rows()))?
+                            .into_iter()
+                            .map(|rows| Task::File(file.clone(), rows)),
+                    );
+                }
+                Ok(tasks)
+            }
+            Rows::Memory(_) => Ok(Vec::new()),
+        }
+    }
+}
+
+#[async_trait]
+impl TableProvider for Scan {
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(
+            self.columns
+                .iter()
+                .map(|column| Field::new(&column.name, column.stored.kind.arrow(), true))
+                .collect::<Vec<_>>(),
+        ))
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        Ok(filters
+            .iter()
+            .map(|filter| {
+                self.limit(filter)
+                    .map_or(TableProviderFilterPushDown::Unsupported, |_| TableProviderFilterPushDown::Inexact)
+            })
+            .collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        if let Rows::Memory(chunk) = &self.rows {
+            let batch = RecordBatch::try_new(self.schema(), chunk.columns.clone())?;
+            return Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?);
+        }
+        let projection = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
+        let reading = Reading::new(self, &projection, filters.iter().filter_map(|filter| self.limit(filter)).collect());
+        let groups = source::balance(self.tasks().map_err(Stop::from)?, state.config().target_partitions());
+        Ok(source::execution_plan(
+            reading,
+            groups,
+            Arc::clone(&state.runtime_env().memory_pool),
+            self.odd_cells.clone(),
+        ))
+    }
+}

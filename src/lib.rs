@@ -1,0 +1,11 @@
+mod cells;
+mod engine;
+mod gather;
+mod input;
+mod inspect;
+mod merge;
+mod package;
+mod parquet;
+mod run;
+mod sqlite;
+mod support;

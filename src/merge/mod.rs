@@ -1,0 +1,155 @@
+//! Writes a run as one SQLite database or as a package.
+
+mod catalog;
+mod flat;
+pub mod parquet;
+mod per_process;
+pub mod plan;
+pub mod target;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use crate::package::manifest::{DatabaseListing, Layout, Manifest, Record};
+use crate::package::{self, index};
+use crate::run::{Partition, Run};
+use crate::sqlite::file::companion;
+use crate::support::context::Context;
+use crate::support::error::{Blame, Error, Result};
+use crate::support::staged::Staged;
+use crate::support::text::{count, some_of};
+use crate::support::{parallel, storage};
+
+/// Beyond this, SQLite takes many seconds just to open a per-process file.
+const MAX_AUTOMATIC_PER_PROCESS: usize = 500;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum SqliteLayout {
+    /// Per-process up to 500 processes, flat beyond
+    #[default]
+    Auto,
+    /// One set of tables for each process, as AMD's tools expect
+    PerProcess,
+    /// One indexed table for each base name
+    Flat,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub path: PathBuf,
+    pub processes: usize,
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+/// `target` is a database, or a package to hold one if it ends in `.rpdb`.
+pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outcome> {
+    if storage::is_remote(target) {
+        return Err(Error::usage("only --format parquet can be written to s3://"));
+    }
+    prepare(run)?;
+    if package::is_package_name(target) {
+        let name = target.with_extension("db").file_name().unwrap_or_default().to_string_lossy().into_owned();
+        return package_of_databases(run, target, &[(name, run.clone())], layout);
+    }
+    target::check_file(target, &run.files)?;
+    let staged = Staged::new(target)?;
+    let rows = write_database(run, &staged.path(), target, layout)?;
+    // SQLite would apply the earlier file's log to the new one.
+    for ending in ["-wal", "-shm", "-journal"] {
+        let _ = fs::remove_file(companion(target, ending));
+    }
+    staged.commit()?;
+    Ok(Outcome { path: target.to_owned(), processes: run.partitions.len(), rows, bytes: storage::size(target)? })
+}
+
+/// Merges the run into at most `limit` databases in a new, timestamped package.
+pub fn automerge(run: &Run, limit: usize) -> Result<PathBuf> {
+    prepare(run)?;
+    let groups = run.partitions.chunks(run.partitions.len().div_ceil(limit)).enumerate();
+    let databases: Vec<(String, Run)> = groups
+        .map(|(number, group)| (format!("merged_db_{number}_{}.db", uuid::Uuid::new_v4()), run.subset(group)))
+        .collect();
+    Ok(package_of_databases(run, &package::timestamped_name(), &databases, SqliteLayout::Auto)?.path)
+}
+
+fn package_of_databases(
+    run: &Run,
+    target: &Path,
+    databases: &[(String, Run)],
+    layout: SqliteLayout,
+) -> Result<Outcome> {
+    target::check_package(target, &run.files)?;
+    let staged = Staged::new(target)?;
+    fs::create_dir(staged.path()).writing(target)?;
+    let (mut manifest, mut rows) = (Manifest::new(Layout::Merged), 0);
+    for (name, part) in databases {
+        let path = staged.path().join(name);
+        rows += write_database(part, &path, target, layout)?;
+        manifest.databases.push(DatabaseListing {
+            path: name.clone(),
+            bytes: storage::size(&path)?,
+            sha256: Some(storage::sha256(&path)?),
+        });
+    }
+    fs::write(staged.path().join(index::FILE_NAME), index::render(&manifest)?).writing(target)?;
+    target::check_package(target, &run.files)?;
+    staged.commit()?;
+    let bytes = manifest.databases.iter().map(|database| database.bytes).sum();
+    Ok(Outcome { path: target.to_owned(), processes: run.partitions.len(), rows, bytes })
+}
+
+/// Returns the number of rows. `name` is what errors call the file.
+fn write_database(run: &Run, path: &Path, name: &Path, layout: SqliteLayout) -> Result<u64> {
+    let processes = run.partitions.len();
+    let is_many = processes > MAX_AUTOMATIC_PER_PROCESS;
+    if run.versions().len() > 1 {
+        let versions = some_of(run.versions());
+        run.context.warn(format!("the inputs mix schema versions ({versions}); AMD's rocpd refuses a mixed file, but rankfold and sqlite3 read it"));
+    }
+    if layout == SqliteLayout::Auto && is_many {
+        run.context.note(format!(
+            "using the flat layout: {processes} processes are more than {MAX_AUTOMATIC_PER_PROCESS} (see --layout)"
+        ));
+    }
+    let file = File::create_new(path).writing(name)?;
+    match layout {
+        SqliteLayout::Flat => flat::write(run, file, name),
+        SqliteLayout::Auto if is_many => flat::write(run, file, name),
+        SqliteLayout::Auto | SqliteLayout::PerProcess => per_process::write(run, file, path, name),
+    }
+}
+
+/// What every merge does before it writes.
+fn prepare(run: &Run) -> Result<()> {
+    warn_of_secrets(run.partitions.iter().map(|partition| &**partition), &run.context);
+    run.verify_checksums()
+}
+
+pub fn warn_of_secrets<'p>(partitions: impl Iterator<Item = &'p Partition>, context: &Context) {
+    let names: BTreeSet<&String> = partitions.flat_map(|partition| &partition.facts.secrets).collect();
+    if !names.is_empty() {
+        let found = count(names.len(), "variable");
+        context.warn(format!(
+            "the recorded environment may hold secrets, in {found}: {}; `merge --redact` removes their values",
+            some_of(names)
+        ));
+    }
+}
+
+/// The manifest's entry for each partition.
+fn records(run: &Run) -> Result<Vec<Record>> {
+    parallel::map(run.context.threads, &run.partitions, |partition| {
+        let origin = if partition.is_altered() { Some(partition.origin()?) } else { partition.record.origin.clone() };
+        Ok(Record { origin, time_range: None, ..partition.record.clone() })
+    })
+}
+
+/// Keeps each partition's table definitions, for the layouts that do not.
+fn add_shapes(manifest: &mut Manifest, run: &Run) {
+    for (position, partition) in run.partitions.iter().enumerate() {
+        let shape = manifest.intern_shape(partition.tables().iter().map(|table| &table.definition.template).collect());
+        manifest.partitions[position].shape = Some(shape);
+    }
+}

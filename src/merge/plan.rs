@@ -1,0 +1,66 @@
+//! Cuts a run's tables into work of a size that keeps every thread busy and memory flat.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cells::{Chunk, Wanted};
+use crate::input::{Piece, Table};
+use crate::run::{Partition, Run};
+use crate::support::error::Result;
+use crate::support::parallel;
+
+pub const PIECE_ROWS: u64 = 1 << 17;
+/// A reader of one process decodes the whole of a shared row group, so few may share one.
+const MAX_SHARERS: usize = 32;
+
+/// A piece of one partition's table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unit {
+    pub partition: Arc<Partition>,
+    /// The partition's position in its run.
+    pub position: usize,
+    pub piece: Piece,
+}
+
+impl Unit {
+    pub fn read(&self, base: &str, wanted: &[Wanted]) -> impl Iterator<Item = Result<Chunk>> + use<> {
+        let chunks =
+            self.partition.table(base).map(|table| self.partition.read(table, &self.piece, wanted, &[])).transpose();
+        let (chunks, error) = chunks.map_or_else(|error| (None, Some(Err(error))), |chunks| (chunks, None));
+        chunks.into_iter().flatten().chain(error)
+    }
+}
+
+/// Works out every window's selection up front, so that no two threads wait for the same one.
+pub fn select_rows(run: &Run) -> Result<()> {
+    parallel::map(run.context.threads, &run.partitions, |partition| partition.selection()).map(drop)
+}
+
+/// The units of one table over all partitions, in order.
+pub fn units(run: &Run, base: &str, split: impl Fn(&Table) -> Result<Vec<Piece>> + Sync) -> Result<Vec<Unit>> {
+    let pieces = parallel::map(run.context.threads, &run.partitions, |partition| {
+        partition.table(base).map_or(Ok(Vec::new()), &split)
+    })?;
+    let of_partition = |(position, pieces): (usize, Vec<Piece>)| {
+        pieces.into_iter().map(move |piece| Unit { partition: Arc::clone(&run.partitions[position]), position, piece })
+    };
+    Ok(pieces.into_iter().enumerate().flat_map(of_partition).collect())
+}
+
+/// Joins small neighbours, so that thousands of tiny tables do not each cost a page or a row group.
+pub fn groups(units: Vec<Unit>) -> Vec<Vec<Unit>> {
+    let (mut groups, mut rows): (Vec<Vec<Unit>>, u64) = (Vec::new(), 0);
+    for unit in units {
+        let added = unit.piece.estimated_rows;
+        match groups.last_mut().filter(|group| group.len() < MAX_SHARERS && rows + added <= PIECE_ROWS / 2) {
+            Some(group) => group.push(unit),
+            None => {
+                groups.push(vec![unit]);
+                rows = 0;
+            }
+        }
+        rows += added;
+    }
+    groups
+}

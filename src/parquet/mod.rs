@@ -1,0 +1,31 @@
+//! Tables as plain zstd Parquet files, with a sparse side file for the cells that a typed column cannot hold.
+
+mod exact;
+mod read;
+mod write;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use read::{Limit, Table};
+pub use write::{Encoded, Encoding, FileWriter, TableWriter};
+
+/// One file as an index lists it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    /// Relative to the index.
+    pub path: PathBuf,
+    pub rows: u64,
+    pub bytes: u64,
+    pub sha256: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exact_cells: Option<Box<Listing>>,
+}
+
+impl Listing {
+    /// This file and its side file.
+    pub fn files(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.exact_cells.as_deref())
+    }
+}

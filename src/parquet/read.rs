@@ -1,0 +1,291 @@
+//! Reads a range of a table's rows, fetching only the column chunks that hold them.
+
+use std::ops::{Range, RangeInclusive};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Int64Array, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema};
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::statistics::Statistics;
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+use super::exact::{self, ExactCell};
+use crate::cells::{Chunk, Chunks, Kind, OddCell, Wanted, repeat_text};
+use crate::support::error::{Blame, Error, Result};
+use crate::support::{interrupt, storage};
+
+/// Hashing a local file this small costs a query next to nothing.
+const ALWAYS_VERIFIED_BYTES: u64 = 32 << 20;
+
+/// Rows whose integer `column` lies outside `values` are of no use, so a reader may skip them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limit {
+    pub column: String,
+    pub values: RangeInclusive<i64>,
+}
+
+/// The files of one table, whose rows are numbered from 0 across them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Table {
+    files: Vec<Arc<File>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct File {
+    path: PathBuf,
+    listing: Listing,
+    first_row: u64,
+    side: Option<Arc<File>>,
+    #[serde(skip)]
+    footer: OnceLock<Result<ArrowReaderMetadata>>,
+    #[serde(skip)]
+    verified: OnceLock<Result<()>>,
+}
+
+impl Table {
+    /// A listing with an empty checksum is taken on trust.
+    pub fn new(folder: &Path, listings: &[Listing]) -> Self {
+        let mut rows = 0;
+        let file = |listing: &Listing| {
+            rows += listing.rows;
+            File::new(folder, listing, rows - listing.rows)
+        };
+        Self { files: listings.iter().map(file).collect() }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.files.last().map_or(0, |file| file.first_row + file.listing.rows)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().flat_map(|file| file.listing.files()).map(|listing| listing.bytes).sum()
+    }
+
+    pub fn verify(&self) -> Result<()> {
+        self.files.iter().flat_map(|file| std::iter::once(file).chain(&file.side)).try_for_each(|file| file.verify())
+    }
+
+    /// Each row group that holds some of `rows`, with the part that it holds, in its file's numbering.
+    fn groups(&self, rows: &Range<u64>) -> Result<Vec<Stretch>> {
+        let mut stretches = Vec::new();
+        for file in self
+            .files
+            .iter()
+            .filter(|file| file.first_row < rows.end && rows.start < file.first_row + file.listing.rows)
+        {
+            let mut first = 0;
+            for (group, metadata) in file.footer()?.metadata().row_groups().iter().enumerate() {
+                let end = first + metadata.num_rows() as u64;
+                let part = first.max(rows.start.saturating_sub(file.first_row))..end.min(rows.end - file.first_row);
+                if !part.is_empty() {
+                    stretches.push(Stretch { file: Arc::clone(file), group, group_rows: first..end, rows: part });
+                }
+                first = end;
+            }
+        }
+        Ok(stretches)
+    }
+
+    /// Cuts `rows` where row groups end.
+    pub fn split(&self, rows: &Range<u64>) -> Result<Vec<Range<u64>>> {
+        let whole = |part: Stretch| part.file.first_row + part.rows.start..part.file.first_row + part.rows.end;
+        Ok(self.groups(rows)?.into_iter().map(whole).collect())
+    }
+
+    /// The chunks' rowids are the table's row numbers.
+    pub fn read(&self, rows: &Range<u64>, wanted: Vec<Wanted>, limits: &[Limit]) -> Result<Chunks> {
+        let mut stretches = self.groups(rows)?;
+        stretches.retain(|part| {
+            part.file.footer().is_ok_and(|footer| may_match(footer.metadata().row_group(part.group), limits))
+        });
+        Ok(Box::new(stretches.into_iter().flat_map(move |part| -> Chunks {
+            match GroupReader::new(part, wanted.clone()) {
+                Ok(mut reader) => Box::new(std::iter::from_fn(move || reader.next_chunk().transpose())),
+                Err(error) => Box::new(std::iter::once(Err(error))),
+            }
+        })))
+    }
+}
+
+fn may_match(group: &RowGroupMetaData, limits: &[Limit]) -> bool {
+    limits.iter().all(|Limit { column, values }| {
+        let chunk = group.columns().iter().find(|chunk| chunk.column_descr().name() == column);
+        let Some(Statistics::Int64(found)) = chunk.and_then(|chunk| chunk.statistics()) else { return true };
+        found.min_opt().is_none_or(|least| least <= values.end())
+            && found.max_opt().is_none_or(|most| most >= values.start())
+    })
+}
+
+impl File {
+    fn new(folder: &Path, listing: &Listing, first_row: u64) -> Arc<Self> {
+        let side = listing.exact_cells.as_ref().map(|side| Self::new(folder, side, 0));
+        let (path, listing) = (folder.join(&listing.path), listing.clone());
+        Arc::new(Self { path, listing, first_row, side, footer: OnceLock::new(), verified: OnceLock::new() })
+    }
+
+    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        Error::input(&self.path, format!("is damaged: {cause}"))
+    }
+
+    fn verify(&self) -> Result<()> {
+        let compare = || match self.listing.sha256.is_empty() || storage::sha256(&self.path)? == self.listing.sha256 {
+            true => Ok(()),
+            false => Err(self.damaged("its SHA-256 checksum differs from the one in index.yaml")),
+        };
+        remembered(&self.verified, compare).copied()
+    }
+
+    fn footer(&self) -> Result<&ArrowReaderMetadata> {
+        remembered(&self.footer, || self.read_footer())
+    }
+
+    fn read_footer(&self) -> Result<ArrowReaderMetadata> {
+        let size = storage::size(&self.path)?;
+        if size != self.listing.bytes {
+            return Err(self.damaged(format!("it has {size} bytes, where {} are listed", self.listing.bytes)));
+        }
+        if size <= ALWAYS_VERIFIED_BYTES && !storage::is_remote(&self.path) {
+            self.verify()?;
+        }
+        let tail = storage::read_range(&self.path, size.saturating_sub(8)..size)?;
+        let length = tail
+            .strip_suffix(b"PAR1")
+            .and_then(|length| length.first_chunk())
+            .map(|length| u32::from_le_bytes(*length));
+        let start = length
+            .and_then(|length| size.checked_sub(8 + u64::from(length)))
+            .ok_or_else(|| self.damaged("it has no Parquet footer"))?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&storage::read_range(&self.path, start..size - 8)?);
+        let metadata = Arc::new(metadata.map_err(|cause| self.damaged(cause))?);
+        let rows: i128 = metadata.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
+        if rows != i128::from(self.listing.rows) {
+            return Err(self.damaged(format!("it has {rows} rows, where {} are listed", self.listing.rows)));
+        }
+        let options = || ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options()).reading(&self.path)?;
+        let as_views = |field: &Arc<Field>| match field.data_type() {
+            DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
+            DataType::Binary => field.as_ref().clone().with_data_type(DataType::BinaryView),
+            _ => field.as_ref().clone(),
+        };
+        let schema = Schema::new(plain.schema().fields().iter().map(as_views).collect::<Vec<_>>());
+        ArrowReaderMetadata::try_new(metadata, options().with_schema(Arc::new(schema))).reading(&self.path)
+    }
+}
+
+/// A cancelled attempt is not remembered: in the shell, the next query tries again.
+fn remembered<T>(slot: &OnceLock<Result<T>>, work: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if slot.get().is_none() {
+        let result = work();
+        interrupt::check()?;
+        let _ = slot.set(result);
+    }
+    slot.wait().as_ref().map_err(Error::clone)
+}
+
+struct Stretch {
+    file: Arc<File>,
+    group: usize,
+    group_rows: Range<u64>,
+    rows: Range<u64>,
+}
+
+struct GroupReader {
+    file: Arc<File>,
+    decoder: ParquetPushDecoder,
+    wanted: Vec<Wanted>,
+    next_row: u64,
+    exact: std::iter::Peekable<std::vec::IntoIter<ExactCell>>,
+}
+
+impl GroupReader {
+    fn new(Stretch { file, group, group_rows, rows }: Stretch, wanted: Vec<Wanted>) -> Result<Self> {
+        let footer = file.footer()?;
+        let stored = wanted
+            .iter()
+            .filter(|column| column.constant.is_none())
+            .filter_map(|column| position(footer.schema(), &column.name));
+        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(footer.clone())
+            .with_projection(ProjectionMask::roots(footer.parquet_schema(), stored))
+            .with_row_groups(vec![group])
+            .with_batch_size(8192);
+        if rows != group_rows {
+            let within = |row: u64| (row - group_rows.start) as usize;
+            let selected = std::iter::once(within(rows.start)..within(rows.end));
+            builder =
+                builder.with_row_selection(RowSelection::from_consecutive_ranges(selected, within(group_rows.end)));
+        }
+        let mut cells = Vec::new();
+        if let Some(side) = &file.side {
+            let limit = Limit { column: exact::ROW.to_owned(), values: rows.start as i64..=rows.end as i64 - 1 };
+            let table = Table { files: vec![Arc::clone(side)] };
+            table
+                .read(&(0..table.rows()), exact::columns(), &[limit])?
+                .try_for_each(|chunk| exact::decode(&chunk?, &mut cells))?;
+            cells.retain(|cell| rows.contains(&cell.row));
+        }
+        let decoder = builder.build().reading(&file.path)?;
+        Ok(Self { file, decoder, wanted, next_row: rows.start, exact: cells.into_iter().peekable() })
+    }
+
+    fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        loop {
+            interrupt::check()?;
+            match self.decoder.try_decode().map_err(|cause| self.file.damaged(cause))? {
+                DecodeResult::Finished => return Ok(None),
+                DecodeResult::Data(batch) => return self.chunk(&batch).map(Some),
+                DecodeResult::NeedsData(ranges) => {
+                    if ranges.iter().any(|range| range.start > range.end || range.end > self.file.listing.bytes) {
+                        return Err(self.file.damaged("its footer points outside the file"));
+                    }
+                    let bytes = storage::read_ranges(&self.file.path, &ranges)?;
+                    self.decoder.push_ranges(ranges, bytes).reading(&self.file.path)?;
+                }
+            }
+        }
+    }
+
+    fn chunk(&mut self, batch: &RecordBatch) -> Result<Chunk> {
+        let (first, rows) = (self.next_row, batch.num_rows());
+        self.next_row += rows as u64;
+        let array = |column: &Wanted| match (&column.constant, position(batch.schema_ref(), &column.name)) {
+            (Some(text), _) => repeat_text(text, rows),
+            (None, Some(stored)) => Arc::clone(batch.column(stored)),
+            (None, None) => new_null_array(&column.kind.arrow(), rows),
+        };
+        let rowids = Int64Array::from_iter_values((first..self.next_row).map(|row| (self.file.first_row + row) as i64));
+        let mut chunk = Chunk { rowids, columns: self.wanted.iter().map(array).collect(), odd: Vec::new() };
+        while let Some(cell) = self.exact.next_if(|cell| cell.row < self.next_row) {
+            let column = self.wanted.iter().position(|column| column.name.eq_ignore_ascii_case(&cell.column));
+            chunk.odd.extend(column.map(|column| OddCell {
+                row: cell.row.saturating_sub(first) as usize,
+                column,
+                value: cell.value,
+            }));
+        }
+        for (column, wanted) in self.wanted.iter().enumerate() {
+            match Kind::of_arrow(chunk.columns[column].data_type()) {
+                None => {
+                    return Err(self
+                        .file
+                        .damaged(format!("column {} has a type that rankfold never writes", wanted.name)));
+                }
+                Some(kind) if kind != wanted.kind && wanted.constant.is_none() => {
+                    chunk.rewrite(column, wanted.kind, |_, _| None)
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(chunk)
+    }
+}
+
+fn position(schema: &Schema, name: &str) -> Option<usize> {
+    schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(name))
+}

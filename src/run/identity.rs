@@ -1,0 +1,173 @@
+//! Gives each partition a guid and a suffix of its own, whatever the order of the inputs.
+
+use std::collections::{BTreeMap, HashSet};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{Partition, TimeColumns};
+use crate::cells::{Cell, Wanted};
+use crate::input::baseline::{derived_guid, suffix_for};
+use crate::input::{Table, WHOLE};
+use crate::package::manifest::Bounds;
+use crate::sqlite::record::Encoder;
+use crate::support::context::Context;
+use crate::support::error::{Error, Result};
+use crate::support::parallel;
+
+/// Nanosecond times make this many rows of each table enough to tell two captures apart.
+const ORIGIN_ROWS: usize = 64;
+
+pub fn make_distinct(partitions: Vec<Partition>, refuse_collisions: bool, context: &Context) -> Result<Vec<Partition>> {
+    let mut groups: BTreeMap<String, Vec<Partition>> = BTreeMap::new();
+    for partition in partitions {
+        groups.entry(partition.record.original_guid.clone()).or_default().push(partition);
+    }
+    let colliding: Vec<&Partition> = groups.values().filter(|group| group.len() > 1).flatten().collect();
+    let mut prints = parallel::map(context.threads, &colliding, |partition| partition.fingerprint())?.into_iter();
+    let mut distinct = Vec::new();
+    for group in groups.into_values() {
+        if group.len() == 1 {
+            distinct.extend(group);
+            continue;
+        }
+        let mut members: Vec<(u128, Partition)> =
+            group.into_iter().map(|partition| (prints.next().unwrap_or(0), partition)).collect();
+        members.sort_by(|a, b| (a.0, &a.1.stored.file).cmp(&(b.0, &b.1.stored.file)));
+        members.dedup_by(|(print, copy), (kept_print, kept)| {
+            if print == kept_print {
+                let (copy, kept, guid) = (copy.stored.file.display(), kept.stored.file.display(), kept.guid());
+                context
+                    .warn(format!("{copy} and {kept} hold the same process (guid {guid}); the duplicate counts once"));
+            }
+            print == kept_print
+        });
+        refuse_double_counting(&members)?;
+        distinct.extend(separate(members, refuse_collisions, context)?);
+    }
+    let (mut guids, mut suffixes) = (HashSet::new(), HashSet::new());
+    for partition in &mut distinct {
+        if !guids.insert(partition.guid().to_owned()) {
+            return Err(Error::refused(format!(
+                "{} has the guid {} that an earlier merge gave to another process",
+                partition.stored.file.display(),
+                partition.guid()
+            )));
+        }
+        let record = &mut partition.record;
+        let is_safe = |suffix: &str| {
+            suffix.len() > 1
+                && suffix.starts_with('_')
+                && suffix.bytes().all(|byte| byte == b'_' || byte.is_ascii_alphanumeric())
+        };
+        let candidates =
+            [record.suffix.clone(), suffix_for(&record.guid), suffix_for(&derived_guid(record.guid.as_bytes()))];
+        let free =
+            candidates.into_iter().find(|suffix| is_safe(suffix) && suffixes.insert(suffix.to_ascii_lowercase()));
+        record.suffix =
+            free.ok_or_else(|| Error::refused(format!("no table suffix is free for guid {}", record.guid)))?;
+    }
+    Ok(distinct)
+}
+
+/// The member with the least fingerprint keeps the guid; each other gets one made from its own.
+fn separate(members: Vec<(u128, Partition)>, refuse: bool, context: &Context) -> Result<Vec<Partition>> {
+    let first_file = members[0].1.stored.file.display().to_string();
+    let already_distinct =
+        members.iter().map(|(_, partition)| partition.guid()).collect::<HashSet<_>>().len() == members.len();
+    let member = |(position, (print, mut partition)): (usize, (u128, Partition))| {
+        if already_distinct {
+            return Ok(partition);
+        }
+        let (original, file) = (partition.record.original_guid.clone(), partition.stored.file.display());
+        let clash = format!("{first_file} and {file} share the guid {original} but hold different data");
+        if position > 0 && refuse {
+            return Err(Error::refused(format!("{clash}; without --on-collision error, both are kept")));
+        }
+        let guid =
+            if position == 0 { original } else { derived_guid(&[original.as_bytes(), &print.to_be_bytes()].concat()) };
+        if position > 0 {
+            context.warn(format!("{clash}; both are kept, the second under the new guid {guid}"));
+        }
+        if guid != partition.guid() {
+            (partition.record.suffix, partition.record.guid) = (suffix_for(&guid), guid);
+        }
+        Ok(partition)
+    };
+    members.into_iter().enumerate().map(member).collect()
+}
+
+fn refuse_double_counting(members: &[(u128, Partition)]) -> Result<()> {
+    if members.iter().all(|(_, partition)| partition.record.origin.is_none()) {
+        return Ok(());
+    }
+    let origins: Vec<String> = members.iter().map(|(_, partition)| partition.origin()).collect::<Result<_>>()?;
+    for (position, (_, a)) in members.iter().enumerate() {
+        let mut others =
+            members.iter().zip(&origins).skip(position + 1).filter(|(_, origin)| **origin == origins[position]);
+        let is_derived = |partition: &Partition| partition.record.origin.is_some();
+        if let Some(((_, b), _)) = others.find(|((_, b), _)| (is_derived(a) || is_derived(b)) && !are_disjoint(a, b)) {
+            let (derived, other) = if is_derived(a) { (a, b) } else { (b, a) };
+            return Err(Error::refused(format!(
+                "{} holds a slice or an altered copy of the process {}, which {} holds too; its rows would count twice, so give only one of them",
+                derived.stored.file.display(),
+                derived.record.original_guid,
+                other.stored.file.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn are_disjoint(a: &Partition, b: &Partition) -> bool {
+    let apart = |a: &Bounds, b: &Bounds| (a.inclusive || b.inclusive) && (a.end < b.start || b.end < a.start);
+    a.record.clock == b.record.clock
+        && a.record.windows.iter().any(|first| b.record.windows.iter().any(|second| apart(first, second)))
+}
+
+impl Partition {
+    /// A hash of every cell as the run sees it, but for the guid and the suffix.
+    pub fn fingerprint(&self) -> Result<u128> {
+        let read = |table: &Table, wanted: Vec<Wanted>| self.read(table, &WHOLE, &wanted, &[]);
+        digest(self.tables().iter().collect(), usize::MAX, &read)
+    }
+
+    /// Names the capture that this partition comes from, however it has been sliced, shifted or redacted.
+    pub fn origin(&self) -> Result<String> {
+        if let Some(origin) = &self.record.origin {
+            return Ok(origin.clone());
+        }
+        let timed = self.tables().iter().filter(|table| TimeColumns::of(&table.definition).is_some()).collect();
+        Ok(format!("{:032x}", digest(timed, ORIGIN_ROWS, &|table, wanted| table.read(&WHOLE, wanted, &[]))?))
+    }
+}
+
+type Reader<'r> = &'r dyn Fn(&Table, Vec<Wanted>) -> Result<crate::cells::Chunks>;
+
+fn digest(mut tables: Vec<&Table>, most_rows: usize, read: Reader<'_>) -> Result<u128> {
+    tables.sort_by_key(|table| table.base());
+    let (mut hasher, mut encoder) = (Xxh3::new(), Encoder::default());
+    for table in tables {
+        let mut wanted = table.own_columns();
+        wanted.retain(|column| column.name != "guid");
+        wanted.sort_by(|a, b| a.name.cmp(&b.name));
+        hasher.update(encoder.encode(
+            [table.base()].into_iter().chain(wanted.iter().map(|column| column.name.as_str())).map(Cell::text),
+        ));
+        let (is_metadata, mut rows) = (table.base() == "rocpd_metadata", 0);
+        for chunk in read(table, wanted)? {
+            chunk?.each_row(|_, cells| {
+                let names_partition =
+                    is_metadata && cells.iter().any(|cell| matches!(cell.as_str(), Some("uuid" | "guid")));
+                if rows < most_rows && !names_partition {
+                    hasher.update(encoder.encode(cells.iter().copied()));
+                }
+                rows += 1;
+                Ok(())
+            })?;
+            if rows >= most_rows {
+                break;
+            }
+        }
+    }
+    Ok(hasher.digest128())
+}

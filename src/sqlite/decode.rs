@@ -1,0 +1,176 @@
+//! Decodes the records of a table b-tree straight into Arrow columns.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, new_null_array};
+
+use super::definition::Definition;
+use super::record::Fields;
+use super::tree::{Leaf, Leaves, Row};
+use crate::cells::{Cell, Chunk, ColumnBuilder, Kind, OddCell, Value, Wanted, repeat_text};
+use crate::support::error::Result;
+
+const CHUNK_ROWS: usize = 8192;
+/// Rows that overflow their page can be huge, so they end a chunk early.
+const CHUNK_OVERFLOW_BYTES: usize = 8 << 20;
+
+pub struct Decoder {
+    leaves: Leaves,
+    definition: Arc<Definition>,
+    wanted: Vec<Wanted>,
+    expected_rows: usize,
+    finished: bool,
+}
+
+/// What to do with one stored column.
+enum Action {
+    Skip,
+    Build(ColumnBuilder),
+    /// SQLite stores whole numbers in a REAL column as integers, to save space.
+    BuildFromReal(ColumnBuilder),
+    Expect {
+        text: Vec<u8>,
+        others: Vec<(usize, Value)>,
+    },
+}
+
+/// One chunk in the making.
+struct Rows<'d> {
+    definition: &'d Definition,
+    /// Ends at the last stored column that is wanted.
+    actions: Vec<Action>,
+    rowids: Vec<i64>,
+    overflow: Vec<u8>,
+    overflow_bytes: usize,
+}
+
+impl Decoder {
+    /// `wanted` names each column once.
+    pub fn new(leaves: Leaves, definition: Arc<Definition>, wanted: Vec<Wanted>) -> Self {
+        // Most tables are tiny, so the first chunk starts small.
+        Self { leaves, definition, wanted, expected_rows: 16, finished: false }
+    }
+
+    fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        let mut rows = Rows::new(&self.definition, &self.wanted, self.expected_rows);
+        while rows.rowids.len() < CHUNK_ROWS - 256 && rows.overflow_bytes < CHUNK_OVERFLOW_BYTES {
+            let Some(leaf) = self.leaves.next_leaf()? else {
+                self.finished = true;
+                break;
+            };
+            leaf.each_row(|row| rows.push(&leaf, &row))?;
+        }
+        self.expected_rows = CHUNK_ROWS;
+        Ok((!rows.rowids.is_empty()).then(|| rows.finish(&self.wanted)))
+    }
+}
+
+impl Iterator for Decoder {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.finished {
+            return None;
+        }
+        let chunk = self.next_chunk();
+        self.finished |= chunk.is_err();
+        chunk.map_err(|error| error.within(format!("table {}", self.definition.base))).transpose()
+    }
+}
+
+impl<'d> Rows<'d> {
+    fn new(definition: &'d Definition, wanted: &[Wanted], capacity: usize) -> Self {
+        let mut actions = Vec::new();
+        for column in wanted {
+            let Some(stored) = definition.position(&column.name) else { continue };
+            if definition.rowid_column == Some(stored) {
+                continue;
+            }
+            actions.resize_with(actions.len().max(stored + 1), || Action::Skip);
+            let builder = || ColumnBuilder::new(column.kind, capacity);
+            actions[stored] = match &column.constant {
+                Some(text) => Action::Expect { text: text.clone().into(), others: Vec::new() },
+                None if definition.columns[stored].has_real_affinity => Action::BuildFromReal(builder()),
+                None => Action::Build(builder()),
+            };
+        }
+        Self { definition, actions, rowids: Vec::with_capacity(capacity), overflow: Vec::new(), overflow_bytes: 0 }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, leaf: &Leaf<'_>, row: &Row<'_>) -> Result<()> {
+        let at = self.rowids.len();
+        self.rowids.push(row.rowid);
+        if self.actions.is_empty() {
+            return Ok(());
+        }
+        let mut record = row.local;
+        if row.overflows() {
+            let needed = prefix_bytes(row.local, self.actions.len()).unwrap_or(row.length);
+            self.overflow_bytes += needed;
+            record = leaf.record(row, needed, &mut self.overflow)?;
+        }
+        let malformed = || leaf.damaged("a malformed record");
+        let mut fields = Fields::new(record).ok_or_else(malformed)?;
+        for (stored, action) in self.actions.iter_mut().enumerate() {
+            match (fields.next_field(), action) {
+                (_, Action::Skip) => {}
+                (Some(field), action) => action.take(at, fields.cell(field).ok_or_else(malformed)?),
+                (None, action) => action.take_default(at, &self.definition.columns[stored].default),
+            }
+        }
+        if fields.total_bytes() == row.length { Ok(()) } else { Err(malformed()) }
+    }
+
+    fn finish(mut self, wanted: &[Wanted]) -> Chunk {
+        let rows = self.rowids.len();
+        let mut chunk = Chunk { rowids: Int64Array::from(self.rowids), columns: Vec::new(), odd: Vec::new() };
+        for (column, wanted) in wanted.iter().enumerate() {
+            let stored = self.definition.position(&wanted.name);
+            if stored.is_some() && stored == self.definition.rowid_column {
+                chunk.columns.push(Arc::new(chunk.rowids.clone()));
+                if wanted.kind != Kind::Integer {
+                    chunk.rewrite(column, wanted.kind, |_, _| None);
+                }
+                continue;
+            }
+            let action = stored.map(|stored| std::mem::replace(&mut self.actions[stored], Action::Skip));
+            let (array, odd): (ArrayRef, _) = match action {
+                Some(Action::Build(builder) | Action::BuildFromReal(builder)) => builder.finish(),
+                Some(Action::Expect { text, others }) => (repeat_text(&String::from_utf8_lossy(&text), rows), others),
+                Some(Action::Skip) | None => (new_null_array(&wanted.kind.arrow(), rows), Vec::new()),
+            };
+            chunk.columns.push(array);
+            chunk.odd.extend(odd.into_iter().map(|(row, value)| OddCell { row, column, value }));
+        }
+        chunk.odd.sort_by_key(|cell| cell.row);
+        chunk
+    }
+}
+
+impl Action {
+    #[inline(always)]
+    fn take(&mut self, row: usize, cell: Cell<'_>) {
+        match self {
+            Self::Build(builder) => builder.push(cell),
+            Self::BuildFromReal(builder) => builder.push(cell.number().map_or(cell, Cell::Real)),
+            Self::Expect { text, others } if cell != Cell::Text(text) => others.push((row, cell.to_value())),
+            Self::Expect { .. } | Self::Skip => {}
+        }
+    }
+
+    /// A row that is older than a column ends before it.
+    #[cold]
+    #[inline(never)]
+    fn take_default(&mut self, row: usize, default: &Value) {
+        if !matches!(self, Self::Expect { .. }) {
+            self.take(row, default.cell());
+        }
+    }
+}
+
+/// How much of a record holds its first `columns` fields, if the header is within `local`.
+fn prefix_bytes(local: &[u8], columns: usize) -> Option<usize> {
+    let mut fields = Fields::new(local)?;
+    std::iter::from_fn(|| fields.next_field()).take(columns).last().map(|field| field.end)
+}

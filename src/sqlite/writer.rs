@@ -1,0 +1,120 @@
+//! A new database file that many threads fill at once.
+//!
+//! A thread takes exactly the page numbers that it is about to write, so the file has no free pages.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::build::{self, PageImage};
+use super::layout::{self, FILE_HEADER_BYTES};
+use super::schema::Entry;
+use crate::support::error::{Blame, Error, Result};
+use crate::support::staged::start_writeback;
+
+/// What the profilers use, so their pages can be copied whole.
+pub const PAGE_SIZE: usize = 4096;
+/// SQLite locks the bytes at 1 GiB, and never uses the page that holds them.
+const LOCK_PAGE: u64 = (1 << 30) / PAGE_SIZE as u64 + 1;
+const MAX_PAGES: u64 = u32::MAX as u64 - 1;
+const WRITEBACK_BYTES: usize = 64 << 10;
+
+pub struct PageWriter {
+    file: File,
+    name: PathBuf,
+    /// Counts as if the lock page did not exist.
+    taken: AtomicU64,
+}
+
+/// Consecutive pages that one thread owns.
+#[derive(Clone, Copy)]
+pub struct Extent(u64);
+
+impl Extent {
+    pub fn page(self, index: usize) -> u32 {
+        let counted = self.0 + index as u64;
+        (counted + u64::from(counted >= LOCK_PAGE)) as u32
+    }
+}
+
+impl PageWriter {
+    pub fn new(file: File, name: &Path) -> Self {
+        Self { file, name: name.to_owned(), taken: AtomicU64::new(1) }
+    }
+
+    pub fn reserve(&self, pages: usize) -> Result<Extent> {
+        let before = self.taken.fetch_add(pages as u64, Ordering::Relaxed);
+        if before + pages as u64 >= MAX_PAGES {
+            return Err(Error::output(&self.name, "would pass SQLite's limit of 16 TiB; use --format parquet"));
+        }
+        Ok(Extent(before + 1))
+    }
+
+    pub fn write(&self, extent: Extent, pages: &[u8]) -> Result<()> {
+        let before_lock = (LOCK_PAGE.saturating_sub(extent.0) as usize).min(pages.len() / PAGE_SIZE);
+        let (below, above) = pages.split_at(before_lock * PAGE_SIZE);
+        for (bytes, page) in [(below, extent.page(0)), (above, extent.page(before_lock))] {
+            let offset = u64::from(page - 1) * PAGE_SIZE as u64;
+            self.file.write_all_at(bytes, offset).writing(&self.name)?;
+            if bytes.len() >= WRITEBACK_BYTES {
+                start_writeback(&self.file, offset, bytes.len());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn append(&self, pages: &[u8]) -> Result<Extent> {
+        let extent = self.reserve(pages.len() / PAGE_SIZE)?;
+        self.write(extent, pages)?;
+        Ok(extent)
+    }
+
+    /// Writes a chain of overflow pages and returns the first.
+    pub fn append_overflow(&self, bytes: &[u8]) -> Result<u32> {
+        let count = bytes.len().div_ceil(PAGE_SIZE - 4);
+        let extent = self.reserve(count)?;
+        let mut pages = vec![0; count * PAGE_SIZE];
+        for (index, (page, part)) in pages.chunks_mut(PAGE_SIZE).zip(bytes.chunks(PAGE_SIZE - 4)).enumerate() {
+            let next = if index + 1 < count { extent.page(index + 1) } else { 0 };
+            page[..4].copy_from_slice(&next.to_be_bytes());
+            page[4..4 + part.len()].copy_from_slice(part);
+        }
+        self.write(extent, &pages)?;
+        Ok(extent.page(0))
+    }
+
+    /// Writes the schema and the header. `schema` is not empty.
+    pub fn finish(self, schema: &[Entry]) -> Result<()> {
+        let schema_root = build::table_of(&self, schema.iter().map(Entry::cells))?;
+        // Page 1 loses room to the header, so the format lets it be an interior page with one child.
+        let mut first = PageImage::new(layout::TABLE_INTERIOR).finish(schema_root).to_vec();
+        first.copy_within(..layout::INTERIOR_HEADER_BYTES, FILE_HEADER_BYTES);
+        first[..16].copy_from_slice(layout::MAGIC);
+        first[16..18].copy_from_slice(&(PAGE_SIZE as u16).to_be_bytes());
+        // Rollback journal, no reserved bytes, and the three fixed payload fractions.
+        first[18..24].copy_from_slice(&[1, 1, 0, 64, 32, 32]);
+        let pages = Extent(self.taken.load(Ordering::Relaxed)).page(0);
+        let (change_counter, schema_cookie, schema_format, utf8) = (1, 1, 4, 1);
+        let version = rusqlite::version_number() as u32;
+        let words = [
+            (24, change_counter),
+            (28, pages),
+            (40, schema_cookie),
+            (44, schema_format),
+            (56, utf8),
+            (92, change_counter),
+            (96, version),
+        ];
+        for (at, word) in words {
+            first[at..at + 4].copy_from_slice(&word.to_be_bytes());
+        }
+        self.file.write_all_at(&first, 0).writing(&self.name)
+    }
+
+    /// Lets a test cross the lock page without writing a gigabyte.
+    #[cfg(test)]
+    pub fn skip_to_near_lock_page(&self) {
+        self.taken.store(LOCK_PAGE - 5, Ordering::Relaxed);
+    }
+}

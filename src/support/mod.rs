@@ -1,0 +1,19 @@
+//! What every layer needs and what knows nothing of profiles: errors, threads, safe output.
+
+pub mod context;
+pub mod error;
+pub mod id_set;
+pub mod interrupt;
+pub mod parallel;
+pub mod runtime;
+pub mod s3;
+pub mod staged;
+pub mod storage;
+pub mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic elsewhere is reported by the thread that joins it, so poisoning adds nothing.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

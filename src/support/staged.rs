@@ -1,0 +1,171 @@
+//! Output that takes its final name only when it is whole and synced.
+//!
+//! Work happens in a hidden, locked folder beside the target. Dropping the value removes the folder;
+//! after a kill, the next writer of the same target finds it unlocked and removes it.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::error::{Blame, Error, Result};
+use super::interrupt;
+
+const MARK: &str = ".rankfold-partial-";
+
+pub struct Staged {
+    target: PathBuf,
+    workspace: tempfile::TempDir,
+    _lock: File,
+    created: CreatedFolders,
+}
+
+/// Parents that we made, deepest first. They go again if the output fails.
+struct CreatedFolders(Vec<PathBuf>);
+
+impl Drop for CreatedFolders {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+impl Staged {
+    pub fn new(target: &Path) -> Result<Self> {
+        let name = target.file_name().ok_or_else(|| Error::output(target, "is not a file name"))?;
+        let parent = parent_of(target);
+        let missing = parent.ancestors().take_while(|p| !p.as_os_str().is_empty() && !p.exists());
+        let created = CreatedFolders(missing.map(Path::to_owned).collect());
+        fs::create_dir_all(parent).writing(parent)?;
+        let mut prefix = OsString::from(".");
+        prefix.push(name);
+        prefix.push(MARK);
+        remove_abandoned(parent, &prefix, target);
+        let workspace = tempfile::Builder::new().prefix(&prefix).tempdir_in(parent);
+        let workspace = workspace.map_err(|error| io::Error::from(error.kind())).writing(target)?;
+        let lock = File::open(workspace.path()).writing(target)?;
+        // Some network file systems have no locks; their leftovers are then never swept.
+        let _ = lock.try_lock();
+        Ok(Self { target: target.to_owned(), workspace, _lock: lock, created })
+    }
+
+    /// Where to build the file or folder.
+    pub fn path(&self) -> PathBuf {
+        self.workspace.path().join("new")
+    }
+
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    pub fn create_file(&self) -> Result<File> {
+        File::create_new(self.path()).writing(&self.target)
+    }
+
+    /// The caller has made sure that whatever is at the target may go.
+    pub fn commit(mut self) -> Result<()> {
+        let new = self.path();
+        sync_tree(&new).writing(&self.target)?;
+        interrupt::check()?;
+        if new.is_dir() && self.target.is_dir() {
+            self.replace_folder(&new).writing(&self.target)?;
+        } else {
+            fs::rename(&new, &self.target).writing(&self.target)?;
+        }
+        self.created.0.clear();
+        sync_folder(parent_of(&self.target)).writing(&self.target)
+    }
+
+    fn replace_folder(&self, new: &Path) -> io::Result<()> {
+        if exchange(new, &self.target).is_ok() {
+            return Ok(());
+        }
+        let old = self.workspace.path().join("old");
+        fs::rename(&self.target, &old)?;
+        fs::rename(new, &self.target).inspect_err(|_| drop(fs::rename(&old, &self.target)))
+    }
+}
+
+pub fn write_file(target: &Path, contents: &[u8]) -> Result<()> {
+    let staged = Staged::new(target)?;
+    fs::write(staged.path(), contents).writing(target)?;
+    staged.commit()
+}
+
+pub fn is_workspace(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().contains(MARK))
+}
+
+pub fn parent_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    match File::open(folder)?.sync_all() {
+        // Not every file system can sync a folder.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        other => other,
+    }
+}
+
+fn sync_tree(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        return File::open(path)?.sync_all();
+    }
+    fs::read_dir(path)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
+    sync_folder(path)
+}
+
+fn remove_abandoned(parent: &Path, prefix: &OsString, target: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let ours = entry.file_name().as_encoded_bytes().starts_with(prefix.as_encoded_bytes());
+        if ours && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            // A kill between the two renames of `replace_folder` leaves the earlier output here.
+            let old = entry.path().join("old");
+            if !old.exists() || target.exists() || fs::rename(&old, target).is_ok() {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn exchange(a: &Path, b: &Path) -> io::Result<()> {
+    let c_path = |path: &Path| std::ffi::CString::new(path.as_os_str().as_encoded_bytes());
+    let (a, b) = (c_path(a)?, c_path(b)?);
+    let (here, flag) = (libc::AT_FDCWD, libc::RENAME_EXCHANGE);
+    // SAFETY: both pointers are NUL-terminated strings that outlive the call.
+    let status = unsafe { libc::syscall(libc::SYS_renameat2, here, a.as_ptr(), here, b.as_ptr(), flag) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn exchange(_: &Path, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Starts writing a range to disk now, so that the final sync has little left to wait for.
+pub fn start_writeback(file: &File, offset: u64, length: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open for as long as `file` is borrowed. Failure only costs time.
+    unsafe {
+        use std::os::fd::AsRawFd;
+        libc::sync_file_range(file.as_raw_fd(), offset as _, length as _, libc::SYNC_FILE_RANGE_WRITE);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, offset, length);
+}
+
+/// Every file under `folder`, relative to it and sorted. Links are not followed.
+pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(inner) = pending.pop() {
+        for entry in fs::read_dir(folder.join(&inner))? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() { &mut pending } else { &mut files }.push(inner.join(entry.file_name()));
+        }
+    }
+    files.sort();
+    Ok(files)
+}

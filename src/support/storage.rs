@@ -1,0 +1,51 @@
+//! Reads ranges of a file, whether its path is local or an `s3://` address.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+use super::error::{Blame, Result};
+use super::text::hex;
+use super::{interrupt, s3};
+
+pub fn is_remote(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(b"s3://")
+}
+
+pub fn size(path: &Path) -> Result<u64> {
+    if is_remote(path) { s3::size(path) } else { Ok(std::fs::metadata(path).reading(path)?.len()) }
+}
+
+pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    if is_remote(path) {
+        return s3::read_ranges(path, ranges);
+    }
+    let file = File::open(path).reading(path)?;
+    let read = |range: &Range<u64>| {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        file.read_exact_at(&mut bytes, range.start).reading(path)?;
+        Ok(bytes.into())
+    };
+    ranges.iter().map(read).collect()
+}
+
+pub fn read_range(path: &Path, range: Range<u64>) -> Result<Bytes> {
+    if range.is_empty() {
+        return Ok(Bytes::new());
+    }
+    Ok(read_ranges(path, &[range])?.pop().unwrap_or_default())
+}
+
+pub fn sha256(path: &Path) -> Result<String> {
+    const STEP: u64 = 8 << 20;
+    let (size, mut hasher) = (size(path)?, Sha256::new());
+    for start in (0..size).step_by(STEP as usize) {
+        interrupt::check()?;
+        hasher.update(read_range(path, start..size.min(start + STEP))?);
+    }
+    Ok(hex(&hasher.finalize()))
+}
