@@ -1,11 +1,47 @@
+//! Merges and queries the rocpd databases that AMD's GPU profilers write.
+//!
+//! ```no_run
+//! use rankfold::{Inputs, MergeFormat, Options, Run, Window};
+//!
+//! # fn main() -> rankfold::Result<()> {
+//! let inputs = Inputs::resolve(["captures"])?;
+//! let window = Window::new().start("25%")?.end("75%")?;
+//! let run = Run::open(&inputs, &Options::new().window(window))?;
+//! run.merge("middle.rpdb", MergeFormat::Parquet)?;
+//! for row in run.query("SELECT name, total_calls FROM top_kernels LIMIT 5")?.rows {
+//!     println!("{} {}", row[0], row[1]);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+mod analysis;
+mod api;
 mod cells;
+mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
+mod convert;
 mod engine;
 mod gather;
 mod input;
 mod inspect;
+#[cfg(feature = "lake")]
+mod lake;
 mod merge;
+mod output;
 mod package;
 mod parquet;
 mod run;
+mod simulate;
 mod sqlite;
 mod support;
+
+pub use api::{Inputs, MergeFormat, Merged, Options, Process, Run, Table, Value, Window};
+pub use support::error::{Error, ErrorKind, Result};
+
+/// The `rankfold` program. Not part of the library's API.
+#[doc(hidden)]
+pub use cli::run_command_line;

@@ -17,7 +17,8 @@ use crate::sqlite::tokens::quote_text;
 use crate::support::error::Result;
 use crate::support::lock;
 
-const ANALYSES: [&str; 4] = [
+const ANALYSES: [&str; 5] = [
+    include_str!("../../sql/analyses/compute.sql"),
     include_str!("../../sql/analyses/stragglers.sql"),
     include_str!("../../sql/analyses/timeline.sql"),
     include_str!("../../sql/analyses/memory.sql"),
@@ -67,7 +68,6 @@ pub enum Entry<'c> {
 }
 
 impl Catalog {
-    /// `renames_kernels` names each kernel after its marker range, where it has one.
     pub fn of_run(run: &Run, renames_kernels: bool) -> Self {
         let mut views = views::public(&run.schema);
         if renames_kernels {

@@ -44,8 +44,8 @@ const BATCHES_AHEAD: usize = 16;
 pub type Deliver<'d> = &'d mut dyn FnMut(RecordBatch) -> Bound<()>;
 
 /// Somewhere else to run plans.
-pub trait Remote {
-    fn configure(&self, config: SessionConfig) -> Result<SessionConfig>;
+pub trait Remote: Send + Sync {
+    fn configure(&self, config: SessionConfig) -> SessionConfig;
     fn execute(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> Bound<()>;
 }
 
@@ -69,18 +69,22 @@ pub fn configure(mut config: SessionConfig) -> SessionConfig {
     config
 }
 
+pub fn environment(context: &Context) -> Result<Arc<RuntimeEnv>> {
+    let mut environment = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
+    if let Some(limit) = context.memory_limit {
+        // Scans and the allocator use memory that the pool never sees.
+        environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(limit / 10 * 7)));
+    }
+    environment.build_arc().or_bug()
+}
+
 impl Fusion {
-    pub fn new(context: &Context) -> Result<Self> {
-        let mut environment = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
-        if let Some(limit) = context.memory_limit {
-            // Scans and the allocator use memory that the pool never sees.
-            environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(limit / 10 * 7)));
-        }
+    pub fn new(context: &Context, remote: Option<Arc<dyn Remote>>) -> Result<Self> {
         Ok(Self {
             runtime: Some(runtime::start(context.threads)?),
-            environment: environment.build_arc().or_bug()?,
+            environment: environment(context)?,
             threads: context.threads,
-            remote: None,
+            remote,
         })
     }
 
@@ -106,7 +110,7 @@ impl Fusion {
         let mut config =
             SessionConfig::new().with_target_partitions(self.threads).with_create_default_catalog_and_schema(false);
         if let Some(remote) = remote {
-            config = remote.configure(config)?;
+            config = remote.configure(config);
         }
         if *is_sequential {
             config = config.with_target_partitions(1);

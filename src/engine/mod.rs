@@ -19,6 +19,7 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 pub use answer::{Answer, Forward, Sink};
 
 use crate::cells::{Chunk, Kind};
+use crate::merge::plan;
 use crate::run::Run;
 use crate::sqlite::tokens::{self, Class, quote_name, split_statements, tokenize};
 use crate::support::context::Context;
@@ -31,6 +32,8 @@ use fusion::{Fusion, Remote};
 
 /// Until a result has this many rows, the statement can still move to SQLite unnoticed.
 const HELD_BACK_ROWS: usize = 1 << 18;
+/// Over all tables.
+const BATCH_ROWS: u64 = 1 << 21;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Engine {
@@ -46,33 +49,48 @@ pub enum Engine {
     Unfolded,
 }
 
+/// How and where statements run.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub engine: Engine,
+    /// Names each kernel after its marker range, where it has one.
+    pub renames_kernels: bool,
+    pub remote: Option<Arc<dyn Remote>>,
+}
+
+impl Setup {
+    pub fn session(&self, run: &Run) -> Result<Session> {
+        self.session_over(Catalog::of_run(run, self.renames_kernels), &run.context)
+    }
+
+    pub fn session_over(&self, catalog: Catalog, context: &Context) -> Result<Session> {
+        let (fusion, embedded) = (Fusion::new(context, self.remote.clone())?, Embedded::new(context.memory_limit)?);
+        Ok(Session { catalog, engine: self.engine, context: context.clone(), fusion, embedded })
+    }
+
+    /// For work that never crosses processes: a few at a time keep memory flat. A cluster takes them all at once.
+    pub fn batches(&self, run: &Run) -> Result<Vec<Run>> {
+        if self.remote.is_some() { Ok(vec![run.clone()]) } else { plan::batches(run, BATCH_ROWS) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Whose {
+    /// It sees temporary views, and may go to a cluster.
+    Users { may_leave: bool },
+    /// It fills a table of embedded SQLite.
+    Copy,
+}
+
 pub struct Session {
     pub catalog: Catalog,
-    pub engine: Engine,
+    engine: Engine,
     context: Context,
     fusion: Fusion,
     embedded: Embedded,
 }
 
 impl Session {
-    pub fn new(catalog: Catalog, context: &Context) -> Result<Self> {
-        Ok(Self {
-            catalog,
-            engine: Engine::Auto,
-            context: context.clone(),
-            fusion: Fusion::new(context)?,
-            embedded: Embedded::new(context.memory_limit)?,
-        })
-    }
-
-    pub fn of_run(run: &Run) -> Result<Self> {
-        Self::new(Catalog::of_run(run, false), &run.context)
-    }
-
-    pub fn send_to(&mut self, remote: Arc<dyn Remote>) {
-        self.fusion.remote = Some(remote);
-    }
-
     /// The whole result of one statement of ours.
     pub fn answer(&mut self, sql: &str) -> Result<Answer> {
         let mut answer = Answer::default();
@@ -136,15 +154,20 @@ impl Session {
         }
         let is_query = tokens.first().is_some_and(|token| token.is_any(&["SELECT", "WITH"]));
         if is_query && self.engine != Engine::Sqlite {
-            match self.in_datafusion(sql, &names, true, sink) {
+            let mut outcome = self.in_datafusion(sql, &names, Whose::Users { may_leave: true }, sink);
+            if let (Err(stop @ (Stop::Declined(_) | Stop::Misguessed(..))), true) =
+                (&outcome, self.fusion.remote.is_some())
+            {
+                self.context
+                    .warn(format!("this statement cannot be distributed, because of {stop}; it runs on this machine"));
+                outcome = self.in_datafusion(sql, &names, Whose::Users { may_leave: false }, sink);
+            }
+            match outcome {
                 Ok(()) => return Ok(()),
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(stop) if self.engine != Engine::Auto => {
                     return Err(Error::query(format!("only SQLite can run this statement, because of {stop}")));
                 }
-                Err(stop) if self.fusion.remote.is_some() => self
-                    .context
-                    .warn(format!("this statement cannot be distributed, because of {stop}; it runs on this machine")),
                 Err(_) => {}
             }
         }
@@ -171,10 +194,10 @@ impl Session {
     }
 
     /// Plans again when an expression turns out to give another kind of value, once for each expression.
-    fn in_datafusion(&self, sql: &str, names: &[String], is_users: bool, sink: &mut dyn Sink) -> Bound<()> {
+    fn in_datafusion(&self, sql: &str, names: &[String], whose: Whose, sink: &mut dyn Sink) -> Bound<()> {
         let mut guesses = HashMap::new();
         loop {
-            let planned = self.plan(sql, &guesses, is_users)?;
+            let planned = self.plan(sql, &guesses, whose != Whose::Copy)?;
             let kinds: Vec<Kind> =
                 planned.plan.schema().fields().iter().map(|field| fusion::kind_of(field.data_type())).collect();
             if kinds.len() != names.len() {
@@ -186,7 +209,7 @@ impl Session {
                     sink.begin(names, &kinds).and_then(|()| chunks.into_iter().try_for_each(|chunk| sink.chunk(chunk)))
                 })
             };
-            let result = self.fusion.run(&planned, is_users, &mut |batch| {
+            let result = self.fusion.run(&planned, whose == Whose::Users { may_leave: true }, &mut |batch| {
                 let chunk = fusion::chunk_of(&batch)?;
                 rows += chunk.rows();
                 match &mut held {
@@ -227,7 +250,7 @@ impl Session {
             columns.iter().map(|column| quote_name(column)).collect::<Vec<_>>().join(", "),
             quote_name(table)
         );
-        match self.in_datafusion(&sql, columns, false, &mut Forward(visit)) {
+        match self.in_datafusion(&sql, columns, Whose::Copy, &mut Forward(visit)) {
             Err(Stop::Failed(error)) => Err(error),
             other => Ok(other.is_ok()),
         }

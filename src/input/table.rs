@@ -91,6 +91,19 @@ impl Table {
         }
     }
 
+    /// A piece that has these ids and, given a limit on `id` too, little else. `None` if the storage cannot find them.
+    pub fn piece_with_ids(&self, ids: RangeInclusive<i64>) -> Option<Piece> {
+        match self.storage {
+            Storage::Pages { .. } => Some(Piece { range: ids, estimated_rows: 0 }),
+            Storage::Parquet { .. } => Some(WHOLE),
+            Storage::Flat { .. } => None,
+        }
+    }
+
+    pub fn estimated_rows(&self) -> Result<u64> {
+        Ok(self.split(u64::from(u32::MAX))?.iter().map(|piece| piece.estimated_rows).sum())
+    }
+
     /// The cells as they are stored, under the rowids that the process's own table had.
     pub fn read(&self, piece: &Piece, mut wanted: Vec<Wanted>, limits: &[Limit]) -> Result<Chunks> {
         let range = self.clamp(piece);

@@ -47,14 +47,14 @@ struct Tally {
 /// Whoever writes the parts: this process's threads, or a cluster.
 pub trait PartWriter {
     /// The most row groups that one part should have, when all tables together have `total`.
-    fn part_size(&self, total: usize) -> Result<usize>;
+    fn part_size(&self, total: usize) -> usize;
     /// One result for each part, in order. A writer may add to a part's file name.
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>>;
 }
 
 impl PartWriter for Context {
-    fn part_size(&self, _: usize) -> Result<usize> {
-        Ok(MAX_ROW_GROUPS)
+    fn part_size(&self, _: usize) -> usize {
+        MAX_ROW_GROUPS
     }
 
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>> {
@@ -168,7 +168,7 @@ fn fill(run: &Run, folder: &Path, name: &Path, stem: &str, writer: &dyn PartWrit
         .iter()
         .map(|table| Ok(plan::groups(plan::units(run, &table.base, |table| table.split(plan::PIECE_ROWS))?)));
     let groups: Vec<Vec<Vec<Unit>>> = groups.collect::<Result<_>>()?;
-    let part_size = writer.part_size(groups.iter().map(Vec::len).sum())?.clamp(1, MAX_ROW_GROUPS);
+    let part_size = writer.part_size(groups.iter().map(Vec::len).sum()).clamp(1, MAX_ROW_GROUPS);
     let (mut parts, mut owners) = (Vec::new(), Vec::new());
     for (owner, (table, groups)) in tables.iter().zip(&groups).enumerate() {
         for (number, row_groups) in groups.chunks(part_size).chain(groups.is_empty().then_some(&[][..])).enumerate() {

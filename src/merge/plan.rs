@@ -64,3 +64,20 @@ pub fn groups(units: Vec<Unit>) -> Vec<Vec<Unit>> {
     }
     groups
 }
+
+/// Cuts a run into runs of whole processes, in order, with about `rows` rows each.
+pub fn batches(run: &Run, rows: u64) -> Result<Vec<Run>> {
+    let sizes = parallel::map(run.context.threads, &run.partitions, |partition| {
+        partition.tables().iter().map(Table::estimated_rows).sum::<Result<u64>>()
+    })?;
+    let (mut batches, mut first, mut held) = (Vec::new(), 0, 0);
+    for (position, size) in sizes.into_iter().enumerate() {
+        if held > 0 && held + size > rows {
+            batches.push(run.subset(&run.partitions[first..position]));
+            (first, held) = (position, 0);
+        }
+        held += size;
+    }
+    batches.push(run.subset(&run.partitions[first..]));
+    Ok(batches)
+}

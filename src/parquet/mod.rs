@@ -9,7 +9,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use read::{Limit, Table};
+#[cfg(feature = "lake")]
+pub use read::{columns, footer};
 pub use write::{Encoded, Encoding, FileWriter, TableWriter};
+
+/// The rows of a row group, where a writer has the choice.
+pub const GROUP_ROWS: usize = 1 << 17;
 
 /// One file as an index lists it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +29,12 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// A file that no checksum comes with.
+    #[cfg(feature = "lake")]
+    pub fn unverified(path: PathBuf, rows: u64, bytes: u64) -> Self {
+        Self { path, rows, bytes, sha256: String::new(), exact_cells: None }
+    }
+
     /// This file and its side file.
     pub fn files(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(self.exact_cells.as_deref())

@@ -10,7 +10,7 @@ use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
-use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 use serde::{Deserialize, Serialize};
 
@@ -113,6 +113,38 @@ impl Table {
     }
 }
 
+/// `size` is that of the file.
+pub fn footer(path: &Path, size: u64) -> Result<ParquetMetaData> {
+    let tail = storage::read_range(path, size.saturating_sub(8)..size)?;
+    let length =
+        tail.strip_suffix(b"PAR1").and_then(|length| length.first_chunk()).map(|length| u32::from_le_bytes(*length));
+    let start = length
+        .and_then(|length| size.checked_sub(8 + u64::from(length)))
+        .ok_or_else(|| damaged(path, "it has no Parquet footer"))?;
+    ParquetMetaDataReader::decode_metadata(&storage::read_range(path, start..size - 8)?)
+        .map_err(|cause| damaged(path, cause))
+}
+
+/// Those of a file's columns that have one of our kinds.
+#[cfg(feature = "lake")]
+pub fn columns(footer: &ParquetMetaData) -> Vec<Wanted> {
+    let schema = parquet::arrow::parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None);
+    let column = |field: &Arc<Field>| Some(Wanted::new(field.name(), Kind::of_arrow(as_views(field).data_type())?));
+    schema.iter().flat_map(Schema::fields).filter_map(column).collect()
+}
+
+fn as_views(field: &Arc<Field>) -> Field {
+    match field.data_type() {
+        DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
+        DataType::Binary => field.as_ref().clone().with_data_type(DataType::BinaryView),
+        _ => field.as_ref().clone(),
+    }
+}
+
+fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::input(path, format!("is damaged: {cause}"))
+}
+
 fn may_match(group: &RowGroupMetaData, limits: &[Limit]) -> bool {
     limits.iter().all(|Limit { column, values }| {
         let chunk = group.columns().iter().find(|chunk| chunk.column_descr().name() == column);
@@ -130,7 +162,7 @@ impl File {
     }
 
     fn damaged(&self, cause: impl std::fmt::Display) -> Error {
-        Error::input(&self.path, format!("is damaged: {cause}"))
+        damaged(&self.path, cause)
     }
 
     fn verify(&self) -> Result<()> {
@@ -153,27 +185,13 @@ impl File {
         if size <= ALWAYS_VERIFIED_BYTES && !storage::is_remote(&self.path) {
             self.verify()?;
         }
-        let tail = storage::read_range(&self.path, size.saturating_sub(8)..size)?;
-        let length = tail
-            .strip_suffix(b"PAR1")
-            .and_then(|length| length.first_chunk())
-            .map(|length| u32::from_le_bytes(*length));
-        let start = length
-            .and_then(|length| size.checked_sub(8 + u64::from(length)))
-            .ok_or_else(|| self.damaged("it has no Parquet footer"))?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&storage::read_range(&self.path, start..size - 8)?);
-        let metadata = Arc::new(metadata.map_err(|cause| self.damaged(cause))?);
+        let metadata = Arc::new(footer(&self.path, size)?);
         let rows: i128 = metadata.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
         if rows != i128::from(self.listing.rows) {
             return Err(self.damaged(format!("it has {rows} rows, where {} are listed", self.listing.rows)));
         }
         let options = || ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options()).reading(&self.path)?;
-        let as_views = |field: &Arc<Field>| match field.data_type() {
-            DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
-            DataType::Binary => field.as_ref().clone().with_data_type(DataType::BinaryView),
-            _ => field.as_ref().clone(),
-        };
         let schema = Schema::new(plain.schema().fields().iter().map(as_views).collect::<Vec<_>>());
         ArrowReaderMetadata::try_new(metadata, options().with_schema(Arc::new(schema))).reading(&self.path)
     }

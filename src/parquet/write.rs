@@ -149,7 +149,9 @@ impl FileWriter {
     /// Creates `folder/path`, which its listing calls `path`.
     pub fn create(folder: &Path, path: &Path, name: &Path, encoding: &Encoding) -> Result<Self> {
         let whole = folder.join(path);
-        whole.parent().map_or(Ok(()), fs::create_dir_all).writing(name)?;
+        // `folder` itself is never made: once a cancelled job has removed it, late tasks must fail.
+        let inner: Vec<&Path> = path.ancestors().skip(1).filter(|inner| !inner.as_os_str().is_empty()).collect();
+        inner.iter().rev().for_each(|inner| drop(fs::create_dir(folder.join(inner))));
         let file = BufWriter::with_capacity(256 << 10, File::create_new(&whole).writing(name)?);
         Ok(Self { path: path.to_owned(), ..Self::new(file, name, encoding)? })
     }

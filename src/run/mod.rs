@@ -86,12 +86,23 @@ impl Run {
         })
     }
 
-    /// The same run with fewer partitions.
+    /// Partitions that another process has already opened.
+    #[cfg(feature = "lake")]
+    pub fn of_partitions(partitions: Vec<Arc<Partition>>, schema: Arc<Schema>, context: &Context) -> Self {
+        let (files, skipped, all_ranks, collectives) = Default::default();
+        Self { partitions, schema, files, skipped, all_ranks, collectives, context: context.clone() }
+    }
+
+    /// The same run with fewer partitions. It keeps all columns, so its views are those of the whole.
     pub fn subset(&self, partitions: &[Arc<Partition>]) -> Self {
         Self {
             partitions: partitions.to_vec(),
-            schema: Arc::new(Schema::of(partitions.iter().map(|partition| &**partition))),
-            ..self.clone()
+            schema: Arc::clone(&self.schema),
+            files: Arc::clone(&self.files),
+            skipped: Vec::new(),
+            all_ranks: Arc::clone(&self.all_ranks),
+            collectives: self.collectives.clone(),
+            context: self.context.clone(),
         }
     }
 

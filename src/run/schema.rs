@@ -3,16 +3,18 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Partition;
 use crate::cells::{Kind, Wanted};
 use crate::input::baseline;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Schema {
     pub tables: Vec<TableSchema>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableSchema {
     pub base: String,
     pub columns: Vec<ColumnSchema>,
@@ -22,7 +24,7 @@ pub struct TableSchema {
     pub is_keyed_by_id: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ColumnSchema {
     pub name: String,
     /// Empty where the inputs disagree, so that SQLite converts nothing.

@@ -18,6 +18,12 @@ pub struct View {
     pub sql: String,
 }
 
+impl View {
+    pub fn select(&self) -> &str {
+        self.sql.split_once(" AS").map_or("", |(_, select)| select)
+    }
+}
+
 pub fn public(schema: &Schema) -> Vec<View> {
     FILES.iter().flat_map(|file| parse(file, schema)).collect()
 }

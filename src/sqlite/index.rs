@@ -3,10 +3,10 @@
 use super::build::{Levels, PageImage, append_payload};
 use super::layout;
 use super::record::{Encoder, write_varint};
-use super::sorter::Sorter;
 use super::writer::{PAGE_SIZE, PageWriter};
 use crate::cells::Cell;
 use crate::support::error::Result;
+use crate::support::sorter::Sorter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Collation {

@@ -13,7 +13,6 @@ mod layout;
 pub mod record;
 pub mod schema;
 pub mod scratch;
-mod sorter;
 pub mod tokens;
 pub mod tree;
 pub mod writer;

@@ -38,6 +38,11 @@ impl Context {
         Self { threads, memory_limit, remarks, warnings: Arc::default() }
     }
 
+    /// Shares this context's warnings.
+    pub fn with_threads(&self, threads: usize) -> Self {
+        Self { threads, ..self.clone() }
+    }
+
     /// Something that may change what the user concludes. Said once, even under `--quiet`.
     pub fn warn(&self, message: impl Display) {
         let message = message.to_string();

@@ -86,6 +86,13 @@ impl Error {
         Self::new(ErrorKind::Internal, None, cause)
     }
 
+    pub(crate) fn in_script(mut self, script: &Path) -> Self {
+        if self.0.kind == ErrorKind::Query {
+            self.0.path = Some(script.to_owned());
+        }
+        self
+    }
+
     /// Adds where in the file the fault lies.
     pub(crate) fn within(mut self, place: impl Display) -> Self {
         if self.0.kind == ErrorKind::Input {
@@ -131,5 +138,24 @@ impl<T, E: std::error::Error + 'static> Blame<T> for Result<T, E> {
 
     fn or_bug(self) -> Result<T> {
         self.map_err(Error::internal)
+    }
+}
+
+/// Serialises an error without making serde part of the public API.
+pub mod portable {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::ErrorKind::{self, ClosedPipe, Input, Internal, Interrupted, Output, Query, Refused, Usage};
+    use super::{Error, PathBuf};
+
+    const KINDS: [ErrorKind; 8] = [Usage, Input, Refused, Query, Output, ClosedPipe, Interrupted, Internal];
+
+    pub fn serialize<S: Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {
+        (KINDS.iter().position(|kind| *kind == error.kind()), error.path(), &error.0.cause).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Error, D::Error> {
+        let (kind, path, cause): (usize, Option<PathBuf>, String) = Deserialize::deserialize(from)?;
+        Ok(Error::new(KINDS.get(kind).copied().unwrap_or(Internal), path.as_deref(), cause))
     }
 }

@@ -64,26 +64,36 @@ impl Staged {
     }
 
     /// The caller has made sure that whatever is at the target may go.
-    pub fn commit(mut self) -> Result<()> {
-        let new = self.path();
-        sync_tree(&new).writing(&self.target)?;
+    pub fn commit(self) -> Result<()> {
+        let only = [(self.path(), self.target.clone())];
+        self.publish(&only)
+    }
+
+    /// For a folder of outputs that belong beside the target, each under its own name.
+    pub fn commit_contents(self, targets: &[PathBuf]) -> Result<()> {
+        let pair = |target: &PathBuf| (self.path().join(target.file_name().unwrap_or_default()), target.clone());
+        let pairs: Vec<_> = targets.iter().map(pair).collect();
+        self.publish(&pairs)
+    }
+
+    fn publish(mut self, pairs: &[(PathBuf, PathBuf)]) -> Result<()> {
+        sync_tree(&self.path()).writing(&self.target)?;
         interrupt::check()?;
-        if new.is_dir() && self.target.is_dir() {
-            self.replace_folder(&new).writing(&self.target)?;
-        } else {
-            fs::rename(&new, &self.target).writing(&self.target)?;
+        for (new, target) in pairs {
+            if new.is_dir() && target.is_dir() { self.replace_folder(new, target) } else { fs::rename(new, target) }
+                .writing(target)?;
         }
         self.created.0.clear();
         sync_folder(parent_of(&self.target)).writing(&self.target)
     }
 
-    fn replace_folder(&self, new: &Path) -> io::Result<()> {
-        if exchange(new, &self.target).is_ok() {
+    fn replace_folder(&self, new: &Path, target: &Path) -> io::Result<()> {
+        if exchange(new, target).is_ok() {
             return Ok(());
         }
-        let old = self.workspace.path().join("old");
-        fs::rename(&self.target, &old)?;
-        fs::rename(new, &self.target).inspect_err(|_| drop(fs::rename(&old, &self.target)))
+        let old = self.workspace.path().join(if target == self.target { "old" } else { "replaced" });
+        fs::rename(target, &old)?;
+        fs::rename(new, target).inspect_err(|_| drop(fs::rename(&old, target)))
     }
 }
 

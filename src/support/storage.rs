@@ -16,6 +16,10 @@ pub fn is_remote(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().starts_with(b"s3://")
 }
 
+pub fn absolute(path: &Path) -> Result<std::path::PathBuf> {
+    if is_remote(path) { Ok(path.to_owned()) } else { std::path::absolute(path).reading(path) }
+}
+
 pub fn size(path: &Path) -> Result<u64> {
     if is_remote(path) { s3::size(path) } else { Ok(std::fs::metadata(path).reading(path)?.len()) }
 }

@@ -54,6 +54,19 @@ pub fn path_segment(text: &str) -> String {
     text.bytes().enumerate().map(encode).collect()
 }
 
+pub fn from_path_segment(segment: &str) -> String {
+    let (mut bytes, mut rest) = (Vec::new(), segment.as_bytes());
+    while let Some(&first) = rest.first() {
+        let escaped = rest
+            .get(1..3)
+            .filter(|_| first == b'%')
+            .and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+        bytes.push(escaped.unwrap_or(first));
+        rest = &rest[if escaped.is_some() { 3 } else { 1 }..];
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -3,18 +3,26 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use arrow::array::{Array, ArrayRef, Int64Array, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, UInt32Array, new_null_array};
 use arrow::compute::concat;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 
 use super::reading::{OddCells, Step};
+use crate::cells::Chunk;
 use crate::engine::dialect::Bound;
 use crate::input::WHOLE;
-use crate::run::Partition;
+use crate::merge::plan::Unit;
+use crate::parquet::Limit;
 use crate::support::error::{Blame, Error};
+use crate::support::id_set::IdSet;
 use crate::support::lock;
 
 const ABSENT: u32 = u32::MAX;
+const SMALL_ROWS: u64 = 1 << 12;
+/// How often all tasks together may read a table.
+const MAX_REREADS: u64 = 4;
+/// With more ids than this for each key, the rows between the keys are dropped.
+const SPARSE: u64 = 8;
 
 pub struct Loaded {
     pub process: usize,
@@ -93,34 +101,75 @@ impl Cache {
         Self { pool, slots: Mutex::default() }
     }
 
-    pub fn get(
-        &self,
-        partition: &Partition,
-        process: usize,
-        number: usize,
-        step: &Step,
-        odd_cells: &OddCells,
-    ) -> Bound<Arc<Loaded>> {
-        let slot = Arc::clone(lock(&self.slots).entry((process, number)).or_default());
+    pub fn whole(&self, unit: &Unit, number: usize, step: &Step, odd_cells: &OddCells) -> Bound<Arc<Loaded>> {
+        let slot = Arc::clone(lock(&self.slots).entry((unit.position, number)).or_default());
         let mut slot = lock(&slot);
         if let Some(loaded) = slot.upgrade() {
             return Ok(loaded);
         }
-        let loaded = Arc::new(self.load(partition, process, step, odd_cells)?);
+        let chunks = unit
+            .partition
+            .table(&step.base)
+            .map(|table| unit.partition.read(table, &WHOLE, &step.wanted, &[]))
+            .transpose()?;
+        let loaded = Arc::new(self.load(unit, step, chunks.into_iter().flatten(), odd_cells)?);
         *slot = Arc::downgrade(&loaded);
         Ok(loaded)
     }
 
-    fn load(&self, partition: &Partition, process: usize, step: &Step, odd_cells: &OddCells) -> Bound<Loaded> {
+    /// Only the rows that one task needs of a large table, which keeps memory flat. Writers hand out ids as they go,
+    /// so those rows lie close together. `None` where they do not, since each task would then read much of the table.
+    pub fn for_keys(
+        &self,
+        unit: &Unit,
+        scanned: &str,
+        step: &Step,
+        keys: &[&Int64Array],
+        odd_cells: &OddCells,
+    ) -> Bound<Option<Loaded>> {
+        let (partition, count) = (&unit.partition, keys.iter().map(|keys| keys.len() as u64).sum::<u64>());
+        let first = keys.iter().filter_map(|keys| arrow::compute::min(keys)).min().unwrap_or(0);
+        let last = keys.iter().filter_map(|keys| arrow::compute::max(keys)).max().unwrap_or(0);
+        // Small tables are the rule, and a narrow range of keys says so without a look at the file.
+        let (Some(table), Some(scanned), SMALL_ROWS..) =
+            (partition.table(&step.base), partition.table(scanned), last.abs_diff(first))
+        else {
+            return Ok(None);
+        };
+        let (rows, span) = (table.estimated_rows()?, last.abs_diff(first));
+        let tasks = scanned.estimated_rows()?.div_ceil(unit.piece.estimated_rows.max(1));
+        let Some(piece) = table
+            .piece_with_ids(first..=last)
+            .filter(|_| rows > SMALL_ROWS && span.saturating_mul(tasks) <= MAX_REREADS * rows)
+        else {
+            return Ok(None);
+        };
+        let chunks =
+            partition.read(table, &piece, &step.wanted, &[Limit { column: "id".to_owned(), values: first..=last }])?;
+        if span <= SPARSE * count {
+            return self.load(unit, step, chunks, odd_cells).map(Some);
+        }
+        let mut needed = IdSet::default();
+        keys.iter().flat_map(|keys| keys.iter().flatten()).for_each(|key| _ = needed.insert(key));
+        let thinned = chunks.map(|chunk| {
+            let chunk = chunk?;
+            let is_needed = BooleanArray::from_unary(&chunk.rowids, |id| needed.contains(id));
+            chunk.filter(&is_needed)
+        });
+        self.load(unit, step, thinned, odd_cells).map(Some)
+    }
+
+    fn load(
+        &self,
+        unit: &Unit,
+        step: &Step,
+        chunks: impl Iterator<Item = Result<Chunk, Error>>,
+        odd_cells: &OddCells,
+    ) -> Bound<Loaded> {
+        let (partition, process) = (&unit.partition, unit.position);
         let memory = MemoryConsumer::new(format!("lookup in {}", step.base)).register(&self.pool);
         let (mut ids, mut parts) = (Vec::new(), vec![Vec::new(); step.wanted.len()]);
-        for chunk in partition
-            .table(&step.base)
-            .map(|table| partition.read(table, &WHOLE, &step.wanted, &[]))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
+        for chunk in chunks {
             let chunk = chunk?;
             odd_cells.note(step, process, &chunk);
             memory.try_grow(

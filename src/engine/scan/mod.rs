@@ -2,6 +2,7 @@
 
 mod lookup;
 mod reading;
+mod scanner;
 pub mod source;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 
 pub use reading::{OddCells, Reading, Task};
+pub use scanner::Scanner;
 
 use super::catalog::{Catalog, Origin, Table};
 use super::dialect::Stop;
@@ -140,14 +142,27 @@ impl Scan {
         (column.table == 0).then(|| Limit { column: column.stored.name.clone(), values })
     }
 
-    fn tasks(&self) -> Result<Vec<Task>> {
+    /// The only runs of a lake whose rows can pass a filter.
+    fn runs<'e>(&self, filter: &'e Expr) -> Option<Vec<&'e str>> {
+        let (subject, values) = match filter {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => (left, std::slice::from_ref(&**right)),
+            Expr::InList(list) if !list.negated => (&list.expr, &list.list[..]),
+            _ => return None,
+        };
+        let is_run = matches!(self.rows, Rows::Files(_))
+            && self.columns[self.position(&subject.try_as_col()?.name)?].stored.name == "run";
+        values.iter().map(|value| value.as_literal()?.try_as_str()?.filter(|_| is_run)).collect()
+    }
+
+    fn tasks(&self, filters: &[Expr]) -> Result<Vec<Task>> {
         match &self.rows {
             Rows::Run(run) => {
                 Ok(plan::units(run, &self.base, |table| table.split(PIECE_ROWS))?.into_iter().map(Task::Unit).collect())
             }
             Rows::Files(files) => {
                 let mut tasks = Vec::new();
-                for file in files.iter() {
+                let chosen: Vec<Vec<&str>> = filters.iter().filter_map(|filter| self.runs(filter)).collect();
+                for file in files.iter().filter(|file| chosen.iter().all(|runs| runs.contains(&file.run.as_str()))) {
                     tasks.extend(
                         file.table
                             .split(&(0..file.table.rows()))?
@@ -181,8 +196,11 @@ impl TableProvider for Scan {
         Ok(filters
             .iter()
             .map(|filter| {
-                self.limit(filter)
-                    .map_or(TableProviderFilterPushDown::Unsupported, |_| TableProviderFilterPushDown::Inexact)
+                if self.limit(filter).is_some() || self.runs(filter).is_some() {
+                    TableProviderFilterPushDown::Inexact
+                } else {
+                    TableProviderFilterPushDown::Unsupported
+                }
             })
             .collect())
     }
@@ -200,12 +218,7 @@ impl TableProvider for Scan {
         }
         let projection = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
         let reading = Reading::new(self, &projection, filters.iter().filter_map(|filter| self.limit(filter)).collect());
-        let groups = source::balance(self.tasks().map_err(Stop::from)?, state.config().target_partitions());
-        Ok(source::execution_plan(
-            reading,
-            groups,
-            Arc::clone(&state.runtime_env().memory_pool),
-            self.odd_cells.clone(),
-        ))
+        let scanner = Scanner::new(reading, Arc::clone(&state.runtime_env().memory_pool), self.odd_cells.clone());
+        Ok(scanner.into_plan(self.tasks(filters).map_err(Stop::from)?, state.config().target_partitions()))
     }
 }

@@ -10,8 +10,8 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::Scan;
-use super::lookup::{Cache, Loaded};
-use crate::cells::{Chunk, Chunks, Wanted};
+use super::lookup::Loaded;
+use crate::cells::{Chunk, Wanted};
 use crate::engine::catalog::DataFile;
 use crate::engine::dialect::Bound;
 use crate::merge::plan::Unit;
@@ -44,7 +44,7 @@ pub struct Step {
     pub base: String,
     pub wanted: Vec<Wanted>,
     /// `None` for the scanned table.
-    key: Option<Place>,
+    pub(super) key: Option<Place>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ pub struct Reading {
     /// The scanned table, then the lookups that the projection needs, each after the one that has its key.
     pub steps: Vec<Step>,
     outputs: Vec<(String, Place)>,
-    limits: Vec<Limit>,
+    pub(super) limits: Vec<Limit>,
 }
 
 impl Reading {
@@ -93,40 +93,7 @@ impl Reading {
         Arc::new(Schema::new(self.outputs.iter().map(field).collect::<Vec<_>>()))
     }
 
-    /// `held` keeps the partition's lookups alive for the caller's next task.
-    pub(super) fn run(
-        self: &Arc<Self>,
-        task: &Task,
-        cache: &Cache,
-        held: &Mutex<Vec<Arc<Loaded>>>,
-        odd_cells: &OddCells,
-    ) -> Bound<impl Iterator<Item = Bound<RecordBatch>> + Send + use<>> {
-        let scanned = &self.steps[0];
-        let (chunks, lookups, process): (Chunks, Vec<Arc<Loaded>>, usize) = match task {
-            Task::File(file, rows) => (file.read(rows, &scanned.wanted, &self.limits)?, Vec::new(), 0),
-            Task::Unit(Unit { partition, position, piece }) => {
-                let table = partition.table(&scanned.base);
-                let chunks =
-                    table.map(|table| partition.read(table, piece, &scanned.wanted, &self.limits)).transpose()?;
-                lock(held).retain(|loaded| loaded.process == *position);
-                let load = |(number, step): (usize, &Step)| cache.get(partition, *position, number, step, odd_cells);
-                (
-                    Box::new(chunks.into_iter().flatten()),
-                    self.steps.iter().enumerate().skip(1).map(load).collect::<Bound<_>>()?,
-                    *position,
-                )
-            }
-        };
-        lock(held).clone_from(&lookups);
-        let (reading, schema, odd_cells) = (Arc::clone(self), self.schema(), odd_cells.clone());
-        Ok(chunks.map(move |chunk| {
-            let chunk = chunk?;
-            odd_cells.note(&reading.steps[0], process, &chunk);
-            reading.batch(chunk, &lookups, &schema)
-        }))
-    }
-
-    fn batch(&self, chunk: Chunk, lookups: &[Arc<Loaded>], schema: &SchemaRef) -> Bound<RecordBatch> {
+    pub(super) fn batch(&self, chunk: Chunk, lookups: &[Arc<Loaded>], schema: &SchemaRef) -> Bound<RecordBatch> {
         let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows()));
         let mut tables: Vec<Vec<ArrayRef>> = vec![chunk.columns];
         for ((table, column), loaded) in self.steps.iter().filter_map(|step| step.key).zip(lookups) {
@@ -161,6 +128,11 @@ impl OddCells {
                 .filter(|cell| cell.column == column && seen.insert(chunk.rowids.value(cell.row)))
                 .count() as u64;
         }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
     }
 
     pub fn report(&self, context: &Context) {

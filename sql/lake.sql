@@ -1,0 +1,28 @@
+-- The tables of a lake, but for `runs`. Each also gets the partition column `run`.
+
+CREATE VIEW processes AS
+SELECT ranks.rank, ranks.hostname, ranks.guid, ranks.pid, ranks.source, ranks.rank_source,
+       process.ppid, process.start, process."end", process.command, process.environment,
+       ranks.clock_method, ranks.clock_offset_ns, ranks.clock_drift_ppm, ranks.window_start, ranks.window_end
+FROM rankfold_partitions ranks LEFT JOIN rocpd_info_process process ON process.guid = ranks.guid;
+
+CREATE VIEW agents AS
+SELECT ranks.rank, ranks.hostname, agent.* FROM rocpd_info_agent agent JOIN ranks ON ranks.guid = agent.guid;
+
+CREATE VIEW kernels AS
+SELECT ranks.rank, ranks.hostname, event.* FROM kernels event JOIN ranks ON ranks.guid = event.guid;
+
+CREATE VIEW regions AS
+SELECT ranks.rank, ranks.hostname, event.* FROM regions event JOIN ranks ON ranks.guid = event.guid;
+
+CREATE VIEW markers AS
+SELECT ranks.rank, ranks.hostname, event.* FROM markers event JOIN ranks ON ranks.guid = event.guid;
+
+CREATE VIEW memory_copies AS
+SELECT ranks.rank, ranks.hostname, event.* FROM memory_copies event JOIN ranks ON ranks.guid = event.guid;
+
+CREATE VIEW memory_allocations AS
+SELECT ranks.rank, ranks.hostname, event.* FROM memory_allocations event JOIN ranks ON ranks.guid = event.guid;
+
+CREATE VIEW counters AS
+SELECT ranks.rank, ranks.hostname, event.* FROM counters_collection event JOIN ranks ON ranks.guid = event.guid;

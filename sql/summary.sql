@@ -1,0 +1,28 @@
+-- What `summary` and `diff` add up: one statement for each table that is scanned.
+-- `class` lets one scan feed several summaries. $kernel_name$ is the name that the flags ask for.
+
+CREATE VIEW kernels AS
+SELECT kernel.guid, '' AS class, coalesce(nullif($kernel_name$, ''), symbol.display_name) AS name,
+       kernel."end" - kernel.start AS duration
+FROM rocpd_kernel_dispatch kernel
+LEFT JOIN rocpd_info_kernel_symbol symbol ON symbol.guid = kernel.guid AND symbol.id = kernel.kernel_id
+LEFT JOIN rocpd_string region ON region.guid = kernel.guid AND region.id = kernel.region_name_id;
+
+CREATE VIEW memory_copies AS SELECT guid, '' AS class, name, duration FROM memory_copies;
+
+CREATE VIEW hip_events AS -- if rocpd_hip_event
+SELECT guid, '' AS class, name, duration FROM hip_events;
+
+CREATE VIEW graph_launches AS -- if rocpd_graph_launch
+SELECT guid, '' AS class, name, duration FROM graph_launches;
+
+CREATE VIEW memory_allocations AS SELECT guid, level AS class, type AS name, duration FROM memory_allocations;
+
+-- A marker goes by its message. Without one, the name of a ROCTx function says nothing, and the row is left out.
+CREATE VIEW regions AS
+SELECT guid, category AS class, duration,
+       CASE WHEN category REGEXP '(?i)^(rocm_)?marker_'
+            THEN coalesce(CAST(CASE WHEN json_valid(extdata) THEN json_extract(extdata, '$.message') END AS TEXT),
+                          CASE WHEN name <> category AND name NOT LIKE 'roctx%' THEN name END)
+            ELSE name END AS name
+FROM regions_and_samples;

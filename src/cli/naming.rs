@@ -1,0 +1,74 @@
+//! Where results go: `-d` and `-o`, as in `rocpd`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::placeholders::expand;
+use crate::engine::Answer;
+use crate::merge::target::check_file;
+use crate::output::{Format, Output, Style};
+use crate::support::context::Context;
+use crate::support::error::{Error, Result};
+use crate::support::storage;
+
+pub const DEFAULT_FOLDER: &str = "./rocpd-output-data";
+
+#[derive(Args)]
+pub struct Naming {
+    /// Base name of output files; - is stdout. Placeholders such as %hostname% are expanded
+    #[arg(short, long, value_name = "NAME", env = "ROCPD_OUTPUT_NAME", default_value = "out")]
+    output_file: String,
+    /// Folder for output files, created if missing
+    #[arg(short = 'd', long, value_name = "DIR", env = "ROCPD_OUTPUT_PATH", default_value = DEFAULT_FOLDER)]
+    output_path: String,
+}
+
+impl Naming {
+    pub fn is_stdout(&self) -> bool {
+        self.output_file == "-"
+    }
+
+    /// `DIR/NAME`, to which each output adds its own ending.
+    pub fn stem(&self) -> Result<PathBuf> {
+        let stem = Path::new(&expand(&self.output_path)).join(expand(&self.output_file));
+        if storage::is_remote(&stem) {
+            Err(Error::usage("only `export` and `merge --format parquet` write to s3://"))
+        } else {
+            Ok(stem)
+        }
+    }
+
+    /// `None` is stdout. A name that already has the whole ending does not get it twice.
+    pub fn target(&self, ending: &str, inputs: &[PathBuf]) -> Result<Option<PathBuf>> {
+        if self.is_stdout() {
+            return Ok(None);
+        }
+        let mut name = self.stem()?.into_os_string();
+        if !self.output_file.ends_with(ending) {
+            name.push(ending);
+        }
+        check_file(Path::new(&name), inputs).map(|()| Some(name.into()))
+    }
+
+    /// The file is `DIR/NAME<table>.<format>`.
+    pub fn output(&self, table: &str, style: Style, inputs: &[PathBuf], context: &Context) -> Result<Output> {
+        let target = match style.format {
+            Format::Console => None,
+            format => self.target(&format!("{table}.{}", format.extension()), inputs)?,
+        };
+        Ok(Output::new(style, target, context))
+    }
+
+    pub fn write(
+        &self,
+        table: &str,
+        answer: &Answer,
+        format: Format,
+        inputs: &[PathBuf],
+        context: &Context,
+    ) -> Result<()> {
+        let ending = format!("_{}", crate::support::text::path_segment(table));
+        self.output(&ending, Style::for_reading(format, table), inputs, context)?.write(answer)
+    }
+}

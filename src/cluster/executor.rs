@@ -1,0 +1,105 @@
+//! Ballista's executor, with our scans and functions, behind the token.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow_flight::flight_service_server::FlightServiceServer;
+use ballista_core::serde::protobuf::{ExecutorRegistration, ExecutorStoppedParams, GetJobStatusParams, job_status};
+use ballista_core::serde::scheduler::{ExecutorOperatingSystemSpecification, ExecutorSpecification};
+use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
+use ballista_executor::execution_loop::poll_loop;
+use ballista_executor::executor::Executor;
+use ballista_executor::flight_service::BallistaFlightService;
+use ballista_executor::health::ExecutorHealth;
+use datafusion::prelude::SessionConfig;
+use tonic::service::interceptor::InterceptedService;
+
+use super::codec::Codec;
+use super::work::Jobs;
+use super::{MAX_MESSAGE_BYTES, Scheduler, Token};
+use crate::engine::fusion;
+use crate::support::context::Context;
+use crate::support::error::{Blame, Error, Result};
+use crate::support::interrupt;
+use crate::support::runtime::block_on;
+
+/// A job script starts the scheduler and its executors at about the same time.
+const WAIT_FOR_SCHEDULER: Duration = Duration::from_secs(10);
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Settings<'a> {
+    pub scheduler: &'a str,
+    /// `HOST:PORT`, where port 0 is any free one.
+    pub listen: &'a str,
+    /// The host by which others reach this executor, if it is not the one that it listens on.
+    pub advertise: Option<&'a str>,
+}
+
+/// Serves until a signal, with one task slot for each of the context's threads.
+pub fn serve(
+    settings: &Settings<'_>,
+    token: Token,
+    context: &Context,
+    announce: impl FnOnce(String) -> Result<()>,
+) -> Result<()> {
+    let (mut scheduler, began) = (super::scheduler_at(settings.scheduler, &token)?, Instant::now());
+    while let Err(status) = block_on(super::ask_slots(scheduler.clone()))? {
+        if status.code() != tonic::Code::Unavailable || began.elapsed() > WAIT_FOR_SCHEDULER {
+            return Err(super::failure(settings.scheduler, &status));
+        }
+        std::thread::sleep(WATCH_INTERVAL);
+    }
+    let (incoming, local) = super::listen(settings.listen)?;
+    let own_host = if local.ip().is_unspecified() { crate::support::hostname() } else { local.ip().to_string() };
+    let registration = ExecutorRegistration {
+        id: ballista_core::ids::new_instance_id(),
+        host: Some(settings.advertise.map_or(own_host, str::to_owned)),
+        port: local.port().into(),
+        grpc_port: 0,
+        specification: Some(ExecutorSpecification::default().with_vcores(context.threads as u32).into()),
+        os_info: Some(ExecutorOperatingSystemSpecification::default().into()),
+        ballista_protocol_version: ballista_core::BALLISTA_PROTOCOL_VERSION,
+    };
+    let stopped = ExecutorStoppedParams { executor_id: registration.id.clone(), reason: "signalled".to_owned() };
+    let workspace = tempfile::Builder::new().prefix("rankfold-executor-").tempdir().writing(std::env::temp_dir())?;
+    let (folder, environment) = (workspace.path().to_string_lossy().into_owned(), fusion::environment(context)?);
+    let (config, jobs) = (super::session_config(SessionConfig::new(), &token), Jobs::default());
+    let executor = Executor::new_basic(
+        registration,
+        &folder,
+        Arc::new(move |_| Ok(Arc::clone(&environment))),
+        Arc::new(move || config.clone()),
+        context.threads,
+    );
+    let codec: BallistaCodec =
+        BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(Codec::new(jobs.clone())));
+    let service = FlightServiceServer::new(BallistaFlightService::new(folder))
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+        .max_encoding_message_size(MAX_MESSAGE_BYTES);
+    let guarded = InterceptedService::new(service, move |request| token.admit(request));
+    announce(local.to_string())?;
+    let served = block_on(async {
+        tokio::spawn(watch(jobs, scheduler.clone()));
+        tokio::spawn(tonic::transport::Server::builder().add_service(guarded).serve_with_incoming(incoming));
+        poll_loop(scheduler.clone(), Arc::new(executor), codec, None, None, ExecutorHealth::new()).await
+    });
+    let _ = interrupt::suspended(|| {
+        block_on(async { tokio::time::timeout(4 * WATCH_INTERVAL, scheduler.executor_stopped(stopped)).await })
+    });
+    super::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
+}
+
+/// The scheduler does not tell a pulling executor that a job has been cancelled, so it asks.
+async fn watch(jobs: Jobs, mut scheduler: Scheduler) {
+    loop {
+        tokio::time::sleep(WATCH_INTERVAL).await;
+        for job_id in jobs.running() {
+            let answer = scheduler.get_job_status(GetJobStatusParams { job_id: job_id.clone() }).await;
+            if let Ok(Some(job_status::Status::Failed(_))) =
+                answer.map(|answer| answer.into_inner().status.and_then(|job| job.status))
+            {
+                jobs.cancel(&job_id);
+            }
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! What executors do for us: scan, or write files. Both are file scans to Ballista, which divides only those.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use bytes::Bytes;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::physical_plan::ExecutionPlan;
+use serde::{Deserialize, Serialize};
+
+use crate::cells::{Kind, repeat_text};
+use crate::engine::dialect::{Bound, Stop};
+use crate::engine::scan::source::{self, Batches, Producer};
+use crate::engine::scan::{OddCells, Reading, Scanner, Task};
+use crate::input::{Piece, Storage};
+use crate::merge::parquet::{Part, PartWriter};
+use crate::merge::plan::Unit;
+use crate::run::Partition;
+use crate::support::context::{Context, Remarks};
+use crate::support::error::{Blame, Error, Result};
+use crate::support::lock;
+
+/// Units, with each of their partitions held once and cut down to the tables that are read.
+#[derive(Serialize, Deserialize)]
+pub struct Units {
+    partitions: BTreeMap<usize, Partition>,
+    groups: Vec<Vec<(usize, Piece)>>,
+}
+
+impl Units {
+    pub fn pack(groups: &[Vec<Unit>], tables: &[&str]) -> Self {
+        let mut partitions = BTreeMap::new();
+        let mut unit = |unit: &Unit| {
+            partitions.entry(unit.position).or_insert_with(|| unit.partition.reduced_to(tables));
+            (unit.position, unit.piece.clone())
+        };
+        let groups = groups.iter().map(|units| units.iter().map(&mut unit).collect()).collect();
+        Self { partitions, groups }
+    }
+
+    fn unpack(mut self) -> Vec<Vec<Unit>> {
+        share_parquet_files(self.partitions.values_mut());
+        let partitions: BTreeMap<usize, Arc<Partition>> =
+            self.partitions.into_iter().map(|(position, partition)| (position, Arc::new(partition))).collect();
+        let unit =
+            |(position, piece): (usize, Piece)| Unit { partition: Arc::clone(&partitions[&position]), position, piece };
+        self.groups.into_iter().map(|units| units.into_iter().map(unit).collect()).collect()
+    }
+}
+
+/// Unpacking gives each partition a copy of its own, which would read the footers and checksums anew.
+fn share_parquet_files<'p>(partitions: impl Iterator<Item = &'p mut Partition>) {
+    let mut known = HashMap::new();
+    for partition in partitions {
+        for stored in &mut partition.stored.tables {
+            if let Storage::Parquet { table, .. } = &mut stored.storage {
+                *table = Arc::clone(
+                    known
+                        .entry((partition.stored.file.clone(), stored.definition.base.clone()))
+                        .or_insert_with(|| Arc::clone(table)),
+                );
+            }
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Work {
+    /// `files` are those of a lake.
+    Scan { reading: Reading, units: Units, files: Vec<Task> },
+    /// The part comes without its row groups, which are `units`.
+    Merge { part: Part, units: Units, folder: PathBuf, name: PathBuf },
+    #[cfg(feature = "lake")]
+    Export(crate::lake::piece::Piece),
+}
+
+/// The cancellation flag of each job that has a task here.
+#[derive(Clone, Debug, Default)]
+pub struct Jobs(Arc<Mutex<HashMap<String, Weak<AtomicBool>>>>);
+
+impl Jobs {
+    pub fn running(&self) -> Vec<String> {
+        let mut jobs = lock(&self.0);
+        jobs.retain(|_, flag| flag.strong_count() > 0);
+        jobs.keys().cloned().collect()
+    }
+
+    pub fn cancel(&self, job: &str) {
+        lock(&self.0).get(job).and_then(Weak::upgrade).inspect(|flag| flag.store(true, Ordering::Relaxed));
+    }
+
+    fn flag(&self, job: &str) -> Arc<AtomicBool> {
+        let mut jobs = lock(&self.0);
+        let flag = jobs.get(job).and_then(Weak::upgrade).unwrap_or_default();
+        jobs.insert(job.to_owned(), Arc::downgrade(&flag));
+        flag
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Surroundings {
+    pool: Arc<dyn MemoryPool>,
+    is_cancelled: Arc<AtomicBool>,
+}
+
+impl Surroundings {
+    pub fn of(task: &TaskContext, jobs: &Jobs) -> Self {
+        // Ballista calls a task `TID job/stage/task`.
+        let job = task.task_id().and_then(|id| Some(id.strip_prefix("TID ")?.split('/').next()?.to_owned()));
+        Self { pool: Arc::clone(task.memory_pool()), is_cancelled: job.map(|job| jobs.flag(&job)).unwrap_or_default() }
+    }
+}
+
+/// A plan's leaf: one piece of work, as JSON, for each partition.
+pub struct Packed {
+    pub columns: Vec<(String, Kind)>,
+    pub work: Vec<Bytes>,
+}
+
+#[derive(Clone, Debug)]
+struct Worker {
+    schema: SchemaRef,
+    /// `None` on the client, which only plans.
+    surroundings: Option<Surroundings>,
+}
+
+fn columns_of(schema: &Schema) -> Vec<(String, Kind)> {
+    schema
+        .fields()
+        .iter()
+        .map(|field| (field.name().clone(), crate::engine::fusion::kind_of(field.data_type())))
+        .collect()
+}
+
+impl Packed {
+    pub fn new(columns: Vec<(String, Kind)>, work: impl IntoIterator<Item = Work>) -> Result<Self> {
+        let pack = |work: Work| {
+            serde_json::to_vec(&work)
+                .map(Bytes::from)
+                .map_err(|cause| Error::refused(format!("the job cannot be sent to a cluster: {cause}")))
+        };
+        Ok(Self { columns, work: work.into_iter().map(pack).collect::<Result<_>>()? })
+    }
+
+    /// `None` unless the plan is one of our scans.
+    pub fn of_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<Result<Self>> {
+        let (scanner, groups) = source::parts_of::<Scanner>(plan)?;
+        let tables: Vec<&str> = scanner.reading.steps.iter().map(|step| step.base.as_str()).collect();
+        let work = groups.iter().map(|group| {
+            let (mut units, mut files) = (Vec::new(), Vec::new());
+            for task in group.iter().filter_map(PartitionedFile::extension::<Task>) {
+                if let Task::Unit(unit) = task { units.push(unit.clone()) } else { files.push(task.clone()) }
+            }
+            Work::Scan { reading: Reading::clone(&scanner.reading), units: Units::pack(&[units], &tables), files }
+        });
+        Some(Self::new(columns_of(&plan.schema()), work))
+    }
+
+    pub fn of_plan(plan: &Arc<dyn ExecutionPlan>) -> Option<Self> {
+        let (worker, groups) = source::parts_of::<Worker>(plan)?;
+        let work = groups
+            .iter()
+            .flat_map(|group| group.iter())
+            .filter_map(PartitionedFile::extension::<Bytes>)
+            .cloned()
+            .collect();
+        Some(Self { columns: columns_of(&worker.schema), work })
+    }
+
+    pub fn into_plan(self, surroundings: Option<Surroundings>) -> Arc<dyn ExecutionPlan> {
+        let schema = Arc::new(Schema::new(
+            self.columns.iter().map(|(name, kind)| Field::new(name, kind.arrow(), true)).collect::<Vec<_>>(),
+        ));
+        let groups =
+            self.work.into_iter().map(|work| vec![PartitionedFile::new("work", 0).with_extension(work)]).collect();
+        source::plan(Worker { schema, surroundings }, groups, None)
+    }
+}
+
+impl Producer for Worker {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn describe(&self) -> String {
+        "packed".to_owned()
+    }
+
+    fn for_partition(&self) -> Self {
+        self.clone()
+    }
+
+    fn produce(&self, file: &PartitionedFile) -> Bound<Batches> {
+        let (Some(work), Some(Surroundings { pool, is_cancelled })) =
+            (file.extension::<Bytes>(), self.surroundings.clone())
+        else {
+            return Err(Error::internal("packed work reached no executor").into());
+        };
+        let context = Context::new(Some(1), None, Remarks::Keep);
+        let result = match serde_json::from_slice(work).or_bug()? {
+            Work::Scan { reading, units, files } => {
+                let tasks = units.unpack().into_iter().flatten().map(Task::Unit).chain(files).collect();
+                return Ok(scan(Scanner::new(reading, pool, OddCells::default()), tasks, is_cancelled));
+            }
+            Work::Merge { part, units, folder, name } => {
+                // A task that is tried again must not meet the file of its first attempt.
+                let path = part.path.with_extension(format!("{:08x}.parquet", fastrand::u32(..)));
+                let parts = vec![Part { path, row_groups: units.unpack(), ..part }];
+                serde_json::to_string(&context.write(parts, visible(&folder)?, &name)?.pop())
+            }
+            #[cfg(feature = "lake")]
+            Work::Export(mut piece) => {
+                visible(&piece.folder)?;
+                share_parquet_files(piece.partitions.iter_mut().map(Arc::make_mut));
+                let written = piece.write(&context)?;
+                serde_json::to_string(&(written, context.warnings()))
+            }
+        };
+        let batch = RecordBatch::try_new(self.schema(), vec![repeat_text(&result.or_bug()?, 1)]).or_bug()?;
+        Ok(Box::new(std::iter::once(Ok(batch))))
+    }
+}
+
+fn visible(folder: &Path) -> Result<&Path> {
+    if folder.is_dir() { Ok(folder) } else { Err(Error::output(folder, "is not there")) }
+}
+
+fn scan(scanner: Scanner, tasks: Vec<Task>, is_cancelled: Arc<AtomicBool>) -> Batches {
+    let odd_cells = scanner.odd_cells.clone();
+    let batches = tasks
+        .into_iter()
+        .flat_map(move |task| scanner.run(&task).unwrap_or_else(|stop| Box::new(std::iter::once(Err(stop)))));
+    Box::new(batches.map(move |batch| match batch {
+        _ if is_cancelled.load(Ordering::Relaxed) => Err(Error::interrupted().into()),
+        // A task has no way to warn, and such cells must not be cast in silence.
+        _ if !odd_cells.is_empty() => {
+            Err(Stop::Declined("cells of another storage class than their column's".to_owned()))
+        }
+        batch => batch,
+    }))
+}

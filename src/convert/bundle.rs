@@ -1,0 +1,49 @@
+//! The files of one format. None takes its final name until all are whole.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+
+use crate::merge::target::check_file;
+use crate::support::error::{Blame, Result};
+use crate::support::staged::Staged;
+
+pub struct Bundle<'a> {
+    stem: &'a Path,
+    inputs: &'a [PathBuf],
+    staged: Staged,
+    targets: Vec<PathBuf>,
+}
+
+impl<'a> Bundle<'a> {
+    pub fn new(stem: &'a Path, inputs: &'a [PathBuf]) -> Result<Self> {
+        let staged = Staged::new(stem)?;
+        std::fs::create_dir(staged.path()).writing(stem)?;
+        Ok(Self { stem, inputs, staged, targets: Vec::new() })
+    }
+
+    pub fn target(&self, ending: &str) -> PathBuf {
+        let mut name = self.stem.as_os_str().to_owned();
+        name.push(ending);
+        name.into()
+    }
+
+    /// Where to build a file or folder. The caller has made sure that what is at its target may go.
+    pub fn add(&mut self, ending: &str) -> PathBuf {
+        let target = self.target(ending);
+        let path = self.staged.path().join(target.file_name().unwrap_or_default());
+        self.targets.push(target);
+        path
+    }
+
+    pub fn create(&mut self, ending: &str) -> Result<BufWriter<File>> {
+        let target = self.target(ending);
+        check_file(&target, self.inputs)?;
+        Ok(BufWriter::with_capacity(1 << 20, File::create_new(self.add(ending)).writing(target)?))
+    }
+
+    /// In the order in which they were added.
+    pub fn commit(self) -> Result<Vec<PathBuf>> {
+        self.staged.commit_contents(&self.targets).map(|()| self.targets)
+    }
+}

@@ -1,0 +1,76 @@
+//! Writes a run for other tools: `rocpd`'s CSV files, a Perfetto trace, or an OTF2 archive.
+
+mod agent_info;
+mod bundle;
+mod csv;
+mod events;
+mod lanes;
+mod ordered;
+mod otf2;
+mod perfetto;
+mod process;
+mod wire;
+
+use std::path::{Path, PathBuf};
+
+use crate::engine::Setup;
+use crate::run::Run;
+use crate::run::views::{self, View};
+use crate::support::error::Result;
+use bundle::Bundle;
+
+const IS_MARKER: &str = "category REGEXP '(?i)^(rocm_)?marker_'";
+/// Agrees with the view `markers`.
+const REGION_NAME: &str = "CASE WHEN $is_marker$ THEN coalesce(CAST(CASE WHEN json_valid(extdata) \
+                           THEN json_extract(extdata, '$.message') END AS TEXT), name) ELSE name END";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Format {
+    Csv,
+    #[value(alias = "perfetto")]
+    Pftrace,
+    Otf2,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum AgentIndex {
+    /// Agent, and the index among all agents
+    Absolute,
+    /// Agent, and the logical index
+    Relative,
+    /// GPU or CPU, and the index among agents of that type
+    TypeRelative,
+}
+
+pub struct Settings {
+    pub agent_index: AgentIndex,
+    pub groups_by_queue: bool,
+    pub annotates_arguments: bool,
+    pub annotates_counters: bool,
+    pub split_bytes: Option<usize>,
+}
+
+/// Writes files whose names start with `stem`, and returns them.
+pub fn write(run: &Run, setup: &Setup, format: Format, stem: &Path, settings: &Settings) -> Result<Vec<PathBuf>> {
+    let mut bundle = Bundle::new(stem, &run.files)?;
+    match format {
+        Format::Csv => csv::write(run, setup, settings, &mut bundle),
+        Format::Pftrace => perfetto::write(run, setup, settings, &mut bundle),
+        Format::Otf2 => otf2::write(run, setup, settings, &mut bundle),
+    }?;
+    bundle.commit()
+}
+
+/// The statements of a file in `sql/convert`, with their variables filled in.
+fn statements(file: &str, run: &Run, agent_index: AgentIndex) -> Vec<View> {
+    let mut file = file.replace("$region_name$", REGION_NAME).replace("$is_marker$", IS_MARKER);
+    for agent in ["agent", "src_agent", "dst_agent"] {
+        let label = match agent_index {
+            AgentIndex::Absolute => format!("'Agent ' || {agent}_abs_index"),
+            AgentIndex::Relative => format!("'Agent ' || {agent}_log_index"),
+            AgentIndex::TypeRelative => format!("{agent}_type || ' ' || {agent}_type_index"),
+        };
+        file = file.replace(&format!("${agent}$"), &label);
+    }
+    views::parse(&file, &run.schema)
+}

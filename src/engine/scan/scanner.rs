@@ -1,0 +1,134 @@
+//! Runs a scan's tasks: reads a piece, and fills in what it looks up.
+
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::lookup::{Cache, Loaded};
+use super::reading::{OddCells, Reading, Task};
+use super::source::{self, Batches, Producer};
+use crate::cells::{Chunk, Chunks};
+use crate::engine::dialect::Bound;
+use crate::merge::plan::Unit;
+use crate::support::error::{Error, Result};
+use crate::support::lock;
+
+#[derive(Clone)]
+pub struct Scanner {
+    pub reading: Arc<Reading>,
+    pub odd_cells: OddCells,
+    cache: Arc<Cache>,
+    /// Keeps a process's lookups alive for the next task.
+    held: Arc<Mutex<Vec<Arc<Loaded>>>>,
+}
+
+/// Cuts the tasks into at most `parts` stretches of like size. Read one after another, they give the rows in order.
+fn balance(tasks: Vec<Task>, parts: usize) -> Vec<Vec<Task>> {
+    // Opening a piece costs about as much as this many rows.
+    let weight = |task: &Task| task.estimated_rows() + 500;
+    let (total, mut before) = (tasks.iter().map(weight).sum::<u64>(), 0);
+    let mut groups = vec![Vec::new(); parts];
+    for task in tasks {
+        let middle = before + weight(&task) / 2;
+        before += weight(&task);
+        groups[(middle * parts as u64 / total) as usize].push(task);
+    }
+    groups.retain(|group| !group.is_empty());
+    groups.resize(groups.len().max(1), Vec::new());
+    groups
+}
+
+impl Scanner {
+    pub fn new(reading: Reading, pool: Arc<dyn MemoryPool>, odd_cells: OddCells) -> Self {
+        Self { reading: Arc::new(reading), odd_cells, cache: Arc::new(Cache::new(pool)), held: Arc::default() }
+    }
+
+    pub(super) fn into_plan(self, tasks: Vec<Task>, parts: usize) -> Arc<dyn ExecutionPlan> {
+        let rows = tasks.iter().map(Task::estimated_rows).sum::<u64>() as usize;
+        let file = |task: Task| {
+            let name = if let Task::Unit(unit) = &task {
+                format!("rank {}", unit.partition.rank())
+            } else {
+                "file".to_owned()
+            };
+            PartitionedFile::new(name, task.estimated_rows()).with_extension(task)
+        };
+        source::plan(
+            self,
+            balance(tasks, parts).into_iter().map(|tasks| tasks.into_iter().map(file).collect()).collect(),
+            Some(rows),
+        )
+    }
+
+    pub fn run(&self, task: &Task) -> Bound<Batches> {
+        let Reading { steps, limits, .. } = &*self.reading;
+        let (chunks, lookups, process): (Chunks, _, _) = match task {
+            Task::File(file, rows) => (file.read(rows, &steps[0].wanted, limits)?, Vec::new(), 0),
+            Task::Unit(unit) => {
+                let table = unit.partition.table(&steps[0].base);
+                let chunks =
+                    table.map(|table| unit.partition.read(table, &unit.piece, &steps[0].wanted, limits)).transpose()?;
+                let chunks = chunks.into_iter().flatten();
+                if steps.len() == 1 {
+                    (Box::new(chunks), Vec::new(), unit.position)
+                } else {
+                    let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
+                    let lookups = if chunks.is_empty() { Vec::new() } else { self.lookups(unit, &chunks)? };
+                    (Box::new(chunks.into_iter().map(Ok)), lookups, unit.position)
+                }
+            }
+        };
+        let (reading, schema, odd_cells) = (Arc::clone(&self.reading), self.schema(), self.odd_cells.clone());
+        Ok(Box::new(chunks.map(move |chunk| {
+            let chunk = chunk?;
+            odd_cells.note(&reading.steps[0], process, &chunk);
+            reading.batch(chunk, &lookups, &schema)
+        })))
+    }
+
+    fn lookups(&self, unit: &Unit, chunks: &[Chunk]) -> Bound<Vec<Arc<Loaded>>> {
+        lock(&self.held).retain(|loaded| loaded.process == unit.position);
+        let (mut lookups, mut shared) = (Vec::new(), Vec::new());
+        for (number, step) in self.reading.steps.iter().enumerate().skip(1) {
+            let keys = step
+                .key
+                .filter(|(table, _)| *table == 0)
+                .map(|(_, column)| chunks.iter().map(|chunk| chunk.integers(column)).collect::<Vec<_>>());
+            let own = keys
+                .map(|keys| self.cache.for_keys(unit, &self.reading.steps[0].base, step, &keys, &self.odd_cells))
+                .transpose()?
+                .flatten();
+            lookups.push(match own {
+                Some(own) => Arc::new(own),
+                None => self
+                    .cache
+                    .whole(unit, number, step, &self.odd_cells)
+                    .inspect(|loaded| shared.push(Arc::clone(loaded)))?,
+            });
+        }
+        *lock(&self.held) = shared;
+        Ok(lookups)
+    }
+}
+
+impl Producer for Scanner {
+    fn schema(&self) -> SchemaRef {
+        self.reading.schema()
+    }
+
+    fn describe(&self) -> String {
+        let bases: Vec<&str> = self.reading.steps.iter().map(|step| step.base.as_str()).collect();
+        format!("table={}, lookups=[{}]", bases[0], bases[1..].join(", "))
+    }
+
+    fn for_partition(&self) -> Self {
+        Self { held: Arc::default(), ..self.clone() }
+    }
+
+    fn produce(&self, file: &PartitionedFile) -> Bound<Batches> {
+        self.run(file.extension::<Task>().ok_or_else(|| Error::internal("a scan's file has lost its task"))?)
+    }
+}

@@ -1,0 +1,177 @@
+//! Adds a run to a lake: writes all files aside, claims the name, publishes each table, and `runs` last.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::piece::{self, Files, Piece, PieceWriter, Written};
+use super::{Delivery, Lake, RUNS, TableFormat, name_is_taken};
+use crate::cells::{Kind, Value, Wanted};
+use crate::engine::Answer;
+use crate::package::manifest::WRITER;
+use crate::run::Run;
+use crate::support::error::{Blame, Error, Result};
+use crate::support::staged::Staged;
+use crate::support::{parallel, storage};
+
+/// Of the tables' layout. It is a column of `runs`.
+const FORMAT_VERSION: i64 = 1;
+
+pub struct Request<'a> {
+    pub to: &'a Path,
+    pub name: &'a str,
+    pub format: Option<TableFormat>,
+    pub tags: BTreeMap<String, String>,
+    pub replace: bool,
+}
+
+/// The rows of each table, or `None` if the lake had the run already.
+pub fn export(run: &Run, request: &Request<'_>, writer: &dyn PieceWriter) -> Result<Option<Vec<(String, u64)>>> {
+    let found = Lake::find(request.to)?.map(|lake| lake.format);
+    if let (Some(found), Some(asked)) = (found, request.format)
+        && found != asked
+    {
+        return Err(Error::output(request.to, format!("holds {found:?} tables, and one lake has one --table-format")));
+    }
+    // A local lake's files are made inside it, so that they take their places by renaming.
+    let workspace =
+        if storage::is_remote(request.to) { std::env::temp_dir().join("rankfold") } else { request.to.join("export") };
+    let staged = Staged::new(&storage::absolute(&workspace)?)?;
+    let lake = Lake::at(request.to, found.or(request.format).unwrap_or(TableFormat::Delta))?;
+    run.verify_checksums()?;
+    let (ledger, fingerprint, tags) =
+        (lake.ledger(), fingerprint(run)?, serde_json::to_string(&request.tags).or_bug()?);
+    match recorded(&lake, request.name)? {
+        Some([known, known_tags]) if known == fingerprint && (known_tags == tags || !request.replace) => {
+            if known_tags != tags {
+                run.context.warn(format!("the run keeps its tags {known_tags}; pass --replace to change them"));
+            }
+            return Ok(None);
+        }
+        Some(_) if !request.replace => return Err(name_is_taken(request.name)),
+        _ => {}
+    }
+
+    let folder = staged.path();
+    std::fs::create_dir(&folder).writing(request.to)?;
+    let mut tables = write_subjects(run, &folder, request.to, writer)?;
+    let counts: Vec<(String, u64)> = tables
+        .iter()
+        .map(|(table, written)| (table.clone(), written.files.iter().map(|file| file.rows).sum()))
+        .collect();
+    let mut row = Files::new(&folder, request.to);
+    describe(run, &fingerprint, tags, &counts).pour(&mut row)?;
+    tables.push((RUNS.to_owned(), row.finish()?));
+    let deliveries: Vec<Delivery<'_>> = tables
+        .iter()
+        .map(|(table, written)| Delivery {
+            table,
+            run: request.name,
+            columns: &written.columns,
+            folder: &folder,
+            files: written.files.clone(),
+        })
+        .collect();
+    // A clash of types must show before --replace takes anything away.
+    for delivery in &deliveries {
+        let known = ledger.contents(delivery.table, Some(request.name))?.unwrap_or_default().columns;
+        refuse_other_types(&lake.root.join(delivery.table), &known, delivery.columns)?;
+    }
+    let claim = ledger.claim(&deliveries[deliveries.len() - 1], &fingerprint, request.replace)?;
+    deliveries.iter().try_for_each(|delivery| ledger.publish(delivery, claim))?;
+    Ok(Some(counts))
+}
+
+pub(super) fn refuse_other_types(table: &Path, known: &[Wanted], ours: &[Wanted]) -> Result<()> {
+    let clash = |column: &Wanted| {
+        known.iter().find(|known| known.name.eq_ignore_ascii_case(&column.name) && known.kind != column.kind)
+    };
+    match ours.iter().find_map(|column| Some((column, clash(column)?))) {
+        Some((ours, known)) => Err(Error::output(
+            table,
+            format!("has the column {} as {}, and this run has it as {}", ours.name, known.kind.sql(), ours.kind.sql()),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Depends on what is exported, and not on where or in which format the inputs lie.
+fn fingerprint(run: &Run) -> Result<String> {
+    let mut prints = parallel::map(run.context.threads, &run.partitions, |partition| {
+        Ok(format!("{} {} {:x}", partition.guid(), partition.rank(), partition.fingerprint()?))
+    })?;
+    prints.sort();
+    Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(prints.join("\n").as_bytes())))
+}
+
+/// The fingerprint and the tags of a whole run.
+fn recorded(lake: &Lake, name: &str) -> Result<Option<[String; 2]>> {
+    let (wanted, mut found) = (["fingerprint", "tags"].map(|column| Wanted::new(column, Kind::Text)), None);
+    for (run, listing) in
+        lake.ledger().contents(RUNS, Some(name))?.unwrap_or_default().files.into_iter().filter(|(run, _)| run == name)
+    {
+        let rows = 0..listing.rows;
+        for chunk in lake.data_file(RUNS, run, listing).read(&rows, &wanted, &[])? {
+            chunk?.each_row(|_, cells| {
+                found = Some([cells[0].to_string(), cells[1].to_string()]);
+                Ok(())
+            })?;
+        }
+    }
+    Ok(found)
+}
+
+fn write_subjects(run: &Run, folder: &Path, name: &Path, writer: &dyn PieceWriter) -> Result<Vec<(String, Written)>> {
+    let (subjects, groups) =
+        (piece::subjects(&run.schema), run.partitions.chunks(run.partitions.len().div_ceil(writer.pieces())));
+    let pieces = subjects.iter().flat_map(|subject| {
+        groups.clone().map(|partitions| Piece {
+            select: subject.select().to_owned(),
+            partitions: partitions.to_vec(),
+            schema: Arc::clone(&run.schema),
+            folder: folder.to_owned(),
+            name: name.to_owned(),
+        })
+    });
+    let mut results = writer.write_pieces(pieces.collect())?.into_iter();
+    let mut tables = Vec::new();
+    for subject in &subjects {
+        let mut whole = Written::default();
+        for written in results.by_ref().take(groups.len()) {
+            refuse_other_types(&name.join(&subject.name), &whole.columns, &written.columns)?;
+            whole.columns = written.columns;
+            whole.files.extend(written.files);
+        }
+        let has_rows = whole.files.iter().any(|file| file.rows > 0);
+        if has_rows {
+            whole.files.retain(|file| file.rows > 0)
+        } else {
+            whole.files.truncate(1)
+        }
+        tables.push((subject.name.clone(), whole));
+    }
+    Ok(tables)
+}
+
+fn describe(run: &Run, fingerprint: &str, tags: String, counts: &[(String, u64)]) -> Answer {
+    let hosts: BTreeSet<_> = run.partitions.iter().map(|partition| partition.host()).collect();
+    let first = &run.partitions[0].record;
+    let mut cells: Vec<(String, Value)> = [
+        ("fingerprint", fingerprint.into()),
+        ("tags", tags.into()),
+        ("exported_at", chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true).into()),
+        ("ranks", (run.partitions.len() as i64).into()),
+        ("hosts", (hosts.len() as i64).into()),
+        ("schema_versions", Vec::from_iter(run.versions()).join(",").into()),
+        ("alignment", first.clock.as_ref().map_or("none", |clock| &clock.method).into()),
+        ("is_window", i64::from(!first.windows.is_empty()).into()),
+        ("skipped_inputs", (run.skipped.len() as i64).into()),
+        ("writer", WRITER.into()),
+        ("format_version", FORMAT_VERSION.into()),
+    ]
+    .map(|(name, value)| (name.to_owned(), value))
+    .into();
+    cells.extend(counts.iter().map(|(table, rows)| (format!("{table}_rows"), (*rows as i64).into())));
+    let (names, row) = cells.into_iter().unzip();
+    Answer { names, rows: vec![row] }
+}
