@@ -130,7 +130,7 @@ impl<'j> Rank<'j> {
 
     fn string(&mut self, text: &'static str) -> Written<Cell<'static>> {
         if !self.strings.contains_key(text) {
-            self.strings.insert(text, self.insert("string", "string", &[text(text)])?);
+            self.strings.insert(text, self.insert("string", "string", &[Cell::text(text)])?);
         }
         Ok(Integer(self.strings[text]))
     }

@@ -121,10 +121,6 @@ impl Partition {
         self.shift.is_some() || self.window.is_some() || self.redacts
     }
 
-    pub fn has_window(&self) -> bool {
-        self.window.is_some()
-    }
-
     fn is_renamed(&self) -> bool {
         self.record.guid != self.stored.guid || self.record.suffix != self.stored.suffix
     }

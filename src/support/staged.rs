@@ -55,10 +55,6 @@ impl Staged {
         self.workspace.path().join("new")
     }
 
-    pub fn target(&self) -> &Path {
-        &self.target
-    }
-
     pub fn create_file(&self) -> Result<File> {
         File::create_new(self.path()).writing(&self.target)
     }
