@@ -28,7 +28,7 @@ pub struct Database {
     pub is_utf8: bool,
     stamp: Stamp,
     #[serde(skip)]
-    scratch: Option<Arc<tempfile::TempDir>>,
+    _scratch: Option<Arc<tempfile::TempDir>>,
 }
 
 /// Tells whether a file is still the one that we first saw.
@@ -110,17 +110,13 @@ impl Database {
             pages: u32::try_from(pages).map_err(|_| fault("has more pages than SQLite allows"))?,
             is_utf8: word(56) <= 1,
             stamp: metadata.into(),
-            scratch: None,
+            _scratch: None,
         })
     }
 
     /// Opens a copy that lives in `folder` and goes when the last reader does.
     pub fn open_scratch(name: &Path, path: &Path, folder: tempfile::TempDir) -> Result<Self> {
-        Ok(Self { scratch: Some(Arc::new(folder)), ..Self::open(name, path)? })
-    }
-
-    pub fn is_scratch(&self) -> bool {
-        self.scratch.is_some()
+        Ok(Self { _scratch: Some(Arc::new(folder)), ..Self::open(name, path)? })
     }
 
     pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
