@@ -129,7 +129,7 @@ fn group_of(category: &str) -> String {
 
 pub fn collect(run: &Run, setup: &Setup, request: &Request) -> Result<Vec<Domain>> {
     let kernel_name = match request.kernel_names {
-        KernelNames::Display => "NULL",
+        KernelNames::Display => "symbol.display_name",
         KernelNames::Mangled => "symbol.kernel_name",
         KernelNames::Truncated => "CAST(json_extract(symbol.extdata, '$.truncated_kernel_name') AS TEXT)",
         KernelNames::Region => "region.string",

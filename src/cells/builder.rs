@@ -48,12 +48,25 @@ impl ColumnBuilder {
         match (cell, self.kind) {
             (Cell::Integer(value), Kind::Integer) => self.integers.push(value),
             (Cell::Real(value), Kind::Real) => self.reals.push(value),
+            // Most JSON cells are `{}`.
+            (Cell::Text(&[first @ ..0x80, second @ ..0x80]), Kind::Text) => {
+                self.views.push(2 | u128::from(first) << 32 | u128::from(second) << 40)
+            }
             (Cell::Text(bytes), Kind::Text) if bytes.is_ascii() || std::str::from_utf8(bytes).is_ok() => {
                 self.push_bytes(bytes);
             }
             (Cell::Blob(bytes), Kind::Blob) => self.push_bytes(bytes),
             (Cell::Null, _) => self.push_null(),
             _ => self.push_odd(cell),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push_integers(&mut self, values: impl Iterator<Item = i64>) {
+        if self.kind == Kind::Integer {
+            self.integers.extend(values)
+        } else {
+            values.for_each(|value| self.push_odd(Cell::Integer(value)))
         }
     }
 
@@ -71,7 +84,7 @@ impl ColumnBuilder {
         if value.len() <= INLINE_BYTES {
             return self.views.push(make_view(value, 0, 0));
         }
-        if self.bytes[self.last_long.0..] != *value {
+        if !same_bytes(&self.bytes[self.last_long.0..], value) {
             // Callers finish a chunk long before the buffer nears 4 GiB, and a cell is under 2 GiB.
             self.last_long = (self.bytes.len(), make_view(value, 0, self.bytes.len() as u32));
             self.bytes.extend_from_slice(value);
@@ -116,4 +129,17 @@ pub fn repeat_text(text: &str, rows: usize) -> ArrayRef {
     let views = vec![make_view(text.as_bytes(), 0, 0); rows];
     // SAFETY: every view is of the whole of the one buffer, which is a `str`.
     Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), vec![Buffer::from(text.as_bytes())], None) })
+}
+
+/// `==`, without a call for texts about as long as a guid.
+#[inline(always)]
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    let middle = |bytes: &[u8]| bytes[(bytes.len() - 16) / 2..].first_chunk::<16>().copied();
+    match a.len() {
+        length if length != b.len() => false,
+        16..48 => {
+            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk() && middle(a) == middle(b)
+        }
+        _ => a == b,
+    }
 }

@@ -10,7 +10,7 @@ mod value;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-pub use builder::{ColumnBuilder, repeat_text};
+pub use builder::{ColumnBuilder, repeat_text, same_bytes};
 pub use chunk::{Chunk, Chunks, ColumnCells, OddCell, Wanted};
 pub use value::{Cell, Value, with_sqlite};
 

@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use super::ordered::{Ordered, Place};
+use super::ordered::{Ordered, Place, overlap};
 use super::{Bundle, Settings, agent_info};
 use crate::cells::Cell;
 use crate::engine::Setup;
 use crate::output::csv::{header, line};
 use crate::run::Run;
+use crate::support::context::Context;
 use crate::support::error::{Blame, Result};
 
 const FILES: &str = include_str!("../../sql/convert/csv.sql");
@@ -18,12 +19,16 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     by_guid.sort_by(|a, b| a.guid().cmp(b.guid()));
     let (run, statements) = (run.subset(&by_guid), super::statements(FILES, run, settings.agent_index));
     let mut files: Vec<Lazy> = statements.iter().map(|statement| Lazy::new(&statement.name)).collect();
-    let progress = run.context.progress("writing CSV", run.partitions.len());
-    for batch in setup.batches(&run)? {
-        let mut session = setup.session(&batch)?;
-        for (statement, file) in statements.iter().zip(&mut files) {
-            let (mut ordered, mut times) = (Ordered::new(&batch), None);
-            file.names = ordered.add(&mut session, statement.select(), &mut |names, _, cells, record| {
+    let batches = setup.batches(&run)?;
+    let tasks: Vec<(&Run, usize)> =
+        batches.iter().flat_map(|batch| (0..files.len()).map(move |file| (batch, file))).collect();
+    let progress = run.context.progress("writing CSV", tasks.len());
+    let fill = |&(batch, file): &(&Run, usize), context: &Context| {
+        let (mut ordered, mut times) = (Ordered::new(batch), None);
+        let names = ordered.add(
+            &mut setup.session_with(batch, context)?,
+            statements[file].select(),
+            &mut |names, _, cells, record| {
                 let [start, end] = *times.get_or_insert_with(|| time_columns(names));
                 line(cells, record);
                 Place {
@@ -31,11 +36,15 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
                     end: cells[end].integer().unwrap_or(0),
                     ..Place::default()
                 }
-            })?;
-            ordered.drain(|_, record| file.write(record, bundle))?;
-        }
-        progress.inc(batch.partitions.len() as u64);
-    }
+            },
+        )?;
+        Ok((names, ordered.sorted()))
+    };
+    overlap(&run, &tasks, fill, |&(_, file), (names, ordered)| {
+        progress.inc(1);
+        files[file].names = names;
+        ordered.drain(|_, record| files[file].write(record, bundle))
+    })?;
     let mut agents = Lazy { names: agent_info::names(), ..Lazy::new("agent_info") };
     for partition in &run.partitions {
         for row in agent_info::rows(partition)? {

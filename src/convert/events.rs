@@ -1,15 +1,17 @@
 //! One stream of events for the trace formats: process by process, by start, and outer before inner.
 
-use super::ordered::{Ordered, Place};
+use super::ordered::{Ordered, Place, overlap};
 use super::process::Process;
-use super::wire::{put_varint, take_varint};
 use super::{AgentIndex, statements};
 use crate::cells::Cell;
-use crate::engine::Setup;
+use crate::engine::{Session, Setup};
 use crate::run::Run;
+use crate::run::views::View;
+use crate::support::context::Context;
 use crate::support::error::{Error, Result};
 use crate::support::id_set::{FastMap, IdSet};
 use crate::support::text::count;
+use crate::support::wire::{put_varint, take_varint};
 
 const SOURCES: &str = include_str!("../../sql/convert/events.sql");
 /// After the guid.
@@ -99,6 +101,36 @@ pub trait Trace {
     fn event(&mut self, event: &Event<'_>, names: &mut Names) -> Result<()>;
 }
 
+/// The events of some processes, in order.
+struct Filled {
+    ordered: Ordered,
+    /// The records' own numbering, so that batches can be filled side by side.
+    names: Names,
+    /// For each kind.
+    detail_names: Vec<Vec<String>>,
+    /// For each process, the stack ids of its work on GPUs.
+    launches: Vec<IdSet>,
+}
+
+fn fill(batch: &Run, mut session: Session, sources: &[View], left_out: &[Kind]) -> Result<Filled> {
+    let (mut ordered, mut names) = (Ordered::new(batch), Names::default());
+    let (mut launches, mut detail_names) =
+        (vec![IdSet::default(); batch.partitions.len()], vec![Vec::new(); KINDS.len()]);
+    for (kind, name, family) in KINDS.into_iter().filter(|(kind, ..)| !left_out.contains(kind)) {
+        let Some(source) = sources.iter().find(|source| source.name == name) else { continue };
+        let mut columns = ordered.add(&mut session, source.select(), &mut |_, process, cells, record| {
+            encode(kind, &cells[1..], &mut names, record);
+            if let (Kind::Kernel | Kind::Copy, Some(stack_id @ 1..)) = (kind, cells[10].integer()) {
+                launches[process].insert(stack_id);
+            }
+            let [start, end, owner] = [1, 2, 3].map(|column| cells[column].integer().unwrap_or(0));
+            Place { start, end, tie: (family, owner) }
+        })?;
+        detail_names[kind as usize] = columns.split_off(1 + COMMON_COLUMNS);
+    }
+    Ok(Filled { ordered: ordered.sorted(), names, detail_names, launches })
+}
+
 pub fn stream(
     run: &Run,
     setup: &Setup,
@@ -108,23 +140,12 @@ pub fn stream(
 ) -> Result<Names> {
     let (sources, mut names) = (statements(SOURCES, run, agent_index), Names::default());
     let (progress, mut reversed) = (run.context.progress("converting", run.partitions.len()), 0u64);
-    for batch in setup.batches(run)? {
-        let (mut session, mut ordered) = (setup.session(&batch)?, Ordered::new(&batch));
-        let (mut launches, mut detail_names) =
-            (vec![IdSet::default(); batch.partitions.len()], vec![Vec::new(); KINDS.len()]);
-        for (kind, name, family) in KINDS.into_iter().filter(|(kind, ..)| !left_out.contains(kind)) {
-            let Some(source) = sources.iter().find(|source| source.name == name) else { continue };
-            let columns = ordered.add(&mut session, source.select(), &mut |_, process, cells, record| {
-                encode(kind, &cells[1..], &mut names, record);
-                if let (Kind::Kernel | Kind::Copy, Some(stack_id @ 1..)) = (kind, cells[10].integer()) {
-                    launches[process].insert(stack_id);
-                }
-                let [start, end, owner] = [1, 2, 3].map(|column| cells[column].integer().unwrap_or(0));
-                Place { start, end, tie: (family, owner) }
-            })?;
-            detail_names[kind as usize] =
-                columns[1 + COMMON_COLUMNS..].iter().map(|name| names.number(name.as_bytes())).collect();
-        }
+    let fill = |batch: &Run, context: &Context| fill(batch, setup.session_with(batch, context)?, &sources, left_out);
+    overlap(run, &setup.batches(run)?, fill, |batch, Filled { ordered, names: own, detail_names, launches }| {
+        let mut renumber =
+            |texts: &[String]| texts.iter().map(|text| names.number(text.as_bytes())).collect::<Vec<Name>>();
+        let (renumbered, detail_names): (_, Vec<_>) =
+            (renumber(own.all()), detail_names.iter().map(|texts| renumber(texts)).collect());
         let mut waiting = batch.partitions.iter().enumerate().peekable();
         let mut announce = |up_to: usize, trace: &mut dyn Trace, names: &mut Names| {
             while let Some((_, partition)) = waiting.next_if(|(position, _)| *position <= up_to) {
@@ -137,6 +158,7 @@ pub fn stream(
             announce(process, trace, &mut names)?;
             let mut numbers = [None; MAX_COLUMNS];
             let mut event = decode(record, &mut numbers, &detail_names);
+            (event.name, event.category) = (renumbered[event.name], renumbered[event.category]);
             if event.start < 0 {
                 let process = batch.partitions[process].label();
                 return Err(Error::refused(format!(
@@ -149,8 +171,8 @@ pub fn stream(
             event.is_linked = event.stack_id.is_some_and(|id| launches[process].contains(id));
             trace.event(&event, &mut names)
         })?;
-        announce(usize::MAX, trace, &mut names)?;
-    }
+        announce(usize::MAX, trace, &mut names)
+    })?;
     if reversed > 0 {
         run.context
             .warn(format!("the trace gives no length to {} whose end lies before the start", count(reversed, "event")));
@@ -188,7 +210,7 @@ fn decode<'e>(
 ) -> Event<'e> {
     let (kind, mut rest) = (KINDS[usize::from(record[0])].0, &record[5..]);
     let present = u32::from_le_bytes([record[1], record[2], record[3], record[4]]);
-    for (column, number) in numbers.iter_mut().enumerate() {
+    for (column, number) in numbers.iter_mut().enumerate().take(32 - present.leading_zeros() as usize) {
         *number = (present & 1 << column != 0).then(|| take_varint(&mut rest) as i64);
     }
     let [start, end, _, name, category, tid, agent, queue, stream, stack_id, parent_stack_id, ref details @ ..] =

@@ -9,7 +9,6 @@ mod ordered;
 mod otf2;
 mod perfetto;
 mod process;
-mod wire;
 
 use std::path::{Path, PathBuf};
 

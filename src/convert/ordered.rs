@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use crate::cells::{Cell, Chunk, Kind};
 use crate::engine::{Session, Sink};
 use crate::run::Run;
+use crate::support::context::Context;
 use crate::support::error::Result;
+use crate::support::parallel;
 use crate::support::sorter::Sorter;
 
 /// Where a row goes within its process. Rows that tie stay in the order in which they were added.
@@ -19,23 +21,38 @@ pub struct Place {
 /// Gets the column names, a row's process and its cells, and appends the row's record.
 pub type Encode<'e> = &'e mut dyn FnMut(&[String], usize, &[Cell<'_>], &mut Vec<u8>) -> Place;
 
-pub struct Ordered<'r> {
-    positions: HashMap<&'r [u8], u32>,
+/// Each holds some tens of megabytes while it waits its turn.
+const MAX_WORKERS: usize = 4;
+
+/// Fills on several threads, and drains on this one in the order of the tasks.
+pub fn overlap<T: Sync, R: Send>(
+    run: &Run,
+    tasks: &[T],
+    fill: impl Fn(&T, &Context) -> Result<R> + Sync,
+    drain: impl FnMut(&T, R) -> Result<()>,
+) -> Result<()> {
+    let workers = run.context.threads.min(MAX_WORKERS).min(tasks.len()).max(1);
+    let context = run.context.with_threads(run.context.threads / workers);
+    parallel::ahead(workers, workers, tasks, |task| fill(task, &context), drain)
+}
+
+pub struct Ordered {
+    positions: HashMap<Vec<u8>, u32>,
     sorter: Sorter,
     added: u64,
     /// False for each attempt at a statement that the engine started over.
     is_live: Vec<bool>,
 }
 
-struct Adding<'a, 'r> {
-    ordered: &'a mut Ordered<'r>,
+struct Adding<'a> {
+    ordered: &'a mut Ordered,
     encode: Encode<'a>,
     names: Vec<String>,
 }
 
-impl<'r> Ordered<'r> {
-    pub fn new(run: &'r Run) -> Self {
-        let positions = run.partitions.iter().map(|partition| partition.guid().as_bytes()).zip(0..).collect();
+impl Ordered {
+    pub fn new(run: &Run) -> Self {
+        let positions = run.partitions.iter().map(|partition| partition.guid().as_bytes().to_vec()).zip(0..).collect();
         Self { positions, sorter: Sorter::default(), added: 0, is_live: Vec::new() }
     }
 
@@ -43,6 +60,12 @@ impl<'r> Ordered<'r> {
     pub fn add(&mut self, session: &mut Session, sql: &str, encode: Encode<'_>) -> Result<Vec<String>> {
         let mut adding = Adding { ordered: self, encode, names: Vec::new() };
         session.stream(sql, &mut adding).map(|()| adding.names)
+    }
+
+    /// Does the sorting now, so that the thread that drains need not.
+    pub fn sorted(mut self) -> Self {
+        self.sorter.sort();
+        self
     }
 
     /// Visits each record with the position of its process.
@@ -60,7 +83,7 @@ fn ascending(number: i64) -> [u8; 8] {
     (number as u64 ^ 1 << 63).to_be_bytes()
 }
 
-impl Sink for Adding<'_, '_> {
+impl Sink for Adding<'_> {
     fn begin(&mut self, names: &[String], _: &[Kind]) -> Result<()> {
         self.names = names.to_vec();
         self.ordered.is_live.push(true);

@@ -60,7 +60,11 @@ pub struct Setup {
 
 impl Setup {
     pub fn session(&self, run: &Run) -> Result<Session> {
-        self.session_over(Catalog::of_run(run, self.renames_kernels), &run.context)
+        self.session_with(run, &run.context)
+    }
+
+    pub fn session_with(&self, run: &Run, context: &Context) -> Result<Session> {
+        self.session_over(Catalog::of_run(run, self.renames_kernels), context)
     }
 
     pub fn session_over(&self, catalog: Catalog, context: &Context) -> Result<Session> {

@@ -1,5 +1,6 @@
 //! Tables as plain zstd Parquet files, with a sparse side file for the cells that a typed column cannot hold.
 
+mod constant;
 mod exact;
 mod read;
 mod write;

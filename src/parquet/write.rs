@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, Encoding as ColumnEncoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -16,6 +16,7 @@ use parquet::schema::types::ColumnPath;
 use sha2::{Digest, Sha256};
 
 use super::Listing;
+use super::constant::Constant;
 use super::exact::{self, ExactCell};
 use crate::cells::{Chunk, Kind, Wanted};
 use crate::support::error::{Blame, Result};
@@ -45,9 +46,44 @@ pub struct Encoding {
 
 /// One row group, compressed and in memory.
 pub struct Encoded {
-    columns: Vec<ArrowColumnChunk>,
+    columns: Vec<EncodedColumn>,
     exact: Vec<ExactCell>,
     pub rows: u64,
+}
+
+enum EncodedColumn {
+    General(Box<ArrowColumnChunk>),
+    Constant(Constant),
+}
+
+/// A column of the row group in the making. It reaches the general writer only once two values differ.
+struct Column {
+    writer: ArrowColumnWriter,
+    constant: Option<Constant>,
+}
+
+impl Column {
+    fn write(&mut self, field: &Field, array: &ArrayRef, rows_before: usize) -> parquet::errors::Result<()> {
+        if rows_before == 0 || self.constant.is_some() {
+            let found = Constant::of(array);
+            if found.is_some() && (rows_before == 0 || found == self.constant) {
+                self.constant = found;
+                return Ok(());
+            }
+        }
+        let earlier = self.constant.take().map(|constant| constant.repeat(rows_before));
+        earlier
+            .iter()
+            .chain([array])
+            .try_for_each(|array| compute_leaves(field, array)?.iter().try_for_each(|leaf| self.writer.write(leaf)))
+    }
+
+    fn close(self) -> parquet::errors::Result<EncodedColumn> {
+        Ok(match self.constant {
+            Some(constant) => EncodedColumn::Constant(constant),
+            None => EncodedColumn::General(Box::new(self.writer.close()?)),
+        })
+    }
 }
 
 impl Encoding {
@@ -96,15 +132,17 @@ impl Encoding {
     }
 
     pub fn encode_arrays(&self, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<Encoded> {
-        let (mut writers, mut rows) = (self.factory.create_column_writers(0).or_bug()?, 0);
+        let writers = self.factory.create_column_writers(0).or_bug()?;
+        let (mut columns, mut rows): (Vec<_>, _) =
+            (writers.into_iter().map(|writer| Column { writer, constant: None }).collect(), 0);
         for arrays in batches {
             let arrays = arrays?;
-            rows += arrays.first().map_or(0, |array| array.len() as u64);
-            for ((writer, field), array) in writers.iter_mut().zip(self.schema.fields()).zip(&arrays) {
-                compute_leaves(field, array).or_bug()?.iter().try_for_each(|leaf| writer.write(leaf)).or_bug()?;
+            for ((column, field), array) in columns.iter_mut().zip(self.schema.fields()).zip(&arrays) {
+                column.write(field, array, rows as usize).or_bug()?;
             }
+            rows += arrays.first().map_or(0, |array| array.len() as u64);
         }
-        let columns = writers.into_iter().map(|writer| writer.close().or_bug()).collect::<Result<_>>()?;
+        let columns = columns.into_iter().map(|column| column.close().or_bug()).collect::<Result<_>>()?;
         Ok(Encoded { columns, exact: Vec::new(), rows })
     }
 }
@@ -168,8 +206,17 @@ impl<W: Write + Send> FileWriter<W> {
             return Ok(());
         }
         self.rows += group.rows;
+        let descriptors = self.file.schema_descr().columns().to_vec();
         let mut writer = self.file.next_row_group().writing(&self.name)?;
-        group.columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut writer)).writing(&self.name)?;
+        for (column, descriptor) in group.columns.into_iter().zip(descriptors) {
+            match column {
+                EncodedColumn::General(chunk) => chunk.append_to_row_group(&mut writer),
+                EncodedColumn::Constant(value) => value
+                    .encode(group.rows, descriptor)
+                    .and_then(|(bytes, closed)| writer.append_column(&bytes, closed)),
+            }
+            .writing(&self.name)?;
+        }
         writer.close().map(drop).writing(&self.name)
     }
 

@@ -2,20 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use xxhash_rust::xxh3::Xxh3;
+use super::Partition;
 
-use super::{Partition, TimeColumns};
-use crate::cells::{Cell, Wanted};
 use crate::input::baseline::{derived_guid, suffix_for};
-use crate::input::{Table, WHOLE};
+
 use crate::package::manifest::Bounds;
-use crate::sqlite::record::Encoder;
+
 use crate::support::context::Context;
 use crate::support::error::{Error, Result};
 use crate::support::parallel;
-
-/// Nanosecond times make this many rows of each table enough to tell two captures apart.
-const ORIGIN_ROWS: usize = 64;
 
 pub fn make_distinct(partitions: Vec<Partition>, refuse_collisions: bool, context: &Context) -> Result<Vec<Partition>> {
     let mut groups: BTreeMap<String, Vec<Partition>> = BTreeMap::new();
@@ -122,52 +117,4 @@ fn are_disjoint(a: &Partition, b: &Partition) -> bool {
     let apart = |a: &Bounds, b: &Bounds| (a.inclusive || b.inclusive) && (a.end < b.start || b.end < a.start);
     a.record.clock == b.record.clock
         && a.record.windows.iter().any(|first| b.record.windows.iter().any(|second| apart(first, second)))
-}
-
-impl Partition {
-    /// A hash of every cell as the run sees it, but for the guid and the suffix.
-    pub fn fingerprint(&self) -> Result<u128> {
-        let read = |table: &Table, wanted: Vec<Wanted>| self.read(table, &WHOLE, &wanted, &[]);
-        digest(self.tables().iter().collect(), usize::MAX, &read)
-    }
-
-    /// Names the capture that this partition comes from, however it has been sliced, shifted or redacted.
-    pub fn origin(&self) -> Result<String> {
-        if let Some(origin) = &self.record.origin {
-            return Ok(origin.clone());
-        }
-        let timed = self.tables().iter().filter(|table| TimeColumns::of(&table.definition).is_some()).collect();
-        Ok(format!("{:032x}", digest(timed, ORIGIN_ROWS, &|table, wanted| table.read(&WHOLE, wanted, &[]))?))
-    }
-}
-
-type Reader<'r> = &'r dyn Fn(&Table, Vec<Wanted>) -> Result<crate::cells::Chunks>;
-
-fn digest(mut tables: Vec<&Table>, most_rows: usize, read: Reader<'_>) -> Result<u128> {
-    tables.sort_by_key(|table| table.base());
-    let (mut hasher, mut encoder) = (Xxh3::new(), Encoder::default());
-    for table in tables {
-        let mut wanted = table.own_columns();
-        wanted.retain(|column| column.name != "guid");
-        wanted.sort_by(|a, b| a.name.cmp(&b.name));
-        hasher.update(encoder.encode(
-            [table.base()].into_iter().chain(wanted.iter().map(|column| column.name.as_str())).map(Cell::text),
-        ));
-        let (is_metadata, mut rows) = (table.base() == "rocpd_metadata", 0);
-        for chunk in read(table, wanted)? {
-            chunk?.each_row(|_, cells| {
-                let names_partition =
-                    is_metadata && cells.iter().any(|cell| matches!(cell.as_str(), Some("uuid" | "guid")));
-                if rows < most_rows && !names_partition {
-                    hasher.update(encoder.encode(cells.iter().copied()));
-                }
-                rows += 1;
-                Ok(())
-            })?;
-            if rows >= most_rows {
-                break;
-            }
-        }
-    }
-    Ok(hasher.digest128())
 }

@@ -3,6 +3,7 @@
 //! Everything above this layer reads rows through [`Partition::read`], so every output agrees.
 
 pub mod align;
+mod digest;
 mod facts;
 mod identity;
 pub mod listing;

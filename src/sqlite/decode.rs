@@ -6,8 +6,9 @@ use arrow::array::{ArrayRef, Int64Array, new_null_array};
 
 use super::definition::Definition;
 use super::record::Fields;
+use super::shapes::Shapes;
 use super::tree::{Leaf, Leaves, Row};
-use crate::cells::{Cell, Chunk, ColumnBuilder, Kind, OddCell, Value, Wanted, repeat_text};
+use crate::cells::{Cell, Chunk, ColumnBuilder, Kind, OddCell, Value, Wanted, repeat_text, same_bytes};
 use crate::support::error::Result;
 
 const CHUNK_ROWS: usize = 8192;
@@ -19,6 +20,8 @@ pub struct Decoder {
     definition: Arc<Definition>,
     wanted: Vec<Wanted>,
     expected_rows: usize,
+    /// Made with the first chunk.
+    shapes: Option<Shapes>,
     finished: bool,
 }
 
@@ -48,17 +51,24 @@ impl Decoder {
     /// `wanted` names each column once.
     pub fn new(leaves: Leaves, definition: Arc<Definition>, wanted: Vec<Wanted>) -> Self {
         // Most tables are tiny, so the first chunk starts small.
-        Self { leaves, definition, wanted, expected_rows: 16, finished: false }
+        Self { leaves, definition, wanted, expected_rows: 16, shapes: None, finished: false }
     }
 
     fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         let mut rows = Rows::new(&self.definition, &self.wanted, self.expected_rows);
+        let read = rows.actions.iter().enumerate().filter(|(_, action)| !matches!(action, Action::Skip));
+        let shapes = self.shapes.get_or_insert_with(|| Shapes::new(read.map(|(stored, _)| stored)));
         while rows.rowids.len() < CHUNK_ROWS - 256 && rows.overflow_bytes < CHUNK_OVERFLOW_BYTES {
             let Some(leaf) = self.leaves.next_leaf()? else {
                 self.finished = true;
                 break;
             };
-            leaf.each_row(|row| rows.push(&leaf, &row))?;
+            let first = rows.rowids.len();
+            if !rows.actions.is_empty() && shapes.survey(&leaf, &mut rows.rowids)? {
+                rows.push_page(&leaf, shapes, first)?;
+            } else {
+                leaf.each_row(|row| rows.push(&leaf, &row))?;
+            }
         }
         self.expected_rows = CHUNK_ROWS;
         Ok((!rows.rowids.is_empty()).then(|| rows.finish(&self.wanted)))
@@ -97,6 +107,21 @@ impl<'d> Rows<'d> {
         Self { definition, actions, rowids: Vec::with_capacity(capacity), overflow: Vec::new(), overflow_bytes: 0 }
     }
 
+    /// Takes a surveyed page column by column.
+    fn push_page(&mut self, leaf: &Leaf<'_>, shapes: &Shapes, first_row: usize) -> Result<()> {
+        for (column, action) in self.actions.iter_mut().filter(|action| !matches!(action, Action::Skip)).enumerate() {
+            if let (Action::Build(builder), Some(integers)) = (&mut *action, shapes.integers(column, leaf.bytes)) {
+                builder.push_integers(integers);
+                continue;
+            }
+            for (field, row) in shapes.fields(column).zip(first_row..) {
+                action.take(row, field.cell(leaf.bytes).ok_or_else(|| leaf.damaged("a malformed record"))?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The general path, for rows that overflow their page, have long headers or lack columns.
     #[inline(always)]
     fn push(&mut self, leaf: &Leaf<'_>, row: &Row<'_>) -> Result<()> {
         let at = self.rowids.len();
@@ -154,7 +179,9 @@ impl Action {
         match self {
             Self::Build(builder) => builder.push(cell),
             Self::BuildFromReal(builder) => builder.push(cell.number().map_or(cell, Cell::Real)),
-            Self::Expect { text, others } if cell != Cell::Text(text) => others.push((row, cell.to_value())),
+            Self::Expect { text, others } if !matches!(cell, Cell::Text(found) if same_bytes(found, text)) => {
+                others.push((row, cell.to_value()))
+            }
             Self::Expect { .. } | Self::Skip => {}
         }
     }

@@ -13,6 +13,7 @@ mod layout;
 pub mod record;
 pub mod schema;
 pub mod scratch;
+mod shapes;
 pub mod tokens;
 pub mod tree;
 pub mod writer;

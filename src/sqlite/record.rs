@@ -60,8 +60,8 @@ pub struct Fields<'a> {
 /// A field's serial type and place in its record.
 #[derive(Clone, Copy)]
 pub struct Field {
-    serial: u64,
-    start: usize,
+    pub serial: u64,
+    pub start: usize,
     pub end: usize,
 }
 
@@ -100,18 +100,25 @@ impl<'a> Fields<'a> {
     /// `None` if the field lies outside the record.
     #[inline(always)]
     pub fn cell(&self, field: Field) -> Option<Cell<'a>> {
-        let bytes = self.record.get(field.start..field.end)?;
-        Some(match field.serial {
+        field.cell(self.record)
+    }
+}
+
+impl Field {
+    #[inline(always)]
+    pub fn cell(self, record: &[u8]) -> Option<Cell<'_>> {
+        let bytes = record.get(self.start..self.end)?;
+        Some(match self.serial {
             1..=6 => {
                 // The eight bytes that end with the value: one load, whatever its width.
-                let raw = match self.record[..field.end].last_chunk() {
+                let raw = match record[..self.end].last_chunk() {
                     Some(raw) => i64::from_be_bytes(*raw),
                     None => bytes.iter().fold(0, |raw, &byte| raw << 8 | i64::from(byte)),
                 };
                 let unused = 64 - 8 * bytes.len() as u32;
                 Cell::Integer(raw << unused >> unused)
             }
-            8 | 9 => Cell::Integer(field.serial as i64 - 8),
+            8 | 9 => Cell::Integer(self.serial as i64 - 8),
             0 => Cell::Null,
             7 => match f64::from_be_bytes(*bytes.first_chunk()?) {
                 nan if nan.is_nan() => Cell::Null,

@@ -24,6 +24,14 @@ impl Hasher for IdHasher {
         self.0 = product as u64 ^ (product >> 64) as u64;
     }
 
+    fn write_u8(&mut self, value: u8) {
+        self.write_u64(value.into());
+    }
+
+    fn write_usize(&mut self, value: usize) {
+        self.write_u64(value as u64);
+    }
+
     fn write_i64(&mut self, value: i64) {
         self.write_u64(value as u64);
     }

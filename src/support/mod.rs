@@ -11,6 +11,7 @@ pub mod sorter;
 pub mod staged;
 pub mod storage;
 pub mod text;
+pub mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

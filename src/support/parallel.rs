@@ -9,7 +9,7 @@ use super::{interrupt, lock};
 /// All results, or the error of the earliest task that failed.
 pub fn map<T: Sync, R: Send>(threads: usize, tasks: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let mut results = Vec::with_capacity(tasks.len());
-    run(threads, usize::MAX, tasks, work, |_, result| {
+    ahead(threads, usize::MAX, tasks, work, |_, result| {
         results.push(result);
         Ok(())
     })?;
@@ -23,7 +23,7 @@ pub fn pipeline<T: Sync, R: Send>(
     work: impl Fn(&T) -> Result<R> + Sync,
     consume: impl FnMut(&T, R) -> Result<()>,
 ) -> Result<()> {
-    run(threads, 2 * threads + 1, tasks, work, consume)
+    ahead(threads, 2 * threads + 1, tasks, work, consume)
 }
 
 struct Board<R> {
@@ -33,7 +33,8 @@ struct Board<R> {
     stopped: bool,
 }
 
-fn run<T: Sync, R: Send>(
+/// As [`pipeline`], with at most `lookahead` tasks started but not yet handed over.
+pub fn ahead<T: Sync, R: Send>(
     threads: usize,
     lookahead: usize,
     tasks: &[T],

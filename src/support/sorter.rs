@@ -39,7 +39,8 @@ impl Sorter {
         if self.arena.len() >= RUN_BYTES { self.spill().writing(std::env::temp_dir()) } else { Ok(()) }
     }
 
-    fn sort(&mut self) {
+    /// Quick on what is in order already.
+    pub fn sort(&mut self) {
         let key = |at: usize| pair(&self.arena, at).0;
         self.entries.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
     }

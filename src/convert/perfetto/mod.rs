@@ -189,14 +189,19 @@ impl Writer<'_, '_> {
             return;
         };
         self.notes.push((kind, Note::Name(event.category)));
-        let mut numbers = vec![(corr_id, event.stack_id), (ancestor_id, event.parent_stack_id.filter(|id| *id != 0))];
+        let numbers = [
+            (corr_id, event.stack_id),
+            (ancestor_id, event.parent_stack_id.filter(|id| *id != 0)),
+            (tid, event.agent.and(event.tid)),
+            (queue, event.queue),
+            (stream_id, event.stream),
+        ];
         if event.agent.is_some() {
             let label = *current.agents.entry(event.agent).or_insert_with(|| {
                 let agent = current.process.agent(event.agent);
                 names.number(format!("{}-{}", agent.word, agent.index).as_bytes())
             });
             self.notes.push((if event.kind == Kind::Copy { dst_agent } else { agent }, Note::Name(label)));
-            numbers.extend([(tid, event.tid), (queue, event.queue), (stream_id, event.stream)]);
         }
         let details = event.detail_names.iter().copied().zip(event.details.iter().copied());
         self.notes.extend(

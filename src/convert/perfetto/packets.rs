@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::convert::events::{Name, Names};
-use crate::convert::wire::Message;
 use crate::support::id_set::IdSet;
+use crate::support::wire::Message;
 
 /// Field numbers, from Perfetto's `trace_packet.proto` and the files that it imports.
 mod field {
@@ -77,7 +77,8 @@ pub struct Packets {
     tracks: HashMap<u64, (Option<u64>, Track)>,
     last_track: u64,
     declared: IdSet,
-    interned: IdSet,
+    /// For each name, a bit for each table that has it.
+    interned: Vec<u32>,
 }
 
 impl Packets {
@@ -125,7 +126,9 @@ impl Packets {
     }
 
     fn intern(&mut self, table: Interned, name: Name, names: &Names) {
-        if self.interned.insert((table as i64) << 40 | name as i64) {
+        if self.interned.get(name).is_none_or(|tables| tables & 1 << table as u32 == 0) {
+            self.interned.resize(self.interned.len().max(name + 1), 0);
+            self.interned[name] |= 1 << table as u32;
             self.out.nested(field::PACKET, |packet| {
                 packet
                     .number(field::SEQUENCE, 1)

@@ -56,7 +56,7 @@ pub fn translate(
     }
     // Integers are summed in 128 bits, so that an overflow is seen rather than wrapped.
     let is_real = value.of == REAL;
-    let summand = if is_real { value.expr.clone() } else { cast(value.expr.clone(), DataType::Decimal128(20, 0)) };
+    let summand = if is_real { value.expr.clone() } else { Function::Wide.call(vec![value.expr.clone()]) };
     let real_sum = |sum: Expr| Typed::new(if is_real { sum } else { cast(sum, DataType::Float64) }, REAL);
     let spread = |function| (function, vec![value.clone().real()]);
     let (function, arguments) = match name {

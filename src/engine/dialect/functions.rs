@@ -19,12 +19,16 @@ use crate::cells::{Cell, ColumnBuilder, ColumnCells, Kind};
 use crate::engine::embedded::extras;
 use crate::support::id_set::FastMap;
 
+const WIDE: DataType = DataType::Decimal128(20, 0);
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Function {
     /// `+ - * / %` on two integers or two reals.
     Arithmetic(char),
     /// An integer as a real that equals it.
     ExactReal,
+    /// An integer in 128 bits, whose sums cannot wrap.
+    Wide,
     /// A real or a wide sum as an integer.
     Integer,
     /// A value that the plan assumes never to occur.
@@ -80,6 +84,9 @@ impl Function {
                 };
                 Ok(Arc::new(first.as_primitive::<Int64Type>().try_unary::<_, Float64Type, _>(exact)?))
             }
+            Self::Wide => Ok(Arc::new(
+                first.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from).with_data_type(WIDE),
+            )),
             Self::Integer => Ok(Arc::new(match first.as_primitive_opt::<Decimal128Type>() {
                 Some(sums) => sums.try_unary::<_, Int64Type, _>(|sum| {
                     i64::try_from(sum).or_else(|_| decline("a sum that overflows"))
@@ -119,6 +126,7 @@ impl ScalarUDFImpl for Udf {
             Function::Arithmetic(_) | Function::Only => arguments[0].clone(),
             Function::ExactReal => DataType::Float64,
             Function::Integer => DataType::Int64,
+            Function::Wide => WIDE,
             Function::Absent(kind) | Function::Sqlite { kind, .. } => kind.arrow(),
         })
     }
@@ -158,17 +166,22 @@ fn arithmetic(operator: char, left: &ArrayRef, right: &ArrayRef) -> Result<Array
     })
 }
 
-/// Names repeat, so with one text argument each distinct value is evaluated once.
+/// Names and ids repeat, so with one argument each distinct value is evaluated once.
 fn in_sqlite(sql: &str, kind: Kind, arguments: &[ArrayRef]) -> Bound<ArrayRef> {
     let (rows, columns) = (arguments[0].len(), arguments.iter().map(ColumnCells::new).collect::<Vec<_>>());
-    let repeating = if let [only] = arguments { only.as_string_view_opt() } else { None };
+    let key = |row: usize| match columns[..] {
+        [only] if only.get(row) == Cell::Null => Some(u128::MAX),
+        [ColumnCells::Text(texts)] => Some(texts.views()[row]),
+        [ColumnCells::Integer(integers)] => Some(u128::from(integers.value(row) as u64)),
+        _ => None,
+    };
     let (mut results, mut other_kind) = (ColumnBuilder::new(kind, 0), None);
     let (mut positions, mut known, mut evaluated) = (Vec::with_capacity(rows), FastMap::<u128, u32>::default(), 0);
     let outcome = extras::with_connection(|sqlite| {
         let mut statement = sqlite.prepare_cached(&format!("SELECT {sql}"))?;
         let parameters = statement.parameter_count();
         for row in 0..rows {
-            let key = repeating.map(|texts| if texts.is_valid(row) { texts.views()[row] } else { u128::MAX });
+            let key = key(row);
             if let Some(position) = key.and_then(|key| known.get(&key)) {
                 positions.push(*position);
                 continue;

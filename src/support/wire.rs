@@ -1,5 +1,6 @@
-//! Protocol buffers' wire format, which is all that writing a trace takes.
+//! Little-endian varints, and protocol buffers made of them.
 
+#[inline(always)]
 pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -8,6 +9,7 @@ pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
+#[inline(always)]
 pub fn take_varint(bytes: &mut &[u8]) -> u64 {
     let (mut number, mut shift) = (0, 0);
     while let Some(byte) = bytes.split_off_first() {
@@ -24,6 +26,7 @@ pub fn take_varint(bytes: &mut &[u8]) -> u64 {
 pub struct Message(pub Vec<u8>);
 
 impl Message {
+    #[inline(always)]
     pub fn number(&mut self, field: u64, number: u64) -> &mut Self {
         put_varint(&mut self.0, field << 3);
         put_varint(&mut self.0, number);
@@ -44,6 +47,7 @@ impl Message {
     }
 
     /// Most messages are short, so one byte is left for the length, and a longer one makes room.
+    #[inline(always)]
     pub fn nested(&mut self, field: u64, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
         put_varint(&mut self.0, field << 3 | 2);
         let at = self.0.len();

@@ -1,0 +1,155 @@
+//! Most rows of a table have one of a few record headers. Working out each header once leaves a row little to do,
+//! and lets the decoder take a page column by column.
+
+use super::record::{Field, Fields};
+use super::tree::Leaf;
+use crate::support::error::Result;
+
+const MAX_HEADER_BYTES: usize = 32;
+const SLOTS: usize = 256;
+/// Texts of many lengths make many headers, which are then not worth keeping.
+const MAX_SHAPES: usize = 1024;
+
+type Header = [u64; MAX_HEADER_BYTES / 8];
+
+/// Where an integer lies and how to get it without a branch, whatever its width.
+#[derive(Clone, Copy, Default)]
+struct IntegerField {
+    end: u32,
+    unused_bits: u32,
+    /// All ones, but none for 0 and 1, which take no bytes.
+    mask: i64,
+    constant: i64,
+}
+
+/// One stored column, in each shape.
+struct Column {
+    stored: usize,
+    fields: Vec<Field>,
+    /// `None` once some shape has anything but an integer here.
+    integers: Option<Vec<IntegerField>>,
+}
+
+pub struct Shapes {
+    /// Each header, with the length of its records.
+    headers: Vec<(Header, usize)>,
+    slots: [u16; SLOTS],
+    columns: Vec<Column>,
+    /// For each row of the current page, where its record starts and which shape it has.
+    rows: Vec<(u32, u32)>,
+}
+
+impl Shapes {
+    /// `stored` are the positions of the columns to read, ascending.
+    pub fn new(stored: impl Iterator<Item = usize>) -> Self {
+        let columns = stored.map(|stored| Column { stored, fields: Vec::new(), integers: Some(Vec::new()) }).collect();
+        Self { headers: Vec::new(), slots: [0; SLOTS], columns, rows: Vec::new() }
+    }
+
+    /// Adds the page's rowids. False, with none added, if some row needs the general path.
+    pub fn survey(&mut self, leaf: &Leaf<'_>, rowids: &mut Vec<i64>) -> Result<bool> {
+        if self.headers.len() > MAX_SHAPES {
+            *self = Self::new(self.columns.iter().map(|column| column.stored).collect::<Vec<_>>().into_iter());
+        }
+        self.rows.clear();
+        let (before, mut is_plain) = (rowids.len(), true);
+        leaf.each_row(|row| {
+            let start = row.local_end - row.local.len();
+            let Some(header) = header_at(leaf.bytes, start) else {
+                is_plain = false;
+                return Ok(());
+            };
+            match self.shape(header, row.local) {
+                Some(shape) if self.headers[shape].1 == row.length && !row.overflows() => {
+                    self.rows.push((start as u32, shape as u32))
+                }
+                _ => is_plain = false,
+            }
+            rowids.push(row.rowid);
+            Ok(())
+        })?;
+        rowids.truncate(if is_plain { rowids.len() } else { before });
+        Ok(is_plain)
+    }
+
+    #[inline(always)]
+    fn shape(&mut self, header: Header, record: &[u8]) -> Option<usize> {
+        let folded = header[0] ^ header[1].rotate_left(13) ^ header[2].rotate_left(29) ^ header[3].rotate_left(43);
+        let slot = (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize;
+        let known = usize::from(self.slots[slot]);
+        let is_same = |found: &Header| {
+            (0..found.len()).fold(0, |differences, word| differences | found[word] ^ header[word]) == 0
+        };
+        if self.headers.get(known).is_some_and(|(found, _)| is_same(found)) {
+            Some(known)
+        } else {
+            self.learn(record, slot)
+        }
+    }
+
+    /// `None` for a record that is malformed, or older than a column.
+    #[inline(never)]
+    fn learn(&mut self, record: &[u8], slot: usize) -> Option<usize> {
+        let (header, mut walk) = (header_at(record, 0)?, Fields::new(record)?);
+        let all: Vec<Field> = std::iter::from_fn(|| walk.next_field()).collect();
+        let length = walk.total_bytes();
+        if length != record.len() || self.columns.last().is_some_and(|column| column.stored >= all.len()) {
+            return None;
+        }
+        for column in &mut self.columns {
+            let field = all[column.stored];
+            column.fields.push(field);
+            let integer = match field.serial {
+                1..=6 => Some(IntegerField {
+                    end: field.end as u32,
+                    unused_bits: 64 - 8 * (field.end - field.start) as u32,
+                    mask: -1,
+                    constant: 0,
+                }),
+                8 | 9 => Some(IntegerField { constant: field.serial as i64 - 8, ..IntegerField::default() }),
+                _ => None,
+            };
+            column.integers = column.integers.take().zip(integer).map(|(mut known, integer)| {
+                known.push(integer);
+                known
+            });
+        }
+        self.slots[slot] = self.headers.len() as u16;
+        self.headers.push((header, length));
+        Some(self.headers.len() - 1)
+    }
+
+    /// The page's values of a column that has held only integers. `column` counts the columns that are read.
+    #[inline(always)]
+    pub fn integers<'s>(&'s self, column: usize, page: &'s [u8]) -> Option<impl ExactSizeIterator<Item = i64> + 's> {
+        let fields = self.columns[column].integers.as_ref()?;
+        Some(self.rows.iter().map(move |&(start, shape)| {
+            let field = fields[shape as usize];
+            // The eight bytes that end with the value. The page's own header is that long, so they exist.
+            let raw = page[..(start + field.end) as usize].last_chunk().map_or(0, |raw| i64::from_be_bytes(*raw));
+            (raw << field.unused_bits >> field.unused_bits) & field.mask | field.constant
+        }))
+    }
+
+    /// Each row's field of a column, placed on the page.
+    #[inline(always)]
+    pub fn fields(&self, column: usize) -> impl Iterator<Item = Field> {
+        let fields = &self.columns[column].fields;
+        self.rows.iter().map(move |&(start, shape)| {
+            let field = fields[shape as usize];
+            Field { start: field.start + start as usize, end: field.end + start as usize, ..field }
+        })
+    }
+}
+
+/// A record's header, padded with zeros. Its first byte is its length, so padding confuses no two.
+#[inline(always)]
+fn header_at(page: &[u8], start: usize) -> Option<Header> {
+    let length = usize::from(*page.get(start)?);
+    let word = |at: usize| match (length.saturating_sub(at), page.get(start + at..).and_then(<[u8]>::first_chunk)) {
+        (0, _) => 0,
+        (used, Some(bytes)) => u64::from_le_bytes(*bytes) & u64::MAX >> (64 - 8 * used.min(8)),
+        (used, None) => page.iter().skip(start + at).take(used).rfold(0, |word, byte| word << 8 | u64::from(*byte)),
+    };
+    if length <= MAX_HEADER_BYTES { Some([word(0), word(8), word(16), word(24)]) } else { None }
+}
