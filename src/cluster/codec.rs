@@ -10,7 +10,7 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 
-use super::work::{Jobs, Packed, Surroundings};
+use super::work::Packed;
 use crate::engine::dialect::functions::Function;
 
 /// No message of Ballista's starts with a zero byte.
@@ -19,14 +19,7 @@ const OURS: &[u8] = b"\0rankfold";
 #[derive(Debug, Default)]
 pub struct Codec {
     ballista: BallistaPhysicalExtensionCodec,
-    jobs: Jobs,
-}
-
-impl Codec {
-    pub fn new(jobs: Jobs) -> Self {
-        Self { jobs, ..Self::default() }
     }
-}
 
 fn unreadable(cause: serde_json::Error) -> datafusion::common::DataFusionError {
     exec_datafusion_err!("a plan cannot be packed or read: {cause}")
@@ -47,7 +40,7 @@ impl PhysicalExtensionCodec for Codec {
         let mut lines = bytes.split(|byte| *byte == b'\n');
         let columns = serde_json::from_slice(lines.next().unwrap_or_default()).map_err(unreadable)?;
         Ok(Packed { columns, work: lines.map(Bytes::copy_from_slice).collect() }
-            .into_plan(Some(Surroundings::of(task, &self.jobs))))
+            .into_plan(Some(Arc::clone(task.memory_pool()))))
     }
 
     fn try_encode(

@@ -1,6 +1,7 @@
 //! Ballista's executor, with our scans and functions, behind the token.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
@@ -8,6 +9,10 @@ use ballista_core::serde::protobuf::{ExecutorRegistration, ExecutorStoppedParams
 use ballista_core::serde::scheduler::{ExecutorOperatingSystemSpecification, ExecutorSpecification};
 use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
 use ballista_executor::execution_loop::poll_loop;
+use ballista_core::JobId;
+use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
+use ballista_executor::metrics::LoggingMetricsCollector;
+use datafusion::physical_plan::ExecutionPlan;
 use ballista_executor::executor::Executor;
 use ballista_executor::flight_service::BallistaFlightService;
 use ballista_executor::health::ExecutorHealth;
@@ -15,12 +20,12 @@ use datafusion::prelude::SessionConfig;
 use tonic::service::interceptor::InterceptedService;
 
 use super::codec::Codec;
-use super::work::Jobs;
+
 use super::{MAX_MESSAGE_BYTES, Scheduler, Token};
 use crate::engine::fusion;
 use crate::support::context::Context;
 use crate::support::error::{Blame, Error, Result};
-use crate::support::interrupt;
+use crate::support::{interrupt, lock};
 use crate::support::runtime::block_on;
 
 /// A job script starts the scheduler and its executors at about the same time.
@@ -63,25 +68,21 @@ pub fn serve(
     let stopped = ExecutorStoppedParams { executor_id: registration.id.clone(), reason: "signalled".to_owned() };
     let workspace = tempfile::Builder::new().prefix("rankfold-executor-").tempdir().writing(std::env::temp_dir())?;
     let (folder, environment) = (workspace.path().to_string_lossy().into_owned(), fusion::environment(context)?);
-    let (config, jobs) = (super::session_config(SessionConfig::new(), &token), Jobs::default());
-    let executor = Executor::new_basic(
-        registration,
-        &folder,
-        Arc::new(move |_| Ok(Arc::clone(&environment))),
-        Arc::new(move || config.clone()),
-        context.threads,
-    );
+    let (config, tasks) = (super::session_config(SessionConfig::new(), &token), Arc::new(Tasks::default()));
+    let (runtime, config) = (Arc::new(move |_: &SessionConfig| Ok(Arc::clone(&environment))), Arc::new(move || config.clone()));
+    let executor = Executor::new(registration, &folder, runtime, config, Arc::default(), Arc::new(LoggingMetricsCollector::default()), context.threads, Arc::clone(&tasks) as _);
+    let executor = Arc::new(executor);
     let codec: BallistaCodec =
-        BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(Codec::new(jobs.clone())));
+        BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(Codec::default()));
     let service = FlightServiceServer::new(BallistaFlightService::new(folder))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
     let guarded = InterceptedService::new(service, move |request| token.admit(request));
     announce(local.to_string())?;
     let served = block_on(async {
-        tokio::spawn(watch(jobs, scheduler.clone()));
+        tokio::spawn(watch(tasks, Arc::clone(&executor), scheduler.clone()));
         tokio::spawn(tonic::transport::Server::builder().add_service(guarded).serve_with_incoming(incoming));
-        poll_loop(scheduler.clone(), Arc::new(executor), codec, None, None, ExecutorHealth::new()).await
+        poll_loop(scheduler.clone(), executor, codec, None, None, ExecutorHealth::new()).await
     });
     let _ = interrupt::suspended(|| {
         block_on(async { tokio::time::timeout(4 * WATCH_INTERVAL, scheduler.executor_stopped(stopped)).await })
@@ -89,16 +90,32 @@ pub fn serve(
     super::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
 }
 
+/// Ballista's own engine, noting each task that it starts.
+#[derive(Default)]
+struct Tasks(Mutex<Vec<(JobId, usize, usize, Weak<dyn QueryStageExecutor>)>>);
+
+impl ExecutionEngine for Tasks {
+    fn create_query_stage_exec(&self, job: JobId, stage: usize, task: usize, partitions: Vec<usize>, plan: Arc<dyn ExecutionPlan>, folder: &str, config: &SessionConfig) -> datafusion::common::Result<Arc<dyn QueryStageExecutor>> {
+        let started = DefaultExecutionEngine::new().create_query_stage_exec(job.clone(), stage, task, partitions, plan, folder, config)?;
+        lock(&self.0).push((job, stage, task, Arc::downgrade(&started)));
+        Ok(started)
+    }
+}
+
 /// The scheduler does not tell a pulling executor that a job has been cancelled, so it asks.
-async fn watch(jobs: Jobs, mut scheduler: Scheduler) {
+async fn watch(tasks: Arc<Tasks>, executor: Arc<Executor>, mut scheduler: Scheduler) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
-        for job_id in jobs.running() {
-            let answer = scheduler.get_job_status(GetJobStatusParams { job_id: job_id.clone() }).await;
-            if let Ok(Some(job_status::Status::Failed(_))) =
-                answer.map(|answer| answer.into_inner().status.and_then(|job| job.status))
-            {
-                jobs.cancel(&job_id);
+        lock(&tasks.0).retain(|(.., started)| started.strong_count() > 0);
+        let (running, mut has_failed) = (lock(&tasks.0).clone(), HashMap::new());
+        for (job, stage, task, _) in running {
+            if !has_failed.contains_key(&job) {
+                let answer = scheduler.get_job_status(GetJobStatusParams { job_id: job.to_string() }).await;
+                let status = answer.ok().and_then(|answer| answer.into_inner().status?.status);
+                has_failed.insert(job.clone(), matches!(status, Some(job_status::Status::Failed(_))));
+            }
+            if has_failed[&job] {
+                let _ = executor.cancel_task(job, stage, task).await;
             }
         }
     }

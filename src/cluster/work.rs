@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::execution::TaskContext;
+
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_plan::ExecutionPlan;
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ use crate::merge::plan::Unit;
 use crate::run::Partition;
 use crate::support::context::{Context, Remarks};
 use crate::support::error::{Blame, Error, Result};
-use crate::support::lock;
+
 
 /// Units, with each of their partitions held once and cut down to the tables that are read.
 #[derive(Serialize, Deserialize)]
@@ -80,43 +80,6 @@ pub enum Work {
     Export(crate::lake::piece::Piece),
 }
 
-/// The cancellation flag of each job that has a task here.
-#[derive(Clone, Debug, Default)]
-pub struct Jobs(Arc<Mutex<HashMap<String, Weak<AtomicBool>>>>);
-
-impl Jobs {
-    pub fn running(&self) -> Vec<String> {
-        let mut jobs = lock(&self.0);
-        jobs.retain(|_, flag| flag.strong_count() > 0);
-        jobs.keys().cloned().collect()
-    }
-
-    pub fn cancel(&self, job: &str) {
-        lock(&self.0).get(job).and_then(Weak::upgrade).inspect(|flag| flag.store(true, Ordering::Relaxed));
-    }
-
-    fn flag(&self, job: &str) -> Arc<AtomicBool> {
-        let mut jobs = lock(&self.0);
-        let flag = jobs.get(job).and_then(Weak::upgrade).unwrap_or_default();
-        jobs.insert(job.to_owned(), Arc::downgrade(&flag));
-        flag
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Surroundings {
-    pool: Arc<dyn MemoryPool>,
-    is_cancelled: Arc<AtomicBool>,
-}
-
-impl Surroundings {
-    pub fn of(task: &TaskContext, jobs: &Jobs) -> Self {
-        // Ballista calls a task `TID job/stage/task`.
-        let job = task.task_id().and_then(|id| Some(id.strip_prefix("TID ")?.split('/').next()?.to_owned()));
-        Self { pool: Arc::clone(task.memory_pool()), is_cancelled: job.map(|job| jobs.flag(&job)).unwrap_or_default() }
-    }
-}
-
 /// A plan's leaf: one piece of work, as JSON, for each partition.
 pub struct Packed {
     pub columns: Vec<(String, Kind)>,
@@ -127,7 +90,7 @@ pub struct Packed {
 struct Worker {
     schema: SchemaRef,
     /// `None` on the client, which only plans.
-    surroundings: Option<Surroundings>,
+    pool: Option<Arc<dyn MemoryPool>>,
 }
 
 fn columns_of(schema: &Schema) -> Vec<(String, Kind)> {
@@ -173,13 +136,13 @@ impl Packed {
         Some(Self { columns: columns_of(&worker.schema), work })
     }
 
-    pub fn into_plan(self, surroundings: Option<Surroundings>) -> Arc<dyn ExecutionPlan> {
+    pub fn into_plan(self, pool: Option<Arc<dyn MemoryPool>>) -> Arc<dyn ExecutionPlan> {
         let schema = Arc::new(Schema::new(
             self.columns.iter().map(|(name, kind)| Field::new(name, kind.arrow(), true)).collect::<Vec<_>>(),
         ));
         let groups =
             self.work.into_iter().map(|work| vec![PartitionedFile::new("work", 0).with_extension(work)]).collect();
-        source::plan(Worker { schema, surroundings }, groups, None)
+        source::plan(Worker { schema, pool }, groups, None)
     }
 }
 
@@ -197,8 +160,8 @@ impl Producer for Worker {
     }
 
     fn produce(&self, file: &PartitionedFile) -> Bound<Batches> {
-        let (Some(work), Some(Surroundings { pool, is_cancelled })) =
-            (file.extension::<Bytes>(), self.surroundings.clone())
+        let (Some(work), Some(pool)) =
+            (file.extension::<Bytes>(), self.pool.clone())
         else {
             return Err(Error::internal("packed work reached no executor").into());
         };
@@ -206,7 +169,7 @@ impl Producer for Worker {
         let result = match serde_json::from_slice(work).or_bug()? {
             Work::Scan { reading, units, files } => {
                 let tasks = units.unpack().into_iter().flatten().map(Task::Unit).chain(files).collect();
-                return Ok(scan(Scanner::new(reading, pool, OddCells::default()), tasks, is_cancelled));
+                return Ok(scan(Scanner::new(reading, pool, OddCells::default()), tasks));
             }
             Work::Merge { part, units, folder, name } => {
                 // A task that is tried again must not meet the file of its first attempt.
@@ -231,17 +194,12 @@ fn visible(folder: &Path) -> Result<&Path> {
     if folder.is_dir() { Ok(folder) } else { Err(Error::output(folder, "is not there")) }
 }
 
-fn scan(scanner: Scanner, tasks: Vec<Task>, is_cancelled: Arc<AtomicBool>) -> Batches {
+fn scan(scanner: Scanner, tasks: Vec<Task>) -> Batches {
     let odd_cells = scanner.odd_cells.clone();
     let batches = tasks
         .into_iter()
         .flat_map(move |task| scanner.run(&task).unwrap_or_else(|stop| Box::new(std::iter::once(Err(stop)))));
-    Box::new(batches.map(move |batch| match batch {
-        _ if is_cancelled.load(Ordering::Relaxed) => Err(Error::interrupted().into()),
-        // A task has no way to warn, and such cells must not be cast in silence.
-        _ if !odd_cells.is_empty() => {
-            Err(Stop::Declined("cells of another storage class than their column's".to_owned()))
-        }
-        batch => batch,
-    }))
+    // A task has no way to warn, and such cells must not be cast in silence.
+    let decline = || Err(Stop::Declined("cells of another storage class than their column's".to_owned()));
+    Box::new(batches.map(move |batch| if odd_cells.is_empty() { batch } else { decline() }))
 }

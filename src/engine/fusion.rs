@@ -12,6 +12,8 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::Optimizer;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use tokio::runtime::Runtime;
@@ -122,7 +124,7 @@ impl Fusion {
             .with_optimizer_rules(rules)
             .build();
         match remote {
-            Some(remote) => remote.execute(self.wait(state.create_physical_plan(plan))??, deliver),
+            Some(remote) => remote.execute(self.wait(physical_plan(&state, plan))??, deliver),
             None => self.run_here(&state, plan, deliver),
         }
     }
@@ -131,7 +133,7 @@ impl Fusion {
     pub fn run_here(&self, state: &SessionState, plan: &LogicalPlan, deliver: Deliver<'_>) -> Bound<()> {
         self.wait(async {
             let (mut tasks, mut outlets) = (JoinSet::new(), Vec::new());
-            for mut stream in execute_stream_partitioned(state.create_physical_plan(plan).await?, state.task_ctx())? {
+            for mut stream in execute_stream_partitioned(physical_plan(state, plan).await?, state.task_ctx())? {
                 let (inlet, outlet) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
                 outlets.push(outlet);
                 tasks.spawn(async move {
@@ -153,6 +155,14 @@ impl Fusion {
             Ok(())
         })?
     }
+}
+
+/// A task can be cancelled only where it yields. Scans do, but one batch can keep a join busy for minutes.
+async fn physical_plan(state: &SessionState, plan: &LogicalPlan) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+    let yielding = state.create_physical_plan(plan).await?.transform_up(|node| {
+        Ok(if node.name().contains("Join") { Transformed::yes(Arc::new(CooperativeExec::new(node)) as _) } else { Transformed::no(node) })
+    });
+    Ok(yielding?.data)
 }
 
 impl Drop for Fusion {

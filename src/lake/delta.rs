@@ -127,19 +127,11 @@ fn sync_log(table: &Path, version: u64) -> Result<()> {
 }
 
 impl Delta<'_> {
+    /// The crate gets our store under a made-up address: it mishandles `%` in real ones, and must make no client itself.
     fn handle(&self, name: &str) -> Result<DeltaTable> {
-        let (lake, path) = (self.0, self.0.root.join(name));
-        let (key, mut url) = (lake.key(Path::new(name))?, url::Url::parse("file:///").or_bug()?);
-        if let Some(address) = path.to_string_lossy().strip_prefix("s3://") {
-            url = url::Url::parse(&format!("s3://{}", address.split('/').next().unwrap_or(""))).reading(&path)?;
-        }
-        url.path_segments_mut()
-            .map_err(|()| Error::input(&path, "is no valid address"))?
-            .pop_if_empty()
-            .extend(key.parts())
-            .push("");
-        let prefixed = Arc::new(PrefixStore::new(Arc::clone(&lake.store), key));
-        Ok(DeltaTable::new(default_logstore(prefixed, Arc::clone(&lake.store), &url, &StorageConfig::default())))
+        let root = Arc::new(PrefixStore::new(Arc::clone(&self.0.store), self.0.prefix.clone()));
+        let (table, url) = (Arc::new(PrefixStore::new(Arc::clone(&root), name)), url::Url::parse(&format!("memory:///{name}/")).or_bug()?);
+        Ok(DeltaTable::new(default_logstore(table, root, &url, &StorageConfig::default())))
     }
 
     fn load(&self, name: &str) -> Result<Option<Snapshot>> {

@@ -1,0 +1,101 @@
+use crate::support::*;
+
+/// The widest spread of one collective's ends. `number` tells a kernel's collective.
+fn spread(sandbox: &Sandbox, inputs: &str) -> i64 {
+    sandbox.number(inputs, "SELECT max(spread) FROM (SELECT max(end) - min(end) AS spread FROM kernels WHERE name LIKE 'nccl%' GROUP BY dispatch_id)")
+}
+
+fn collectives(inputs: &str) -> String {
+    format!("{inputs} --align collectives")
+}
+
+#[test]
+fn offsets_and_drifts_are_recovered_across_seeds() {
+    let sandbox = Sandbox::new();
+    for seed in 1..=4 {
+        sandbox.simulate("job", &format!("--ranks 12 --steps 8 --pause-ms 5000 --seed {seed}"));
+        assert!(spread(&sandbox, &collectives(RUN)) < 2000, "seed {seed}");
+        assert!(spread(&sandbox, &format!("{RUN} --align marker:step#1")) > 10_000, "seed {seed} has no drift to find");
+    }
+}
+
+#[test]
+fn sixty_four_ranks_of_the_reference_simulator_meet_within_two_microseconds() {
+    let sandbox = Sandbox::new();
+    let Some(truth) = sandbox.make_run("run", "--ranks 64 --steps 20 --pause-ms 5000") else { return };
+    assert!(spread(&sandbox, &collectives("run")) < 2000);
+    for (host, row) in sandbox.query(&collectives("run"), "SELECT drift_ppm FROM clocks ORDER BY hostname").iter().enumerate() {
+        assert!((row[0].as_f64().unwrap() + truth["ranks"][4 * host]["clock_drift_ppm"].as_f64().unwrap()).abs() < 0.01);
+    }
+}
+
+#[test]
+fn a_late_start_lost_events_and_outliers_are_coped_with() {
+    let sandbox = Sandbox::with_run(5, 20);
+    let lone = "job/captures/node001/4100_results.db";
+    sandbox.edit(lone, "DELETE FROM rocpd_kernel_dispatch@ WHERE id <= 130 OR id BETWEEN 400 AND 420;
+        UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + 40000, dispatch_id = -id WHERE id IN (210, 700)");
+    assert!(spread(&sandbox, &collectives(RUN)) < 2000);
+}
+
+#[test]
+fn poor_evidence_is_refused_with_a_reason() {
+    let sandbox = Sandbox::with_run(4, 10);
+    sandbox.simulate("other", "--ranks 8 --steps 10 --seed 2");
+    sandbox.fails(&collectives(&format!("info {RUN} other/captures/node001")), "node001");
+    sandbox.fails(&collectives("info other/captures --collective-pattern nothing"), "collective");
+}
+
+#[test]
+fn an_output_records_its_alignment_which_is_never_applied_twice() {
+    let sandbox = Sandbox::with_run(8, 4);
+    sandbox.ok(&format!("info {RUN}")).says("hint: the 2 hosts' clocks differ");
+    let sql = "SELECT hostname, method, offset_ns, anchors, (SELECT sum(start % 1000003) FROM regions) FROM clocks ORDER BY 1";
+    let expected = sandbox.query(&collectives(RUN), sql);
+    for (format, output) in [("sqlite", "out/merged.db"), ("parquet", "out/merged.rpdb")] {
+        sandbox.ok(&collectives(&format!("merge {RUN} -d out -f {format}")));
+        assert_eq!(sandbox.try_query(output, sql).stderr, "");
+        assert_eq!([sandbox.query(output, sql), sandbox.query(&collectives(output), sql)], [expected.clone(), expected.clone()]);
+        sandbox.fails(&format!("info {output} --align start"), "never applied twice");
+    }
+    assert_eq!(select(&open(sandbox.path("out/merged.db")), sql), expected);
+}
+
+#[test]
+fn start_markers_and_given_offsets_align_too() {
+    let sandbox = Sandbox::with_run(8, 2);
+    let first_events = "SELECT max(first) - min(first) FROM (SELECT min(start) AS first FROM regions GROUP BY nid)";
+    for method in ["start", "marker:step#1"] {
+        assert_eq!(sandbox.number(&format!("{RUN} --align {method}"), first_events), 0);
+    }
+    let apart = sandbox.number(RUN, first_events);
+    for text in [format!("node000: 0\nnode001: {apart}"), format!("\u{feff}{{\"node000\": -{apart}, \"node001\": 0}}"), format!("# ns\r\nnode000 0\r\nnode001 {apart}\r\n")] {
+        sandbox.write("offsets.txt", &text);
+        assert_eq!(sandbox.number(&format!("{RUN} --align offsets:offsets.txt"), first_events), 0, "{text}");
+    }
+    sandbox.write("offsets.txt", "node000: 0");
+    sandbox.fails(&format!("info {RUN} --align offsets:offsets.txt"), "node001");
+}
+
+#[test]
+fn the_real_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
+    let (Some(real), sandbox) = (shared("data/mixtral-8-ranks"), Sandbox::new()) else { return };
+    let (shift, mut expected) = (86_400_123_456_789_i64, Rows::new());
+    for rank in 0..8 {
+        let file = format!("job/{}/trace_{rank}.rpd", if rank < 4 { "first" } else { "second" });
+        sandbox.copy(real.join(format!("trace_{rank}.rpd")), &file);
+        let sqlite = rusqlite::Connection::open(sandbox.path(&file)).unwrap();
+        let totals = "(SELECT count(*), sum(end - start) FROM op WHERE opType = 'KernelExecution'), (SELECT count(*), sum(end - start) FROM api)";
+        expected.extend(select(&sqlite, &format!("SELECT {rank}, * FROM {totals}")));
+        for table in ["rocpd_op", "rocpd_api"].into_iter().filter(|_| rank >= 4) {
+            sqlite.execute_batch(&format!("UPDATE {table} SET start = start + {shift}, end = end + {shift}")).unwrap();
+        }
+    }
+    let totals = |view: &str| format!("(SELECT guid, count(*) AS n, sum(duration) AS ns FROM {view} GROUP BY 1)");
+    let sql = format!("SELECT rank, k.n, k.ns, r.n, r.ns FROM ranks JOIN {} k USING (guid) JOIN {} r USING (guid) ORDER BY 1", totals("kernels"), totals("regions_and_samples"));
+    assert_eq!(sandbox.try_query("job", &sql).says("not carried over").rows(), expected);
+    let moved = sandbox.number(&collectives("job"), "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6");
+    let original = sandbox.number(real.to_str().unwrap(), "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6");
+    assert!((moved - original).abs() < 2000, "{moved} against {original}");
+    assert_eq!(sandbox.query("job/first", "SELECT guid FROM ranks"), sandbox.query(&format!("{} --ranks 0-3", real.display()), "SELECT guid FROM ranks"));
+}

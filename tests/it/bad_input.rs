@@ -1,0 +1,146 @@
+use std::fs;
+use std::os::unix::process::CommandExt;
+
+use crate::support::*;
+
+/// The offset of the root of the table of regions, which is an interior page.
+fn root_of_regions(sandbox: &Sandbox) -> usize {
+    let root = select(&open(sandbox.path(RANK_0)), "SELECT rootpage FROM sqlite_master WHERE name LIKE 'rocpd_region%'");
+    (root[0][0].as_u64().unwrap() as usize - 1) * 4096
+}
+
+#[test]
+fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
+    let sandbox = Sandbox::with_run(2, 3);
+    let (whole, root) = (fs::read(sandbox.path(RANK_0)).unwrap(), root_of_regions(&sandbox));
+    let patched = |at: usize, bytes: &[u8]| [&whole[..at], bytes, &whole[at + bytes.len()..]].concat();
+    sandbox.write("bad/empty.db", "");
+    sandbox.write("bad/text.db", "a note that somebody called a database\n".repeat(9));
+    sandbox.write("bad/header.db", &whole[..60]);
+    sandbox.write("bad/cut.db", &whole[..whole.len() - 4096]);
+    sandbox.write("bad/cycle.db", patched(root + 8, &(root as u32 / 4096 + 1).to_be_bytes()));
+    sandbox.write("bad/zeroed.db", patched(root, &[0; 4096]));
+    sandbox.write("bad/hot.db", &whole);
+    sandbox.write("bad/hot.db-journal", [&[0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7][..], &[1; 600]].concat());
+    sandbox.write("bad/four.db", &whole);
+    sandbox.edit("bad/four.db", "UPDATE rocpd_metadata@ SET value = '4.0.0' WHERE tag = 'schema_version'");
+    for (name, tables) in [("compute", ["compute_workload", "compute_kernel"]), ("nsight", ["CUPTI_ACTIVITY_KIND_KERNEL", "StringIds"])] {
+        let sqlite = rusqlite::Connection::open(sandbox.path(format!("bad/{name}.db"))).unwrap();
+        tables.iter().for_each(|table| sqlite.execute_batch(&format!("CREATE TABLE {table} (id)")).unwrap());
+    }
+    let mut cases = vec![
+        ("empty", "is empty"), ("text", "not a SQLite file"), ("header", "truncated"), ("cut", "truncated"), ("cycle", "cycle"), ("zeroed", "damaged"),
+        ("hot", "hot journal"), ("four", "version 4.0.0"), ("compute", "rocprof-compute"), ("nsight", "Nsight"), ("absent", "does not exist"),
+    ];
+    if let Some(look_alike) = shared("data/not-rocpd/rocprof-v1.db") {
+        sandbox.copy(look_alike, "bad/v1.db");
+        cases.push(("v1", "rocprof"));
+    }
+    sandbox.ok(&format!("merge {RANK_1} -d out"));
+    sandbox.ok(&format!("merge {RANK_1} -d out -f parquet"));
+    let before = sandbox.snapshot("");
+    for (name, cause) in &cases {
+        for command in ["merge -d out", "merge -d out -f parquet", "summary"] {
+            sandbox.fails(&format!("{command} {RANK_1} bad/{name}.db"), cause).says(&format!("bad/{name}.db"));
+        }
+        sandbox.run(&format!("check bad/{name}.db")).exits(1).prints(cause);
+    }
+    assert!(sandbox.snapshot("") == before);
+    assert_eq!(sandbox.names_in("out"), ["merged.db", "merged.rpdb"]);
+    let ran = sandbox.run(&format!("merge {RANK_1} bad --skip-bad -d rest")).exits(3);
+    assert_eq!(ran.stderr.matches("skipped bad/").count(), cases.len() - 1);
+    assert!(cells(sandbox.path("rest/merged.db")) == cells(sandbox.path(RANK_1)));
+    sandbox.fails("merge bad --skip-bad -d none", "no usable input");
+}
+
+#[test]
+fn a_live_log_gives_its_committed_rows_and_stays_untouched() {
+    let sandbox = Sandbox::with_run(1, 1);
+    let (writer, suffix) = sandbox.writable(RANK_0);
+    let delete = |id: i64| format!("DELETE FROM rocpd_kernel_dispatch{suffix} WHERE id = {id};");
+    writer.execute_batch(&format!("PRAGMA journal_mode = WAL; {} BEGIN; {}", delete(1), delete(2))).unwrap();
+    let before = sandbox.snapshot(RUN);
+    assert_eq!(sandbox.kernels(RUN), 41);
+    sandbox.ok(&format!("merge {RUN} -d out"));
+    assert_sound(sandbox.path("out/merged.db"));
+    assert!(sandbox.snapshot(RUN) == before);
+    assert_eq!(sandbox.names_in("tmp"), [""; 0]);
+}
+
+#[test]
+fn an_output_is_never_an_input_or_a_folder_of_other_files() {
+    let sandbox = Sandbox::with_run(2, 1);
+    sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
+    sandbox.ok(&format!("package {RUN} -c --copy -d out/only"));
+    sandbox.ok(&format!("merge {RUN} -d out -o noted -f parquet"));
+    sandbox.write("out/noted.rpdb/notes.txt", "mine");
+    sandbox.copy(RANK_0, "named.csv");
+    std::os::unix::fs::symlink(sandbox.path(RANK_0), sandbox.path("link.db")).unwrap();
+    let before = sandbox.snapshot("");
+    sandbox.fails(&format!("merge {RUN} -d {RUN}/node000 -o 4100_results"), "also an input");
+    sandbox.fails(&format!("merge {RUN} -d . -o link"), "also an input");
+    sandbox.fails("merge out/merged.rpdb -d out -f parquet", "input");
+    sandbox.fails("query named.csv --query 'SELECT 1' -f csv -d . -o named", "also an input");
+    sandbox.fails(&format!("merge {RUN} -d out -o only -f parquet"), "no merge wrote");
+    sandbox.fails(&format!("merge {RUN} -d out -o noted -f parquet"), "notes.txt");
+    assert!(sandbox.snapshot("") == before);
+}
+
+#[test]
+fn a_read_only_folder_can_be_read_but_not_written() {
+    let sandbox = Sandbox::with_run(2, 1);
+    sandbox.edit(RANK_0, "PRAGMA journal_mode = WAL");
+    sandbox.script("chmod -R a-w job").exits(0);
+    let as_plain_user = |line: &str| {
+        const OVERRIDE_PERMISSIONS: libc::c_ulong = 1;
+        let mut command = sandbox.command(line);
+        finish(unsafe { command.pre_exec(|| { libc::prctl(libc::PR_CAPBSET_DROP, OVERRIDE_PERMISSIONS); Ok(()) }) })
+    };
+    as_plain_user(&format!("merge {RUN} -d out")).exits(0);
+    as_plain_user(&format!("merge {RUN} -d job")).exits(1).says("job/merged.db").says("ermission denied");
+    as_plain_user(&format!("package {RUN} -c -d moved")).exits(1).says("ermission denied");
+    assert_eq!(sandbox.kernels(RUN), 84);
+    sandbox.script("chmod -R u+w job").exits(0);
+}
+
+#[test]
+fn a_damaged_package_is_named() {
+    let sandbox = Sandbox::with_run(2, 1);
+    sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
+    let file = "out/merged.rpdb/rocpd_kernel_dispatch/part-00000.parquet";
+    let mut bytes = fs::read(sandbox.path(file)).unwrap();
+    bytes[200] ^= 1;
+    sandbox.write(file, bytes);
+    sandbox.run("check out/merged.rpdb").exits(1).prints("checksum");
+    sandbox.fails("merge out/merged.rpdb -d back", "part-00000.parquet");
+    sandbox.try_query("out/merged.rpdb", "SELECT sum(duration) FROM kernels").exits(1).says("checksum");
+}
+
+#[test]
+fn nesting_beyond_the_limit_is_refused() {
+    let sandbox = Sandbox::with_run(1, 1);
+    sandbox.copy(RANK_0, &format!("{}a.db", "d/".repeat(70)));
+    sandbox.fails("info d", "limit of 64");
+    let deep = format!("SELECT {}1{}", "(".repeat(20_000), ")".repeat(20_000));
+    sandbox.try_query(RUN, &deep).exits(1);
+}
+
+#[test]
+fn random_damage_never_panics_or_leaves_output() {
+    let (sandbox, mut random) = (Sandbox::with_run(1, 2), fastrand::Rng::with_seed(3));
+    let whole = fs::read(sandbox.path(RANK_0)).unwrap();
+    let rounds = std::env::var("RANKFOLD_FUZZ_ROUNDS").map_or(24, |rounds| rounds.parse().unwrap());
+    for round in 0..rounds {
+        let mut bytes = whole.clone();
+        for _ in 0..random.usize(1..12) {
+            let within = if random.bool() { random.usize(..24) } else { random.usize(..4096) };
+            bytes[random.usize(..whole.len() / 4096) * 4096 + within] = random.u8(..);
+        }
+        sandbox.write("fuzzed.db", bytes);
+        let command = ["merge", "merge -f parquet", "merge --start 20% --layout flat", "summary -f csv", "convert -f pftrace otf2 -i", "report"][round % 6];
+        let ran = sandbox.run(&format!("{command} fuzzed.db -d out"));
+        assert!(ran.status == Some(0) || ran.status == Some(1), "round {round}: {ran:?}");
+        assert!(ran.status == Some(0) || sandbox.names_in("out").iter().all(|name| name.ends_with(".pftrace")), "round {round}: {ran:?}");
+        let _ = fs::remove_dir_all(sandbox.path("out"));
+    }
+}

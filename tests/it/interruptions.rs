@@ -1,0 +1,100 @@
+//! Kills, Ctrl-C and full disks.
+
+use std::time::Instant;
+
+use crate::support::*;
+
+const WRITERS: [&str; 4] = ["merge", "merge -f parquet", "convert -f csv -i", "query --query 'SELECT * FROM kernels' -f csv"];
+
+fn has_work_in(sandbox: &Sandbox, folder: &str) -> bool {
+    sandbox.names_in(folder).iter().any(|name| name.starts_with('.'))
+}
+
+#[test]
+fn after_a_kill_the_output_is_the_old_or_the_new_one() {
+    let (sandbox, mut random) = (Sandbox::with_run(6, 30), fastrand::Rng::with_seed(4));
+    for (format, output) in [("sqlite", "out/merged.db"), ("parquet", "out/merged.rpdb")] {
+        let (line, began) = (format!("merge {RUN} -d out -f {format}"), Instant::now());
+        sandbox.ok(&line);
+        let usual = began.elapsed();
+        sandbox.ok(&format!("{line} --ranks 0"));
+        for _ in 0..5 {
+            let merge = sandbox.start(&line);
+            std::thread::sleep(usual.mul_f64(1.1 * random.f64()));
+            drop(merge);
+            sandbox.ok(&format!("check {output}"));
+            assert!([1260, 6 * 1260].contains(&sandbox.kernels(output)));
+        }
+        sandbox.ok(&line);
+    }
+    assert_eq!(sandbox.names_in("out"), ["merged.db", "merged.rpdb"]);
+}
+
+#[test]
+fn ctrl_c_leaves_the_earlier_output_and_no_litter() {
+    let (sandbox, mut interrupted) = (Sandbox::with_run(6, 120), 0);
+    for writer in WRITERS {
+        sandbox.ok(&format!("{writer} {RUN} -d out --end 1%"));
+        let (before, mut running) = (sandbox.snapshot("out"), sandbox.start(&format!("{writer} {RUN} -d out")));
+        wait_until("work to begin", || has_work_in(&sandbox, "out") || running.has_ended());
+        running.signal(libc::SIGINT);
+        // A quick machine may finish first.
+        if running.finish("").status == Some(130) {
+            assert!(sandbox.snapshot("out") == before, "{writer}");
+            interrupted += 1;
+        }
+        assert!(!has_work_in(&sandbox, "out"), "{writer}");
+    }
+    assert!(interrupted > 0);
+}
+
+#[test]
+fn a_file_size_limit_fails_cleanly() {
+    let sandbox = Sandbox::with_run(4, 20);
+    for writer in WRITERS {
+        sandbox.script(&format!("ulimit -f 8; $0 {writer} {RUN} -d out")).exits(1).says("out/").says("too large");
+        assert!(!sandbox.path("out").exists(), "{writer}");
+    }
+}
+
+#[test]
+fn a_full_file_system_fails_cleanly() {
+    let sandbox = Sandbox::with_run(4, 20);
+    let on_small_disk = |script: &str| {
+        let script = format!("mkdir -p disk && mount -t tmpfs -o size=48k none disk && {script}");
+        finish(sandbox.program("unshare").args(["-rm", "bash", "-c", &script, BINARY]))
+    };
+    if sandbox.script("unshare -rm true").status != Some(0) || on_small_disk("true").status != Some(0) {
+        return skip("leave to mount a small file system of its own");
+    }
+    let before = sandbox.snapshot(RUN);
+    let lines = WRITERS.map(|writer| format!("{writer} {RUN} -d disk/out"));
+    for line in lines.into_iter().chain([format!("package {RUN} -c -d disk/moved")]) {
+        let ran = on_small_disk(&format!("echo old > disk/kept; $0 {line}; echo status $?; ls -A disk; cat disk/kept"));
+        assert_eq!(ran.says("No space left").stdout, "status 1\nkept\nold\n", "{line}");
+    }
+    assert!(sandbox.snapshot(RUN) == before);
+}
+
+#[test]
+fn a_killed_move_loses_nothing_and_is_finished_by_running_it_again() {
+    let (sandbox, mut random) = (Sandbox::with_run(12, 2), fastrand::Rng::with_seed(5));
+    let originals = sandbox.snapshot(RUN);
+    // Memory is another file system, where files must be copied.
+    let elsewhere = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    for round in 0..10 {
+        let (source, package) = (format!("source{round}"), format!("{}/{round}.rpdb", if round % 2 == 0 { elsewhere.path().to_str().unwrap() } else { "." }));
+        originals.iter().for_each(|(name, bytes)| sandbox.write(&format!("{source}/{}", name.display()), bytes));
+        let line = format!("package {source} -c -d {package}");
+        let mut moving = sandbox.start(&line);
+        wait_until("the move to begin", || sandbox.path(&package).exists() || moving.has_ended());
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(..1 << round)));
+        drop(moving);
+        let somewhere: Vec<Vec<u8>> = [&source, &package].iter().flat_map(|folder| sandbox.snapshot(folder).into_values()).collect();
+        assert!(originals.values().all(|bytes| somewhere.contains(bytes)), "round {round}");
+        sandbox.ok(&line);
+        assert!(sandbox.snapshot(&source).is_empty(), "round {round}");
+        assert_eq!(sandbox.names_in(&package).len(), 13, "round {round}");
+        sandbox.ok(&format!("check {package}")).prints("12 processes");
+    }
+}
