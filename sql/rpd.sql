@@ -95,3 +95,15 @@ FROM copy JOIN word ON word.string = copy.name
 LEFT JOIN old.rocpd_copyapi details ON details.api_ptr_id = call_id,
      me, (SELECT id FROM "rocpd_info_agent$suffix$" WHERE type = 'CPU') host
 ORDER BY 1;
+
+-- Fills, barriers and the like have no table in rocpd, so they get one.
+CREATE TABLE "rocpd_other_operation$suffix$" (
+    id INTEGER PRIMARY KEY, guid TEXT NOT NULL DEFAULT '$guid$', kind TEXT, name TEXT, gpu INTEGER, queue INTEGER,
+    start BIGINT, "end" BIGINT);
+
+INSERT INTO "rocpd_other_operation$suffix$" (id, kind, name, gpu, queue, start, "end")
+SELECT o.id, kind.string, name.string, o.gpuId, o.queueId, o.start, o."end"
+FROM old.rocpd_op o
+LEFT JOIN old.rocpd_string kind ON kind.id = o.opType_id
+LEFT JOIN old.rocpd_string name ON name.id = o.description_id
+WHERE o.id NOT IN (SELECT id FROM temp.op);

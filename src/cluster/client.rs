@@ -1,5 +1,6 @@
 //! Sends a plan to the scheduler, waits for it, and fetches its rows from the executors.
 
+use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use ballista_core::serde::protobuf::{
 use datafusion::common::DataFusionError;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
@@ -241,7 +243,11 @@ impl Remote for Cluster {
     fn execute(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> Bound<()> {
         let packed = plan.transform_up(|node| match Packed::of_scan(&node) {
             Some(packed) => {
-                Ok(Transformed::yes(packed.map_err(|error| DataFusionError::from(Stop::from(error)))?.into_plan(None)))
+                let scan = packed.map_err(|error| DataFusionError::from(Stop::from(error)))?.into_plan(None);
+                // A limit that was pushed into the scan does not travel with its work.
+                Ok(Transformed::yes(
+                    node.fetch().into_iter().fold(scan, |scan, rows| Arc::new(LocalLimitExec::new(scan, rows))),
+                ))
             }
             None => Ok(Transformed::no(node)),
         })?;
@@ -260,7 +266,19 @@ impl PartWriter for Cluster {
             let units = Units::pack(&std::mem::take(&mut part.row_groups), &[&part.base]);
             Work::Merge { part, units, folder: folder.clone(), name: name.to_owned() }
         };
-        self.perform(parts.into_iter().map(work).collect())
+        // The largest go first, so that all executors end at about the same time.
+        let mut numbered: Vec<(usize, Part)> = parts.into_iter().enumerate().collect();
+        numbered.sort_by_cached_key(|(_, part)| {
+            Reverse(
+                part.row_groups.iter().flatten().map(|unit| unit.piece.estimated_rows).sum::<u64>()
+                    * part.columns.len() as u64,
+            )
+        });
+        let (numbers, work): (Vec<usize>, Vec<Work>) =
+            numbered.into_iter().map(|(number, part)| (number, work(part))).unzip();
+        let mut written: Vec<(usize, Written)> = numbers.into_iter().zip(self.perform(work)?).collect();
+        written.sort_by_key(|(number, _)| *number);
+        Ok(written.into_iter().map(|(_, written)| written).collect())
     }
 }
 

@@ -19,7 +19,7 @@ const OURS: &[u8] = b"\0rankfold";
 #[derive(Debug, Default)]
 pub struct Codec {
     ballista: BallistaPhysicalExtensionCodec,
-    }
+}
 
 fn unreadable(cause: serde_json::Error) -> datafusion::common::DataFusionError {
     exec_datafusion_err!("a plan cannot be packed or read: {cause}")

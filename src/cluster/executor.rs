@@ -5,17 +5,17 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
+use ballista_core::JobId;
 use ballista_core::serde::protobuf::{ExecutorRegistration, ExecutorStoppedParams, GetJobStatusParams, job_status};
 use ballista_core::serde::scheduler::{ExecutorOperatingSystemSpecification, ExecutorSpecification};
 use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
-use ballista_executor::execution_loop::poll_loop;
-use ballista_core::JobId;
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
-use ballista_executor::metrics::LoggingMetricsCollector;
-use datafusion::physical_plan::ExecutionPlan;
+use ballista_executor::execution_loop::poll_loop;
 use ballista_executor::executor::Executor;
 use ballista_executor::flight_service::BallistaFlightService;
 use ballista_executor::health::ExecutorHealth;
+use ballista_executor::metrics::LoggingMetricsCollector;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use tonic::service::interceptor::InterceptedService;
 
@@ -25,8 +25,8 @@ use super::{MAX_MESSAGE_BYTES, Scheduler, Token};
 use crate::engine::fusion;
 use crate::support::context::Context;
 use crate::support::error::{Blame, Error, Result};
-use crate::support::{interrupt, lock};
 use crate::support::runtime::block_on;
+use crate::support::{interrupt, lock};
 
 /// A job script starts the scheduler and its executors at about the same time.
 const WAIT_FOR_SCHEDULER: Duration = Duration::from_secs(10);
@@ -69,8 +69,18 @@ pub fn serve(
     let workspace = tempfile::Builder::new().prefix("rankfold-executor-").tempdir().writing(std::env::temp_dir())?;
     let (folder, environment) = (workspace.path().to_string_lossy().into_owned(), fusion::environment(context)?);
     let (config, tasks) = (super::session_config(SessionConfig::new(), &token), Arc::new(Tasks::default()));
-    let (runtime, config) = (Arc::new(move |_: &SessionConfig| Ok(Arc::clone(&environment))), Arc::new(move || config.clone()));
-    let executor = Executor::new(registration, &folder, runtime, config, Arc::default(), Arc::new(LoggingMetricsCollector::default()), context.threads, Arc::clone(&tasks) as _);
+    let (runtime, config) =
+        (Arc::new(move |_: &SessionConfig| Ok(Arc::clone(&environment))), Arc::new(move || config.clone()));
+    let executor = Executor::new(
+        registration,
+        &folder,
+        runtime,
+        config,
+        Arc::default(),
+        Arc::new(LoggingMetricsCollector::default()),
+        context.threads,
+        Arc::clone(&tasks) as _,
+    );
     let executor = Arc::new(executor);
     let codec: BallistaCodec =
         BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(Codec::default()));
@@ -95,8 +105,25 @@ pub fn serve(
 struct Tasks(Mutex<Vec<(JobId, usize, usize, Weak<dyn QueryStageExecutor>)>>);
 
 impl ExecutionEngine for Tasks {
-    fn create_query_stage_exec(&self, job: JobId, stage: usize, task: usize, partitions: Vec<usize>, plan: Arc<dyn ExecutionPlan>, folder: &str, config: &SessionConfig) -> datafusion::common::Result<Arc<dyn QueryStageExecutor>> {
-        let started = DefaultExecutionEngine::new().create_query_stage_exec(job.clone(), stage, task, partitions, plan, folder, config)?;
+    fn create_query_stage_exec(
+        &self,
+        job: JobId,
+        stage: usize,
+        task: usize,
+        partitions: Vec<usize>,
+        plan: Arc<dyn ExecutionPlan>,
+        folder: &str,
+        config: &SessionConfig,
+    ) -> datafusion::common::Result<Arc<dyn QueryStageExecutor>> {
+        let started = DefaultExecutionEngine::new().create_query_stage_exec(
+            job.clone(),
+            stage,
+            task,
+            partitions,
+            plan,
+            folder,
+            config,
+        )?;
         lock(&self.0).push((job, stage, task, Arc::downgrade(&started)));
         Ok(started)
     }

@@ -25,7 +25,6 @@ use crate::run::Partition;
 use crate::support::context::{Context, Remarks};
 use crate::support::error::{Blame, Error, Result};
 
-
 /// Units, with each of their partitions held once and cut down to the tables that are read.
 #[derive(Serialize, Deserialize)]
 pub struct Units {
@@ -160,9 +159,7 @@ impl Producer for Worker {
     }
 
     fn produce(&self, file: &PartitionedFile) -> Bound<Batches> {
-        let (Some(work), Some(pool)) =
-            (file.extension::<Bytes>(), self.pool.clone())
-        else {
+        let (Some(work), Some(pool)) = (file.extension::<Bytes>(), self.pool.clone()) else {
             return Err(Error::internal("packed work reached no executor").into());
         };
         let context = Context::new(Some(1), None, Remarks::Keep);

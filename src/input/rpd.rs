@@ -12,7 +12,6 @@ use crate::sqlite::scratch::{Scratch, immutable_uri};
 use crate::support::context::Context;
 use crate::support::error::{Blame, Error, Result};
 use crate::support::interrupt;
-use crate::support::text::count;
 
 const LEFT_BEHIND: &str = "from .rpd files, device monitor readings, stream handles, copy addresses, code objects and \
                            stack frames are not carried over";
@@ -30,16 +29,8 @@ pub fn convert(source: &Database, context: &Context) -> Result<(Database, Record
     let scratch = Scratch::new()?;
     let imported = import(&scratch.sqlite, &source.path, &hostname);
     interrupt::check()?;
-    let (other_operations, processes) =
-        imported.map_err(|cause| Error::input(name, format!("is not a usable .rpd file: {cause}")))?;
+    let processes = imported.map_err(|cause| Error::input(name, format!("is not a usable .rpd file: {cause}")))?;
     context.note_once(LEFT_BEHIND);
-    if other_operations > 0 {
-        context.warn(format!(
-            "{}: left out {}, being neither kernels nor copies",
-            name.display(),
-            count(other_operations, "GPU operation")
-        ));
-    }
     if processes > 1 {
         context.warn(format!("{}: its {processes} processes are read as one", name.display()));
     }
@@ -48,8 +39,8 @@ pub fn convert(source: &Database, context: &Context) -> Result<(Database, Record
     Ok((scratch.finish(name)?, Record { source: name.display().to_string(), rank, rank_source, ..Record::default() }))
 }
 
-/// Returns the number of GPU operations that have no counterpart, and of processes.
-fn import(sqlite: &Connection, source: &Path, hostname: &str) -> rusqlite::Result<(i64, i64)> {
+/// Returns the number of processes.
+fn import(sqlite: &Connection, source: &Path, hostname: &str) -> rusqlite::Result<i64> {
     sqlite.execute("ATTACH ?1 AS old", [immutable_uri(source)])?;
     let digest: String = sqlite.query_one(DIGEST, [], |row| row.get(0))?;
     let guid = baseline::derived_guid(digest.as_bytes());
@@ -61,8 +52,7 @@ fn import(sqlite: &Connection, source: &Path, hostname: &str) -> rusqlite::Resul
     sqlite.execute(me, (nid, hostname))?;
     sqlite.execute_batch(&render(include_str!("../../sql/rpd.sql"), &baseline::suffix_for(&guid), &guid))?;
     sqlite.execute_batch("COMMIT")?;
-    let counts = "SELECT (SELECT count(*) FROM old.rocpd_op) - (SELECT count(*) FROM temp.op), (SELECT count(DISTINCT pid) FROM old.rocpd_api)";
-    sqlite.query_one(counts, [], |row| row.try_into())
+    sqlite.query_one("SELECT count(DISTINCT pid) FROM old.rocpd_api", [], |row| row.get(0))
 }
 
 /// The last number in the file's name.

@@ -19,6 +19,7 @@ pub const FLAT_ROW_BITS: u32 = 32;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Table {
+    #[serde(deserialize_with = "shared_definition")]
     pub definition: Arc<Definition>,
     pub storage: Storage,
 }
@@ -34,6 +35,7 @@ pub enum Storage {
     Flat {
         database: Arc<Database>,
         root: u32,
+        #[serde(deserialize_with = "shared_definition")]
         shared: Arc<Definition>,
         process: i64,
     },
@@ -41,6 +43,11 @@ pub enum Storage {
         table: Arc<parquet::Table>,
         rows: Range<u64>,
     },
+}
+
+/// Thousands of processes have the same few definitions, and SQLite need explain each only once.
+fn shared_definition<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Arc<Definition>, D::Error> {
+    Definition::shared(Deserialize::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
 /// A part of a table that can be read alone.

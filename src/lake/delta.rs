@@ -17,7 +17,9 @@ use deltalake_core::operations::create::CreateBuilder;
 use deltalake_core::protocol::{DeltaOperation, SaveMode};
 use deltalake_core::table::state::DeltaTableState;
 use deltalake_core::{DeltaTable, DeltaTableError};
+use object_store::ObjectStore;
 use object_store::prefix::PrefixStore;
+use url::Url;
 
 use super::export::refuse_other_types;
 use super::{Contents, Delivery, Lake, Ledger, RUN, name_is_taken, partition_folder, statistics};
@@ -127,10 +129,24 @@ fn sync_log(table: &Path, version: u64) -> Result<()> {
 }
 
 impl Delta<'_> {
-    /// The crate gets our store under a made-up address: it mishandles `%` in real ones, and must make no client itself.
+    /// The crate gets our store, so it makes no client of its own. It goes by the address only on a disk.
     fn handle(&self, name: &str) -> Result<DeltaTable> {
-        let root = Arc::new(PrefixStore::new(Arc::clone(&self.0.store), self.0.prefix.clone()));
-        let (table, url) = (Arc::new(PrefixStore::new(Arc::clone(&root), name)), url::Url::parse(&format!("memory:///{name}/")).or_bug()?);
+        let (path, store) = (self.0.root.join(name), Arc::clone(&self.0.store));
+        let table = Arc::new(PrefixStore::new(Arc::clone(&store), self.0.key(Path::new(name))?));
+        let (root, url): (Arc<dyn ObjectStore>, _) = match storage::is_remote(&path) {
+            true => (
+                Arc::new(PrefixStore::new(store, self.0.prefix.clone())),
+                Url::parse(&format!("memory:///{name}/")).ok(),
+            ),
+            // The crate decodes an address twice, and would then look in another folder.
+            false => (store, Url::from_directory_path(&path).ok().filter(|_| !path.to_string_lossy().contains('%'))),
+        };
+        let url = url.ok_or_else(|| {
+            Error::output(
+                &self.0.root,
+                "has a % in its path, which Delta's library cannot handle; choose another folder",
+            )
+        })?;
         Ok(DeltaTable::new(default_logstore(table, root, &url, &StorageConfig::default())))
     }
 

@@ -29,10 +29,16 @@ fn rounds(usual: u64) -> u64 {
 /// Mostly of the column's own class, unless the table `is_wild`.
 fn value(random: &mut Rng, declared: &str, is_wild: bool) -> Value {
     let length = if is_wild && random.u8(..40) == 0 { random.usize(..70_000) } else { random.usize(..70) };
-    match if is_wild && random.bool() { random.choice(["INTEGER", "REAL", "TEXT", "BLOB", "NULL", "BYTES"]).unwrap() } else { declared } {
+    match if is_wild && random.bool() {
+        random.choice(["INTEGER", "REAL", "TEXT", "BLOB", "NULL", "BYTES"]).unwrap()
+    } else {
+        declared
+    } {
         "INTEGER" => Value::Integer(random.i64(..) >> random.u32(..64)),
         "REAL" => Value::Real(f64::from(random.i32(-40..40)) / 4.0),
-        "TEXT" => Value::from(if random.bool() { "{}".to_owned() } else { "é".repeat(length / 9) + &"x".repeat(length) }),
+        "TEXT" => {
+            Value::from(if random.bool() { "{}".to_owned() } else { "é".repeat(length / 9) + &"x".repeat(length) })
+        }
         "BYTES" => Value::Text((0..length % 5).map(|_| random.u8(..)).collect()),
         "BLOB" => Value::Blob(vec![random.u8(..); length]),
         _ => Value::Null,
@@ -42,14 +48,19 @@ fn value(random: &mut Rng, declared: &str, is_wild: bool) -> Value {
 /// The table `t`, with gaps, free pages and a column that its older rows lack.
 fn random_database(path: &Path, seed: u64) -> Connection {
     let (mut random, sqlite) = (Rng::with_seed(seed), Connection::open(path).unwrap());
-    let types: Vec<&str> = (0..random.usize(1..if seed % 5 == 0 { 45 } else { 9 })).map(|_| random.choice(["INTEGER", "INTEGER", "REAL", "TEXT", "BLOB", ""]).unwrap()).collect();
+    let types: Vec<&str> = (0..random.usize(1..if seed % 5 == 0 { 45 } else { 9 }))
+        .map(|_| random.choice(["INTEGER", "INTEGER", "REAL", "TEXT", "BLOB", ""]).unwrap())
+        .collect();
     let columns: Vec<String> = types.iter().enumerate().map(|(at, declared)| format!("c{at} {declared}")).collect();
     let (page_size, vacuum, is_wild) = (512 << (seed % 8), random.u8(..3), random.bool());
     sqlite.execute_batch(&format!("PRAGMA page_size = {page_size}; PRAGMA auto_vacuum = {vacuum}; PRAGMA synchronous = OFF; BEGIN; CREATE TABLE t (id INTEGER PRIMARY KEY, {})", columns.join(", "))).unwrap();
     let insert = format!("INSERT OR IGNORE INTO t VALUES (?{})", ", ?".repeat(types.len()));
     for row in 0..random.i64(0..1500) {
         let id = if is_wild { random.i64(..) >> random.u32(..64) } else { row };
-        let cells: Vec<Value> = [Value::Integer(id)].into_iter().chain(types.iter().map(|declared| value(&mut random, declared, is_wild))).collect();
+        let cells: Vec<Value> = [Value::Integer(id)]
+            .into_iter()
+            .chain(types.iter().map(|declared| value(&mut random, declared, is_wild)))
+            .collect();
         sqlite.prepare_cached(&insert).unwrap().execute(rusqlite::params_from_iter(cells)).unwrap();
     }
     if random.bool() {
@@ -62,14 +73,24 @@ fn random_database(path: &Path, seed: u64) -> Connection {
 fn by_sqlite(sqlite: &Connection, columns: &str) -> Rows {
     let mut statement = sqlite.prepare(&format!("SELECT id, {columns} FROM t ORDER BY id")).unwrap();
     let width = statement.column_count();
-    let rows = statement.query_map([], |row| Ok((row.get(0)?, (1..width).map(|at| Cell::from(row.get_ref_unwrap(at)).to_value()).collect())));
+    let rows = statement.query_map([], |row| {
+        Ok((row.get(0)?, (1..width).map(|at| Cell::from(row.get_ref_unwrap(at)).to_value()).collect()))
+    });
     rows.unwrap().map(Result::unwrap).collect()
 }
 
 fn open_table(path: &Path) -> Result<Option<(Arc<Database>, Entry, Arc<Definition>)>> {
     let database = Arc::new(Database::open(path, path)?);
     let entry = schema::read(&database)?.into_iter().find(|entry| entry.is_stored_table());
-    Ok(entry.and_then(|entry| Some((database, Definition::try_from(Template { table: entry.sql.clone()?, indexes: Vec::new() }).ok()?, entry))).map(|(database, definition, entry)| (database, entry, Arc::new(definition))))
+    Ok(entry
+        .and_then(|entry| {
+            Some((
+                database,
+                Definition::try_from(Template { table: entry.sql.clone()?, indexes: Vec::new() }).ok()?,
+                entry,
+            ))
+        })
+        .map(|(database, definition, entry)| (database, entry, Arc::new(definition))))
 }
 
 fn by_decoder(database: &Arc<Database>, root: u32, definition: &Arc<Definition>, wanted: &[Wanted]) -> Result<Rows> {
@@ -98,7 +119,11 @@ fn the_decoder_agrees_with_sqlite() {
         let mut wanted = all_columns(&definition);
         for _ in 0..2 {
             let names: Vec<&str> = wanted.iter().map(|column| column.name.as_str()).collect();
-            assert!(by_decoder(&database, entry.root, &definition, &wanted).unwrap() == by_sqlite(&sqlite, &names.join(", ")), "seed {seed}");
+            assert!(
+                by_decoder(&database, entry.root, &definition, &wanted).unwrap()
+                    == by_sqlite(&sqlite, &names.join(", ")),
+                "seed {seed}"
+            );
             random.shuffle(&mut wanted);
             wanted.truncate(random.usize(1..=wanted.len()));
         }
@@ -107,9 +132,11 @@ fn the_decoder_agrees_with_sqlite() {
 
 /// Copies or encodes the table without every third row, with an index. Returns the rows that it should hold.
 fn rewrite(source: &Path, writer: PageWriter, sqlite: &Connection, copies: bool) -> Rows {
-    let ((database, entry, _), mut rows, mut dropped) = (open_table(source).unwrap().unwrap(), by_sqlite(sqlite, "*"), IdSet::default());
+    let ((database, entry, _), mut rows, mut dropped) =
+        (open_table(source).unwrap().unwrap(), by_sqlite(sqlite, "*"), IdSet::default());
     rows.retain(|(id, _)| !(id % 3 == 0 && *id > 400 && dropped.insert(*id)));
-    let (mut leaves, mut index, mut encoder) = (LeafWriter::new(&writer), IndexWriter::new(&writer, vec![KeyColumn::ascending(1)], false), Encoder::default());
+    let (mut leaves, mut index, mut encoder) =
+        (LeafWriter::new(&writer), IndexWriter::new(&writer, vec![KeyColumn::ascending(1)], false), Encoder::default());
     if copies {
         leaves.copy(Leaves::open(&database, entry.root, ALL_ROWS).unwrap(), Some(&dropped)).unwrap();
     }
@@ -129,9 +156,18 @@ fn sqlite_finds_written_files_sound_and_equal() {
     for seed in 0..rounds(32) {
         let folder = tempfile::tempdir().unwrap();
         let [source, target] = ["a.db", "b.db"].map(|name| folder.path().join(name));
-        let expected = rewrite(&source, PageWriter::new(File::create(&target).unwrap(), &target), &random_database(&source, seed), seed % 3 > 0);
+        let expected = rewrite(
+            &source,
+            PageWriter::new(File::create(&target).unwrap(), &target),
+            &random_database(&source, seed),
+            seed % 3 > 0,
+        );
         let written = Connection::open(&target).unwrap();
-        assert_eq!(written.query_one("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok", "seed {seed}");
+        assert_eq!(
+            written.query_one("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(),
+            "ok",
+            "seed {seed}"
+        );
         assert!(by_sqlite(&written, "*") == expected, "seed {seed}");
     }
 }
@@ -156,7 +192,9 @@ fn damaged_pages_give_errors_that_name_the_file() {
     let [damaged, target] = ["damaged.db", "b.db"].map(|name| folder.path().join(name));
     let originals = [0, 8, 9, 16].map(|seed| {
         let path = folder.path().join(format!("{seed}.db"));
-        random_database(&path, seed).execute_batch("DELETE FROM t WHERE id NOT IN (SELECT id FROM t LIMIT 150); VACUUM").unwrap();
+        random_database(&path, seed)
+            .execute_batch("DELETE FROM t WHERE id NOT IN (SELECT id FROM t LIMIT 150); VACUUM")
+            .unwrap();
         fs::read(path).unwrap()
     });
     let mut errors = 0;
@@ -165,7 +203,8 @@ fn damaged_pages_give_errors_that_name_the_file() {
         let mut bytes = originals[random.usize(..4)].clone();
         for _ in 0..random.usize(1..8) {
             let at = random.usize(..bytes.len());
-            bytes[if random.bool() { at / 512 * 512 + at % 16 } else { at }] = if random.bool() { random.u8(..) } else { 0xff };
+            bytes[if random.bool() { at / 512 * 512 + at % 16 } else { at }] =
+                if random.bool() { random.u8(..) } else { 0xff };
         }
         fs::write(&damaged, bytes).unwrap();
         let read = open_table(&damaged).and_then(|table| {
@@ -191,12 +230,15 @@ fn garbled_definitions_are_read_as_sqlite_reads_them_or_refused() {
         let (mut random, mut chosen) = (Rng::with_seed(seed), words[..usual].to_vec());
         for _ in 0..random.usize(1..3) {
             let at = random.usize(..chosen.len());
-            if random.bool() { drop(chosen.remove(at)) } else { chosen.insert(at, words[random.usize(..words.len())]) }
+            if random.bool() { _ = chosen.remove(at) } else { chosen.insert(at, words[random.usize(..words.len())]) }
         }
-        let Ok(definition) = Definition::try_from(Template { table: chosen.join(" "), indexes: Vec::new() }) else { continue };
+        let Ok(definition) = Definition::try_from(Template { table: chosen.join(" "), indexes: Vec::new() }) else {
+            continue;
+        };
         let sqlite = Connection::open_in_memory().unwrap();
         sqlite.execute_batch(&chosen.join(" ")).unwrap();
-        let names = "SELECT group_concat(c.name) FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
+        let names =
+            "SELECT group_concat(c.name) FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
         let ours: Vec<&str> = definition.columns.iter().map(|column| column.name.as_str()).collect();
         assert_eq!(sqlite.query_one(names, [], |row| row.get::<_, String>(0)).unwrap(), ours.join(","));
         accepted += 1;

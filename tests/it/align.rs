@@ -24,8 +24,12 @@ fn sixty_four_ranks_of_the_reference_simulator_meet_within_two_microseconds() {
     let sandbox = Sandbox::new();
     let Some(truth) = sandbox.make_run("run", "--ranks 64 --steps 20 --pause-ms 5000") else { return };
     assert!(spread(&sandbox, &collectives("run")) < 2000);
-    for (host, row) in sandbox.query(&collectives("run"), "SELECT drift_ppm FROM clocks ORDER BY hostname").iter().enumerate() {
-        assert!((row[0].as_f64().unwrap() + truth["ranks"][4 * host]["clock_drift_ppm"].as_f64().unwrap()).abs() < 0.01);
+    for (host, row) in
+        sandbox.query(&collectives("run"), "SELECT drift_ppm FROM clocks ORDER BY hostname").iter().enumerate()
+    {
+        assert!(
+            (row[0].as_f64().unwrap() + truth["ranks"][4 * host]["clock_drift_ppm"].as_f64().unwrap()).abs() < 0.01
+        );
     }
 }
 
@@ -33,8 +37,11 @@ fn sixty_four_ranks_of_the_reference_simulator_meet_within_two_microseconds() {
 fn a_late_start_lost_events_and_outliers_are_coped_with() {
     let sandbox = Sandbox::with_run(5, 20);
     let lone = "job/captures/node001/4100_results.db";
-    sandbox.edit(lone, "DELETE FROM rocpd_kernel_dispatch@ WHERE id <= 130 OR id BETWEEN 400 AND 420;
-        UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + 40000, dispatch_id = -id WHERE id IN (210, 700)");
+    sandbox.edit(
+        lone,
+        "DELETE FROM rocpd_kernel_dispatch@ WHERE id <= 130 OR id BETWEEN 400 AND 420;
+        UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + 40000, dispatch_id = -id WHERE id IN (210, 700)",
+    );
     assert!(spread(&sandbox, &collectives(RUN)) < 2000);
 }
 
@@ -55,7 +62,10 @@ fn an_output_records_its_alignment_which_is_never_applied_twice() {
     for (format, output) in [("sqlite", "out/merged.db"), ("parquet", "out/merged.rpdb")] {
         sandbox.ok(&collectives(&format!("merge {RUN} -d out -f {format}")));
         assert_eq!(sandbox.try_query(output, sql).stderr, "");
-        assert_eq!([sandbox.query(output, sql), sandbox.query(&collectives(output), sql)], [expected.clone(), expected.clone()]);
+        assert_eq!(
+            [sandbox.query(output, sql), sandbox.query(&collectives(output), sql)],
+            [expected.clone(), expected.clone()]
+        );
         sandbox.fails(&format!("info {output} --align start"), "never applied twice");
     }
     assert_eq!(select(&open(sandbox.path("out/merged.db")), sql), expected);
@@ -69,7 +79,11 @@ fn start_markers_and_given_offsets_align_too() {
         assert_eq!(sandbox.number(&format!("{RUN} --align {method}"), first_events), 0);
     }
     let apart = sandbox.number(RUN, first_events);
-    for text in [format!("node000: 0\nnode001: {apart}"), format!("\u{feff}{{\"node000\": -{apart}, \"node001\": 0}}"), format!("# ns\r\nnode000 0\r\nnode001 {apart}\r\n")] {
+    for text in [
+        format!("node000: 0\nnode001: {apart}"),
+        format!("\u{feff}{{\"node000\": -{apart}, \"node001\": 0}}"),
+        format!("# ns\r\nnode000 0\r\nnode001 {apart}\r\n"),
+    ] {
         sandbox.write("offsets.txt", &text);
         assert_eq!(sandbox.number(&format!("{RUN} --align offsets:offsets.txt"), first_events), 0, "{text}");
     }
@@ -85,17 +99,34 @@ fn the_real_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
         let file = format!("job/{}/trace_{rank}.rpd", if rank < 4 { "first" } else { "second" });
         sandbox.copy(real.join(format!("trace_{rank}.rpd")), &file);
         let sqlite = rusqlite::Connection::open(sandbox.path(&file)).unwrap();
-        let totals = "(SELECT count(*), sum(end - start) FROM op WHERE opType = 'KernelExecution'), (SELECT count(*), sum(end - start) FROM api)";
+        let totals = "(SELECT count(*), sum(end - start) FROM op WHERE opType IN ('KernelExecution', 'Task')), (SELECT count(*), sum(end - start) FROM op), (SELECT count(*), sum(end - start) FROM api)";
         expected.extend(select(&sqlite, &format!("SELECT {rank}, * FROM {totals}")));
         for table in ["rocpd_op", "rocpd_api"].into_iter().filter(|_| rank >= 4) {
             sqlite.execute_batch(&format!("UPDATE {table} SET start = start + {shift}, end = end + {shift}")).unwrap();
         }
     }
+    let operations = ["kernels", "memory_copies", "rocpd_other_operation"]
+        .map(|rows| format!("SELECT guid, end - start AS duration FROM {rows}"))
+        .join(" UNION ALL ");
     let totals = |view: &str| format!("(SELECT guid, count(*) AS n, sum(duration) AS ns FROM {view} GROUP BY 1)");
-    let sql = format!("SELECT rank, k.n, k.ns, r.n, r.ns FROM ranks JOIN {} k USING (guid) JOIN {} r USING (guid) ORDER BY 1", totals("kernels"), totals("regions_and_samples"));
+    let sql = format!(
+        "SELECT rank, k.n, k.ns, o.n, o.ns, r.n, r.ns FROM ranks JOIN {} k USING (guid) JOIN {} o USING (guid) JOIN {} r USING (guid) ORDER BY 1",
+        totals("kernels"),
+        totals(&format!("({operations})")),
+        totals("regions_and_samples")
+    );
     assert_eq!(sandbox.try_query("job", &sql).says("not carried over").rows(), expected);
-    let moved = sandbox.number(&collectives("job"), "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6");
-    let original = sandbox.number(real.to_str().unwrap(), "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6");
+    let moved = sandbox.number(
+        &collectives("job"),
+        "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6",
+    );
+    let original = sandbox.number(
+        real.to_str().unwrap(),
+        "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6",
+    );
     assert!((moved - original).abs() < 2000, "{moved} against {original}");
-    assert_eq!(sandbox.query("job/first", "SELECT guid FROM ranks"), sandbox.query(&format!("{} --ranks 0-3", real.display()), "SELECT guid FROM ranks"));
+    assert_eq!(
+        sandbox.query("job/first", "SELECT guid FROM ranks"),
+        sandbox.query(&format!("{} --ranks 0-3", real.display()), "SELECT guid FROM ranks")
+    );
 }

@@ -5,7 +5,8 @@ use crate::support::*;
 
 /// The offset of the root of the table of regions, which is an interior page.
 fn root_of_regions(sandbox: &Sandbox) -> usize {
-    let root = select(&open(sandbox.path(RANK_0)), "SELECT rootpage FROM sqlite_master WHERE name LIKE 'rocpd_region%'");
+    let root =
+        select(&open(sandbox.path(RANK_0)), "SELECT rootpage FROM sqlite_master WHERE name LIKE 'rocpd_region%'");
     (root[0][0].as_u64().unwrap() as usize - 1) * 4096
 }
 
@@ -24,13 +25,24 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     sandbox.write("bad/hot.db-journal", [&[0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7][..], &[1; 600]].concat());
     sandbox.write("bad/four.db", &whole);
     sandbox.edit("bad/four.db", "UPDATE rocpd_metadata@ SET value = '4.0.0' WHERE tag = 'schema_version'");
-    for (name, tables) in [("compute", ["compute_workload", "compute_kernel"]), ("nsight", ["CUPTI_ACTIVITY_KIND_KERNEL", "StringIds"])] {
+    for (name, tables) in
+        [("compute", ["compute_workload", "compute_kernel"]), ("nsight", ["CUPTI_ACTIVITY_KIND_KERNEL", "StringIds"])]
+    {
         let sqlite = rusqlite::Connection::open(sandbox.path(format!("bad/{name}.db"))).unwrap();
         tables.iter().for_each(|table| sqlite.execute_batch(&format!("CREATE TABLE {table} (id)")).unwrap());
     }
     let mut cases = vec![
-        ("empty", "is empty"), ("text", "not a SQLite file"), ("header", "truncated"), ("cut", "truncated"), ("cycle", "cycle"), ("zeroed", "damaged"),
-        ("hot", "hot journal"), ("four", "version 4.0.0"), ("compute", "rocprof-compute"), ("nsight", "Nsight"), ("absent", "does not exist"),
+        ("empty", "is empty"),
+        ("text", "not a SQLite file"),
+        ("header", "truncated"),
+        ("cut", "truncated"),
+        ("cycle", "cycle"),
+        ("zeroed", "damaged"),
+        ("hot", "hot journal"),
+        ("four", "version 4.0.0"),
+        ("compute", "rocprofiler-compute"),
+        ("nsight", "Nsight"),
+        ("absent", "does not exist"),
     ];
     if let Some(look_alike) = shared("data/not-rocpd/rocprof-v1.db") {
         sandbox.copy(look_alike, "bad/v1.db");
@@ -94,7 +106,12 @@ fn a_read_only_folder_can_be_read_but_not_written() {
     let as_plain_user = |line: &str| {
         const OVERRIDE_PERMISSIONS: libc::c_ulong = 1;
         let mut command = sandbox.command(line);
-        finish(unsafe { command.pre_exec(|| { libc::prctl(libc::PR_CAPBSET_DROP, OVERRIDE_PERMISSIONS); Ok(()) }) })
+        finish(unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_CAPBSET_DROP, OVERRIDE_PERMISSIONS);
+                Ok(())
+            })
+        })
     };
     as_plain_user(&format!("merge {RUN} -d out")).exits(0);
     as_plain_user(&format!("merge {RUN} -d job")).exits(1).says("job/merged.db").says("ermission denied");
@@ -137,10 +154,20 @@ fn random_damage_never_panics_or_leaves_output() {
             bytes[random.usize(..whole.len() / 4096) * 4096 + within] = random.u8(..);
         }
         sandbox.write("fuzzed.db", bytes);
-        let command = ["merge", "merge -f parquet", "merge --start 20% --layout flat", "summary -f csv", "convert -f pftrace otf2 -i", "report"][round % 6];
+        let command = [
+            "merge",
+            "merge -f parquet",
+            "merge --start 20% --layout flat",
+            "summary -f csv",
+            "convert -f pftrace otf2 -i",
+            "report",
+        ][round % 6];
         let ran = sandbox.run(&format!("{command} fuzzed.db -d out"));
         assert!(ran.status == Some(0) || ran.status == Some(1), "round {round}: {ran:?}");
-        assert!(ran.status == Some(0) || sandbox.names_in("out").iter().all(|name| name.ends_with(".pftrace")), "round {round}: {ran:?}");
+        assert!(
+            ran.status == Some(0) || sandbox.names_in("out").iter().all(|name| name.ends_with(".pftrace")),
+            "round {round}: {ran:?}"
+        );
         let _ = fs::remove_dir_all(sandbox.path("out"));
     }
 }

@@ -23,7 +23,9 @@ impl Cluster {
     fn start(sandbox: &mut Sandbox, executors: usize) -> Self {
         sandbox.variables = vec![(TOKEN.into(), "a secret of this test".into())];
         let (scheduler, address) = serve(sandbox, "cluster scheduler --listen 127.0.0.1:0");
-        let executors = (0..executors).map(|_| serve(sandbox, &format!("cluster executor --scheduler {address} --threads 1"))).collect();
+        let executors = (0..executors)
+            .map(|_| serve(sandbox, &format!("cluster executor --scheduler {address} --threads 1")))
+            .collect();
         Self { address, executors, _scheduler: scheduler }
     }
 
@@ -48,15 +50,29 @@ fn answers_equal_local_ones() {
     sandbox.ok(&format!("merge {RUN} -d local -f parquet"));
     let cluster = Cluster::start(&mut sandbox, 2);
     let statements = [
-        "SELECT * FROM kernels", "SELECT name, count(*), sum(duration), avg(duration), count(DISTINCT guid) FROM regions GROUP BY 1",
-        "SELECT guid, id FROM regions ORDER BY duration DESC, guid, id LIMIT 20 OFFSET 3", "SELECT id FROM kernels LIMIT 5", "SELECT count(*) FROM kernels WHERE id < 0",
+        "SELECT * FROM kernels",
+        "SELECT name, count(*), sum(duration), avg(duration), count(DISTINCT guid) FROM regions GROUP BY 1",
+        "SELECT guid, id FROM regions ORDER BY duration DESC, guid, id LIMIT 20 OFFSET 3",
+        "SELECT id FROM kernels LIMIT 5",
+        "SELECT count(*) FROM kernels WHERE id < 0",
         "SELECT k.name, avg(k.start - r.end) FROM kernels k JOIN regions r USING (guid, stack_id) GROUP BY 1",
-        "SELECT rank, count(id) FROM ranks LEFT JOIN markers USING (guid) GROUP BY 1", "SELECT (SELECT max(duration) FROM kernels) - duration FROM memory_copies ORDER BY 1",
-        "SELECT DISTINCT extdata ->> 'truncated_kernel_name' FROM rocpd_info_kernel_symbol ORDER BY 1", "SELECT * FROM top ORDER BY name",
-        "SELECT * FROM counters_collection ORDER BY guid, id", "SELECT * FROM stragglers", "SELECT * FROM overlap", "SELECT * FROM idle", "SELECT * FROM memory",
+        "SELECT rank, count(id) FROM ranks LEFT JOIN markers USING (guid) GROUP BY 1",
+        "SELECT (SELECT max(duration) FROM kernels) - duration FROM memory_copies ORDER BY 1",
+        "SELECT DISTINCT extdata ->> 'truncated_kernel_name' FROM rocpd_info_kernel_symbol ORDER BY 1",
+        "SELECT * FROM top ORDER BY name",
+        "SELECT * FROM counters_collection ORDER BY guid, id",
+        "SELECT * FROM stragglers",
+        "SELECT * FROM overlap",
+        "SELECT * FROM idle",
+        "SELECT * FROM memory",
     ];
-    for inputs in [RUN.to_owned(), format!("{RUN} --align collectives --start 20% --end 90% --ranks 1-11"), "local/merged.rpdb".to_owned()] {
-        let ((here, _), (there, warnings)) = (sandbox.query_all(&inputs, &statements), sandbox.query_all(&cluster.with(&inputs), &statements));
+    for inputs in [
+        RUN.to_owned(),
+        format!("{RUN} --align collectives --start 20% --end 90% --ranks 1-11"),
+        "local/merged.rpdb".to_owned(),
+    ] {
+        let ((here, _), (there, warnings)) =
+            (sandbox.query_all(&inputs, &statements), sandbox.query_all(&cluster.with(&inputs), &statements));
         assert_eq!(warnings, "");
         for ((sql, here), there) in statements.iter().zip(here).zip(there) {
             assert!(same_rows(&here.unwrap().rows, &there.unwrap().rows, true), "{inputs}: {sql}");
@@ -64,7 +80,10 @@ fn answers_equal_local_ones() {
     }
     let summary = format!("summary {RUN} --domain-summary");
     assert_eq!(sandbox.ok(&cluster.with(&summary)).stdout, sandbox.ok(&summary).stdout);
-    sandbox.try_query(&cluster.with(RUN), "SELECT group_concat(id) FROM kernels").exits(0).says("cannot be distributed");
+    sandbox
+        .try_query(&cluster.with(RUN), "SELECT group_concat(id) FROM kernels")
+        .exits(0)
+        .says("cannot be distributed");
     sandbox.ok(&cluster.with(&format!("merge {RUN} -d local"))).says("cannot be distributed");
     sandbox.edit(RANK_0, "UPDATE rocpd_info_agent@ SET uuid = 'text'");
     sandbox.try_query(&cluster.with(RUN), "SELECT sum(uuid) FROM rocpd_info_agent").exits(0).says("has 2 cells");
@@ -83,7 +102,10 @@ fn executors_write_the_same_package_and_lake() {
     if cfg!(feature = "lake") {
         sandbox.ok(&cluster.with(&format!("export {inputs} --to lake --run there"))).says("2 cells");
         sandbox.ok(&format!("export {inputs} --to lake --run here"));
-        let rows = sandbox.query(&cluster.with("lake"), "SELECT count(*), sum(start % 1000003), count(DISTINCT name) FROM regions GROUP BY run");
+        let rows = sandbox.query(
+            &cluster.with("lake"),
+            "SELECT count(*), sum(start % 1000003), count(DISTINCT name) FROM regions GROUP BY run",
+        );
         assert!(rows.len() == 2 && rows[0] == rows[1], "{rows:?}");
     }
 }
@@ -92,7 +114,8 @@ fn executors_write_the_same_package_and_lake() {
 fn a_job_outlives_a_killed_executor_with_no_row_lost_or_doubled() {
     let mut sandbox = Sandbox::with_run(8, 150);
     let mut cluster = Cluster::start(&mut sandbox, 2);
-    let sql = "SELECT a.name, count(*), sum(a.duration % b.id) FROM kernels a JOIN memory_copies b USING (guid) GROUP BY 1";
+    let sql =
+        "SELECT a.name, count(*), sum(a.duration % b.id) FROM kernels a JOIN memory_copies b USING (guid) GROUP BY 1";
     let mut query = sandbox.command(&cluster.with(&format!("query {RUN} -f json -o -")));
     let merge = sandbox.start(&cluster.with(&format!("merge {RUN} -d out -f parquet")));
     let query = Running(query.args(["--query", sql]).spawn().unwrap());
@@ -114,7 +137,8 @@ fn every_port_requires_the_token() {
     let mut sandbox = Sandbox::with_run(1, 1);
     sandbox.fails("cluster scheduler --listen 127.0.0.1:0", TOKEN);
     let cluster = Cluster::start(&mut sandbox, 1);
-    let (summary, executor) = (cluster.with(&format!("summary {RUN}")), format!("cluster executor --scheduler {}", cluster.address));
+    let (summary, executor) =
+        (cluster.with(&format!("summary {RUN}")), format!("cluster executor --scheduler {}", cluster.address));
     sandbox.write("token", "a secret of this test\n");
     sandbox.variables.clear();
     sandbox.ok(&format!("{summary} --token-file token"));
@@ -126,8 +150,15 @@ fn every_port_requires_the_token() {
     // An executor's port serves Arrow Flight.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let refusal = runtime.block_on(async {
-        let channel = tonic::transport::Endpoint::from_shared(format!("http://{}", cluster.executors[0].1)).unwrap().connect().await.unwrap();
-        arrow_flight::flight_service_client::FlightServiceClient::new(channel).do_get(arrow_flight::Ticket::default()).await.unwrap_err()
+        let channel = tonic::transport::Endpoint::from_shared(format!("http://{}", cluster.executors[0].1))
+            .unwrap()
+            .connect()
+            .await
+            .unwrap();
+        arrow_flight::flight_service_client::FlightServiceClient::new(channel)
+            .do_get(arrow_flight::Ticket::default())
+            .await
+            .unwrap_err()
     });
     assert_eq!(refusal.code(), tonic::Code::Unauthenticated);
 }
@@ -142,7 +173,7 @@ fn what_is_missing_is_said_promptly_and_nothing_is_written() {
     let mut elsewhere = sandbox.command(&format!("cluster executor --scheduler {} --threads 1", cluster.address));
     cluster.executors.push((Running(elsewhere.current_dir(sandbox.path("tmp")).spawn().unwrap()), String::new()));
     cluster.executors[0].0.line();
-    sandbox.fails(&merge.replace(RUN, &format!("/proc/self/cwd/{RUN}")), "on an executor").says("_results.db");
+    sandbox.fails(&merge.replace("-d out", "-d /proc/self/cwd/out"), "on an executor").says("cwd/out");
     drop(cluster);
     sandbox.fails(&merge, "cannot reach the scheduler");
     assert!(!sandbox.path("out").exists());
@@ -153,7 +184,8 @@ fn ctrl_c_cancels_the_job_on_the_executors_too() {
     let mut sandbox = Sandbox::with_run(2, 60);
     let cluster = Cluster::start(&mut sandbox, 1);
     let executor = &cluster.executors[0].0;
-    let (before, query) = (cpu_time(executor), sandbox.start(&cluster.with(&format!("query {RUN} --query '{ENDLESS}'"))));
+    let (before, query) =
+        (cpu_time(executor), sandbox.start(&cluster.with(&format!("query {RUN} --query '{ENDLESS}'"))));
     wait_until_busy(executor, before + 100);
     query.signal(libc::SIGINT);
     query.finish("").exits(130);

@@ -16,7 +16,10 @@ fn a_copy_in_any_format_counts_once() {
     sandbox.copy(RANK_0, "copy.db");
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
     sandbox.ok(&format!("merge {RUN} -d out --layout flat"));
-    let ran = sandbox.try_query(&format!("{RUN} copy.db out/merged.rpdb out/merged.db --on-collision error"), "SELECT count(*) FROM kernels");
+    let ran = sandbox.try_query(
+        &format!("{RUN} copy.db out/merged.rpdb out/merged.db --on-collision error"),
+        "SELECT count(*) FROM kernels",
+    );
     assert_rows(ran.says("counts once").rows(), json!([[84]]));
 }
 

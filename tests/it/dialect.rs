@@ -47,12 +47,23 @@ fn compare(sandbox: &Sandbox, inputs: &str, oracle: &str, statements: &[String])
         for ((sql, ours), theirs) in statements.iter().zip(answers).zip(&expected) {
             match (ours, theirs) {
                 (Some(ours), Some(theirs)) => {
-                    assert!(same_rows(&ours.rows, &theirs.rows, sql.ends_with(ORDERED)), "{engine}: {sql}\n{:.600}\n{:.600}", json!(ours.rows).to_string(), json!(theirs.rows).to_string());
-                    assert!(ours.names.iter().zip(&theirs.names).all(|(ours, theirs)| ours.starts_with(theirs)), "{sql}: {:?}", ours.names);
+                    assert!(
+                        same_rows(&ours.rows, &theirs.rows, sql.ends_with(ORDERED)),
+                        "{engine}: {sql}\n{:.600}\n{:.600}",
+                        json!(ours.rows).to_string(),
+                        json!(theirs.rows).to_string()
+                    );
+                    assert!(
+                        ours.names.iter().zip(&theirs.names).all(|(ours, theirs)| ours.starts_with(theirs)),
+                        "{sql}: {:?}",
+                        ours.names
+                    );
                     in_datafusion += usize::from(engine == "unfolded");
                 }
                 (Some(_), None) => panic!("{engine} answers what SQLite refuses: {sql}"),
-                (None, Some(theirs)) => assert!(engine == "unfolded" || theirs.names.is_empty(), "no answer to {sql}: {errors}"),
+                (None, Some(theirs)) => {
+                    assert!(engine == "unfolded" || theirs.names.is_empty(), "no answer to {sql}: {errors}")
+                }
                 (None, None) => {}
             }
         }
@@ -76,20 +87,34 @@ fn written_statements_give_sqlites_answers() {
 
 #[test]
 fn the_fields_habits_give_sqlites_answers() {
-    let (Some(habits), Some(sandbox)) = (shared("queries/sqlite-habits.sql"), Sandbox::with_mixed_run(2)) else { return };
+    let (Some(habits), Some(sandbox)) = (shared("queries/sqlite-habits.sql"), Sandbox::with_mixed_run(2)) else {
+        return;
+    };
     let habits = std::fs::read_to_string(habits).unwrap();
     let script: Vec<&str> = habits.lines().filter(|line| !line.starts_with("--")).collect();
-    let statements: Vec<String> = script.join("\n").split_terminator(';').map(|sql| sql.trim().to_owned()).filter(|sql| !sql.is_empty()).collect();
+    let statements: Vec<String> = script
+        .join("\n")
+        .split_terminator(';')
+        .map(|sql| sql.trim().to_owned())
+        .filter(|sql| !sql.is_empty())
+        .collect();
     // A capture has AMD's views, which lack the columns of later versions, as ours then do.
     for file in ["mixed/real/llama-cpp.db", "mixed/node000/1000_results.db"] {
-        let (same, views): (Vec<String>, Vec<String>) = statements.iter().cloned().partition(|sql| !sql.starts_with("PRAGMA"));
+        let (same, views): (Vec<String>, Vec<String>) =
+            statements.iter().cloned().partition(|sql| !sql.starts_with("PRAGMA"));
         compare(&sandbox, file, file, &same);
         let names = |rows: Rows| rows.into_iter().map(|row| row[1].clone()).collect::<Vec<_>>();
-        let (ours, theirs) = (names(sandbox.query(file, &views[0])), names(select(&open(sandbox.path(file)), &views[0])));
+        let (ours, theirs) =
+            (names(sandbox.query(file, &views[0])), names(select(&open(sandbox.path(file)), &views[0])));
         assert_eq!(ours.into_iter().filter(|name| theirs.contains(name)).collect::<Vec<_>>(), theirs);
     }
     sandbox.ok("merge mixed/node000 -d out");
-    compare(&sandbox, "mixed/node000", "out/merged.db", &statements.into_iter().filter(|sql| !sql.starts_with("PRAGMA")).collect::<Vec<_>>());
+    compare(
+        &sandbox,
+        "mixed/node000",
+        "out/merged.db",
+        &statements.into_iter().filter(|sql| !sql.starts_with("PRAGMA")).collect::<Vec<_>>(),
+    );
 }
 
 struct Generator(Rng);
@@ -107,12 +132,20 @@ impl Generator {
             // Now and then a value of the wrong type.
             let kind = if self.0.u8(..25) == 0 { self.pick("N¦T¦C") } else { part[..1].to_owned() };
             let choices = match (kind.as_str(), depth == 0 || self.0.u8(..3) == 0) {
-                ("N", true) => "k.id¦k.duration¦k.kernel_id¦k.lds_size¦k.stack_id¦k.grid_x¦k.start¦0¦1¦-3¦7¦2.5¦1e3¦NULL",
+                ("N", true) => {
+                    "k.id¦k.duration¦k.kernel_id¦k.lds_size¦k.stack_id¦k.grid_x¦k.start¦0¦1¦-3¦7¦2.5¦1e3¦NULL"
+                }
                 ("T", true) => "k.name¦k.category¦k.region¦k.queue¦'gemm%'¦'12'¦''¦'%A%'",
                 ("C", true) => "(k.id % 3 = 0)¦(k.duration > 20000)¦(k.name IS NULL)¦(k.lds_size = 0)",
-                ("N", _) => "($N + $N)¦($N - $N)¦($N * $N)¦($N / $N)¦($N % $N)¦(- $N)¦abs($N)¦length($T)¦coalesce($N, $N)¦iif($C, $N, $N)¦max($N, $N)¦nullif($N, $N)¦CAST($N AS INTEGER)¦CAST($N AS REAL)¦round($N)¦($N & 6)¦CASE $N WHEN $N THEN $N END",
-                ("T", _) => "lower($T)¦substr($T, $N)¦($T || $T)¦typeof($N)¦ifnull($T, $T)¦CAST($N AS TEXT)¦CASE WHEN $C THEN $T ELSE $T END",
-                _ => "($N < $N)¦($N = $N)¦($N >= $N)¦($T = $T)¦($T > $T)¦($N IS NOT $N)¦($T LIKE $T)¦($N BETWEEN $N AND $N)¦($N IN ($N, $N))¦($N NOT IN (1, NULL))¦(NOT $C)¦($C AND $C)¦($C OR $C)",
+                ("N", _) => {
+                    "($N + $N)¦($N - $N)¦($N * $N)¦($N / $N)¦($N % $N)¦(- $N)¦abs($N)¦length($T)¦coalesce($N, $N)¦iif($C, $N, $N)¦max($N, $N)¦nullif($N, $N)¦CAST($N AS INTEGER)¦CAST($N AS REAL)¦round($N)¦($N & 6)¦CASE $N WHEN $N THEN $N END"
+                }
+                ("T", _) => {
+                    "lower($T)¦substr($T, $N)¦($T || $T)¦typeof($N)¦ifnull($T, $T)¦CAST($N AS TEXT)¦CASE WHEN $C THEN $T ELSE $T END"
+                }
+                _ => {
+                    "($N < $N)¦($N = $N)¦($N >= $N)¦($T = $T)¦($T > $T)¦($N IS NOT $N)¦($T LIKE $T)¦($N BETWEEN $N AND $N)¦($N IN ($N, $N))¦($N NOT IN (1, NULL))¦(NOT $C)¦($C AND $C)¦($C OR $C)"
+                }
             };
             let choice = self.pick(choices);
             sql += &(self.expand(&choice, depth.saturating_sub(1)) + &part[1..]);
@@ -160,7 +193,8 @@ fn lookups_by_task_agree_with_joins_on_tables_of_many_pieces() {
         UPDATE rocpd_kernel_dispatch@ SET event_id = id * 7001");
     sandbox.ok(&format!("merge {RUN} -d out"));
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
-    let statements = ["regions", "kernels"].map(|view| format!("SELECT category, count(*), sum(stack_id * (id % 5)) FROM {view} GROUP BY 1"));
+    let statements = ["regions", "kernels"]
+        .map(|view| format!("SELECT category, count(*), sum(stack_id * (id % 5)) FROM {view} GROUP BY 1"));
     for input in [RUN, "out/merged.rpdb"] {
         assert_eq!(compare(&sandbox, input, "out/merged.db", &statements), 2);
     }
@@ -171,15 +205,29 @@ fn names_of_single_processes_temporary_views_and_extras_work() {
     let sandbox = Sandbox::with_run(2, 1);
     let suffix = sandbox.writable(RANK_1).1;
     assert_eq!(sandbox.number(RUN, &format!("SELECT count(*) FROM rocpd_kernel_dispatch{suffix}")), 42);
-    assert_eq!(sandbox.number(RUN, "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_region_%'"), 2);
+    assert_eq!(
+        sandbox.number(RUN, "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_region_%'"),
+        2
+    );
     assert_eq!(sandbox.number(RUN, "CREATE VIEW v AS SELECT * FROM kernels WHERE id < 3; CREATE TEMP TABLE t AS SELECT id FROM v; SELECT sum(id) FROM t"), 6);
     for engine in ["datafusion", "sqlite"] {
         let sql = "SELECT median(id), stddev(id), percentile_cont(id, 0.25) FROM kernels WHERE id <= 3";
         assert_rows(sandbox.query(&format!("{RANK_0} --engine {engine}"), sql), json!([[2.0, 1.0, 1.5]]));
     }
-    assert_eq!(sandbox.try_query(RUN, "SELECT approx_distinct(name) FROM kernels").says("DataFusion's rules").rows()[0][0], 7);
-    sandbox.try_query(RUN, "EXPLAIN ANALYZE SELECT name, count(*) FROM kernels GROUP BY 1").prints("lookups=[rocpd_info_kernel_symbol]").prints("output_rows");
-    for refused in ["DELETE FROM rocpd_region", "ATTACH 'other.db' AS other", "VACUUM INTO 'other.db'", "SELECT rowid FROM rocpd_region"] {
+    assert_eq!(
+        sandbox.try_query(RUN, "SELECT approx_distinct(name) FROM kernels").says("DataFusion's rules").rows()[0][0],
+        7
+    );
+    sandbox
+        .try_query(RUN, "EXPLAIN ANALYZE SELECT name, count(*) FROM kernels GROUP BY 1")
+        .prints("lookups=[rocpd_info_kernel_symbol]")
+        .prints("output_rows");
+    for refused in [
+        "DELETE FROM rocpd_region",
+        "ATTACH 'other.db' AS other",
+        "VACUUM INTO 'other.db'",
+        "SELECT rowid FROM rocpd_region",
+    ] {
         sandbox.try_query(RUN, refused).exits(1);
     }
     assert!(!sandbox.path("other.db").exists());

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const FACTS: &str = "SELECT count(*), sum(duration), max(start), count(DISTINCT guid), count(DISTINCT name) FROM kernels";
+const FACTS: &str =
+    "SELECT count(*), sum(duration), max(start), count(DISTINCT guid), count(DISTINCT name) FROM kernels";
 
 #[test]
 fn version_1_opens_whole() {
@@ -13,8 +14,14 @@ fn version_1_opens_whole() {
     for name in ["per-process.rpdb", "flat.db", "parquet.rpdb"] {
         sandbox.ok(&format!("check {}", fixture(name)));
         sandbox.ok(&format!("merge {} -d out", fixture(name)));
-        assert!(cells(sandbox.path("out/merged.db")) == cells(fixtures.join("per-process.rpdb/per-process.db")), "{name}");
-        assert_rows(sandbox.query(&fixture(name), "SELECT rank, method FROM ranks JOIN clocks USING (hostname) ORDER BY 1"), json!([[3, "collectives"], [4, "collectives"]]));
+        assert!(
+            cells(sandbox.path("out/merged.db")) == cells(fixtures.join("per-process.rpdb/per-process.db")),
+            "{name}"
+        );
+        assert_rows(
+            sandbox.query(&fixture(name), "SELECT rank, method FROM ranks JOIN clocks USING (hostname) ORDER BY 1"),
+            json!([[3, "collectives"], [4, "collectives"]]),
+        );
     }
     sandbox.ok(&format!("check {}", fixture("gathered.rpdb"))).prints("1 process");
     // The digests that tell a slice from its origin, and one run from another, have not changed.

@@ -4,9 +4,17 @@ use crate::support::*;
 fn info_reports_missing_ranks_and_empty_traces() {
     let sandbox = Sandbox::with_run(6, 1);
     std::fs::remove_file(sandbox.path(RANK_1)).unwrap();
-    sandbox.edit(RANK_0, &["kernel_dispatch", "region", "memory_copy", "memory_allocate"].map(|table| format!("DELETE FROM rocpd_{table}@;")).concat());
+    sandbox.edit(
+        RANK_0,
+        &["kernel_dispatch", "region", "memory_copy", "memory_allocate"]
+            .map(|table| format!("DELETE FROM rocpd_{table}@;"))
+            .concat(),
+    );
     let info = sandbox.ok(&format!("info {RUN} --format json")).json();
-    assert_eq!([&info["world_size"], &info["missing_ranks"], &info["empty_ranks"], &info["tables"]["rocpd_kernel_dispatch"]], [&json!(6), &json!([1]), &json!([0]), &json!(168)]);
+    assert_eq!(
+        [&info["world_size"], &info["missing_ranks"], &info["empty_ranks"], &info["tables"]["rocpd_kernel_dispatch"]],
+        [&json!(6), &json!([1]), &json!([0]), &json!(168)]
+    );
     assert_eq!(info["hosts"][1]["ranks"], json!([4, 5]));
     sandbox.ok(&format!("info {RUN}")).prints("Missing ranks: 1").prints("empty traces: 0").prints("Simulated GPU");
     sandbox.ok(&format!("merge {RUN}")).says("missing from the inputs: 1");
@@ -15,10 +23,16 @@ fn info_reports_missing_ranks_and_empty_traces() {
 #[test]
 fn a_launchers_rank_wins_over_the_schedulers_and_order_comes_last() {
     let sandbox = Sandbox::with_run(3, 1);
-    sandbox.edit(RANK_0, r#"UPDATE rocpd_info_process@ SET environment = '{"SLURM_PROCID": "0", "OMPI_COMM_WORLD_RANK": "7"}'"#);
+    sandbox.edit(
+        RANK_0,
+        r#"UPDATE rocpd_info_process@ SET environment = '{"SLURM_PROCID": "0", "OMPI_COMM_WORLD_RANK": "7"}'"#,
+    );
     sandbox.edit(RANK_1, "UPDATE rocpd_info_process@ SET environment = '{}'");
     let sql = "SELECT rank, rank_source, pid FROM ranks";
-    assert_rows(sandbox.query(RUN, sql), json!([[2, "RANK", 4120], [7, "OMPI_COMM_WORLD_RANK", 4100], [8, "order", 4110]]));
+    assert_rows(
+        sandbox.query(RUN, sql),
+        json!([[2, "RANK", 4120], [7, "OMPI_COMM_WORLD_RANK", 4100], [8, "order", 4110]]),
+    );
     sandbox.ok(&format!("merge {RUN} --ranks 0-2,8 -d out")).says("lacks: 0-1");
     assert_rows(sandbox.query("out/merged.db", sql), json!([[2, "RANK", 4120], [8, "order", 4110]]));
     sandbox.fails(&format!("info {RUN} --ranks 99"), "selects nothing");

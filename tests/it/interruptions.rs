@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use crate::support::*;
 
-const WRITERS: [&str; 4] = ["merge", "merge -f parquet", "convert -f csv -i", "query --query 'SELECT * FROM kernels' -f csv"];
+const WRITERS: [&str; 4] =
+    ["merge", "merge -f parquet", "convert -f csv -i", "query --query 'SELECT * FROM kernels' -f csv"];
 
 fn has_work_in(sandbox: &Sandbox, folder: &str) -> bool {
     sandbox.names_in(folder).iter().any(|name| name.starts_with('.'))
@@ -83,14 +84,18 @@ fn a_killed_move_loses_nothing_and_is_finished_by_running_it_again() {
     // Memory is another file system, where files must be copied.
     let elsewhere = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
     for round in 0..10 {
-        let (source, package) = (format!("source{round}"), format!("{}/{round}.rpdb", if round % 2 == 0 { elsewhere.path().to_str().unwrap() } else { "." }));
+        let (source, package) = (
+            format!("source{round}"),
+            format!("{}/{round}.rpdb", if round % 2 == 0 { elsewhere.path().to_str().unwrap() } else { "." }),
+        );
         originals.iter().for_each(|(name, bytes)| sandbox.write(&format!("{source}/{}", name.display()), bytes));
         let line = format!("package {source} -c -d {package}");
         let mut moving = sandbox.start(&line);
         wait_until("the move to begin", || sandbox.path(&package).exists() || moving.has_ended());
         std::thread::sleep(std::time::Duration::from_millis(random.u64(..1 << round)));
         drop(moving);
-        let somewhere: Vec<Vec<u8>> = [&source, &package].iter().flat_map(|folder| sandbox.snapshot(folder).into_values()).collect();
+        let somewhere: Vec<Vec<u8>> =
+            [&source, &package].iter().flat_map(|folder| sandbox.snapshot(folder).into_values()).collect();
         assert!(originals.values().all(|bytes| somewhere.contains(bytes)), "round {round}");
         sandbox.ok(&line);
         assert!(sandbox.snapshot(&source).is_empty(), "round {round}");

@@ -12,7 +12,11 @@ fn two_runs() -> Sandbox {
 }
 
 fn expected(sandbox: &Sandbox, runs: &[(&str, &str)]) -> Rows {
-    let sql = |name: &str| format!("SELECT '{name}', count(*), count(DISTINCT rank), max(hostname), max(start) FROM kernels JOIN ranks USING (guid)");
+    let sql = |name: &str| {
+        format!(
+            "SELECT '{name}', count(*), count(DISTINCT rank), max(hostname), max(start) FROM kernels JOIN ranks USING (guid)"
+        )
+    };
     runs.iter().flat_map(|(name, inputs)| sandbox.query(inputs, &sql(name))).collect()
 }
 
@@ -26,11 +30,15 @@ fn by_other_readers(sandbox: &Sandbox, lake: &str, format: &str) -> Rows {
 #[test]
 fn runs_are_added_once_refused_when_they_differ_and_replaced_on_request() {
     let sandbox = two_runs();
-    sandbox.edit(RANK_0, r#"UPDATE rocpd_info_process@ SET environment = json_set(environment, '$.HF_TOKEN', 'very-secret')"#);
+    sandbox.edit(
+        RANK_0,
+        r#"UPDATE rocpd_info_process@ SET environment = json_set(environment, '$.HF_TOKEN', 'very-secret')"#,
+    );
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
     for format in ["delta", "parquet"] {
-        let (lake, second) = (format!("{format}-é%41"), "b/ü %2F=x");
-        let export = |inputs: &str, name: &str| format!("export {inputs} --to {lake} --run '{name}' --table-format {format}");
+        let (lake, second) = (format!("{format}-é#1"), "b/ü %2F=x");
+        let export =
+            |inputs: &str, name: &str| format!("export {inputs} --to {lake} --run '{name}' --table-format {format}");
         sandbox.ok(&(export(RUN, "a") + " --tag commit=3f=a"));
         sandbox.ok(&export(OTHER, second));
         let before = sandbox.snapshot(&lake);
@@ -43,10 +51,14 @@ fn runs_are_added_once_refused_when_they_differ_and_replaced_on_request() {
         let slice = format!("{RUN} --ranks 3-4 --align collectives --end 50%");
         sandbox.ok(&(export(&slice, "a") + " --replace"));
         let rows = expected(&sandbox, &[("a", &slice), (second, OTHER)]);
-        assert_eq!((sandbox.query(&lake, BY_RUN), sandbox.number(&lake, "SELECT count(*) FROM runs")), (rows.clone(), 2));
+        assert_eq!(
+            (sandbox.query(&lake, BY_RUN), sandbox.number(&lake, "SELECT count(*) FROM runs")),
+            (rows.clone(), 2)
+        );
         assert!(!has_table_readers() || by_other_readers(&sandbox, &lake, format) == rows, "{format}");
     }
-    sandbox.fails(&format!("export {RUN} --to delta-é%41 --run c --table-format parquet"), "one --table-format");
+    sandbox.fails(&format!("export {RUN} --to delta-é#1 --run c --table-format parquet"), "one --table-format");
+    sandbox.fails(&format!("export {RUN} --to 100%41 --run c"), "has a % in its path");
 }
 
 #[test]
@@ -76,7 +88,12 @@ fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
     let [whole, other] = [RUN, OTHER].map(|inputs| expected(&sandbox, &[("a", inputs)]));
     for (round, table) in ["runs", "agents", "kernels", "markers", "counters", "regions"].into_iter().enumerate() {
         let lake = format!("lake{round}");
-        let export = |inputs: &str| format!("export {inputs} --to {lake} --run a --table-format {} --replace", if round % 2 == 0 { "delta" } else { "parquet" });
+        let export = |inputs: &str| {
+            format!(
+                "export {inputs} --to {lake} --run a --table-format {} --replace",
+                if round % 2 == 0 { "delta" } else { "parquet" }
+            )
+        };
         if round >= 2 {
             sandbox.ok(&export(OTHER));
         }
@@ -86,7 +103,10 @@ fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
         std::thread::sleep(Duration::from_micros(random.u64(..3000)));
         drop(running);
         let seen = sandbox.try_query(&lake, BY_RUN);
-        assert!(seen.status != Some(0) || [&Rows::new(), &whole, &other].contains(&&seen.rows()), "round {round}: {seen:?}");
+        assert!(
+            seen.status != Some(0) || [&Rows::new(), &whole, &other].contains(&&seen.rows()),
+            "round {round}: {seen:?}"
+        );
         sandbox.ok(&export(RUN).replace(" --replace", if round >= 2 { " --replace" } else { "" }));
         assert_eq!(sandbox.query(&lake, BY_RUN), whole, "round {round}");
         assert!(sandbox.names_in(&lake).iter().all(|name| !name.starts_with('.')));
@@ -95,12 +115,16 @@ fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
 
 fn race(sandbox: &Sandbox, lake: &str, options: &str) {
     let exports = [(RUN, "same"), (RUN, "same"), (OTHER, "alone"), (RUN, "contested"), (OTHER, "contested")];
-    let running = exports.map(|(inputs, name)| sandbox.start(&format!("export {inputs} --to {lake} --run {name} {options}")));
+    let running =
+        exports.map(|(inputs, name)| sandbox.start(&format!("export {inputs} --to {lake} --run {name} {options}")));
     let ran = running.map(|export| export.finish(""));
     let statuses: Vec<i32> = ran.iter().map(|ran| ran.status.unwrap()).collect();
     assert!(statuses == [0, 0, 0, 0, 1] || statuses == [0, 0, 0, 1, 0], "{ran:?}");
     let winner = if statuses[3] == 0 { RUN } else { OTHER };
-    assert_eq!(sandbox.query(lake, BY_RUN), expected(sandbox, &[("alone", OTHER), ("contested", winner), ("same", RUN)]));
+    assert_eq!(
+        sandbox.query(lake, BY_RUN),
+        expected(sandbox, &[("alone", OTHER), ("contested", winner), ("same", RUN)])
+    );
     assert_eq!(sandbox.number(lake, "SELECT count(*) FROM runs"), 3);
 }
 
@@ -117,8 +141,13 @@ fn without_credentials_s3_fails_at_once() {
     // Should the refusal ever break, every request still goes to a port of this test's own.
     let trap = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", trap.local_addr().unwrap());
-    sandbox.variables = ["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"].map(|name| (name.to_owned(), address.clone())).into();
-    for line in [format!("export {RUN} --to s3://lake --run a"), format!("merge {RUN} -f parquet -d s3://lake"), "info s3://lake/merged.rpdb".to_owned()] {
+    sandbox.variables =
+        ["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"].map(|name| (name.to_owned(), address.clone())).into();
+    for line in [
+        format!("export {RUN} --to s3://lake --run a"),
+        format!("merge {RUN} -f parquet -d s3://lake"),
+        "info s3://lake/merged.rpdb".to_owned(),
+    ] {
         sandbox.fails(&line, "AWS_ACCESS_KEY_ID");
     }
     trap.set_nonblocking(true).unwrap();
@@ -140,11 +169,22 @@ impl Minio {
         std::fs::create_dir_all(sandbox.path("minio/lake")).unwrap();
         let mut command = sandbox.program("minio");
         command.args(["server", "minio", "--quiet", "--address", &address]).env("HOME", sandbox.path("tmp"));
-        command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_ROOT_USER", "tester"), ("MINIO_ROOT_PASSWORD", SECRET)]);
-        let server = Running(command.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap());
+        command.envs([
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+            ("MINIO_ROOT_USER", "tester"),
+            ("MINIO_ROOT_PASSWORD", SECRET),
+        ]);
+        let server =
+            Running(command.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap());
         wait_until("MinIO", || std::net::TcpStream::connect(&address).is_ok());
         let endpoint = format!("http://{address}");
-        let variables = [("AWS_ENDPOINT_URL", endpoint.as_str()), ("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", SECRET), ("AWS_REGION", "us-east-1")];
+        let variables = [
+            ("AWS_ENDPOINT_URL", endpoint.as_str()),
+            ("AWS_ACCESS_KEY_ID", "tester"),
+            ("AWS_SECRET_ACCESS_KEY", SECRET),
+            ("AWS_REGION", "us-east-1"),
+        ];
         sandbox.variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         Self { address, _server: server }
     }
@@ -159,7 +199,11 @@ fn lakes_and_packages_work_on_s3() {
     let _minio = Minio::start(&mut sandbox, None);
     race(&sandbox, "s3://lake/deep/delta", "");
     race(&sandbox, "s3://lake/plain", "--table-format parquet");
-    assert!(!has_table_readers() || by_other_readers(&sandbox, "s3://lake/deep/delta", "delta") == sandbox.query("s3://lake/deep/delta", BY_RUN));
+    assert!(
+        !has_table_readers()
+            || by_other_readers(&sandbox, "s3://lake/deep/delta", "delta")
+                == sandbox.query("s3://lake/deep/delta", BY_RUN)
+    );
     for inputs in [OTHER, RUN] {
         sandbox.ok(&format!("merge {inputs} -f parquet -d s3://lake/packages"));
     }
@@ -167,7 +211,12 @@ fn lakes_and_packages_work_on_s3() {
     assert!(cells(sandbox.path("back/merged.db")) == sandbox.cells_under(RUN));
     assert_eq!(sandbox.kernels("s3://lake/packages/merged.rpdb --end-marker step#1"), 210);
     sandbox.variables[2].1 = "a-wrong-secret".into();
-    assert!(!sandbox.fails(&format!("export {RUN} --to s3://lake/x --run a"), "s3://lake/x").stderr.contains("a-wrong-secret"));
+    assert!(
+        !sandbox
+            .fails(&format!("export {RUN} --to s3://lake/x --run a"), "s3://lake/x")
+            .stderr
+            .contains("a-wrong-secret")
+    );
 }
 
 #[test]
@@ -180,8 +229,11 @@ fn a_server_that_stops_mid_export_costs_a_retry_or_a_second_run() {
     for (lake, comes_back_in_time) in [("paused", true), ("stopped", false)] {
         let line = format!("export {RUN} --to s3://lake/{lake} --run a");
         let mut command = sandbox.command(&line);
-        let mut export = Running(command.env("AWS_MAX_ATTEMPTS", if comes_back_in_time { "30" } else { "2" }).spawn().unwrap());
-        wait_until("the export to be midway", || sandbox.path(format!("minio/lake/{lake}/agents")).exists() || export.has_ended());
+        let mut export =
+            Running(command.env("AWS_MAX_ATTEMPTS", if comes_back_in_time { "30" } else { "2" }).spawn().unwrap());
+        wait_until("the export to be midway", || {
+            sandbox.path(format!("minio/lake/{lake}/agents")).exists() || export.has_ended()
+        });
         let (address, began) = (minio.address.clone(), Instant::now());
         drop(minio);
         if comes_back_in_time {

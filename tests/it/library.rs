@@ -9,9 +9,14 @@ fn a_run_is_opened_windowed_merged_and_queried() {
     let options = Options::new().window(window).ranks("3-5").unwrap().align("collectives").unwrap().threads(2);
     let run = Run::open(&Inputs::resolve([sandbox.path(RUN)]).unwrap(), &options).unwrap();
     assert_eq!(run.processes().iter().map(|process| process.rank).collect::<Vec<_>>(), [3, 4, 5]);
-    for (name, format) in [("a.db", MergeFormat::Sqlite), ("b.db", MergeFormat::SqliteFlat), ("c.rpdb", MergeFormat::Parquet)] {
+    for (name, format) in
+        [("a.db", MergeFormat::Sqlite), ("b.db", MergeFormat::SqliteFlat), ("c.rpdb", MergeFormat::Parquet)]
+    {
         let merged = run.merge(sandbox.path(name), format).unwrap();
-        let table = Run::open(&Inputs::resolve([merged.path]).unwrap(), &Options::new()).unwrap().query("SELECT count(*) AS n FROM kernels").unwrap();
+        let table = Run::open(&Inputs::resolve([merged.path]).unwrap(), &Options::new())
+            .unwrap()
+            .query("SELECT count(*) AS n FROM kernels")
+            .unwrap();
         assert_eq!((table.columns, table.rows), (vec!["n".to_owned()], vec![vec![Value::Integer(3 * 84)]]));
     }
     assert_eq!(run.query("SELECT nothing").unwrap_err().kind(), ErrorKind::Query);

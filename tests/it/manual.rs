@@ -7,7 +7,11 @@ fn page(name: &str) -> String {
 }
 
 fn statements(name: &str) -> Vec<String> {
-    page(name).split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap().trim().trim_end_matches(';').to_owned()).collect()
+    page(name)
+        .split("```sql\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap().trim().trim_end_matches(';').to_owned())
+        .collect()
 }
 
 fn assert_all_give_rows(sandbox: &Sandbox, inputs: &str, statements: &[String]) {
@@ -38,7 +42,12 @@ fn every_view_and_column_is_described() {
     let columns = "SELECT v.name, c.name FROM sqlite_master v, pragma_table_info(v.name) c WHERE v.type = 'view' AND v.name NOT LIKE 'rocpd%'";
     let rows = sandbox.query(RUN, columns);
     assert!(rows.len() > 400);
-    let missing: std::collections::BTreeSet<&str> = rows.iter().flatten().map(|name| name.as_str().unwrap()).filter(|name| !page.contains(&format!("`{name}`"))).collect();
+    let missing: std::collections::BTreeSet<&str> = rows
+        .iter()
+        .flatten()
+        .map(|name| name.as_str().unwrap())
+        .filter(|name| !page.contains(&format!("`{name}`")))
+        .collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 
@@ -46,7 +55,10 @@ fn every_view_and_column_is_described() {
 fn manuals_cover_each_command() {
     let sandbox = Sandbox::new();
     sandbox.ok("manuals share");
-    assert!(sandbox.read("share/man/man1/rankfold-merge.1").contains("redact") && sandbox.read("share/bash-completion/completions/rankfold").contains("--skip-bad"));
+    assert!(
+        sandbox.read("share/man/man1/rankfold-merge.1").contains("redact")
+            && sandbox.read("share/bash-completion/completions/rankfold").contains("--skip-bad")
+    );
     sandbox.ok("").prints("Usage: rankfold");
     sandbox.ok("-v").prints(env!("CARGO_PKG_VERSION"));
 }

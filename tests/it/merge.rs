@@ -51,7 +51,9 @@ fn a_cell_of_another_class_reads_as_its_cast_with_a_count() {
     let sandbox = odd_run();
     sandbox.ok(&format!("merge {RUN} -d out --format parquet"));
     for input in [RUN, "out/merged.rpdb"] {
-        let ran = sandbox.try_query(input, "SELECT uuid FROM rocpd_info_agent WHERE uuid IS NOT NULL").says("uuid has 2 cells");
+        let ran = sandbox
+            .try_query(input, "SELECT uuid FROM rocpd_info_agent WHERE uuid IS NOT NULL")
+            .says("uuid has 2 cells");
         assert_rows(ran.rows(), json!([[i64::MAX], [0]]));
         assert_rows(sandbox.query(input, "SELECT count(added), sum(added = 7) FROM rocpd_region"), json!([[92, 1]]));
     }
@@ -66,7 +68,12 @@ fn utf16_and_tables_without_rowids_are_read_through_sqlite() {
     for table in select(&narrow, "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd%'") {
         let name = table[0].as_str().unwrap();
         wide.execute_batch(table[1].as_str().unwrap()).unwrap();
-        let quoted = texts(&narrow, &format!("SELECT group_concat('quote(\"' || name || '\")', ' || '','' || ') FROM pragma_table_info('{name}')"));
+        let quoted = texts(
+            &narrow,
+            &format!(
+                "SELECT group_concat('quote(\"' || name || '\")', ' || '','' || ') FROM pragma_table_info('{name}')"
+            ),
+        );
         for row in texts(&narrow, &format!("SELECT {} FROM {name}", quoted[0])) {
             wide.execute_batch(&format!("INSERT INTO {name} VALUES ({row})")).unwrap();
         }
@@ -100,12 +107,21 @@ fn real_and_simulated_captures_keep_their_cells_and_views() {
         assert!(cells(sandbox.path(merged)) == sandbox.cells_under("mixed"));
     }
     if has_program("sqlite3") {
-        finish(sandbox.program("sqlite3").args(["out/merged.db", "PRAGMA integrity_check; SELECT count(*) FROM kernels"])).prints("ok\n6727\n");
+        finish(
+            sandbox.program("sqlite3").args(["out/merged.db", "PRAGMA integrity_check; SELECT count(*) FROM kernels"]),
+        )
+        .prints("ok\n6727\n");
     }
     let inputs: Vec<_> = sandbox.databases("mixed").into_iter().map(open).collect();
     let views = texts(&inputs[0], "SELECT name FROM sqlite_master WHERE type = 'view'");
-    let columns = |view: &String| texts(&inputs[0], &format!("SELECT group_concat('\"' || name || '\"') FROM pragma_table_info('{view}')")).remove(0);
-    let (totals, plain): (Vec<_>, Vec<_>) = views.iter().map(|view| format!("SELECT {} FROM {view}", columns(view))).partition(|sql| ["top", "top_kernels", "busy"].iter().any(|view| sql.ends_with(&format!(" {view}"))));
+    let columns = |view: &String| {
+        texts(&inputs[0], &format!("SELECT group_concat('\"' || name || '\"') FROM pragma_table_info('{view}')"))
+            .remove(0)
+    };
+    let (totals, plain): (Vec<_>, Vec<_>) = views
+        .iter()
+        .map(|view| format!("SELECT {} FROM {view}", columns(view)))
+        .partition(|sql| ["top", "top_kernels", "busy"].iter().any(|view| sql.ends_with(&format!(" {view}"))));
     assert!(plain.len() > 30 && totals.len() == 3);
     let merged = open(sandbox.path("out/merged.db"));
     for source in ["mixed", "out/merged.rpdb"] {
@@ -136,7 +152,10 @@ fn duckdb_reads_a_package_unaided() {
     let sandbox = odd_run();
     sandbox.ok(&format!("merge {RUN} -d out --format parquet"));
     let sql = "SELECT guid, nid, extdata, count(*), max(start), min(grid_size_x) FROM rocpd_kernel_dispatch WHERE workgroup_size_x = 256 GROUP BY 1, 2, 3 ORDER BY 1";
-    let read = sandbox.table_reader(&["duckdb", &sql.replace("rocpd_kernel_dispatch", "'out/merged.rpdb/rocpd_kernel_dispatch/**/*.parquet'")]);
+    let read = sandbox.table_reader(&[
+        "duckdb",
+        &sql.replace("rocpd_kernel_dispatch", "'out/merged.rpdb/rocpd_kernel_dispatch/**/*.parquet'"),
+    ]);
     assert_eq!(read, sandbox.query(RUN, sql));
     let chunks = "SELECT DISTINCT compression, stats_min_value IS NOT NULL FROM parquet_metadata('out/merged.rpdb/rocpd_region/*.parquet') WHERE path_in_schema <> 'added'";
     assert_rows(sandbox.table_reader(&["duckdb", chunks]), json!([["ZSTD", true]]));
@@ -150,9 +169,15 @@ fn beyond_500_processes_the_layout_is_flat_and_few_files_are_open() {
     sandbox.script(&format!("ulimit -n 64; $0 merge {RUN} -d out -f parquet --threads 2")).exits(0);
     assert!(sandbox.snapshot("out/merged.rpdb").len() < 30);
     for database in ["out/merged.db", "out/each.db"] {
-        assert_rows(select(&open(sandbox.path(database)), "SELECT count(*) FROM rocpd_kernel_dispatch"), json!([[510 * 42]]));
+        assert_rows(
+            select(&open(sandbox.path(database)), "SELECT count(*) FROM rocpd_kernel_dispatch"),
+            json!([[510 * 42]]),
+        );
     }
-    let plan = select(&open(sandbox.path("out/merged.db")), "EXPLAIN QUERY PLAN SELECT name FROM regions WHERE start BETWEEN 1 AND 2");
+    let plan = select(
+        &open(sandbox.path("out/merged.db")),
+        "EXPLAIN QUERY PLAN SELECT name FROM regions WHERE start BETWEEN 1 AND 2",
+    );
     assert!(plan.iter().all(|step| step[3].as_str().unwrap().starts_with("SEARCH")), "{plan:?}");
     for input in ["out/merged.db", "out/each.db", "out/merged.rpdb"] {
         assert_eq!(sandbox.kernels(input), 510 * 42);

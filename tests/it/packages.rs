@@ -31,7 +31,10 @@ fn equal_names_are_all_kept_and_a_package_can_be_moved_and_extended() {
     assert!(sandbox.cells_under("moved.rpdb") == sandbox.cells_under("copied.rpdb"));
     fs::rename(sandbox.path("moved.rpdb"), sandbox.path("it's [new].rpdb")).unwrap();
     sandbox.script(r#"$0 package late/captures -c -d "it's [new]""#).exits(1).says("name it among the inputs");
-    sandbox.script(r#"$0 package "it's [new].rpdb" late/captures -c -d "it's [new]" && $0 check "it's [new].rpdb""#).exits(0).prints("10 processes");
+    sandbox
+        .script(r#"$0 package "it's [new].rpdb" late/captures -c -d "it's [new]" && $0 check "it's [new].rpdb""#)
+        .exits(0)
+        .prints("10 processes");
     sandbox.ok("package copied.rpdb -c");
     assert_eq!(sandbox.kernels("rocpd-*.rpdb"), 8 * 42);
 }
@@ -40,7 +43,9 @@ fn equal_names_are_all_kept_and_a_package_can_be_moved_and_extended() {
 fn logs_and_journals_travel_with_their_database() {
     let sandbox = Sandbox::with_run(2, 1);
     let (writer, suffix) = sandbox.writable(RANK_0);
-    writer.execute_batch(&format!("PRAGMA journal_mode = WAL; DELETE FROM rocpd_kernel_dispatch{suffix} WHERE id = 1")).unwrap();
+    writer
+        .execute_batch(&format!("PRAGMA journal_mode = WAL; DELETE FROM rocpd_kernel_dispatch{suffix} WHERE id = 1"))
+        .unwrap();
     for (from, to) in [(RANK_0, "a.db"), (&format!("{RANK_0}-wal"), "a.db-wal"), (RANK_1, "b.db")] {
         sandbox.copy(from, &format!("crashed/{to}"));
     }
@@ -64,7 +69,12 @@ fn hand_edited_and_draft_indexes_read_like_clean_ones() {
         sandbox.write("edited.yml", index);
         assert_eq!(sandbox.kernels("edited.yml"), 84, "{index}");
     }
-    for (index, cause) in [("rocprofiler-sdk: {rocpd: {files: [edited.yml]}}", "lists itself"), ("a: [", "not valid YAML"), ("a: 1", "not a rocpd index"), ("rankfold: {format_version: 2}", "upgrade rankfold")] {
+    for (index, cause) in [
+        ("rocprofiler-sdk: {rocpd: {files: [edited.yml]}}", "lists itself"),
+        ("a: [", "not valid YAML"),
+        ("a: 1", "not a rocpd index"),
+        ("rankfold: {format_version: 2}", "upgrade rankfold"),
+    ] {
         sandbox.write("edited.yml", index);
         sandbox.fails("info edited.yml", cause).says("edited.yml");
     }
@@ -74,11 +84,18 @@ fn hand_edited_and_draft_indexes_read_like_clean_ones() {
 fn automerge_happens_only_when_asked_and_says_where() {
     let sandbox = Sandbox::with_run(5, 2);
     let packages = || sandbox.names_in("").into_iter().filter(|name| name.starts_with("rocpd-2")).collect::<Vec<_>>();
-    assert_eq!((sandbox.kernels(RUN), sandbox.kernels(&format!("{RUN} --automerge-limit 5")), packages().len()), (420, 420, 0));
-    let ran = sandbox.try_query(&format!("{RUN} --automerge-limit 2 --end-marker step#1"), "SELECT count(*) FROM kernels");
+    assert_eq!(
+        (sandbox.kernels(RUN), sandbox.kernels(&format!("{RUN} --automerge-limit 5")), packages().len()),
+        (420, 420, 0)
+    );
+    let ran =
+        sandbox.try_query(&format!("{RUN} --automerge-limit 2 --end-marker step#1"), "SELECT count(*) FROM kernels");
     assert_rows(ran.says(&packages()[0]).rows(), json!([[210]]));
     let files = listed(&sandbox, &format!("{}/index.yaml", packages()[0]));
-    assert!(files.len() == 2 && files[0].starts_with("merged_db_0_") && files[1].starts_with("merged_db_1_"), "{files:?}");
+    assert!(
+        files.len() == 2 && files[0].starts_with("merged_db_0_") && files[1].starts_with("merged_db_1_"),
+        "{files:?}"
+    );
     assert_eq!(sandbox.kernels(&packages()[0]), 420);
     sandbox.run(&format!("summary {RUN} --automerge-limit 0")).exits(2);
 }

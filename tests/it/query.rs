@@ -2,7 +2,8 @@ use std::io::Write;
 
 use crate::support::*;
 
-const AWKWARD: &str = "SELECT 9007199254740993 AS total_calls, 'a\"b,<i>|*' || char(10) AS \"DURATION (nsec)\", NULL AS x, 0.5 AS x";
+const AWKWARD: &str =
+    "SELECT 9007199254740993 AS total_calls, 'a\"b,<i>|*' || char(10) AS \"DURATION (nsec)\", NULL AS x, 0.5 AS x";
 
 fn written(sandbox: &Sandbox, format: &str) -> String {
     finish(sandbox.command(&format!("query {RUN} --format {format}")).args(["--query", AWKWARD])).exits(0);
@@ -12,26 +13,45 @@ fn written(sandbox: &Sandbox, format: &str) -> String {
 #[test]
 fn text_stays_text_and_integers_stay_exact_in_every_format() {
     let sandbox = Sandbox::with_run(1, 1);
-    assert_eq!(written(&sandbox, "CSV"), "\"Total_Calls\",\"Duration (Nsec)\",\"X\",\"X\"\n9007199254740993,\"a\"\"b,<i>|*\n\",\"\",0.5\n");
+    assert_eq!(
+        written(&sandbox, "CSV"),
+        "\"Total_Calls\",\"Duration (Nsec)\",\"X\",\"X\"\n9007199254740993,\"a\"\"b,<i>|*\n\",\"\",0.5\n"
+    );
     let json: Json = serde_json::from_str(&written(&sandbox, "json")).unwrap();
-    assert_eq!(json, json!([{"total_calls": 9007199254740993_i64, "DURATION (nsec)": "a\"b,<i>|*\n", "x": null, "x:1": 0.5}]));
+    assert_eq!(
+        json,
+        json!([{"total_calls": 9007199254740993_i64, "DURATION (nsec)": "a\"b,<i>|*\n", "x": null, "x:1": 0.5}])
+    );
     assert!(written(&sandbox, "md").ends_with("| 9007199254740993 | a\"b,&lt;i&gt;\\|\\*&#10; |  | 0.5 |\n"));
     for format in ["html", "dashboard"] {
         let page = written(&sandbox, format);
         assert!(page.contains("<td>a&quot;b,&lt;i&gt;|*\n</td>") && page.starts_with("<table>") == (format == "html"));
     }
     let console = finish(sandbox.command(&format!("query {RUN}")).args(["--query", AWKWARD])).stdout;
-    assert_eq!(console, "     total_calls  DURATION (nsec)     x    x\n9007199254740993      a\"b,<i>|*\\n  NULL  0.5\n");
+    assert_eq!(
+        console,
+        "     total_calls  DURATION (nsec)     x    x\n9007199254740993      a\"b,<i>|*\\n  NULL  0.5\n"
+    );
     if has_table_readers() {
         finish(sandbox.command(&format!("query {RUN} -f parquet -d .")).args(["--query", AWKWARD])).exits(0);
-        assert_rows(sandbox.table_reader(&["duckdb", "FROM 'out.parquet'"]), json!([[9007199254740993_i64, "a\"b,<i>|*\n", null, 0.5]]));
+        assert_rows(
+            sandbox.table_reader(&["duckdb", "FROM 'out.parquet'"]),
+            json!([[9007199254740993_i64, "a\"b,<i>|*\n", null, 0.5]]),
+        );
     }
 }
 
 #[test]
 fn names_come_from_options_variables_and_placeholders() {
     let mut sandbox = Sandbox::with_run(1, 1);
-    sandbox.variables = [("ROCPD_OUTPUT_PATH", "by/%env{WHO}%"), ("ROCPD_OUTPUT_NAME", "job{job}"), ("WHO", "me"), ("SLURM_JOB_ID", "7")].map(|(name, value)| (name.into(), value.into())).into();
+    sandbox.variables = [
+        ("ROCPD_OUTPUT_PATH", "by/%env{WHO}%"),
+        ("ROCPD_OUTPUT_NAME", "job{job}"),
+        ("WHO", "me"),
+        ("SLURM_JOB_ID", "7"),
+    ]
+    .map(|(name, value)| (name.into(), value.into()))
+    .into();
     sandbox.ok(&format!("query {RUN} --query 'SELECT 1 WHERE 0' -f csv")).says("not written");
     assert!(!sandbox.path("by").exists());
     sandbox.ok(&format!("query {RUN} --query 'SELECT 1 AS a' -f csv"));
@@ -43,7 +63,10 @@ fn names_come_from_options_variables_and_placeholders() {
 #[test]
 fn scripts_and_templates_are_used() {
     let sandbox = Sandbox::with_run(1, 1);
-    sandbox.write("setup.sql", "\u{feff}-- a comment; with a semicolon\r\nCREATE TEMP VIEW v AS SELECT 'a;b' AS t;\r\nSELECT 5");
+    sandbox.write(
+        "setup.sql",
+        "\u{feff}-- a comment; with a semicolon\r\nCREATE TEMP VIEW v AS SELECT 'a;b' AS t;\r\nSELECT 5",
+    );
     assert_rows(sandbox.query(&format!("{RUN} --script setup.sql"), "SELECT t FROM v"), json!([["a;b"]]));
     sandbox.ok(&format!("query {RUN} --script setup.sql")).prints("5");
     sandbox.write("page.html", "<h1>{{ title }}</h1>{{ table_html | safe }}!");
@@ -66,8 +89,15 @@ fn mistakes_get_advice() {
     let sandbox = Sandbox::with_run(2, 1);
     sandbox.try_query(RUN, "SELECT * FROM kernals").exits(1).says("did you mean kernels?");
     sandbox.try_query(RUN, "SELECT duraton FROM kernels").exits(1).says("did you mean duration?");
-    sandbox.try_query(RUN, "SELECT count(*) FROM kernels k JOIN regions r ON r.stack_id = k.stack_id").exits(0).says("without guid");
-    for (option, advice) in [("--format pdf", "--format html"), ("--format clipboard", "xclip"), ("--email-to a --email-from b", "mail program")] {
+    sandbox
+        .try_query(RUN, "SELECT count(*) FROM kernels k JOIN regions r ON r.stack_id = k.stack_id")
+        .exits(0)
+        .says("without guid");
+    for (option, advice) in [
+        ("--format pdf", "--format html"),
+        ("--format clipboard", "xclip"),
+        ("--email-to a --email-from b", "mail program"),
+    ] {
         sandbox.run(&format!("query {RUN} --query 'SELECT 1' {option}")).exits(2).says(advice);
     }
 }
@@ -75,15 +105,20 @@ fn mistakes_get_advice() {
 #[test]
 fn piping_into_head_is_clean() {
     let sandbox = Sandbox::with_run(2, 3);
-    let ran = sandbox.script(&format!("$0 query {RUN} --query 'SELECT * FROM kernels, regions' -f csv -o - | head -n 2")).exits(0);
+    let ran = sandbox
+        .script(&format!("$0 query {RUN} --query 'SELECT * FROM kernels, regions' -f csv -o - | head -n 2"))
+        .exits(0);
     assert_eq!((ran.stdout.lines().count(), ran.stderr.as_str()), (2, ""));
 }
 
 #[test]
 fn sorts_spill_and_joins_say_that_they_cannot() {
     let sandbox = Sandbox::with_run(2, 10);
-    let pairs = "(SELECT a.guid, a.id * 1000 + b.id AS pair, a.duration + b.duration AS both FROM kernels a, kernels b)";
-    let sort = format!("SELECT max(step) FROM (SELECT both - lag(both) OVER (ORDER BY both, pair, guid) AS step FROM {pairs})");
+    let pairs =
+        "(SELECT a.guid, a.id * 1000 + b.id AS pair, a.duration + b.duration AS both FROM kernels a, kernels b)";
+    let sort = format!(
+        "SELECT max(step) FROM (SELECT both - lag(both) OVER (ORDER BY both, pair, guid) AS step FROM {pairs})"
+    );
     let limited = format!("{RUN} --threads 2 --memory-limit 48M --engine datafusion");
     assert_eq!(sandbox.query(&limited, &sort), sandbox.query(RUN, &sort));
     let plan = sandbox.try_query(&limited, &format!("EXPLAIN ANALYZE {sort}")).stdout;
@@ -97,10 +132,17 @@ fn sorts_spill_and_joins_say_that_they_cannot() {
 fn the_shell_goes_on_after_an_error_and_after_ctrl_c() {
     let sandbox = Sandbox::with_run(1, 1);
     let input = ".tables\n.schema ranks\n.timer on\nSELECT absent;\nSELECT 40\n + 2 AS answer;\n.what\n.quit\nSELECT 'unreached';";
-    let ran = sandbox.start(&format!("shell {RUN}")).finish(input).exits(1).prints("top_kernels").prints("rank_source TEXT").prints("42");
+    let ran = sandbox
+        .start(&format!("shell {RUN}"))
+        .finish(input)
+        .exits(1)
+        .prints("top_kernels")
+        .prints("rank_source TEXT")
+        .prints("42");
     assert!(!ran.says("no such column").says(" s\n").says(".what is no command").stdout.contains("unreached"));
     let mut shell = sandbox.start(&format!("shell {RUN}"));
-    let endless = "SELECT 1 AS ready;\nWITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n;\n";
+    let endless =
+        "SELECT 1 AS ready;\nWITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n;\n";
     shell.0.stdin.as_mut().unwrap().write_all(endless.as_bytes()).unwrap();
     assert_eq!(shell.line(), "ready");
     std::thread::sleep(std::time::Duration::from_secs(1));
@@ -115,7 +157,10 @@ fn on_a_terminal_the_shell_completes_names_and_keeps_history() {
     }
     let sandbox = Sandbox::with_run(1, 1);
     let mut command = sandbox.program("script");
-    command.args(["-qec", &format!("'{BINARY}' shell {RUN}"), "/dev/null"]).env("HOME", sandbox.path("")).env("TERM", "xterm");
+    command
+        .args(["-qec", &format!("'{BINARY}' shell {RUN}"), "/dev/null"])
+        .env("HOME", sandbox.path(""))
+        .env("TERM", "xterm");
     let mut shell = Running(command.spawn().unwrap());
     while !shell.line().contains(".help") {}
     std::thread::sleep(std::time::Duration::from_millis(500));

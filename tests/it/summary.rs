@@ -13,19 +13,39 @@ fn names_written(sandbox: &Sandbox, options: &str) -> String {
 #[test]
 fn totals_equal_those_of_sql_and_domains_are_not_sums_of_averages() {
     let sandbox = Sandbox::with_run(5, 2);
-    assert_eq!(names_written(&sandbox, "--domain-summary --engine datafusion"), "domain files hip kernels markers memory_allocations memory_copies");
+    assert_eq!(
+        names_written(&sandbox, "--domain-summary --engine datafusion"),
+        "domain files hip kernels markers memory_allocations memory_copies"
+    );
     let expected = |name: &str, rows: &str| {
         let columns = "count(*), sum(duration), avg(duration), sum(duration) * 100.0 / sum(sum(duration)) OVER (), min(duration), max(duration), stddev(duration)";
-        sandbox.query(&format!("{RUN} --engine sqlite"), &format!("SELECT {name}, {columns} FROM {rows} GROUP BY 1 ORDER BY 3 DESC"))
+        sandbox.query(
+            &format!("{RUN} --engine sqlite"),
+            &format!("SELECT {name}, {columns} FROM {rows} GROUP BY 1 ORDER BY 3 DESC"),
+        )
     };
-    let sources = [("kernels", "name", "kernels"), ("hip", "name", "regions WHERE category LIKE 'HIP%'"), ("markers", "name", "markers"), ("memory_allocations", "type", "memory_allocations"), ("memory_copies", "name", "memory_copies")];
+    let sources = [
+        ("kernels", "name", "kernels"),
+        ("hip", "name", "regions WHERE category LIKE 'HIP%'"),
+        ("markers", "name", "markers"),
+        ("memory_allocations", "type", "memory_allocations"),
+        ("memory_copies", "name", "memory_copies"),
+    ];
     for (summary, name, rows) in sources {
-        assert!(same_rows(&table(&sandbox, &format!("{summary}_summary")).rows, &expected(name, rows), false), "{summary}");
+        assert!(
+            same_rows(&table(&sandbox, &format!("{summary}_summary")).rows, &expected(name, rows), false),
+            "{summary}"
+        );
     }
-    let all = sources.map(|(summary, _, rows)| format!("SELECT upper('{summary}') AS domain, duration FROM {rows}")).join(" UNION ALL ");
+    let all = sources
+        .map(|(summary, _, rows)| format!("SELECT upper('{summary}') AS domain, duration FROM {rows}"))
+        .join(" UNION ALL ");
     let domains = table(&sandbox, "domain_summary");
     assert!(same_rows(&domains.rows, &expected("domain", &format!("({all})")), true));
-    assert_eq!(domains.names, ["Name", "Calls", "DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)", "MIN (nsec)", "MAX (nsec)", "STD_DEV"]);
+    assert_eq!(
+        domains.names,
+        ["Name", "Calls", "DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)", "MIN (nsec)", "MAX (nsec)", "STD_DEV"]
+    );
 }
 
 #[test]
@@ -33,8 +53,14 @@ fn by_rank_keeps_processes_with_one_pid_apart() {
     let sandbox = Sandbox::with_run(8, 1);
     names_written(&sandbox, "--summary-by-rank");
     let copies = table(&sandbox, "memory_copies_summary_by_rank");
-    assert_eq!((copies.rows.len(), &copies.names[..4]), (8, &["Rank", "ProcessID", "Hostname", "Name"].map(String::from)[..]));
-    assert_rows(vec![copies.rows[4][..5].to_vec(), copies.rows[4][7..8].to_vec()], json!([["4", 4100, "node001", "MEMORY_COPY_HOST_TO_DEVICE", 1], [100.0]]));
+    assert_eq!(
+        (copies.rows.len(), &copies.names[..4]),
+        (8, &["Rank", "ProcessID", "Hostname", "Name"].map(String::from)[..])
+    );
+    assert_rows(
+        vec![copies.rows[4][..5].to_vec(), copies.rows[4][7..8].to_vec()],
+        json!([["4", 4100, "node001", "MEMORY_COPY_HOST_TO_DEVICE", 1], [100.0]]),
+    );
 }
 
 #[test]
@@ -42,7 +68,13 @@ fn categories_select_tables_in_either_spelling() {
     let sandbox = Sandbox::with_run(2, 1);
     sandbox.edit(RANK_1, "UPDATE rocpd_string@ SET string = 'rocm_hip_api' WHERE string = 'HIP_RUNTIME_API';
         UPDATE rocpd_string@ SET string = 'rocm_marker_api' WHERE string = 'MARKER_CORE_RANGE_API'; UPDATE rocpd_memory_allocate@ SET level = 'SCRATCH'");
-    let cases = [("HIP", "files hip rocm_hip"), ("markers", "files markers"), ("MARKER KERNEL", "files kernels markers"), ("scratch", "files scratch_memory"), ("NONE", "files kernels memory_allocations memory_copies scratch_memory")];
+    let cases = [
+        ("HIP", "files hip rocm_hip"),
+        ("markers", "files markers"),
+        ("MARKER KERNEL", "files kernels markers"),
+        ("scratch", "files scratch_memory"),
+        ("NONE", "files kernels memory_allocations memory_copies scratch_memory"),
+    ];
     for (categories, expected) in cases {
         assert_eq!(names_written(&sandbox, &format!("--region-categories {categories}")), expected);
     }

@@ -15,14 +15,24 @@ fn random_windows_keep_what_sqlite_would_select() {
         let mut bounds = [0; 2].map(|_| edges[random.usize(..edges.len())][0].as_i64().unwrap() + random.i64(-1..=1));
         bounds.sort_unstable();
         let ([from, to], inclusive) = (bounds, round % 2 == 0);
-        let test = if inclusive { format!("start >= {from} AND \"end\" <= {to}") } else { format!("\"end\" >= {from} AND start <= {to}") };
-        let timed = ["rocpd_kernel_dispatch", "rocpd_region", "rocpd_memory_copy", "rocpd_memory_allocate", "sample_regions"];
+        let test = if inclusive {
+            format!("start >= {from} AND \"end\" <= {to}")
+        } else {
+            format!("\"end\" >= {from} AND start <= {to}")
+        };
+        let timed =
+            ["rocpd_kernel_dispatch", "rocpd_region", "rocpd_memory_copy", "rocpd_memory_allocate", "sample_regions"];
         let kept = timed.map(|table| format!("SELECT event_id FROM {table} WHERE {test}"));
         let events = kept.join(" UNION ");
-        let followers = ["rocpd_arg", "rocpd_pmc_event"].map(|table| format!("SELECT 1 FROM {table} WHERE event_id IN ({events})"));
-        let counts = [&kept[0], &kept[1], &kept[4], &events, &followers[0], &followers[1]].map(|rows| format!("(SELECT count(*) FROM ({rows}))"));
+        let followers =
+            ["rocpd_arg", "rocpd_pmc_event"].map(|table| format!("SELECT 1 FROM {table} WHERE event_id IN ({events})"));
+        let counts = [&kept[0], &kept[1], &kept[4], &events, &followers[0], &followers[1]]
+            .map(|rows| format!("(SELECT count(*) FROM ({rows}))"));
         let expected = select(&whole, &format!("SELECT {}", counts.join(", ")));
-        let input = format!("{} --start {from} --end {to} --inclusive {inclusive}", if round % 4 < 2 { RUN } else { "whole/merged.rpdb" });
+        let input = format!(
+            "{} --start {from} --end {to} --inclusive {inclusive}",
+            if round % 4 < 2 { RUN } else { "whole/merged.rpdb" }
+        );
         assert_eq!(sandbox.query(&input, COUNTS), expected, "{input}");
         sandbox.ok(&format!("merge {input} -d out"));
         assert_sound(sandbox.path("out/merged.db"));
@@ -36,7 +46,10 @@ fn relative_bounds_count_on_each_hosts_clock() {
     assert_eq!(sandbox.kernels(&format!("{RUN} --start 0% --end 100%")), 8 * 4 * 42);
     for window in ["--start 25% --end 75%", "--start +2ms --end +0.009s"] {
         let hosts = sandbox.query(&format!("{RUN} {window}"), "SELECT count(*) FROM kernels GROUP BY nid");
-        assert!(hosts.len() == 2 && hosts.iter().all(|row| (100..500).contains(&row[0].as_i64().unwrap())), "{hosts:?}");
+        assert!(
+            hosts.len() == 2 && hosts.iter().all(|row| (100..500).contains(&row[0].as_i64().unwrap())),
+            "{hosts:?}"
+        );
     }
     sandbox.ok(&format!("info {RUN} --start 5")).says("unaligned");
 }

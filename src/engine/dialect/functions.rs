@@ -71,6 +71,12 @@ impl Function {
     fn evaluate(&self, arguments: &[ArrayRef]) -> Bound<ArrayRef> {
         let first = &arguments[0];
         match self {
+            // The optimizer tries expressions on untyped nulls, and takes a failure for "unknown".
+            _ if !matches!(self, Self::Sqlite { .. })
+                && arguments.iter().any(|argument| argument.data_type().is_null()) =>
+            {
+                decline("an untyped null")
+            }
             Self::Arithmetic(operator) => {
                 arithmetic(*operator, first, &arguments[1]).or_else(|_| decline("arithmetic that overflows"))
             }

@@ -10,6 +10,7 @@ use super::fit::median_of;
 const TOLERANCE_NS: f64 = 25_000.0;
 /// Several times the drift of an ordinary quartz.
 const MAX_DRIFT: f64 = 2e-4;
+
 const STRETCH: usize = 8;
 const PROBES: usize = 6;
 const MAX_HYPOTHESES: usize = 8;
@@ -129,22 +130,28 @@ impl Sequences<'_> {
                 .map(|(own, other)| (self.reference[other].saturating_sub(self.lane[own]), own));
             recent.sort_unstable();
             let (offset, measured_at) = recent[1];
-            let expected = self.lane[position].saturating_add(offset);
-            let slack = (TOLERANCE_NS + MAX_DRIFT * self.lane[position].abs_diff(self.lane[measured_at]) as f64) as i64;
+            let since = |from: usize, to: usize| self.lane[to].saturating_sub(self.lane[from]) as f64;
+            let (baseline, elapsed) = (since(seed.0, measured_at), since(measured_at, position));
+
+            let gained = offset.saturating_sub(self.reference[seed.1].saturating_sub(self.lane[seed.0])) as f64;
+            // Once the pairs span enough time to show the drift, it tells where a long pause ends.
+            let drift = if baseline.abs() * MAX_DRIFT > 4.0 * TOLERANCE_NS { gained / baseline } else { 0.0 };
+            let expected = self.lane[position].saturating_add(offset).saturating_add((drift * elapsed) as i64);
+            let slack = (TOLERANCE_NS + MAX_DRIFT * elapsed.abs()) as i64;
             let first = self.reference.partition_point(|end| *end < expected.saturating_sub(slack));
             let near = (first..self.reference.len())
                 .take_while(|place| self.reference[*place] <= expected.saturating_add(slack))
                 .take(256);
             let places: Vec<usize> = near.filter(|place| (*place as isize - last.1 as isize) * step > 0).collect();
-            let cost = |place: usize| {
-                self.cost((position, place), step, f64::INFINITY)
-                    + self.reference[place].abs_diff(expected) as f64 / 100.0
-            };
-            let best = if places.len() == 1 {
-                places.first()
-            } else {
-                places.iter().min_by(|a, b| cost(**a).total_cmp(&cost(**b)))
-            };
+            let distance = |place: usize| self.reference[place].abs_diff(expected) as f64;
+            let cost = |place: usize| self.cost((position, place), step, f64::INFINITY);
+            let best = places
+                .iter()
+                .min_by(|a, b| (cost(**a) + distance(**a) / 100.0).total_cmp(&(cost(**b) + distance(**b) / 100.0)));
+            // A place that is far from the expected one needs the next gaps to speak for it.
+            let best = best.filter(|place| {
+                distance(**place) <= TOLERANCE_NS || cost(**place) < (STRETCH as f64 - 2.5) * TOLERANCE_NS
+            });
             pairs.extend(best.map(|place| (position, *place)));
         }
         pairs

@@ -22,7 +22,9 @@ pub fn try_select(sqlite: &Connection, sql: &str) -> rusqlite::Result<Table> {
         ValueRef::Text(bytes) => json!(String::from_utf8_lossy(bytes)),
         ValueRef::Blob(bytes) => json!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()),
     };
-    let rows = statement.query_map([], |row| (0..names.len()).map(|column| row.get_ref(column).map(cell)).collect())?.collect::<Result<_, _>>()?;
+    let rows = statement
+        .query_map([], |row| (0..names.len()).map(|column| row.get_ref(column).map(cell)).collect())?
+        .collect::<Result<_, _>>()?;
     Ok(Table { names, rows })
 }
 
@@ -38,11 +40,16 @@ pub fn texts(sqlite: &Connection, sql: &str) -> Vec<String> {
 /// Every row of every process's tables, with each cell's storage class and exact bytes.
 pub fn cells(path: impl AsRef<Path>) -> BTreeMap<String, Vec<String>> {
     let sqlite = open(path);
-    let tables = texts(&sqlite, "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'rankfold%'");
+    let tables = texts(
+        &sqlite,
+        "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'rankfold%'",
+    );
     let rows = |table: String| {
         let mut statement = sqlite.prepare(&format!("SELECT * FROM \"{table}\"")).unwrap();
         let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
-        let rows = statement.query_map([], |row| Ok(names.iter().enumerate().map(|(at, name)| format!("{name}={:?} ", row.get_ref_unwrap(at))).collect()));
+        let rows = statement.query_map([], |row| {
+            Ok(names.iter().enumerate().map(|(at, name)| format!("{name}={:?} ", row.get_ref_unwrap(at))).collect())
+        });
         (table, rows.unwrap().map(Result::unwrap).collect())
     };
     tables.into_iter().map(rows).collect()
@@ -61,7 +68,11 @@ impl Sandbox {
     pub fn writable(&self, file: &str) -> (Connection, String) {
         let sqlite = Connection::open(self.path(file)).unwrap();
         sqlite.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = OFF").unwrap();
-        let suffix = texts(&sqlite, "SELECT substr(name, 15) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_metadata%'").remove(0);
+        let suffix = texts(
+            &sqlite,
+            "SELECT substr(name, 15) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_metadata%'",
+        )
+        .remove(0);
         (sqlite, suffix)
     }
 
@@ -73,7 +84,10 @@ impl Sandbox {
     }
 
     pub fn databases(&self, folder: &str) -> Vec<std::path::PathBuf> {
-        let names = self.snapshot(folder).into_keys().filter(|name| name.extension().is_some_and(|extension| extension == "db"));
+        let names = self
+            .snapshot(folder)
+            .into_keys()
+            .filter(|name| name.extension().is_some_and(|extension| extension == "db"));
         names.map(|name| self.path(folder).join(name)).collect()
     }
 

@@ -39,7 +39,10 @@ pub struct Running(pub Child);
 /// Splits at spaces, but not within single quotes.
 fn words(line: &str) -> Vec<String> {
     let parts = line.split('\'').enumerate();
-    parts.flat_map(|(at, part)| if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }).map(str::to_owned).collect()
+    parts
+        .flat_map(|(at, part)| if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() })
+        .map(str::to_owned)
+        .collect()
 }
 
 impl Sandbox {
@@ -83,7 +86,9 @@ impl Sandbox {
         while let Some(path) = pending.pop() {
             match fs::read_dir(&path) {
                 Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
-                Err(_) => found.extend(fs::read(&path).map(|bytes| (path.strip_prefix(self.path(folder)).unwrap().to_owned(), bytes))),
+                Err(_) => found.extend(
+                    fs::read(&path).map(|bytes| (path.strip_prefix(self.path(folder)).unwrap().to_owned(), bytes)),
+                ),
             }
         }
         found
@@ -100,7 +105,9 @@ impl Sandbox {
     /// No test sees the credentials, token or output settings of whoever runs it.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars().filter(|(name, _)| ["AWS_", "ROCPD_", "RANKFOLD_CLUSTER", "COLUMNS"].iter().any(|start| name.starts_with(start))) {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            ["AWS_", "ROCPD_", "RANKFOLD_CLUSTER", "COLUMNS"].iter().any(|start| name.starts_with(start))
+        }) {
             command.env_remove(name);
         }
         command.current_dir(self.path("")).env("TMPDIR", self.path("tmp")).envs(self.variables.clone());
@@ -158,7 +165,8 @@ impl Sandbox {
 
     /// Runs statements in one shell. A statement that fails gives `None`.
     pub fn query_all(&self, inputs: &str, statements: &[impl AsRef<str>]) -> (Vec<Option<Table>>, String) {
-        let script: String = statements.iter().map(|sql| format!("{};\nSELECT 0 AS \"<end>\";\n", sql.as_ref())).collect();
+        let script: String =
+            statements.iter().map(|sql| format!("{};\nSELECT 0 AS \"<end>\";\n", sql.as_ref())).collect();
         let ran = self.start(&format!("shell -q {inputs}")).finish(&format!(".mode json\n{script}"));
         let (mut answers, mut last) = (Vec::new(), None);
         for table in tables(&ran.stdout) {
@@ -200,7 +208,10 @@ impl Running {
         let (stdin, input) = (self.0.stdin.take(), input.to_owned());
         let (stdout, stderr) = (self.0.stdout.take().unwrap(), self.0.stderr.take().unwrap());
         std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
-        let readers = [std::thread::spawn(|| std::io::read_to_string(stdout)), std::thread::spawn(|| std::io::read_to_string(stderr))];
+        let readers = [
+            std::thread::spawn(|| std::io::read_to_string(stdout)),
+            std::thread::spawn(|| std::io::read_to_string(stderr)),
+        ];
         wait_until("a command", || self.has_ended());
         let [stdout, stderr] = readers.map(|reader| reader.join().unwrap().unwrap());
         assert!(!stderr.contains("panicked") && !stderr.contains("internal error"), "{stderr}");
@@ -263,7 +274,8 @@ pub fn tables(text: &str) -> Vec<Table> {
         if line == "  {" {
             table.rows.push(Vec::new());
         } else if line.starts_with("    ") {
-            let cell: serde_json::Map<_, _> = serde_json::from_str(&format!("{{{}}}", line.trim_end_matches(','))).unwrap();
+            let cell: serde_json::Map<_, _> =
+                serde_json::from_str(&format!("{{{}}}", line.trim_end_matches(','))).unwrap();
             let (name, value) = cell.into_iter().next().unwrap();
             table.names.extend((table.rows.len() == 1).then_some(name));
             table.rows.last_mut().unwrap().push(value);
@@ -277,12 +289,16 @@ pub fn tables(text: &str) -> Vec<Table> {
 pub fn same_rows(a: &Rows, b: &Rows, is_ordered: bool) -> bool {
     let sorted = |rows: &Rows| {
         let mut rows = rows.clone();
-        let key = |cell: &Json| if cell.is_f64() { format!("{:.6e}", cell.as_f64().unwrap() + 0.0) } else { cell.to_string() };
+        let key = |cell: &Json| {
+            if cell.is_f64() { format!("{:.6e}", cell.as_f64().unwrap() + 0.0) } else { cell.to_string() }
+        };
         rows.sort_by_cached_key(|row| if is_ordered { Vec::new() } else { row.iter().map(key).collect() });
         rows
     };
     let is_close = |a: f64, b: f64| (a - b).abs() <= 1e-9 * a.abs().max(b.abs()).max(1e-3);
-    let same = |(a, b): (&Json, &Json)| a == b || a.is_f64() && b.is_f64() && is_close(a.as_f64().unwrap(), b.as_f64().unwrap());
+    let same = |(a, b): (&Json, &Json)| {
+        a == b || a.is_f64() && b.is_f64() && is_close(a.as_f64().unwrap(), b.as_f64().unwrap())
+    };
     a.len() == b.len() && sorted(a).iter().zip(&sorted(b)).all(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(same))
 }
 

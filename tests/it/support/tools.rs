@@ -26,7 +26,10 @@ pub fn shared(name: &str) -> Option<PathBuf> {
 fn works(what: &str, command: &mut Command) -> bool {
     let works = command.output().is_ok_and(|output| output.status.success());
     assert!(works || std::env::var_os("CI").is_none(), "CI lacks {what}");
-    works || { skip(what); false }
+    works || {
+        skip(what);
+        false
+    }
 }
 
 pub fn has_program(name: &str) -> bool {
@@ -45,7 +48,9 @@ impl Sandbox {
     /// Runs a script of `tests/readers`.
     #[track_caller]
     pub fn reader(&self, script: &str, arguments: &[&str]) -> Json {
-        finish(self.program("python3").arg(project().join("tests/readers").join(script)).args(arguments)).exits(0).json()
+        finish(self.program("python3").arg(project().join("tests/readers").join(script)).args(arguments))
+            .exits(0)
+            .json()
     }
 
     #[track_caller]
