@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::Status;
 use super::options::{Inputs, Reading};
+use crate::input;
 use crate::lake::TableFormat;
 use crate::lake::export::{Request, export};
 use crate::lake::piece::PieceWriter;
@@ -91,7 +92,7 @@ impl Export {
         let writer = self.reading.cluster.connect(&context)?.map_or(writer, |cluster| Box::new(cluster));
         let options = Options { redact: !self.keep_secrets, ..self.reading.options(&context) };
         let run =
-            self.reading.open_resolved(&self.reading.resolve(&self.inputs.paths(), &context)?, &options, &context)?;
+            self.reading.open_resolved(&input::resolve(&self.inputs.paths(), &context), &options, &context)?;
         print(match export(&run, &request, &*writer)? {
             None => format!("{} already holds the run {:?}; nothing changed", self.to.display(), self.run),
             Some(counts) => {

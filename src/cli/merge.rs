@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::options::{Inputs, Reading};
 use super::{Status, inspect, naming};
+use crate::input;
 use crate::inspect::check::check;
 use crate::inspect::info::missing_ranks;
 use crate::merge::{self, Outcome, SqliteLayout};
@@ -60,7 +61,7 @@ impl Merge {
             return Err(Error::usage("--layout applies only to --format sqlite"));
         }
         let (began, context) = (Instant::now(), self.reading.running.context());
-        let resolved = self.reading.resolve(&self.inputs.paths(), &context)?;
+        let resolved = input::resolve(&self.inputs.paths(), &context);
         let options = Options { redact: self.redact, ..self.reading.options(&context) };
         let run = self.reading.open_resolved(&resolved, &options, &context)?;
         if self.check {

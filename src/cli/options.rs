@@ -169,17 +169,9 @@ impl Reading {
         }
     }
 
-    pub fn resolve(&self, paths: &[PathBuf], context: &Context) -> Result<Resolved> {
-        // Executors do not share our working folder.
-        let absolute = |path: &PathBuf| {
-            if self.is_distributed() { crate::support::storage::absolute(path) } else { Ok(path.clone()) }
-        };
-        Ok(input::resolve(&paths.iter().map(absolute).collect::<Result<Vec<_>>>()?, context))
-    }
-
     pub fn open(&self, paths: &[PathBuf]) -> Result<Run> {
         let context = self.running.context();
-        self.open_resolved(&self.resolve(paths, &context)?, &self.options(&context), &context)
+        self.open_resolved(&input::resolve(paths, &context), &self.options(&context), &context)
     }
 
     pub fn open_resolved(&self, resolved: &Resolved, options: &Options, context: &Context) -> Result<Run> {
@@ -228,7 +220,7 @@ impl Automerge {
     /// The package holds the whole run, so that it serves later commands with other windows too.
     pub fn open(&self, reading: &Reading, paths: &[PathBuf]) -> Result<Run> {
         let context = reading.running.context();
-        let (resolved, options) = (reading.resolve(paths, &context)?, reading.options(&context));
+        let (resolved, options) = (input::resolve(paths, &context), reading.options(&context));
         let Some(limit) = self.automerge_limit.map(usize::from).filter(|limit| resolved.inputs.len() > *limit) else {
             return reading.open_resolved(&resolved, &options, &context);
         };
@@ -237,7 +229,7 @@ impl Automerge {
         let whole = Run::open(&resolved, &whole, &context)?;
         let package = merge::automerge(&whole, limit)?;
         context.warn(format!("automerged the inputs into {}; name it as the input next time", package.display()));
-        let merged = reading.open_resolved(&reading.resolve(&[package], &context)?, &options, &context)?;
+        let merged = reading.open_resolved(&input::resolve(&[package], &context), &options, &context)?;
         Ok(Run { files: [&whole.files[..], &merged.files].concat().into(), skipped: whole.skipped, ..merged })
     }
 }

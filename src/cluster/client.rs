@@ -261,7 +261,7 @@ impl PartWriter for Cluster {
     }
 
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>> {
-        let folder = crate::support::storage::absolute(folder)?;
+        let folder = crate::support::storage::absolute(folder);
         let work = |mut part: Part| {
             let units = Units::pack(&std::mem::take(&mut part.row_groups), &[&part.base]);
             Work::Merge { part, units, folder: folder.clone(), name: name.to_owned() }

@@ -7,7 +7,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::execution::memory_pool::FairSpillPool;
+
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
@@ -20,6 +20,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 use super::dialect::{Bound, Planned, Stop};
+use super::memory::Pool;
 use crate::cells::{Chunk, Kind};
 use crate::support::context::Context;
 use crate::support::error::{Blame, Error, Result};
@@ -68,15 +69,16 @@ pub fn configure(mut config: SessionConfig) -> SessionConfig {
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     options.optimizer.max_passes = 2;
+// Our pool keeps room for merging spilled runs, and this would not fit a small share of it.
+options.execution.sort_spill_reservation_bytes = 0;
     config
 }
 
 pub fn environment(context: &Context) -> Result<Arc<RuntimeEnv>> {
     let mut environment = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
     if let Some(limit) = context.memory_limit {
-        // Scans and the allocator use memory that the pool never sees.
-        environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(limit / 10 * 7)));
-    }
+        environment = environment.with_memory_pool(Arc::new(Pool::new(limit)));
+}
     environment.build_arc().or_bug()
 }
 

@@ -8,6 +8,7 @@ mod computed;
 pub mod dialect;
 mod embedded;
 pub mod fusion;
+mod memory;
 mod native;
 pub mod scan;
 
@@ -118,6 +119,12 @@ impl Session {
     pub fn stream(&mut self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
         let sql = respell(sql);
         self.embedded.declare(&self.catalog, &sql)?;
+        if may_describe_any_table(&sql) {
+            let partitions = self.catalog.run.iter().flat_map(|run| &run.partitions);
+            let own = partitions.flat_map(|partition| partition.tables().iter().map(|table| partition.table_name(table)));
+            let names: Vec<String> = self.catalog.names().map(str::to_owned).chain(own).map(|name| quote_name(&name)).collect();
+            self.embedded.declare(&self.catalog, &names.join(" "))?;
+        }
         let result = self.dispatch(&sql, sink);
         self.catalog.odd_cells.report(&self.context);
         result
@@ -302,6 +309,16 @@ impl Session {
             None => error,
         }
     }
+}
+
+/// SQLite learns of a table when a statement names it, which one that computes the name does not.
+fn may_describe_any_table(sql: &str) -> bool {
+    let tokens = tokenize(sql);
+    tokens.iter().enumerate().any(|(at, token)| {
+        let word = token.value().to_ascii_lowercase();
+        let names_its_table = matches!(tokens.get(at + 2..at + 4), Some([name, close]) if name.class == Class::String && close.is(")"));
+        word == "table_list" || word.starts_with("pragma_") && !names_its_table
+    })
 }
 
 /// Points `sqlite_master` at the run, and makes whatever a statement creates or drops temporary.

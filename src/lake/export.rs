@@ -36,7 +36,7 @@ pub fn export(run: &Run, request: &Request<'_>, writer: &dyn PieceWriter) -> Res
     // A local lake's files are made inside it, so that they take their places by renaming.
     let workspace =
         if storage::is_remote(request.to) { std::env::temp_dir().join("rankfold") } else { request.to.join("export") };
-    let staged = Staged::new(&storage::absolute(&workspace)?)?;
+    let staged = Staged::new(&storage::absolute(&workspace))?;
     let lake = Lake::at(request.to, found.or(request.format).unwrap_or(TableFormat::Delta))?;
     run.verify_checksums()?;
     let (ledger, fingerprint, tags) =

@@ -157,7 +157,8 @@ fn may_match(group: &RowGroupMetaData, limits: &[Limit]) -> bool {
 impl File {
     fn new(folder: &Path, listing: &Listing, first_row: u64) -> Arc<Self> {
         let side = listing.exact_cells.as_ref().map(|side| Self::new(folder, side, 0));
-        let (path, listing) = (folder.join(&listing.path), listing.clone());
+        // A cluster's executors do not share our working folder.
+        let (path, listing) = (storage::absolute(&folder.join(&listing.path)), listing.clone());
         Arc::new(Self { path, listing, first_row, side, footer: OnceLock::new(), verified: OnceLock::new() })
     }
 

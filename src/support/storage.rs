@@ -16,8 +16,7 @@ pub fn is_remote(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().starts_with(b"s3://")
 }
 
-pub fn absolute(path: &Path) -> Result<std::path::PathBuf> {
-    if is_remote(path) { Ok(path.to_owned()) } else { std::path::absolute(path).reading(path) }
+pub fn absolute(path: &Path) -> std::path::PathBuf { std::path::absolute(path).ok().filter(|_| !is_remote(path)).unwrap_or_else(|| path.to_owned())
 }
 
 pub fn size(path: &Path) -> Result<u64> {

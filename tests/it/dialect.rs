@@ -35,6 +35,7 @@ SELECT r.rank, count(k.id) FROM ranks r LEFT JOIN kernels k ON k.guid = r.guid A
 SELECT count(*), count(k.id), count(c.id) FROM kernels k FULL JOIN memory_copies c USING (guid, stack_id);
 SELECT name FROM kernels GROUP BY name COLLATE NOCASE HAVING count(*) > 1 ORDER BY 1 LIMIT 2, 3 /* ordered */;
 SELECT name, duration FROM markers;
+SELECT id FROM kernels WHERE id IN (1, CASE WHEN name IS NULL THEN 3 END);
 SELECT name, type FROM pragma_table_info('rocpd_region') WHERE name = 'start'"#;
 
 /// Returns how many statements DataFusion ran alone.

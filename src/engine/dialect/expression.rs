@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, Operator, binary_expr, lit, scalar_subquery};
 
 use super::ast;
@@ -42,7 +43,13 @@ impl Binder<'_> {
                 let mut values = vec![self.expression(subject, scope)?];
                 values.extend(self.values(list, scope)?);
                 let mut values = comparable(values)?;
-                Ok(Typed::new(values.remove(0).in_list(values, false), Type::Truth))
+                let subject = values.remove(0);
+                // DataFusion takes some expressions in a list for constants when they are not.
+                let test = match values.iter().all(|value| matches!(value, Expr::Literal(..))) {
+                    true => Some(subject.in_list(values, false)),
+                    false => disjunction(values.into_iter().map(|value| subject.clone().eq(value))),
+                };
+                Ok(Typed::new(test.unwrap_or(lit(false)), Type::Truth))
             }
             ast::Expr::InSelect(..) => decline("IN (SELECT …) other than as a plain WHERE condition"),
             ast::Expr::Cast(inner, type_name) => {

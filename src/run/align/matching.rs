@@ -70,15 +70,16 @@ impl Sequences<'_> {
         ((self.reference[to.1].saturating_sub(self.reference[from.1]) as f64 - elapsed).abs(), elapsed.abs())
     }
 
-    /// How badly the gaps that follow `at`, or precede it, disagree. Gives up once it is above `enough`.
-    fn cost(&self, at: (usize, usize), step: isize, enough: f64) -> f64 {
-        let (mut from, mut total) = (at, 0.0);
-        for _ in 0..STRETCH {
-            let to = self.step(from.0, step, self.lane).zip(self.step(from.1, step, self.reference));
-            total += to.map_or(TOLERANCE_NS, |to| {
-                let (mismatch, elapsed) = self.mismatch(std::mem::replace(&mut from, to), to);
-                (mismatch - elapsed * MAX_DRIFT).clamp(0.0, TOLERANCE_NS)
-            });
+    /// How far the ends around `at` lie from the nearest in the reference, if `at` is a pair. A lost event on either
+    /// side costs no more than itself. Gives up once it is above `enough`.
+    fn cost(&self, at: (usize, usize), enough: f64) -> f64 {
+        let mut total = 0.0;
+        for own in (1..=STRETCH as isize).flat_map(|away| [away, -away]).filter_map(|away| self.step(at.0, away, self.lane)) {
+            let elapsed = self.lane[own].saturating_sub(self.lane[at.0]);
+            let expected = self.reference[at.1].saturating_add(elapsed);
+            let after = self.reference.partition_point(|end| *end < expected);
+            let nearest = self.reference.iter().skip(after.saturating_sub(1)).take(2).map(|end| end.abs_diff(expected)).min();
+            total += (nearest.unwrap_or(u64::MAX) as f64 - elapsed.unsigned_abs() as f64 * MAX_DRIFT).clamp(0.0, TOLERANCE_NS);
             if total > enough {
                 break;
             }
@@ -99,7 +100,7 @@ impl Sequences<'_> {
             let mut best = [(f64::INFINITY, (0, 0)); 2];
             // Starting at the probe's own position makes a tie go to the plain pairing.
             for place in (probe..self.reference.len()).chain(0..probe.min(self.reference.len())) {
-                let cost = self.cost((probe, place), 1, best[1].0);
+                let cost = self.cost((probe, place), best[1].0);
                 if cost < best[1].0 {
                     best[1] = (cost, (probe, place));
                     best.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -143,15 +144,8 @@ impl Sequences<'_> {
                 .take_while(|place| self.reference[*place] <= expected.saturating_add(slack))
                 .take(256);
             let places: Vec<usize> = near.filter(|place| (*place as isize - last.1 as isize) * step > 0).collect();
-            let distance = |place: usize| self.reference[place].abs_diff(expected) as f64;
-            let cost = |place: usize| self.cost((position, place), step, f64::INFINITY);
-            let best = places
-                .iter()
-                .min_by(|a, b| (cost(**a) + distance(**a) / 100.0).total_cmp(&(cost(**b) + distance(**b) / 100.0)));
-            // A place that is far from the expected one needs the next gaps to speak for it.
-            let best = best.filter(|place| {
-                distance(**place) <= TOLERANCE_NS || cost(**place) < (STRETCH as f64 - 2.5) * TOLERANCE_NS
-            });
+            let cost = |place: usize| self.cost((position, place), f64::INFINITY) + self.reference[place].abs_diff(expected) as f64 / 100.0;
+            let best = places.iter().min_by(|a, b| cost(**a).total_cmp(&cost(**b)));
             pairs.extend(best.map(|place| (position, *place)));
         }
         pairs

@@ -1,0 +1,48 @@
+name: Release
+on:
+  release:
+    types: [published]
+  schedule:
+    - cron: "41 2 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+env:
+  RELEASE_TAG: ${{ github.event.release.tag_name }}
+jobs:
+  build:
+    runs-on: ubuntu-24.04
+    container: almalinux:8.10-20250307
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+      - run: .ci/prepare-rhel8 && echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
+      - run: .ci/release dist
+        env:
+          MAX_GLIBC: "2.28"
+          PYTHON: python3.11
+      - run: .ci/try-installs dist tarball wheel
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        with:
+          name: dist
+          path: dist
+  publish:
+    if: github.event_name == 'release'
+    needs: build
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4
+        with:
+          name: dist
+          path: dist
+      - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
+      - run: .ci/try-installs dist conda
+      - run: .ci/publish dist
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PYPI_API_TOKEN: ${{ secrets.PYPI_API_TOKEN }}
+          ANACONDA_API_TOKEN: ${{ secrets.ANACONDA_API_TOKEN }}
+          CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
