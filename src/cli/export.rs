@@ -91,8 +91,7 @@ impl Export {
         #[cfg(feature = "cluster")]
         let writer = self.reading.cluster.connect(&context)?.map_or(writer, |cluster| Box::new(cluster));
         let options = Options { redact: !self.keep_secrets, ..self.reading.options(&context) };
-        let run =
-            self.reading.open_resolved(&input::resolve(&self.inputs.paths(), &context), &options, &context)?;
+        let run = self.reading.open_resolved(&input::resolve(&self.inputs.paths(), &context), &options, &context)?;
         print(match export(&run, &request, &*writer)? {
             None => format!("{} already holds the run {:?}; nothing changed", self.to.display(), self.run),
             Some(counts) => {

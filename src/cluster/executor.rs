@@ -100,9 +100,12 @@ pub fn serve(
     super::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
 }
 
+/// Its job, stage and number, and what lives for as long as it runs.
+type Task = (JobId, usize, usize, Weak<dyn QueryStageExecutor>);
+
 /// Ballista's own engine, noting each task that it starts.
 #[derive(Default)]
-struct Tasks(Mutex<Vec<(JobId, usize, usize, Weak<dyn QueryStageExecutor>)>>);
+struct Tasks(Mutex<Vec<Task>>);
 
 impl ExecutionEngine for Tasks {
     fn create_query_stage_exec(

@@ -69,8 +69,8 @@ pub fn configure(mut config: SessionConfig) -> SessionConfig {
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     options.optimizer.max_passes = 2;
-// Our pool keeps room for merging spilled runs, and this would not fit a small share of it.
-options.execution.sort_spill_reservation_bytes = 0;
+    // Our pool keeps room for merging spilled runs, and this would not fit a small share of it.
+    options.execution.sort_spill_reservation_bytes = 0;
     config
 }
 
@@ -78,7 +78,7 @@ pub fn environment(context: &Context) -> Result<Arc<RuntimeEnv>> {
     let mut environment = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
     if let Some(limit) = context.memory_limit {
         environment = environment.with_memory_pool(Arc::new(Pool::new(limit)));
-}
+    }
     environment.build_arc().or_bug()
 }
 

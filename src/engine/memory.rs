@@ -30,7 +30,11 @@ impl Pool {
 
     /// The count of those with whom a consumer shares, if it can make do with a share.
     fn peers(&self, consumer: &MemoryConsumer) -> Option<&AtomicUsize> {
-        if consumer.can_spill() { Some(&self.spillers) } else { consumer.name().starts_with("ExternalSorterMerge").then_some(&self.mergers) }
+        if consumer.can_spill() {
+            Some(&self.spillers)
+        } else {
+            consumer.name().starts_with("ExternalSorterMerge").then_some(&self.mergers)
+        }
     }
 }
 

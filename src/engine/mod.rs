@@ -121,8 +121,10 @@ impl Session {
         self.embedded.declare(&self.catalog, &sql)?;
         if may_describe_any_table(&sql) {
             let partitions = self.catalog.run.iter().flat_map(|run| &run.partitions);
-            let own = partitions.flat_map(|partition| partition.tables().iter().map(|table| partition.table_name(table)));
-            let names: Vec<String> = self.catalog.names().map(str::to_owned).chain(own).map(|name| quote_name(&name)).collect();
+            let own =
+                partitions.flat_map(|partition| partition.tables().iter().map(|table| partition.table_name(table)));
+            let names: Vec<String> =
+                self.catalog.names().map(str::to_owned).chain(own).map(|name| quote_name(&name)).collect();
             self.embedded.declare(&self.catalog, &names.join(" "))?;
         }
         let result = self.dispatch(&sql, sink);
@@ -316,7 +318,8 @@ fn may_describe_any_table(sql: &str) -> bool {
     let tokens = tokenize(sql);
     tokens.iter().enumerate().any(|(at, token)| {
         let word = token.value().to_ascii_lowercase();
-        let names_its_table = matches!(tokens.get(at + 2..at + 4), Some([name, close]) if name.class == Class::String && close.is(")"));
+        let names_its_table =
+            matches!(tokens.get(at + 2..at + 4), Some([name, close]) if name.class == Class::String && close.is(")"));
         word == "table_list" || word.starts_with("pragma_") && !names_its_table
     })
 }

@@ -22,6 +22,8 @@ use crate::support::id_set::IdSet;
 
 type Rows = Vec<(i64, Vec<Value>)>;
 
+type Opened = (Arc<Database>, Entry, Arc<Definition>);
+
 fn rounds(usual: u64) -> u64 {
     std::env::var("RANKFOLD_FUZZ_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
 }
@@ -48,7 +50,7 @@ fn value(random: &mut Rng, declared: &str, is_wild: bool) -> Value {
 /// The table `t`, with gaps, free pages and a column that its older rows lack.
 fn random_database(path: &Path, seed: u64) -> Connection {
     let (mut random, sqlite) = (Rng::with_seed(seed), Connection::open(path).unwrap());
-    let types: Vec<&str> = (0..random.usize(1..if seed % 5 == 0 { 45 } else { 9 }))
+    let types: Vec<&str> = (0..random.usize(1..if seed.is_multiple_of(5) { 45 } else { 9 }))
         .map(|_| random.choice(["INTEGER", "INTEGER", "REAL", "TEXT", "BLOB", ""]).unwrap())
         .collect();
     let columns: Vec<String> = types.iter().enumerate().map(|(at, declared)| format!("c{at} {declared}")).collect();
@@ -79,7 +81,7 @@ fn by_sqlite(sqlite: &Connection, columns: &str) -> Rows {
     rows.unwrap().map(Result::unwrap).collect()
 }
 
-fn open_table(path: &Path) -> Result<Option<(Arc<Database>, Entry, Arc<Definition>)>> {
+fn open_table(path: &Path) -> Result<Option<Opened>> {
     let database = Arc::new(Database::open(path, path)?);
     let entry = schema::read(&database)?.into_iter().find(|entry| entry.is_stored_table());
     Ok(entry

@@ -16,7 +16,8 @@ pub fn is_remote(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().starts_with(b"s3://")
 }
 
-pub fn absolute(path: &Path) -> std::path::PathBuf { std::path::absolute(path).ok().filter(|_| !is_remote(path)).unwrap_or_else(|| path.to_owned())
+pub fn absolute(path: &Path) -> std::path::PathBuf {
+    std::path::absolute(path).ok().filter(|_| !is_remote(path)).unwrap_or_else(|| path.to_owned())
 }
 
 pub fn size(path: &Path) -> Result<u64> {

@@ -126,8 +126,8 @@ fn the_report_is_offline_and_names_stay_text_in_a_browser() {
     if has_program("chromium") {
         let options = "--headless --disable-gpu --disable-quic --disable-sync --disable-background-networking --disable-component-update --no-first-run --user-data-dir=tmp/browser --dump-dom";
         let mut browser = sandbox.program("chromium");
-// Chromium does not start as root without this.
-browser.args((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
+        // Chromium does not start as root without this.
+        browser.args((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
         let dom = finish(
             browser
                 .args(options.split(' '))

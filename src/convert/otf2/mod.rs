@@ -115,6 +115,9 @@ struct Current {
     locations: Vec<Location>,
 }
 
+/// Its id, its coarse category, and where its events go.
+type Region = (u64, Name, Activity);
+
 #[derive(Default)]
 struct Writer {
     folder: PathBuf,
@@ -124,8 +127,8 @@ struct Writer {
     hosts: HashMap<String, u64>,
     current: Option<Current>,
     locations: u64,
-    /// By kind, name and category: the region and the coarse category, or `None` for what is left out.
-    regions: FastMap<(u8, Name, Name), Option<(u64, Name, Activity)>>,
+    /// By kind, name and category: `None` for what is left out.
+    regions: FastMap<(u8, Name, Name), Option<Region>>,
     attributes: FastMap<Name, Option<u64>>,
     span: Option<Span>,
 }

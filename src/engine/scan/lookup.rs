@@ -89,11 +89,14 @@ impl Loaded {
     }
 }
 
+/// Locked while its table loads.
+type Slot = Arc<Mutex<Weak<Loaded>>>;
+
 /// Lets the threads that scan one process share its lookups. Each goes with its last user.
 #[derive(Debug)]
 pub struct Cache {
     pool: Arc<dyn MemoryPool>,
-    slots: Mutex<HashMap<(usize, usize), Arc<Mutex<Weak<Loaded>>>>>,
+    slots: Mutex<HashMap<(usize, usize), Slot>>,
 }
 
 impl Cache {

@@ -18,6 +18,7 @@ use crate::merge::plan::Unit;
 use crate::parquet::Limit;
 use crate::support::context::Context;
 use crate::support::error::Blame;
+use crate::support::id_set::IdSet;
 use crate::support::lock;
 use crate::support::text::count;
 
@@ -107,9 +108,12 @@ impl Reading {
     }
 }
 
+/// Each process's rowids, and their number.
+type OfProcesses = BTreeMap<usize, (IdSet, u64)>;
+
 /// The cells that SQL saw only as a cast, by column. Each is known by process and rowid, so none counts twice.
 #[derive(Clone, Debug, Default)]
-pub struct OddCells(Arc<Mutex<BTreeMap<String, BTreeMap<usize, (crate::support::id_set::IdSet, u64)>>>>);
+pub struct OddCells(Arc<Mutex<BTreeMap<String, OfProcesses>>>);
 
 impl OddCells {
     pub(super) fn note(&self, step: &Step, process: usize, chunk: &Chunk) {

@@ -136,7 +136,7 @@ pub fn fit_hosts<'p>(partitions: &'p [Partition], names: &CollectiveNames, conte
         return if hosts.len() == 1 { Ok(Fits::new()) } else { Err(no_kernels(home)) };
     };
     let paired = pair_all(&lanes, reference, context)?;
-    let mut by_host: BTreeMap<Host<'p>, Vec<(&Lane<'p>, &Result<Pairs, Failure>)>> = BTreeMap::new();
+    let mut by_host: BTreeMap<Host<'p>, Vec<_>> = BTreeMap::new();
     lanes
         .iter()
         .zip(&paired)

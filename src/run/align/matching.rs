@@ -74,12 +74,16 @@ impl Sequences<'_> {
     /// side costs no more than itself. Gives up once it is above `enough`.
     fn cost(&self, at: (usize, usize), enough: f64) -> f64 {
         let mut total = 0.0;
-        for own in (1..=STRETCH as isize).flat_map(|away| [away, -away]).filter_map(|away| self.step(at.0, away, self.lane)) {
+        for own in
+            (1..=STRETCH as isize).flat_map(|away| [away, -away]).filter_map(|away| self.step(at.0, away, self.lane))
+        {
             let elapsed = self.lane[own].saturating_sub(self.lane[at.0]);
             let expected = self.reference[at.1].saturating_add(elapsed);
             let after = self.reference.partition_point(|end| *end < expected);
-            let nearest = self.reference.iter().skip(after.saturating_sub(1)).take(2).map(|end| end.abs_diff(expected)).min();
-            total += (nearest.unwrap_or(u64::MAX) as f64 - elapsed.unsigned_abs() as f64 * MAX_DRIFT).clamp(0.0, TOLERANCE_NS);
+            let nearest =
+                self.reference.iter().skip(after.saturating_sub(1)).take(2).map(|end| end.abs_diff(expected)).min();
+            total += (nearest.unwrap_or(u64::MAX) as f64 - elapsed.unsigned_abs() as f64 * MAX_DRIFT)
+                .clamp(0.0, TOLERANCE_NS);
             if total > enough {
                 break;
             }
@@ -144,7 +148,9 @@ impl Sequences<'_> {
                 .take_while(|place| self.reference[*place] <= expected.saturating_add(slack))
                 .take(256);
             let places: Vec<usize> = near.filter(|place| (*place as isize - last.1 as isize) * step > 0).collect();
-            let cost = |place: usize| self.cost((position, place), f64::INFINITY) + self.reference[place].abs_diff(expected) as f64 / 100.0;
+            let cost = |place: usize| {
+                self.cost((position, place), f64::INFINITY) + self.reference[place].abs_diff(expected) as f64 / 100.0
+            };
             let best = places.iter().min_by(|a, b| cost(**a).total_cmp(&cost(**b)));
             pairs.extend(best.map(|place| (position, *place)));
         }

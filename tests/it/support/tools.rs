@@ -13,7 +13,7 @@ pub fn project() -> &'static Path {
 /// Not `eprintln!`, which the harness hides for tests that pass.
 pub fn skip(lacking: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    writeln!(std::io::stderr(), "SKIPPED in {test}: it needs {lacking}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED in {test}: it needs {lacking}\n").as_bytes()).unwrap();
 }
 
 /// A file of the reference material beside the checkout.
