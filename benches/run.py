@@ -129,6 +129,7 @@ def wider(bench: Bench, folders: list[Path]) -> None:
     jobs["merge to SQLite"] = ["merge", "--layout", "flat"]
     jobs["merge to SQLite, per process"] = ["merge", "--layout", "per-process"]
     jobs["query"] = ["query", "--query", QUERIES["api"]["ours"]]
+    jobs["align by collectives"] = ["query", "--align", "collectives", "--query", "SELECT * FROM clocks"]
     growth("More ranks, under ulimit -n 256", bench, folders, {job: partial(few_files, jobs[job]) for job in jobs})
 
 

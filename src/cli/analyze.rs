@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Status;
-use super::naming::Naming;
+use super::naming::{Naming, Tables};
 use super::options::{Inputs, Reading};
 use crate::analysis::diff::{self, Measure};
 use crate::analysis::{Analysis, report};
@@ -25,11 +25,8 @@ pub struct Analyze {
     analysis: Analysis,
     #[command(flatten)]
     inputs: Inputs,
-    /// console, csv, json, md, html or parquet; all but console write DIR/NAME_<analysis>.<format>
-    #[arg(short, long, default_value = "console")]
-    format: Format,
     #[command(flatten)]
-    naming: Naming,
+    tables: Tables,
     #[command(flatten)]
     reading: Reading,
 }
@@ -38,11 +35,11 @@ impl Analyze {
     pub fn run(self) -> Result<Status> {
         let (setup, run) = (self.reading.setup()?, self.reading.open(&self.inputs.paths())?);
         let mut answer = self.analysis.answer(&run, &setup)?;
-        if self.format == Format::Console && answer.names.last().is_some_and(|name| name == "guid") {
+        if self.tables.format == Format::Console && answer.names.last().is_some_and(|name| name == "guid") {
             answer.names.pop();
             answer.rows.iter_mut().for_each(|row| drop(row.pop()));
         }
-        self.naming.write(self.analysis.view(), &answer, self.format, &run.files, &run.context)?;
+        self.tables.write(self.analysis.view(), &answer, &run.files, &run.context)?;
         Ok(Status::after(&run.skipped))
     }
 }
@@ -64,11 +61,8 @@ pub struct Diff {
     /// Leave out names that take less than this in both runs, such as 1ms
     #[arg(long, value_name = "TIME", value_parser = |text: &str| duration(text).ok_or("give a time such as 250us or 1ms"))]
     ignore_below: Option<i64>,
-    /// console, csv, json, md, html or parquet; all but console write DIR/NAME_diff.<format>
-    #[arg(short, long, default_value = "console")]
-    format: Format,
     #[command(flatten)]
-    naming: Naming,
+    tables: Tables,
     #[command(flatten)]
     reading: Reading,
 }
@@ -92,13 +86,7 @@ impl Diff {
         }
         let mut changes = diff::compare([&a, &b], &setup)?;
         changes.retain(|change| self.ignore_below.is_none_or(|least| change.longest() >= least));
-        let written = self.naming.write(
-            "diff",
-            &diff::table(&changes),
-            self.format,
-            &[&a.files[..], &b.files].concat(),
-            &a.context,
-        );
+        let written = self.tables.write("diff", &diff::table(&changes), &[&a.files[..], &b.files].concat(), &a.context);
         changes.retain(|change| self.fail_above.is_some_and(|limit| change.slowdown(self.by) > limit));
         if changes.is_empty() {
             return written.map(|()| Status::after(&[a.skipped, b.skipped].concat()));

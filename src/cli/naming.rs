@@ -59,16 +59,25 @@ impl Naming {
         };
         Ok(Output::new(style, target, context))
     }
+}
 
-    pub fn write(
-        &self,
-        table: &str,
-        answer: &Answer,
-        format: Format,
-        inputs: &[PathBuf],
-        context: &Context,
-    ) -> Result<()> {
+/// The options of commands whose results are named tables.
+#[derive(Args)]
+pub struct Tables {
+    /// console, csv, json, md, html or parquet; all but console write DIR/NAME_<table>.<format>
+    #[arg(short, long, default_value = "console")]
+    pub format: Format,
+    #[command(flatten)]
+    naming: Naming,
+}
+
+impl Tables {
+    pub fn go_to_stdout(&self) -> bool {
+        self.format == Format::Console || self.naming.is_stdout()
+    }
+
+    pub fn write(&self, table: &str, answer: &Answer, inputs: &[PathBuf], context: &Context) -> Result<()> {
         let ending = format!("_{}", crate::support::text::path_segment(table));
-        self.output(&ending, Style::for_reading(format, table), inputs, context)?.write(answer)
+        self.naming.output(&ending, Style::for_reading(self.format, table), inputs, context)?.write(answer)
     }
 }

@@ -1,11 +1,11 @@
 //! `summary`.
 
 use super::Status;
-use super::naming::Naming;
+use super::naming::Tables;
 use super::options::{Automerge, Inputs, Reading};
 use crate::analysis::KernelNames;
 use crate::analysis::summary::{self, Request};
-use crate::output::{Format, print};
+use crate::output::print;
 use crate::support::error::Result;
 
 /// Total the kernels, copies, allocations, API calls and markers by name
@@ -16,9 +16,8 @@ use crate::support::error::Result;
 pub struct Summary {
     #[command(flatten)]
     inputs: Inputs,
-    /// console, csv, json, md, html or parquet; all but console write DIR/NAME_<table>.<format>
-    #[arg(short, long, default_value = "console")]
-    format: Format,
+    #[command(flatten)]
+    tables: Tables,
     /// Add a table with one row for each of the other tables
     #[arg(long)]
     domain_summary: bool,
@@ -38,8 +37,6 @@ pub struct Summary {
     #[arg(long)]
     kernel_rename: bool,
     #[command(flatten)]
-    naming: Naming,
-    #[command(flatten)]
     automerge: Automerge,
     #[command(flatten)]
     reading: Reading,
@@ -58,14 +55,14 @@ impl Summary {
         for (position, (name, table)) in
             summary::tables(&run, &setup, &request, self.domain_summary)?.iter().enumerate()
         {
-            if self.format == Format::Console || self.naming.is_stdout() {
+            if self.tables.go_to_stdout() {
                 print(format_args!(
                     "{}{}:",
                     if position == 0 { "" } else { "\n" },
                     name.to_uppercase().escape_debug()
                 ))?;
             }
-            self.naming.write(name, table, self.format, &run.files, &run.context)?;
+            self.tables.write(name, table, &run.files, &run.context)?;
         }
         Ok(Status::after(&run.skipped))
     }

@@ -11,73 +11,29 @@ pub mod fusion;
 mod memory;
 mod native;
 pub mod scan;
+mod setup;
+mod spelling;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlanBuilder;
 
 pub use answer::{Answer, Forward, Sink};
+pub use setup::{Engine, Setup};
 
 use crate::cells::{Chunk, Kind};
-use crate::merge::plan;
-use crate::run::Run;
-use crate::sqlite::tokens::{self, Class, quote_name, split_statements, tokenize};
+use crate::sqlite::tokens::{quote_name, split_statements, tokenize};
 use crate::support::context::Context;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::text::nearest;
 use catalog::Catalog;
 use dialect::{Bound, Planned, Stop, Surroundings};
 use embedded::Embedded;
-use fusion::{Fusion, Remote};
+use fusion::Fusion;
+use spelling::{may_describe_any_table, respell};
 
 /// Until a result has this many rows, the statement can still move to SQLite unnoticed.
 const HELD_BACK_ROWS: usize = 1 << 18;
-/// Over all tables.
-const BATCH_ROWS: u64 = 1 << 21;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Engine {
-    /// DataFusion where it gives SQLite's answer, and SQLite elsewhere
-    #[default]
-    Auto,
-    /// Fail rather than use SQLite
-    Datafusion,
-    /// Embedded SQLite alone, over the same scans
-    Sqlite,
-    /// DataFusion with every lookup left as a join, for tests to compare with
-    #[value(hide = true)]
-    Unfolded,
-}
-
-/// How and where statements run.
-#[derive(Clone, Default)]
-pub struct Setup {
-    pub engine: Engine,
-    /// Names each kernel after its marker range, where it has one.
-    pub renames_kernels: bool,
-    pub remote: Option<Arc<dyn Remote>>,
-}
-
-impl Setup {
-    pub fn session(&self, run: &Run) -> Result<Session> {
-        self.session_with(run, &run.context)
-    }
-
-    pub fn session_with(&self, run: &Run, context: &Context) -> Result<Session> {
-        self.session_over(Catalog::of_run(run, self.renames_kernels), context)
-    }
-
-    pub fn session_over(&self, catalog: Catalog, context: &Context) -> Result<Session> {
-        let (fusion, embedded) = (Fusion::new(context, self.remote.clone())?, Embedded::new(context.memory_limit)?);
-        Ok(Session { catalog, engine: self.engine, context: context.clone(), fusion, embedded })
-    }
-
-    /// For work that never crosses processes: a few at a time keep memory flat. A cluster takes them all at once.
-    pub fn batches(&self, run: &Run) -> Result<Vec<Run>> {
-        if self.remote.is_some() { Ok(vec![run.clone()]) } else { plan::batches(run, BATCH_ROWS) }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Whose {
@@ -311,31 +267,4 @@ impl Session {
             None => error,
         }
     }
-}
-
-/// SQLite learns of a table when a statement names it, which one that computes the name does not.
-fn may_describe_any_table(sql: &str) -> bool {
-    let tokens = tokenize(sql);
-    tokens.iter().enumerate().any(|(at, token)| {
-        let word = token.value().to_ascii_lowercase();
-        let names_its_table =
-            matches!(tokens.get(at + 2..at + 4), Some([name, close]) if name.class == Class::String && close.is(")"));
-        word == "table_list" || word.starts_with("pragma_") && !names_its_table
-    })
-}
-
-/// Points `sqlite_master` at the run, and makes whatever a statement creates or drops temporary.
-fn respell(sql: &str) -> String {
-    tokens::rewrite(sql, |tokens, at| {
-        let (token, first) = (&tokens[at], &tokens[0]);
-        let is_name = matches!(token.class, Class::Word | Class::Quoted);
-        if is_name && ["sqlite_master", "sqlite_schema"].iter().any(|name| token.value().eq_ignore_ascii_case(name)) {
-            Some(computed::SCHEMA_TABLE.to_owned())
-        } else if at == 1 && first.is("CREATE") && token.is_any(&["VIEW", "TABLE"]) {
-            Some(format!("TEMP {}", token.text))
-        } else {
-            (at == 4 && tokens.len() == 5 && first.is("DROP") && tokens[3].is("EXISTS"))
-                .then(|| format!("temp.{}", token.text))
-        }
-    })
 }
