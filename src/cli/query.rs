@@ -1,6 +1,6 @@
 //! `query`, and the inputs that it shares with `shell`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Status;
 use super::naming::Naming;
@@ -8,7 +8,8 @@ use super::options::{Automerge, Inputs, Reading};
 use crate::engine::{Forward, Session, Setup};
 use crate::output::{Format, Output, Style, html};
 use crate::support::context::Context;
-use crate::support::error::{Blame, Error, Result};
+use crate::support::error::{Error, Result};
+use crate::support::storage::read_text;
 
 /// A run or a lake to query.
 #[derive(clap::Args)]
@@ -99,10 +100,6 @@ pub struct Query {
     naming: Naming,
     #[command(flatten)]
     subject: Subject,
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    std::fs::read_to_string(path).reading(path)
 }
 
 impl Query {

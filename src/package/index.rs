@@ -28,9 +28,7 @@ impl Index {
         if size > MAX_BYTES {
             return Err(Error::input(path, format!("is over the limit of {} for an index", text::bytes(MAX_BYTES))));
         }
-        let bytes = storage::read_range(path, 0..size)?;
-        let text = decode(&bytes).ok_or_else(|| Error::input(path, "is not UTF-8 or UTF-16 text"))?;
-        let parsed = serde_yaml::from_str::<Value>(text.trim_start_matches('\u{feff}'));
+        let parsed = serde_yaml::from_str::<Value>(&storage::read_text(path)?);
         let mut document = parsed.map_err(|cause| Error::input(path, format!("is not valid YAML: {cause}")))?;
         document.apply_merge().reading(path)?;
         let manifest = match document.get_mut("rankfold").map(std::mem::take) {
@@ -67,15 +65,6 @@ impl Index {
         };
         Ok(Self { folder, files, manifest })
     }
-}
-
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).ok(),
-    };
-    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 /// The text of an index. AMD's key comes first, since a person looks for the files there.

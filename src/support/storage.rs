@@ -8,7 +8,7 @@ use std::path::Path;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::error::{Blame, Result};
+use super::error::{Blame, Error, Result};
 use super::text::hex;
 use super::{interrupt, s3};
 
@@ -52,4 +52,21 @@ pub fn sha256(path: &Path) -> Result<String> {
         hasher.update(read_range(path, start..size.min(start + STEP))?);
     }
     Ok(hex(&hasher.finalize()))
+}
+
+/// A file that a person may have edited: UTF-8 or UTF-16, with or without a byte order mark. It may be a pipe.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes =
+        if is_remote(path) { read_range(path, 0..size(path)?)?.into() } else { std::fs::read(path).reading(path)? };
+    let text = decode(&bytes).ok_or_else(|| Error::input(path, "is not UTF-8 or UTF-16 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn decode(bytes: &[u8]) -> Option<String> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes.to_vec()).ok(),
+    };
+    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }

@@ -83,6 +83,7 @@ fn start_markers_and_given_offsets_align_too() {
         format!("node000: 0\nnode001: {apart}"),
         format!("\u{feff}{{\"node000\": -{apart}, \"node001\": 0}}"),
         format!("# ns\r\nnode000 0\r\nnode001 {apart}\r\n"),
+        format!("host;offset\rnode000;0;\r;;\r\"node001\";{apart};"),
     ] {
         sandbox.write("offsets.txt", &text);
         assert_eq!(sandbox.number(&format!("{RUN} --align offsets:offsets.txt"), first_events), 0, "{text}");

@@ -9,12 +9,12 @@ use super::Fits;
 use super::fit::Fit;
 use crate::run::Partition;
 use crate::support::context::Context;
-use crate::support::error::{Blame, Error, Result};
+use crate::support::error::{Error, Result};
+use crate::support::storage;
 use crate::support::text::some_of;
 
 pub fn read<'p>(file: &Path, partitions: &'p [Partition], context: &Context) -> Result<Fits<'p>> {
-    let text = std::fs::read_to_string(file).reading(file)?;
-    let offsets = parse(text.trim_start_matches('\u{feff}')).map_err(|cause| Error::input(file, cause))?;
+    let offsets = parse(&storage::read_text(file)?).map_err(|cause| Error::input(file, cause))?;
     let unknown =
         some_of(offsets.keys().filter(|name| partitions.iter().all(|partition| partition.facts.hostname != **name)));
     if !unknown.is_empty() {
@@ -41,16 +41,12 @@ fn parse(text: &str) -> Result<BTreeMap<String, i64>, String> {
     let pairs: Vec<(String, String)> = match serde_yaml::from_str(text) {
         Ok(Value::Mapping(hosts)) => hosts.iter().map(|(host, offset)| (scalar(host), scalar(offset))).collect(),
         _ => {
-            let lines =
-                text.lines().map(|line| line.split('#').next().unwrap_or("").trim()).filter(|line| !line.is_empty());
             let pair = |line: &str| {
-                let (host, offset) = line.split_once([',', ':', '=', ' ', '\t']).unwrap_or((line, ""));
-                (
-                    host.trim_matches('"').to_owned(),
-                    offset.trim().trim_start_matches([',', '=']).trim().trim_matches('"').to_owned(),
-                )
+                let fields = line.split('#').next()?.split([',', ';', ':', '=', ' ', '\t', '"']);
+                let mut fields = fields.filter(|field| !field.is_empty());
+                Some((fields.next()?.to_owned(), fields.collect::<Vec<_>>().join(" ")))
             };
-            lines.map(pair).collect()
+            text.split(['\n', '\r']).filter_map(pair).collect()
         }
     };
     let mut offsets = BTreeMap::new();
