@@ -6,7 +6,7 @@ use super::totals::{self, MARKERS, Request, Totals};
 use crate::cells::Value;
 use crate::engine::{Answer, Setup};
 use crate::run::Run;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 
 const COLUMNS: [&str; 10] = [
     "kind",
@@ -96,6 +96,13 @@ pub fn compare(runs: [&Run; 2], setup: &Setup) -> Result<Vec<Change>> {
                 *wholes.entry((kind, side)).or_default() += totals.duration as f64;
             }
         }
+    }
+    if let Some(side) = (0..2).find(|side| wholes.keys().all(|(_, with_time)| with_time != side)) {
+        // Otherwise a profiler that crashed would pass for a run that got faster.
+        return Err(Error::refused(format!(
+            "{} has no kernels and no calls, so there is nothing to compare",
+            runs[side].files[0].display()
+        )));
     }
     let change =
         |((kind, name), sides)| Change { kind, name, sides, whole: wholes.get(&(kind, 0)).copied().unwrap_or(0.0) };

@@ -147,6 +147,16 @@ fn findings(run: &Run, facts: &Facts) -> Vec<String> {
     let (ranks, hosts) = (count(run.partitions.len(), "rank"), count(facts.clocks.rows.len(), "host"));
     let mut said =
         vec![format!("The run has {ranks} on {hosts}, and {}.", count(total(&facts.kernels, "total_calls"), "kernel"))];
+    let (_, missing) = missing_ranks(run);
+    said.extend(
+        (!missing.is_empty())
+            .then(|| format!("No input holds these ranks of the job, so the picture may be incomplete: {missing}.")),
+    );
+    let active: BTreeSet<i64> =
+        facts.overlap.rows.iter().filter_map(|row| facts.overlap.get(row, "rank").integer()).collect();
+    let silent =
+        RankSet::of(run.partitions.iter().map(|partition| partition.rank()).filter(|rank| !active.contains(rank)));
+    said.extend((!silent.is_empty()).then(|| format!("These ranks recorded no kernels: {silent}.")));
     said.push(match &facts.stragglers {
         Ok(stragglers) => straggler_finding(stragglers),
         Err(cause) => format!("Stragglers cannot be told: {cause}."),
@@ -198,16 +208,11 @@ fn straggler_finding(stragglers: &Answer) -> String {
 
 fn omissions(run: &Run) -> Vec<String> {
     let mut said = run.context.warnings();
-    let (_, missing) = missing_ranks(run);
     let chosen: BTreeSet<i64> = run.partitions.iter().map(|partition| partition.rank()).collect();
     let left_out = RankSet::of(run.all_ranks.difference(&chosen).copied());
-    said.splice(
-        ..0,
-        [(missing, "Ranks of the job that no input holds"), (left_out, "Ranks that --ranks leaves out")]
-            .into_iter()
-            .filter(|(ranks, _)| !ranks.is_empty())
-            .map(|(ranks, why)| format!("{why}: {ranks}.")),
-    );
+    if !left_out.is_empty() {
+        said.insert(0, format!("Ranks that --ranks leaves out: {left_out}."));
+    }
     if run.partitions.iter().any(|partition| !partition.record.windows.is_empty()) {
         said.insert(0, "Events outside the time window are left out.".to_owned());
     }

@@ -93,9 +93,14 @@ impl Diff {
         }
         // A reader that stops early must not turn a regression into a pass.
         written.unwrap_or_else(|error| say(format_args!("error: {error}")));
-        let named = changes
-            .iter()
-            .map(|change| format!("{:.60} (+{:.1}%)", change.name.as_deref().unwrap_or(""), change.slowdown(self.by)));
+        let named = changes.iter().map(|change| {
+            let growth = Some(change.slowdown(self.by)).filter(|percent| percent.is_finite());
+            format!(
+                "{:.60} ({})",
+                change.name.as_deref().unwrap_or(""),
+                growth.map_or("new".to_owned(), |percent| format!("+{percent:.1}%"))
+            )
+        });
         say(format_args!(
             "error: {} slowed by more than {}%: {}",
             count(changes.len(), "name"),

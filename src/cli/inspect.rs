@@ -78,7 +78,7 @@ fn show_info(info: &info::Info, context: &Context) -> Result<()> {
     info.world_size.map_or(Ok(()), |size| print(format_args!("World size: {size}")))?;
     for (label, ranks) in [("Missing ranks", &info.missing_ranks), ("Ranks with empty traces", &info.empty_ranks)] {
         if !ranks.is_empty() {
-            print(format_args!("{label}: {}", RankSet::of(ranks.iter().copied())))?;
+            print(format_args!("{label}: [{}]", RankSet::of(ranks.iter().copied())))?;
         }
     }
     let host = |host: &info::Host| {

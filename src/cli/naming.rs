@@ -16,7 +16,7 @@ pub const DEFAULT_FOLDER: &str = "./rocpd-output-data";
 
 #[derive(Args)]
 pub struct Naming {
-    /// Base name of output files; - is stdout. Placeholders such as %hostname% are expanded
+    /// Base name of output files; - is stdout, for tables. Placeholders such as %hostname% are expanded
     #[arg(short, long, value_name = "NAME", env = "ROCPD_OUTPUT_NAME", default_value = "out")]
     output_file: String,
     /// Folder for output files, created if missing

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::computed::Computed;
 use super::scan::OddCells;
 use crate::cells::{Chunk, Chunks, Wanted};
+use crate::input::WHOLE;
 use crate::parquet::{self, Limit};
 use crate::run::Run;
 use crate::run::schema::{Schema, TableSchema};
@@ -119,6 +120,30 @@ impl Catalog {
             schema.is_keyed_by_id = false;
             Some(Table { schema, origin: Origin::Run(Run { partitions: vec![Arc::clone(partition)], ..run.clone() }) })
         })
+    }
+
+    /// Reads a run's table with no plan, so that columns without a storage class keep their cells as they are.
+    /// False if `name` is no such table.
+    pub fn read_exactly(
+        &self,
+        name: &str,
+        columns: &[String],
+        visit: &mut dyn FnMut(Chunk) -> Result<()>,
+    ) -> Result<bool> {
+        let Some(Entry::Table(found)) = self.find(name) else { return Ok(false) };
+        let Table { schema, origin: Origin::Run(run) } = *found else { return Ok(false) };
+        let columns: Vec<_> = columns.iter().filter_map(|name| Some(&schema.columns[schema.position(name)?])).collect();
+        let wanted: Vec<Wanted> = columns.iter().map(|column| Wanted::new(&column.name, column.kind)).collect();
+        for (process, partition) in run.partitions.iter().enumerate() {
+            let Some(table) = partition.table(&schema.base) else { continue };
+            for chunk in partition.read(table, &WHOLE, &wanted, &[])? {
+                let mut chunk = chunk?;
+                let exact = chunk.odd.extract_if(.., |cell| !columns[cell.column].has_storage_class()).collect();
+                self.odd_cells.note(&schema.base, &wanted, process, &chunk);
+                visit(Chunk { odd: exact, ..chunk })?;
+            }
+        }
+        Ok(true)
     }
 
     /// Without the tables of single processes.

@@ -220,8 +220,11 @@ impl Session {
             quote_name(table)
         );
         match self.in_datafusion(&sql, columns, Whose::Copy, &mut Forward(visit)) {
+            Ok(()) => Ok(true),
             Err(Stop::Failed(error)) => Err(error),
-            other => Ok(other.is_ok()),
+            Err(_) => {
+                visit(None).and_then(|()| self.catalog.read_exactly(table, columns, &mut |chunk| visit(Some(chunk))))
+            }
         }
     }
 

@@ -169,7 +169,9 @@ impl Resolver<'_> {
             return if index.is_file() {
                 self.index(&index)
             } else {
-                Err(Error::input(folder, "holds no *.db or *.rpd file and no package"))
+                let hint =
+                    if folder.join("runs").is_dir() { "; a lake is an input only to query and shell" } else { "" };
+                Err(Error::input(folder, format!("holds no *.db or *.rpd file and no package{hint}")))
             };
         }
         if !captures.is_empty() && !outputs.is_empty() {

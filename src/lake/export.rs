@@ -9,9 +9,10 @@ use super::{Delivery, Lake, RUNS, TableFormat, name_is_taken};
 use crate::cells::{Kind, Value, Wanted};
 use crate::engine::Answer;
 use crate::package::manifest::WRITER;
-use crate::run::Run;
+use crate::run::{Run, TimeColumns};
 use crate::support::error::{Blame, Error, Result};
 use crate::support::staged::Staged;
+use crate::support::text::some_of;
 use crate::support::{parallel, storage};
 
 /// Of the tables' layout. It is a column of `runs`.
@@ -52,6 +53,7 @@ pub fn export(run: &Run, request: &Request<'_>, writer: &dyn PieceWriter) -> Res
         _ => {}
     }
 
+    warn_of_events_left_out(run)?;
     let folder = staged.path();
     std::fs::create_dir(&folder).writing(request.to)?;
     let mut tables = write_subjects(run, &folder, request.to, writer)?;
@@ -93,6 +95,21 @@ pub(super) fn refuse_other_types(table: &Path, known: &[Wanted], ours: &[Wanted]
         )),
         None => Ok(()),
     }
+}
+
+fn warn_of_events_left_out(run: &Run) -> Result<()> {
+    let (exported, mut left_out) =
+        (["kernel_dispatch", "region", "sample", "memory_copy", "memory_allocate"], BTreeSet::new());
+    for table in run.partitions.iter().flat_map(|partition| partition.tables()) {
+        let is_exported = exported.contains(&table.base().trim_start_matches("rocpd_"));
+        if !is_exported && TimeColumns::of(&table.definition).is_some() && table.estimated_rows()? > 0 {
+            left_out.insert(table.base());
+        }
+    }
+    if !left_out.is_empty() {
+        run.context.warn(format!("a lake has no table for the events in {}; a merge keeps them", some_of(left_out)));
+    }
+    Ok(())
 }
 
 /// Depends on what is exported, and not on where or in which format the inputs lie.

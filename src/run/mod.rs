@@ -63,12 +63,13 @@ impl Run {
         let (partitions, skipped) = open_inputs(resolved, options.skip_bad, context)?;
         let mut partitions = identity::make_distinct(partitions, options.refuse_collisions, context)?;
         ranks::assign(&mut partitions);
-        align::apply(&mut partitions, &options.alignment, &options.collectives, context)?;
+
         let is_chosen =
             |partition: &Partition| options.ranks.as_ref().is_none_or(|ranks| ranks.contains(partition.rank()));
         if let Some(ranks) = &options.ranks {
             ranks.check_against(&partitions, context)?;
         }
+        align::apply(&mut partitions, &options.alignment, &options.collectives, &is_chosen, context)?;
         options.window.apply(&mut partitions, &is_chosen, context)?;
         let all_ranks = Arc::new(partitions.iter().map(Partition::rank).collect());
         partitions.retain(is_chosen);

@@ -136,6 +136,12 @@ impl TableSchema {
 }
 
 impl ColumnSchema {
+    /// False for a column that is untyped, NUMERIC or of clashing types, where no cell is the odd one out.
+    pub fn has_storage_class(&self) -> bool {
+        let declared = self.declared.to_ascii_uppercase();
+        ["INT", "CHAR", "CLOB", "TEXT", "REAL", "FLOA", "DOUB"].iter().any(|word| declared.contains(word))
+    }
+
     fn widen(&mut self, declared: &str, kind: Kind) {
         if !(self.declared.eq_ignore_ascii_case(declared) || kind == Kind::Integer && self.kind == Kind::Integer) {
             self.declared.clear();

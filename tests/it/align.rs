@@ -131,3 +131,21 @@ fn the_real_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
         sandbox.query(&format!("{} --ranks 0-3", real.display()), "SELECT guid FROM ranks")
     );
 }
+
+#[test]
+fn empty_traces_and_unchosen_hosts_need_no_evidence() {
+    let sandbox = Sandbox::with_run(9, 3);
+    let lone = "job/captures/node002/4100_results.db";
+    sandbox.edit(lone, "DELETE FROM rocpd_kernel_dispatch@");
+    sandbox.fails(&collectives(&format!("info {RUN}")), "node002");
+    assert!(spread(&sandbox, &collectives(&format!("{RUN} --ranks 3-4"))) < 2000);
+    sandbox.edit(
+        lone,
+        &["region", "sample", "memory_copy", "memory_allocate"]
+            .map(|table| format!("DELETE FROM rocpd_{table}@;"))
+            .concat(),
+    );
+    sandbox.ok(&format!("info {RUN} --align marker:step#1"));
+    sandbox.ok(&collectives(&format!("report {RUN} -o -"))).prints("recorded no kernels: 8");
+    sandbox.fails(&format!("diff {RUN} {lone} --fail-above 5%"), "nothing to compare");
+}

@@ -185,3 +185,42 @@ fn links_act_as_rocpds_wrappers() {
     }
     sandbox.script(&format!("ln -s $0 rocpd2summary && ./rocpd2summary -i {RUN}")).exits(0).prints("KERNELS_SUMMARY:");
 }
+
+#[test]
+fn the_tables_of_later_schemas_reach_every_output() {
+    let sandbox = Sandbox::with_run(2, 2);
+    let common = "id INTEGER PRIMARY KEY, guid TEXT, nid INT, pid INT, tid INT, agent_id INT, queue_id INT, start INT, \"end\" INT, event_id INT";
+    let values = "id, guid, nid, pid, tid, agent_id, queue_id, start, \"end\", event_id";
+    sandbox.edit(RANK_0, &format!("
+        CREATE TABLE rocpd_graph_launch@ ({common}, graph_exec_id INT, kernel_dispatch_count INT);
+        CREATE TABLE rocpd_hip_event@ ({common}, name_id INT, stream_id INT, hip_event_handle INT, source_queue_id INT);
+        INSERT INTO rocpd_graph_launch@ SELECT {values}, 7, 12 FROM rocpd_kernel_dispatch@ WHERE id = 1;
+        INSERT INTO rocpd_hip_event@ SELECT {values}, 1, 1, 99, 1 FROM rocpd_kernel_dispatch@ WHERE id = 2;
+        ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_exec_id INT DEFAULT 7; ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_node_id INT DEFAULT 0;
+        ALTER TABLE rocpd_pmc_event@ ADD COLUMN sample_id INT; ALTER TABLE rocpd_pmc_event@ ADD COLUMN xcc INT;
+        UPDATE rocpd_pmc_event@ SET sample_id = 1, xcc = 3 WHERE id = 1"));
+    sandbox.ok(&format!("convert {RUN} -d out -f csv pftrace otf2"));
+    for (file, ending) in [
+        ("graph_launch", ",7,12\n"),
+        ("hip_event", ",99,1,"),
+        ("spm_counter_collection", "SQ_WAVES[XCC: 3, SE: , Instance: ]"),
+        ("kernel", "\"Graph_Node_Id\""),
+    ] {
+        assert!(sandbox.read(&format!("out/out_{file}_trace.csv")).contains(ending), "{file}");
+    }
+    sandbox.ok(&format!("summary {RUN}")).prints("GRAPH_LAUNCHES_SUMMARY").prints("HIP_EVENTS_SUMMARY");
+    if cfg!(feature = "lake") {
+        sandbox.ok(&format!("export {RUN} --to lake --run a")).says("rocpd_graph_launch, rocpd_hip_event");
+    }
+    if has_program("otf2-print") {
+        finish(sandbox.program("otf2-print").arg("out/out_results.otf2"))
+            .exits(0)
+            .prints("[Graph Execution]")
+            .prints("UINT64; 99");
+    }
+    if has_perfetto() {
+        let sql =
+            "SELECT extract_arg(arg_set_id, 'debug.kernel_dispatch_count') FROM slice WHERE name = 'Graph Execution'";
+        assert_eq!(json!(ask_perfetto(&sandbox, "out/out_results.pftrace", &[sql])), json!([[[12]]]));
+    }
+}

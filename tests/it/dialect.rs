@@ -233,3 +233,17 @@ fn names_of_single_processes_temporary_views_and_extras_work() {
     }
     assert!(!sandbox.path("other.db").exists());
 }
+
+#[test]
+fn columns_without_a_type_keep_their_cells() {
+    let sandbox = Sandbox::with_run(2, 1);
+    sandbox.edit(
+        RANK_0,
+        "CREATE TABLE rocpd_loose@ (id INTEGER PRIMARY KEY, v, n NUMERIC, i INT);
+        INSERT INTO rocpd_loose@ VALUES (1, 9, 9007199254740993, 1), (2, 10, 2, 2.5), (3, 100, 2.5, 3)",
+    );
+    let ran = sandbox
+        .try_query(RUN, "SELECT max(v), min(v), max(n), sum(v > 50), sum(i) FROM rocpd_loose")
+        .says("rocpd_loose.i has 1 cell");
+    assert_rows(ran.rows(), json!([[100, 9, 9007199254740993_i64, 1, 6]]));
+}

@@ -16,7 +16,7 @@ fn info_reports_missing_ranks_and_empty_traces() {
         [&json!(6), &json!([1]), &json!([0]), &json!(168)]
     );
     assert_eq!(info["hosts"][1]["ranks"], json!([4, 5]));
-    sandbox.ok(&format!("info {RUN}")).prints("Missing ranks: 1").prints("empty traces: 0").prints("Simulated GPU");
+    sandbox.ok(&format!("info {RUN}")).prints("Missing ranks: [1]").prints("empty traces: [0]").prints("Simulated GPU");
     sandbox.ok(&format!("merge {RUN}")).says("missing from the inputs: 1");
 }
 

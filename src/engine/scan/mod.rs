@@ -54,6 +54,7 @@ struct ScanColumn {
     /// 0 for the scanned table, then the lookups from 1.
     table: usize,
     stored: Wanted,
+    may_cast: bool,
 }
 
 impl std::fmt::Debug for Scan {
@@ -69,6 +70,7 @@ impl Scan {
             name,
             table: 0,
             stored: Wanted::new(&column.name, column.kind),
+            may_cast: column.has_storage_class(),
         });
         let rows = match &table.origin {
             Origin::Run(run) => Rows::Run(run.clone()),

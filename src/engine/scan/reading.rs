@@ -13,7 +13,7 @@ use super::Scan;
 use super::lookup::Loaded;
 use crate::cells::{Chunk, Wanted};
 use crate::engine::catalog::DataFile;
-use crate::engine::dialect::Bound;
+use crate::engine::dialect::{Bound, Stop};
 use crate::merge::plan::Unit;
 use crate::parquet::Limit;
 use crate::support::context::Context;
@@ -44,6 +44,8 @@ type Place = (usize, usize);
 pub struct Step {
     pub base: String,
     pub wanted: Vec<Wanted>,
+    /// The columns in which an odd cell must not be read as its cast.
+    exact: Vec<String>,
     /// `None` for the scanned table.
     pub(super) key: Option<Place>,
 }
@@ -59,7 +61,7 @@ pub struct Reading {
 impl Reading {
     pub(super) fn new(scan: &Scan, projection: &[usize], limits: Vec<Limit>) -> Self {
         let mut reading = Self {
-            steps: vec![Step { base: scan.base.clone(), wanted: Vec::new(), key: None }],
+            steps: vec![Step { base: scan.base.clone(), wanted: Vec::new(), exact: Vec::new(), key: None }],
             outputs: Vec::new(),
             limits,
         };
@@ -78,9 +80,10 @@ impl Reading {
             let (base, key) = &scan.lookups[column.table - 1];
             let key = Some(self.place(scan, *key, steps));
             steps.insert(column.table, self.steps.len());
-            self.steps.push(Step { base: base.clone(), wanted: Vec::new(), key });
+            self.steps.push(Step { base: base.clone(), wanted: Vec::new(), exact: Vec::new(), key });
         }
         let step = steps[&column.table];
+        self.steps[step].exact.extend((!column.may_cast).then(|| column.stored.name.clone()));
         let wanted = &mut self.steps[step].wanted;
         let known = wanted.iter().position(|known| known.name == column.stored.name);
         wanted.extend(known.is_none().then(|| column.stored.clone()));
@@ -116,13 +119,23 @@ type OfProcesses = BTreeMap<usize, (IdSet, u64)>;
 pub struct OddCells(Arc<Mutex<BTreeMap<String, OfProcesses>>>);
 
 impl OddCells {
-    pub(super) fn note(&self, step: &Step, process: usize, chunk: &Chunk) {
+    pub(super) fn admit(&self, step: &Step, process: usize, chunk: &Chunk) -> Bound<()> {
+        if let Some(name) =
+            chunk.odd.iter().map(|cell| &step.wanted[cell.column].name).find(|name| step.exact.contains(name))
+        {
+            return Err(Stop::Declined(format!("the values of {}.{name}, which has no one type", step.base)));
+        }
+        self.note(&step.base, &step.wanted, process, chunk);
+        Ok(())
+    }
+
+    pub fn note(&self, base: &str, columns: &[Wanted], process: usize, chunk: &Chunk) {
         for (column, wanted) in
-            step.wanted.iter().enumerate().filter(|(column, _)| chunk.odd.iter().any(|cell| cell.column == *column))
+            columns.iter().enumerate().filter(|(column, _)| chunk.odd.iter().any(|cell| cell.column == *column))
         {
             let mut columns = lock(&self.0);
             let (seen, cells) = columns
-                .entry(format!("{} column {}.{}", wanted.kind.sql(), step.base, wanted.name))
+                .entry(format!("{} column {}.{}", wanted.kind.sql(), base, wanted.name))
                 .or_default()
                 .entry(process)
                 .or_default();

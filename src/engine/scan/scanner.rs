@@ -84,7 +84,7 @@ impl Scanner {
         let (reading, schema, odd_cells) = (Arc::clone(&self.reading), self.schema(), self.odd_cells.clone());
         Ok(Box::new(chunks.map(move |chunk| {
             let chunk = chunk?;
-            odd_cells.note(&reading.steps[0], process, &chunk);
+            odd_cells.admit(&reading.steps[0], process, &chunk)?;
             reading.batch(chunk, &lookups, &schema)
         })))
     }

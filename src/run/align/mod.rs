@@ -66,24 +66,25 @@ pub fn apply(
     partitions: &mut [Partition],
     alignment: &Alignment,
     names: &CollectiveNames,
+    is_chosen: &dyn Fn(&Partition) -> bool,
     context: &Context,
 ) -> Result<()> {
     if *alignment == Alignment::None || is_applied(partitions, alignment, context)? {
         return Ok(());
     }
+    let witnesses = witnesses(partitions, is_chosen, context)?;
     let fits = match alignment {
+        _ if witnesses.is_empty() => Fits::new(),
         Alignment::None => return Ok(()),
-        Alignment::Collectives => collectives::fit_hosts(partitions, names, context)?,
-        Alignment::Offsets(file) => offsets::read(file, partitions, context)?,
+        Alignment::Collectives => collectives::fit_hosts(&witnesses, names, context)?,
+        Alignment::Offsets(file) => offsets::read(file, partitions, &witnesses, context)?,
         Alignment::Marker(marker) => {
-            by_common_moment(partitions, context, median, |partition| Ok(Some(marker.find(partition)?.start)))?
+            by_common_moment(&witnesses, context, median, |partition| Ok(Some(marker.find(partition)?.start)))?
         }
-        Alignment::Start => by_common_moment(
-            partitions,
-            context,
-            |times| times.iter().copied().min().unwrap_or(0),
-            |partition| Ok(partition.span()?.map(|span| span.start).or(partition.facts.began)),
-        )?,
+        Alignment::Start => {
+            let earliest = |times: &mut [i64]| times.iter().copied().min().unwrap_or(0);
+            by_common_moment(&witnesses, context, earliest, |partition| Ok(partition.span()?.map(|span| span.start)))?
+        }
     };
     let timeline = format!(
         "{:016x}",
@@ -109,6 +110,24 @@ pub fn apply(
     let clocks: Vec<Clock> = partitions.iter().map(clock).collect();
     partitions.iter_mut().zip(clocks).for_each(|(partition, clock)| partition.set_clock(clock));
     Ok(())
+}
+
+/// The processes that have a say: those with events, on the first such host and on any host that will be read.
+fn witnesses(
+    partitions: &[Partition],
+    is_chosen: &dyn Fn(&Partition) -> bool,
+    context: &Context,
+) -> Result<Vec<Partition>> {
+    let has_events = parallel::map(context.threads, partitions, super::window::has_events)?;
+    let active: Vec<&Partition> =
+        partitions.iter().zip(has_events).filter(|(_, has)| *has).map(|(partition, _)| partition).collect();
+    let hosts: BTreeSet<Host<'_>> = active
+        .iter()
+        .filter(|partition| is_chosen(partition))
+        .chain(active.first())
+        .map(|partition| partition.host())
+        .collect();
+    Ok(active.into_iter().filter(|partition| hosts.contains(&partition.host())).cloned().collect())
 }
 
 /// True if the inputs already carry this alignment. Any other one that they carry is refused.

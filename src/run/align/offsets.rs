@@ -13,7 +13,13 @@ use crate::support::error::{Error, Result};
 use crate::support::storage;
 use crate::support::text::some_of;
 
-pub fn read<'p>(file: &Path, partitions: &'p [Partition], context: &Context) -> Result<Fits<'p>> {
+/// Only the hosts of `witnesses` need an offset.
+pub fn read<'p>(
+    file: &Path,
+    partitions: &[Partition],
+    witnesses: &'p [Partition],
+    context: &Context,
+) -> Result<Fits<'p>> {
     let offsets = parse(&storage::read_text(file)?).map_err(|cause| Error::input(file, cause))?;
     let unknown =
         some_of(offsets.keys().filter(|name| partitions.iter().all(|partition| partition.facts.hostname != **name)));
@@ -27,7 +33,7 @@ pub fn read<'p>(file: &Path, partitions: &'p [Partition], context: &Context) -> 
             .ok_or_else(|| Error::input(file, format!("gives no offset for host {name}; write 0 to leave it alone")))?;
         Ok((partition.host(), Fit { offset_ns, ..Fit::default() }))
     };
-    partitions.iter().map(fit).collect()
+    witnesses.iter().map(fit).collect()
 }
 
 fn parse(text: &str) -> Result<BTreeMap<String, i64>, String> {
