@@ -40,6 +40,8 @@ const WAIT_FOR_EXECUTORS: Duration = Duration::from_secs(5);
 const ATTEMPTS: usize = 3;
 /// More tasks than slots even out the load, and a lost task costs less.
 const TASKS_PER_SLOT: usize = 4;
+/// Parts differ in cost, and no shuffle grows with their number.
+const PARTS_PER_SLOT: usize = 12;
 /// A part is written without a pause, so this bounds how long a cancelled merge goes on.
 const MAX_PART_GROUPS: usize = 256;
 
@@ -257,7 +259,7 @@ impl Remote for Cluster {
 
 impl PartWriter for Cluster {
     fn part_size(&self, total: usize) -> usize {
-        total.div_ceil(self.slots * TASKS_PER_SLOT).min(MAX_PART_GROUPS)
+        total.div_ceil(self.slots * PARTS_PER_SLOT).min(MAX_PART_GROUPS)
     }
 
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>> {

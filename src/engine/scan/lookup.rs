@@ -18,7 +18,8 @@ use crate::support::id_set::IdSet;
 use crate::support::lock;
 
 const ABSENT: u32 = u32::MAX;
-const SMALL_ROWS: u64 = 1 << 12;
+/// Reading this many ids again costs a task next to nothing.
+const NARROW: u64 = 1 << 12;
 /// How often all tasks together may read a table.
 const MAX_REREADS: u64 = 4;
 /// With more ids than this for each key, the rows between the keys are dropped.
@@ -120,7 +121,7 @@ impl Cache {
         Ok(loaded)
     }
 
-    /// Only the rows that one task needs of a large table, which keeps memory flat. Writers hand out ids as they go,
+    /// Only the rows that one task needs of a table, which keeps memory flat. Writers hand out ids as they go,
     /// so those rows lie close together. `None` where they do not, since each task would then read much of the table.
     pub fn for_keys(
         &self,
@@ -133,23 +134,21 @@ impl Cache {
         let (partition, count) = (&unit.partition, keys.iter().map(|keys| keys.len() as u64).sum::<u64>());
         let first = keys.iter().filter_map(|keys| arrow::compute::min(keys)).min().unwrap_or(0);
         let last = keys.iter().filter_map(|keys| arrow::compute::max(keys)).max().unwrap_or(0);
-        // Small tables are the rule, and a narrow range of keys says so without a look at the file.
-        let (Some(table), Some(scanned), SMALL_ROWS..) =
+        let (Some(table), Some(scanned), span) =
             (partition.table(&step.base), partition.table(scanned), last.abs_diff(first))
         else {
             return Ok(None);
         };
-        let (rows, span) = (table.estimated_rows()?, last.abs_diff(first));
-        let tasks = scanned.estimated_rows()?.div_ceil(unit.piece.estimated_rows.max(1));
-        let Some(piece) = table
-            .piece_with_ids(first..=last)
-            .filter(|_| rows > SMALL_ROWS && span.saturating_mul(tasks) <= MAX_REREADS * rows)
-        else {
-            return Ok(None);
-        };
+        let Some(piece) = table.piece_with_ids(first..=last) else { return Ok(None) };
+        if span > NARROW {
+            let tasks = scanned.estimated_rows()?.div_ceil(unit.piece.estimated_rows.max(1));
+            if span.saturating_mul(tasks) > MAX_REREADS * table.estimated_rows()? {
+                return Ok(None);
+            }
+        }
         let chunks =
             partition.read(table, &piece, &step.wanted, &[Limit { column: "id".to_owned(), values: first..=last }])?;
-        if span <= SPARSE * count {
+        if span <= NARROW.max(SPARSE * count) {
             return self.load(unit, step, chunks, odd_cells).map(Some);
         }
         let mut needed = IdSet::default();
