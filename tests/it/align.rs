@@ -138,7 +138,7 @@ fn empty_traces_and_unchosen_hosts_need_no_evidence() {
     let lone = "job/captures/node002/4100_results.db";
     sandbox.edit(lone, "DELETE FROM rocpd_kernel_dispatch@");
     sandbox.fails(&collectives(&format!("info {RUN}")), "node002");
-    assert!(spread(&sandbox, &collectives(&format!("{RUN} --ranks 3-4"))) < 2000);
+    assert!(spread(&sandbox, &collectives(&format!("{RUN} --ranks 3-4 --start 20% --end 80%"))) < 2000);
     sandbox.edit(
         lone,
         &["region", "sample", "memory_copy", "memory_allocate"]

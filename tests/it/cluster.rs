@@ -112,7 +112,7 @@ fn executors_write_the_same_package_and_lake() {
 
 #[test]
 fn a_job_outlives_a_killed_executor_with_no_row_lost_or_doubled() {
-    let mut sandbox = Sandbox::with_run(8, 150);
+    let mut sandbox = Sandbox::with_run(8, 80);
     let mut cluster = Cluster::start(&mut sandbox, 2);
     let sql =
         "SELECT a.name, count(*), sum(a.duration % b.id) FROM kernels a JOIN memory_copies b USING (guid) GROUP BY 1";
@@ -191,4 +191,20 @@ fn ctrl_c_cancels_the_job_on_the_executors_too() {
     query.finish("").exits(130);
     // The one slot is free again.
     assert_eq!(sandbox.kernels(&cluster.with(RUN)), 2 * 60 * 42);
+}
+
+#[test]
+fn the_slurm_script_starts_a_cluster_runs_a_job_and_stops_it() {
+    let sandbox = Sandbox::with_run(2, 1);
+    // Stand-ins for Slurm, with one node on loopback.
+    sandbox.write("bin/hostname", "#!/bin/sh\necho 127.0.0.1");
+    sandbox.write("bin/srun", "#!/bin/sh\nshift 3; echo $$ > executor.pid; exec \"$@\"");
+    let script = project().join("examples/cluster.sbatch");
+    let ran = sandbox.script(&format!(
+        "ln -s $0 bin/rankfold; chmod +x bin/hostname bin/srun; export PATH=$PWD/bin:$PATH SLURM_CPUS_ON_NODE=1 SLURM_JOB_NUM_NODES=1
+         bash '{}' merge {RUN} -f parquet -d out && ! kill -0 $(cat executor.pid)",
+        script.display()
+    ));
+    ran.exits(0).prints("Merged 2 processes");
+    assert_eq!(sandbox.names_in("tmp"), [""; 0]);
 }

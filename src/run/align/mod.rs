@@ -107,8 +107,14 @@ pub fn apply(
             residual_ns,
         }
     };
-    let clocks: Vec<Clock> = partitions.iter().map(clock).collect();
-    partitions.iter_mut().zip(clocks).for_each(|(partition, clock)| partition.set_clock(clock));
+    // A host that was left out keeps a timeline of its own, or its times would count towards a window's span.
+    let is_moved =
+        |partition: &Partition| fits.is_empty() || fits.contains_key(&partition.host()) || is_chosen(partition);
+    let clocks: Vec<Option<Clock>> =
+        partitions.iter().map(|partition| is_moved(partition).then(|| clock(partition))).collect();
+    for (partition, clock) in partitions.iter_mut().zip(clocks) {
+        clock.into_iter().for_each(|clock| partition.set_clock(clock));
+    }
     Ok(())
 }
 
