@@ -1,6 +1,7 @@
 //! Sends a plan to the scheduler, waits for it, and fetches its rows from the executors.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -133,24 +134,30 @@ impl Cluster {
         &self,
         location: PartitionLocation,
         config: &SessionConfig,
+        clients: &mut HashMap<String, BallistaClient>,
         deliver: Deliver<'_>,
     ) -> Result<Bound<()>, Box<dyn std::error::Error>> {
         let layout = location.layout();
         let (executor, partition) =
             location.executor_meta.zip(location.partition_id).ok_or("a result has no location")?;
         let endpoint = config.ballista_override_create_grpc_client_endpoint();
-        let mut client = BallistaClient::try_new(
-            &executor.host,
-            executor.port as u16,
-            MAX_MESSAGE_BYTES,
-            false,
-            endpoint,
-            1,
-            100,
-            0,
-            0,
-        )
-        .await?;
+        let client = match clients.entry(executor.id.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => slot.insert(
+                BallistaClient::try_new(
+                    &executor.host,
+                    executor.port as u16,
+                    MAX_MESSAGE_BYTES,
+                    false,
+                    endpoint,
+                    1,
+                    100,
+                    0,
+                    0,
+                )
+                .await?,
+            ),
+        };
         let mut batches =
             client.fetch_partition(&executor.id, &partition.into(), location.file_id, layout, false).await?;
         while let Some(batch) = batches.try_next().await? {
@@ -174,11 +181,11 @@ impl Cluster {
             locations.retain(|location| number(location) >= next_partition);
             locations.sort_by_key(|location| (number(location), location.map_partition_id));
             lost.clear();
-            let mut is_midway = false;
+            let (mut is_midway, mut clients) = (false, HashMap::new());
             for location in locations {
                 is_midway &= number(&location) == next_partition;
                 next_partition = number(&location);
-                match block_on(self.fetch(location, &config, &mut |batch| {
+                match block_on(self.fetch(location, &config, &mut clients, &mut |batch| {
                     is_midway = true;
                     deliver(batch)
                 }))? {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cells::{Kind, repeat_text};
 use crate::engine::dialect::{Bound, Stop};
-use crate::engine::scan::source::{self, Batches, Producer};
+use crate::engine::scan::source::{self, Batches, Producer, Stream};
 use crate::engine::scan::{OddCells, Reading, Scanner, Task};
 use crate::input::{Piece, Storage};
 use crate::merge::parquet::{Part, PartWriter};
@@ -158,7 +158,7 @@ impl Producer for Worker {
         self.clone()
     }
 
-    fn produce(&self, file: &PartitionedFile) -> Bound<Batches> {
+    fn produce(&self, file: &PartitionedFile) -> Bound<Stream> {
         let (Some(work), Some(pool)) = (file.extension::<Bytes>(), self.pool.clone()) else {
             return Err(Error::internal("packed work reached no executor").into());
         };
@@ -166,7 +166,7 @@ impl Producer for Worker {
         let result = match serde_json::from_slice(work).or_bug()? {
             Work::Scan { reading, units, files } => {
                 let tasks = units.unpack().into_iter().flatten().map(Task::Unit).chain(files).collect();
-                return Ok(scan(Scanner::new(reading, pool, OddCells::default()), tasks));
+                return Ok(source::stream(scan(Scanner::new(reading, pool, OddCells::default()), tasks)));
             }
             Work::Merge { part, units, folder, name } => {
                 // A task that is tried again must not meet the file of its first attempt.
@@ -183,7 +183,7 @@ impl Producer for Worker {
             }
         };
         let batch = RecordBatch::try_new(self.schema(), vec![repeat_text(&result.or_bug()?, 1)]).or_bug()?;
-        Ok(Box::new(std::iter::once(Ok(batch))))
+        Ok(source::stream(Box::new(std::iter::once(Ok(batch)))))
     }
 }
 

@@ -134,12 +134,12 @@ impl Catalog {
         let Table { schema, origin: Origin::Run(run) } = *found else { return Ok(false) };
         let columns: Vec<_> = columns.iter().filter_map(|name| Some(&schema.columns[schema.position(name)?])).collect();
         let wanted: Vec<Wanted> = columns.iter().map(|column| Wanted::new(&column.name, column.kind)).collect();
-        for (process, partition) in run.partitions.iter().enumerate() {
+        for partition in &run.partitions {
             let Some(table) = partition.table(&schema.base) else { continue };
             for chunk in partition.read(table, &WHOLE, &wanted, &[])? {
                 let mut chunk = chunk?;
                 let exact = chunk.odd.extract_if(.., |cell| !columns[cell.column].has_storage_class()).collect();
-                self.odd_cells.note(&schema.base, &wanted, process, &chunk);
+                self.odd_cells.note(&schema.base, &wanted, partition.guid(), &chunk);
                 visit(Chunk { odd: exact, ..chunk })?;
             }
         }

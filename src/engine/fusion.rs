@@ -19,6 +19,7 @@ use futures::StreamExt;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
+use super::by_process;
 use super::dialect::{Bound, Planned, Stop};
 use super::memory::Pool;
 use crate::cells::{Chunk, Kind};
@@ -109,7 +110,12 @@ impl Fusion {
             .build()
     }
 
-    pub fn run(&self, Planned { plan, is_sequential }: &Planned, may_leave: bool, deliver: Deliver<'_>) -> Bound<()> {
+    pub fn run(
+        &self,
+        Planned { plan, is_sequential, may_run_by_process }: &Planned,
+        may_leave: bool,
+        deliver: Deliver<'_>,
+    ) -> Bound<()> {
         let remote = self.remote.as_ref().filter(|_| may_leave);
         let mut config =
             SessionConfig::new().with_target_partitions(self.threads).with_create_default_catalog_and_schema(false);
@@ -125,17 +131,19 @@ impl Fusion {
             .with_runtime_env(Arc::clone(&self.environment))
             .with_optimizer_rules(rules)
             .build();
+        let optimised = state.optimize(plan)?;
         match remote {
-            Some(remote) => remote.execute(self.wait(physical_plan(&state, plan))??, deliver),
-            None => self.run_here(&state, plan, deliver),
+            Some(remote) => remote.execute(self.wait(plan_physically(&state, &optimised))??, deliver),
+            None if *is_sequential || !*may_run_by_process => self.run_here(&state, &optimised, deliver),
+            None => self.run_here(&state, &by_process::rewrite(optimised, &state)?, deliver),
         }
     }
 
     /// Partitions run at once but are delivered in order, so a plain scan gives its rows as they are stored.
-    pub fn run_here(&self, state: &SessionState, plan: &LogicalPlan, deliver: Deliver<'_>) -> Bound<()> {
+    pub fn run_here(&self, state: &SessionState, optimised: &LogicalPlan, deliver: Deliver<'_>) -> Bound<()> {
         self.wait(async {
             let (mut tasks, mut outlets) = (JoinSet::new(), Vec::new());
-            for mut stream in execute_stream_partitioned(physical_plan(state, plan).await?, state.task_ctx())? {
+            for mut stream in execute_stream_partitioned(plan_physically(state, optimised).await?, state.task_ctx())? {
                 let (inlet, outlet) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
                 outlets.push(outlet);
                 tasks.spawn(async move {
@@ -160,8 +168,11 @@ impl Fusion {
 }
 
 /// A task can be cancelled only where it yields. Scans do, but one batch can keep a join busy for minutes.
-async fn physical_plan(state: &SessionState, plan: &LogicalPlan) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
-    let yielding = state.create_physical_plan(plan).await?.transform_up(|node| {
+pub async fn plan_physically(
+    state: &SessionState,
+    optimised: &LogicalPlan,
+) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+    let yielding = state.query_planner().create_physical_plan(optimised, state).await?.transform_up(|node| {
         Ok(if node.name().contains("Join") {
             Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
         } else {

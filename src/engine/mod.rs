@@ -3,6 +3,7 @@
 
 mod advice;
 mod answer;
+mod by_process;
 pub mod catalog;
 mod computed;
 pub mod dialect;

@@ -45,7 +45,7 @@ pub fn run(session: &Session, sql: &str, sink: &mut dyn Sink) -> Bound<()> {
     let (names, kinds): (Vec<_>, Vec<_>) =
         plan.schema().fields().iter().map(|field| (field.name().clone(), fusion::kind_of(field.data_type()))).unzip();
     sink.begin(&names, &kinds)?;
-    session.fusion.run_here(&state, &plan, &mut |batch| {
+    session.fusion.run_here(&state, &state.optimize(&plan)?, &mut |batch| {
         if batch.num_rows() == 0 { Ok(()) } else { sink.chunk(fusion::chunk_of(&batch)?).map_err(Stop::from) }
     })
 }

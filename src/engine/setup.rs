@@ -53,6 +53,9 @@ impl Setup {
 
     /// For work that never crosses processes: a few at a time keep memory flat. A cluster takes them all at once.
     pub fn batches(&self, run: &Run) -> Result<Vec<Run>> {
-        if self.remote.is_some() { Ok(vec![run.clone()]) } else { plan::batches(run, BATCH_ROWS) }
+        if self.remote.is_some() {
+            return Ok(vec![run.clone()]);
+        }
+        Ok(plan::cut(run, &plan::sizes(run, |_| true)?, BATCH_ROWS).into_iter().map(|(batch, _)| batch).collect())
     }
 }

@@ -65,19 +65,23 @@ pub fn groups(units: Vec<Unit>) -> Vec<Vec<Unit>> {
     groups
 }
 
-/// Cuts a run into runs of whole processes, in order, with about `rows` rows each.
-pub fn batches(run: &Run, rows: u64) -> Result<Vec<Run>> {
-    let sizes = parallel::map(run.context.threads, &run.partitions, |partition| {
-        partition.tables().iter().map(Table::estimated_rows).sum::<Result<u64>>()
-    })?;
+/// Each process's estimated rows in some of its tables.
+pub fn sizes(run: &Run, counts: impl Fn(&Table) -> bool + Sync) -> Result<Vec<u64>> {
+    parallel::map(run.context.threads, &run.partitions, |partition| {
+        partition.tables().iter().filter(|table| counts(table)).map(Table::estimated_rows).sum()
+    })
+}
+
+/// Cuts a run into runs of whole processes, in order, with about `rows` rows each. Each comes with its size.
+pub fn cut(run: &Run, sizes: &[u64], rows: u64) -> Vec<(Run, u64)> {
     let (mut batches, mut first, mut held) = (Vec::new(), 0, 0);
-    for (position, size) in sizes.into_iter().enumerate() {
+    for (position, size) in sizes.iter().enumerate() {
         if held > 0 && held + size > rows {
-            batches.push(run.subset(&run.partitions[first..position]));
+            batches.push((run.subset(&run.partitions[first..position]), held));
             (first, held) = (position, 0);
         }
         held += size;
     }
-    batches.push(run.subset(&run.partitions[first..]));
-    Ok(batches)
+    batches.push((run.subset(&run.partitions[first..]), held));
+    batches
 }

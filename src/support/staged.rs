@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::error::{Blame, Error, Result};
-use super::interrupt;
+use super::{interrupt, parallel};
 
 const MARK: &str = ".rankfold-partial-";
 
@@ -73,7 +73,7 @@ impl Staged {
     }
 
     fn publish(mut self, pairs: &[(PathBuf, PathBuf)]) -> Result<()> {
-        sync_tree(&self.path()).writing(&self.target)?;
+        sync_tree(&self.path(), &self.target)?;
         interrupt::check()?;
         for (new, target) in pairs {
             if new.is_dir() && target.is_dir() { self.replace_folder(new, target) } else { fs::rename(new, target) }
@@ -115,12 +115,19 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn sync_tree(path: &Path) -> io::Result<()> {
-    if !path.is_dir() {
-        return File::open(path)?.sync_all();
+/// `name` is what errors call the output.
+fn sync_tree(path: &Path, name: &Path) -> Result<()> {
+    // Syncs that wait at the same time share one commit of the file system's journal.
+    const AT_ONCE: usize = 16;
+    let mut paths = std::collections::BTreeSet::from([PathBuf::new()]);
+    for file in if path.is_dir() { files_under(path).writing(name)? } else { Vec::new() } {
+        paths.extend(file.ancestors().map(Path::to_owned));
     }
-    fs::read_dir(path)?.try_for_each(|entry| sync_tree(&entry?.path()))?;
-    sync_folder(path)
+    let paths: Vec<PathBuf> = paths.iter().map(|inner| path.join(inner).components().collect()).collect();
+    let sync = |path: &PathBuf| {
+        if path.is_dir() { sync_folder(path) } else { File::open(path).and_then(|file| file.sync_all()) }
+    };
+    parallel::map(AT_ONCE, &paths, |path| sync(path).writing(name)).map(drop)
 }
 
 fn remove_abandoned(parent: &Path, prefix: &OsString, target: &Path) {

@@ -35,6 +35,10 @@ SELECT r.rank, count(k.id) FROM ranks r LEFT JOIN kernels k ON k.guid = r.guid A
 SELECT count(*), count(k.id), count(c.id) FROM kernels k FULL JOIN memory_copies c USING (guid, stack_id);
 SELECT name FROM kernels GROUP BY name COLLATE NOCASE HAVING count(*) > 1 ORDER BY 1 LIMIT 2, 3 /* ordered */;
 SELECT name, duration FROM markers;
+SELECT r.guid, count(*) FROM kernels k LEFT JOIN memory_copies r ON r.guid = k.guid AND r.id = k.id GROUP BY 1;
+SELECT guid, id, start - lag(end) OVER (PARTITION BY guid ORDER BY start), count(*) OVER (PARTITION BY name) FROM kernels;
+SELECT guid, sum(duration > (SELECT avg(duration) FROM kernels)) FROM kernels WHERE id < (SELECT count(*) / 9 FROM regions) GROUP BY guid;
+SELECT count(*) FROM kernels a JOIN memory_copies b USING (guid) JOIN (SELECT guid, max(id) AS m FROM regions GROUP BY 1) USING (guid) WHERE a.id * 2 < m;
 SELECT id FROM kernels WHERE id IN (1, CASE WHEN name IS NULL THEN 3 END);
 SELECT name, type FROM pragma_table_info('rocpd_region') WHERE name = 'start'"#;
 

@@ -41,6 +41,8 @@ pub struct Planned {
     pub plan: LogicalPlan,
     /// A `LIMIT` without an order means the first rows, so the scan must not be split.
     pub is_sequential: bool,
+    /// False in the plain plan that tests compare with.
+    pub may_run_by_process: bool,
 }
 
 pub fn plan(sql: &str, surroundings: &Surroundings<'_>) -> Bound<Planned> {

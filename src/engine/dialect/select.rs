@@ -153,6 +153,7 @@ impl<'s> Binder<'s> {
         Ok(Planned {
             plan: Builder::from(relation.sorted()?).project(columns)?.build()?,
             is_sequential: self.is_sequential,
+            may_run_by_process: self.surroundings.folds_lookups,
         })
     }
 

@@ -173,7 +173,7 @@ impl Cache {
         let (mut ids, mut parts) = (Vec::new(), vec![Vec::new(); step.wanted.len()]);
         for chunk in chunks {
             let chunk = chunk?;
-            odd_cells.admit(step, process, &chunk)?;
+            odd_cells.admit(step, partition.guid(), &chunk)?;
             memory.try_grow(
                 chunk.columns.iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum::<usize>()
                     + 8 * chunk.rows(),

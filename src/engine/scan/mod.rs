@@ -120,6 +120,24 @@ impl Scan {
         Some(())
     }
 
+    /// The run and the table that are scanned, and what the plan calls the table's guid.
+    pub fn of_run(&self) -> Option<(&Run, &str, Option<String>)> {
+        let Rows::Run(run) = &self.rows else { return None };
+        let is_guid = |column: &&ScanColumn| {
+            column.table == 0 && column.stored.name.eq_ignore_ascii_case("guid") && column.stored.kind == Kind::Text
+        };
+        // Where some process's table has no guid, the column has nulls.
+        Some((
+            run,
+            &self.base,
+            self.columns.iter().find(is_guid).filter(|_| self.is_lookup).map(|column| column.name.clone()),
+        ))
+    }
+
+    pub fn over(self, run: &Run) -> Self {
+        Self { rows: Rows::Run(run.clone()), ..self }
+    }
+
     pub fn into_builder(self) -> EngineResult<LogicalPlanBuilder> {
         LogicalPlanBuilder::scan(TableReference::bare(self.base.clone()), provider_as_source(Arc::new(self)), None)
     }

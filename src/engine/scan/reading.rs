@@ -112,14 +112,14 @@ impl Reading {
 }
 
 /// Each process's rowids, and their number.
-type OfProcesses = BTreeMap<usize, (IdSet, u64)>;
+type OfProcesses = BTreeMap<String, (IdSet, u64)>;
 
 /// The cells that SQL saw only as a cast, by column. Each is known by process and rowid, so none counts twice.
 #[derive(Clone, Debug, Default)]
 pub struct OddCells(Arc<Mutex<BTreeMap<String, OfProcesses>>>);
 
 impl OddCells {
-    pub(super) fn admit(&self, step: &Step, process: usize, chunk: &Chunk) -> Bound<()> {
+    pub(super) fn admit(&self, step: &Step, process: &str, chunk: &Chunk) -> Bound<()> {
         if let Some(name) =
             chunk.odd.iter().map(|cell| &step.wanted[cell.column].name).find(|name| step.exact.contains(name))
         {
@@ -129,7 +129,7 @@ impl OddCells {
         Ok(())
     }
 
-    pub fn note(&self, base: &str, columns: &[Wanted], process: usize, chunk: &Chunk) {
+    pub fn note(&self, base: &str, columns: &[Wanted], process: &str, chunk: &Chunk) {
         for (column, wanted) in
             columns.iter().enumerate().filter(|(column, _)| chunk.odd.iter().any(|cell| cell.column == *column))
         {
@@ -137,7 +137,7 @@ impl OddCells {
             let (seen, cells) = columns
                 .entry(format!("{} column {}.{}", wanted.kind.sql(), base, wanted.name))
                 .or_default()
-                .entry(process)
+                .entry(process.to_owned())
                 .or_default();
             *cells += chunk
                 .odd

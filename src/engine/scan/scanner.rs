@@ -9,7 +9,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::lookup::{Cache, Loaded};
 use super::reading::{OddCells, Reading, Task};
-use super::source::{self, Batches, Producer};
+use super::source::{self, Batches, Producer, Stream};
 use crate::cells::{Chunk, Chunks};
 use crate::engine::dialect::Bound;
 use crate::merge::plan::Unit;
@@ -25,29 +25,12 @@ pub struct Scanner {
     held: Arc<Mutex<Vec<Arc<Loaded>>>>,
 }
 
-/// Cuts the tasks into at most `parts` stretches of like size. Read one after another, they give the rows in order.
-fn balance(tasks: Vec<Task>, parts: usize) -> Vec<Vec<Task>> {
-    // Opening a piece costs about as much as this many rows.
-    let weight = |task: &Task| task.estimated_rows() + 500;
-    let (total, mut before) = (tasks.iter().map(weight).sum::<u64>(), 0);
-    let mut groups = vec![Vec::new(); parts];
-    for task in tasks {
-        let middle = before + weight(&task) / 2;
-        before += weight(&task);
-        groups[(middle * parts as u64 / total) as usize].push(task);
-    }
-    groups.retain(|group| !group.is_empty());
-    groups.resize(groups.len().max(1), Vec::new());
-    groups
-}
-
 impl Scanner {
     pub fn new(reading: Reading, pool: Arc<dyn MemoryPool>, odd_cells: OddCells) -> Self {
         Self { reading: Arc::new(reading), odd_cells, cache: Arc::new(Cache::new(pool)), held: Arc::default() }
     }
 
     pub(super) fn into_plan(self, tasks: Vec<Task>, parts: usize) -> Arc<dyn ExecutionPlan> {
-        let rows = tasks.iter().map(Task::estimated_rows).sum::<u64>() as usize;
         let file = |task: Task| {
             let name = if let Task::Unit(unit) = &task {
                 format!("rank {}", unit.partition.rank())
@@ -56,35 +39,31 @@ impl Scanner {
             };
             PartitionedFile::new(name, task.estimated_rows()).with_extension(task)
         };
-        source::plan(
-            self,
-            balance(tasks, parts).into_iter().map(|tasks| tasks.into_iter().map(file).collect()).collect(),
-            Some(rows),
-        )
+        source::balanced_plan(self, tasks.into_iter().map(file).collect(), parts)
     }
 
     pub fn run(&self, task: &Task) -> Bound<Batches> {
         let Reading { steps, limits, .. } = &*self.reading;
         let (chunks, lookups, process): (Chunks, _, _) = match task {
-            Task::File(file, rows) => (file.read(rows, &steps[0].wanted, limits)?, Vec::new(), 0),
+            Task::File(file, rows) => (file.read(rows, &steps[0].wanted, limits)?, Vec::new(), String::new()),
             Task::Unit(unit) => {
                 let table = unit.partition.table(&steps[0].base);
                 let chunks =
                     table.map(|table| unit.partition.read(table, &unit.piece, &steps[0].wanted, limits)).transpose()?;
                 let chunks = chunks.into_iter().flatten();
                 if steps.len() == 1 {
-                    (Box::new(chunks), Vec::new(), unit.position)
+                    (Box::new(chunks), Vec::new(), unit.partition.guid().to_owned())
                 } else {
                     let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
                     let lookups = if chunks.is_empty() { Vec::new() } else { self.lookups(unit, &chunks)? };
-                    (Box::new(chunks.into_iter().map(Ok)), lookups, unit.position)
+                    (Box::new(chunks.into_iter().map(Ok)), lookups, unit.partition.guid().to_owned())
                 }
             }
         };
         let (reading, schema, odd_cells) = (Arc::clone(&self.reading), self.schema(), self.odd_cells.clone());
         Ok(Box::new(chunks.map(move |chunk| {
             let chunk = chunk?;
-            odd_cells.admit(&reading.steps[0], process, &chunk)?;
+            odd_cells.admit(&reading.steps[0], &process, &chunk)?;
             reading.batch(chunk, &lookups, &schema)
         })))
     }
@@ -128,7 +107,8 @@ impl Producer for Scanner {
         Self { held: Arc::default(), ..self.clone() }
     }
 
-    fn produce(&self, file: &PartitionedFile) -> Bound<Batches> {
+    fn produce(&self, file: &PartitionedFile) -> Bound<Stream> {
         self.run(file.extension::<Task>().ok_or_else(|| Error::internal("a scan's file has lost its task"))?)
+            .map(source::stream)
     }
 }

@@ -25,6 +25,11 @@ use object_store::ObjectStore;
 use crate::engine::dialect::Bound;
 
 pub type Batches = Box<dyn Iterator<Item = Bound<RecordBatch>> + Send>;
+pub type Stream = futures::stream::BoxStream<'static, EngineResult<RecordBatch>>;
+
+pub fn stream(batches: Batches) -> Stream {
+    futures::stream::iter(batches.map(|batch| Ok(batch?))).boxed()
+}
 
 /// Turns a file's extension into rows.
 pub trait Producer: Clone + Send + Sync + Unpin + 'static {
@@ -33,7 +38,7 @@ pub trait Producer: Clone + Send + Sync + Unpin + 'static {
     fn describe(&self) -> String;
     /// The copy that takes one partition's files, one after another.
     fn for_partition(&self) -> Self;
-    fn produce(&self, file: &PartitionedFile) -> Bound<Batches>;
+    fn produce(&self, file: &PartitionedFile) -> Bound<Stream>;
 }
 
 #[derive(Clone)]
@@ -56,6 +61,24 @@ pub fn plan(
         .with_file_groups(groups.into_iter().map(FileGroup::new).collect())
         .with_statistics(statistics);
     DataSourceExec::from_data_source(config.with_preserve_order(true).build())
+}
+
+/// Cuts files, whose sizes are estimated rows, into at most `parts` stretches of like size. Read one after another,
+/// those give the rows in order.
+pub fn balanced_plan(producer: impl Producer, files: Vec<PartitionedFile>, parts: usize) -> Arc<dyn ExecutionPlan> {
+    // Opening a piece costs about as much as this many rows.
+    let weight = |file: &PartitionedFile| file.object_meta.size + 500;
+    let (total, rows) =
+        (files.iter().map(weight).sum::<u64>(), files.iter().map(|file| file.object_meta.size as usize).sum());
+    let (mut groups, mut before) = (vec![Vec::new(); parts], 0);
+    for file in files {
+        let middle = before + weight(&file) / 2;
+        before += weight(&file);
+        groups[(middle * parts as u64 / total) as usize].push(file);
+    }
+    groups.retain(|group| !group.is_empty());
+    groups.resize(groups.len().max(1), Vec::new());
+    plan(producer, groups, Some(rows))
 }
 
 /// Undoes [`plan`].
@@ -112,6 +135,6 @@ struct Opener<P>(P);
 impl<P: Producer> FileOpener for Opener<P> {
     fn open(&self, file: PartitionedFile) -> EngineResult<FileOpenFuture> {
         let producer = self.0.clone();
-        Ok(async move { Ok(futures::stream::iter(producer.produce(&file)?.map(|batch| Ok(batch?))).boxed()) }.boxed())
+        Ok(async move { Ok(producer.produce(&file)?) }.boxed())
     }
 }
