@@ -201,6 +201,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="rankfold-bench-") as work:
         bench = Bench(args.binary, args.peer, Path(work), args.repeats)
         once = Bench(args.binary, args.peer, Path(work), 1)
+        # Two short times of like size make a ratio that three turns do not settle.
+        often = Bench(args.binary, args.peer, Path(work), 4 * args.repeats - 1)
         bench.ours("check", args.run)  # Warms the page cache.
         runners: dict[str, Callable[[], None]] = {
             "merges": lambda: merges(bench, args.run),
@@ -208,7 +210,7 @@ def main() -> None:
             "queries": lambda: queries(bench, args.run, args.counters),
             "longer": lambda: longer(once, [args.run, args.longer]) if args.longer else None,
             "wider": lambda: wider(bench, args.wider) if args.wider else None,
-            "cluster": lambda: cluster(bench, args.run, args.wider and args.wider[1]),
+            "cluster": lambda: cluster(often, args.run, args.wider and args.wider[1]),
         }
         for section in args.only:
             runners[section]()
