@@ -76,7 +76,8 @@ def fill_prefix(prefix: Path, binary: Path) -> None:
 
 def write_archive(path: Path, folders: dict[str, Path]) -> None:
     def unowned(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        return entry.replace(uid=0, gid=0, uname="", gname="")
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return entry
 
     with tarfile.open(path, "w:gz") if path.suffix == ".gz" else tarfile.open(path, "w:bz2") as archive:
         for name, folder in folders.items():
