@@ -21,7 +21,7 @@ use crate::run::Partition;
 use crate::sqlite::file::refuse_hot_journal;
 use crate::support::context::Context;
 use crate::support::error::{Blame, Error, ErrorKind, Result};
-use crate::support::staged::{files_under, is_workspace, sync_folder, write_file};
+use crate::support::staged::{files_under, is_workspace, sweep, sync_folder, write_file};
 use crate::support::text::some_of;
 use crate::support::{parallel, storage};
 
@@ -284,6 +284,7 @@ impl Plan {
                 transfer::remove_source(source, &folder.join(name))
             })?;
         }
+        sweep(folder);
         fs::remove_file(folder.join(PLAN_FILE)).and_then(|()| sync_folder(folder)).writing(folder)
     }
 }

@@ -130,6 +130,18 @@ fn sync_tree(path: &Path, name: &Path) -> Result<()> {
     parallel::map(AT_ONCE, &paths, |path| sync(path).writing(name)).map(drop)
 }
 
+/// Removes what killed writers of files left in a folder, also for names that nobody will write again.
+pub fn sweep(folder: &Path) {
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if is_workspace(&path)
+            && !path.join("old").exists()
+            && File::open(&path).is_ok_and(|workspace| workspace.try_lock().is_ok())
+        {
+            let _ = fs::remove_dir_all(path);
+        }
+    }
+}
+
 fn remove_abandoned(parent: &Path, prefix: &OsString, target: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let ours = entry.file_name().as_encoded_bytes().starts_with(prefix.as_encoded_bytes());

@@ -18,6 +18,7 @@ mod manual;
 mod merge;
 mod packages;
 mod query;
+mod refusals;
 mod summary;
 mod support;
 mod windows;
