@@ -54,6 +54,16 @@ fn poor_evidence_is_refused_with_a_reason() {
 }
 
 #[test]
+fn collectives_that_match_but_cannot_be_the_same_operations_are_refused() {
+    let (sandbox, lone) = (Sandbox::with_run(5, 20), "job/captures/node001/4100_results.db");
+    // An instant at its end, as if the rank had entered each collective after the others had left it.
+    sandbox.edit(RANK_1, "UPDATE rocpd_kernel_dispatch@ SET start = \"end\" + 15000, \"end\" = \"end\" + 15000");
+    sandbox.fails(&collectives(&format!("info {RUN}")), "before they start on another");
+    sandbox.edit(lone, "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + (id - 420) * (id - 420) * 2");
+    sandbox.fails(&collectives(&format!("info {RUN}")), "from any one clock");
+}
+
+#[test]
 fn an_output_records_its_alignment_which_is_never_applied_twice() {
     let sandbox = Sandbox::with_run(8, 4);
     sandbox.ok(&format!("info {RUN}")).says("hint: the 2 hosts' clocks differ");

@@ -18,6 +18,7 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     sandbox.write("bad/empty.db", "");
     sandbox.write("bad/text.db", "a note that somebody called a database\n".repeat(9));
     sandbox.write("bad/header.db", &whole[..60]);
+    sandbox.write("bad/page-size.db", patched(16, &[3, 3]));
     sandbox.write("bad/cut.db", &whole[..whole.len() - 4096]);
     sandbox.write("bad/cycle.db", patched(root + 8, &(root as u32 / 4096 + 1).to_be_bytes()));
     sandbox.write("bad/zeroed.db", patched(root, &[0; 4096]));
@@ -35,6 +36,7 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
         ("empty", "is empty"),
         ("text", "not a SQLite file"),
         ("header", "truncated"),
+        ("page-size", "header is not valid"),
         ("cut", "truncated"),
         ("cycle", "cycle"),
         ("zeroed", "damaged"),
@@ -131,6 +133,17 @@ fn a_damaged_package_is_named() {
     sandbox.run("check out/merged.rpdb").exits(1).prints("checksum");
     sandbox.fails("merge out/merged.rpdb -d back", "part-00000.parquet");
     sandbox.try_query("out/merged.rpdb", "SELECT sum(duration) FROM kernels").exits(1).says("checksum");
+    let index = sandbox.read("out/merged.rpdb/index.yaml");
+    for (from, to, reason) in [
+        ("rocpd_kernel_dispatch/part", "../part", "is not valid"),
+        ("rocpd_kernel_dispatch: 42", "rocpd_kernel_dispatch: 41", "but its files have 84"),
+    ] {
+        sandbox.write("out/merged.rpdb/index.yaml", index.replace(from, to));
+        sandbox.fails("info out/merged.rpdb", reason).says("index.yaml");
+    }
+    sandbox.write("out/merged.rpdb/index.yaml", index);
+    fs::remove_file(sandbox.path(file)).unwrap();
+    sandbox.fails("info out/merged.rpdb", "part-00000.parquet: is missing");
 }
 
 #[test]
@@ -138,6 +151,11 @@ fn nesting_beyond_the_limit_is_refused() {
     let sandbox = Sandbox::with_run(1, 1);
     sandbox.copy(RANK_0, &format!("{}a.db", "d/".repeat(70)));
     sandbox.fails("info d", "limit of 64");
+    for level in 0..70 {
+        let index = format!("rocprofiler-sdk: {{rocpd: {{files: [{}.yaml]}}}}", level + 1);
+        sandbox.write(&format!("{level}.yaml"), index);
+    }
+    sandbox.fails("info 0.yaml", "64 nested indexes");
     let deep = format!("SELECT {}1{}", "(".repeat(20_000), ")".repeat(20_000));
     sandbox.try_query(RUN, &deep).exits(1);
 }

@@ -83,6 +83,24 @@ fn tables_that_others_have_rewritten_still_take_runs_with_new_columns() {
 }
 
 #[test]
+fn a_run_that_does_not_fit_the_tables_takes_nothing_away() {
+    let sandbox = two_runs();
+    sandbox.ok(&format!("export {OTHER} --to lake --run a"));
+    sandbox.run("query lake --query 'SELECT 1' --end 50%").exits(2).says("use WHERE");
+    sandbox.fails("summary lake", "only to query and shell");
+    if !has_table_readers() {
+        return;
+    }
+    for (partition, reason) in [("run", "has the column duration as TEXT"), ("duration", "partitioned by run")] {
+        std::fs::remove_dir_all(sandbox.path("lake/regions")).unwrap();
+        sandbox.table_reader(&["create", "lake/regions", "SELECT 'z' AS run, 'long' AS duration", partition]);
+        let before = sandbox.snapshot("lake");
+        sandbox.fails(&format!("export {RUN} --to lake --run a --replace"), reason).says("lake/regions");
+        assert!(sandbox.snapshot("lake") == before);
+    }
+}
+
+#[test]
 fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
     let (sandbox, mut random) = (two_runs(), fastrand::Rng::with_seed(7));
     let [whole, other] = [RUN, OTHER].map(|inputs| expected(&sandbox, &[("a", inputs)]));

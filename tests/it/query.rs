@@ -103,6 +103,23 @@ fn mistakes_get_advice() {
 }
 
 #[test]
+fn a_late_move_to_sqlite_restarts_a_file_and_is_refused_on_stdout() {
+    let sandbox = Sandbox::with_run(1, 1);
+    sandbox.edit(
+        RANK_0,
+        "CREATE TABLE long@ (id INTEGER PRIMARY KEY);
+        WITH RECURSIVE ids (id) AS (VALUES (1) UNION ALL SELECT id + 1 FROM ids LIMIT 300000) INSERT INTO long@ SELECT id FROM ids",
+    );
+    // Only the last sum overflows, and SQLite then gives a real number.
+    let query = format!("query {RUN} --query 'SELECT id + {} FROM long' -f csv", i64::MAX - 299_999);
+    sandbox.fails(&format!("{query} -o -"), "--engine sqlite");
+    sandbox.ok(&format!("{query} -d . -o rows"));
+    let rows = sandbox.read("rows.csv");
+    assert_eq!(rows.lines().count(), 300_001);
+    assert!(rows.lines().last().unwrap().starts_with("9.22337203685477"));
+}
+
+#[test]
 fn piping_into_head_is_clean() {
     let sandbox = Sandbox::with_run(2, 3);
     let ran = sandbox

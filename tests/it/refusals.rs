@@ -16,6 +16,10 @@ fn senseless_options_are_usage_errors() {
         ("convert -f pdf -i", "no format"),
         ("convert -f csv -o -", "stdout"),
         ("convert -f pftrace --split-size 1K", "32K"),
+        ("export --to gs://bucket --run a", "s3://"),
+        ("export --to lake --run ''", "a name has"),
+        ("export --to lake --run a --tag commit", "KEY=VALUE"),
+        ("export --to lake --run a --tag k=1 --tag k=2", "same key"),
     ];
     for (line, reason) in cases {
         sandbox.run(&format!("{line} {RUN}")).exits(2).says(reason);
@@ -57,4 +61,31 @@ fn odd_files_and_targets_are_refused_with_their_cause() {
         sandbox.fails(line, reason);
     }
     assert!(sandbox.snapshot("") == before);
+}
+
+#[test]
+fn files_whose_processes_cannot_be_told_apart_are_refused() {
+    let sandbox = Sandbox::with_run(2, 1);
+    let second_process = "CREATE TEMP TABLE copy AS SELECT * FROM rocpd_info_process@;
+        UPDATE copy SET id = id + 1, guid = 'another'; INSERT INTO rocpd_info_process@ SELECT * FROM copy";
+    for (sql, reason) in [
+        (second_process, "several guids"),
+        ("CREATE TABLE rocpd_string (id INTEGER)", "with and without a suffix"),
+        ("DELETE FROM rocpd_metadata@ WHERE tag = 'schema_version'", "no schema_version"),
+    ] {
+        sandbox.copy(RANK_0, "odd.db");
+        sandbox.edit("odd.db", sql);
+        sandbox.fails("merge odd.db -d none", reason).says("odd.db");
+    }
+    for (sql, reason) in [
+        ("UPDATE rocpd_region@ SET rowid = 1 WHERE rowid = (SELECT min(rowid) FROM rocpd_region@)", "renumbered"),
+        ("DROP TABLE rocpd_sample@", "is missing"),
+        ("DROP TABLE rankfold_partitions", "manifest cannot be read"),
+    ] {
+        sandbox.ok(&format!("merge {RUN} -d out --layout flat"));
+        sandbox.edit("out/merged.db", sql);
+        sandbox.fails("merge out/merged.db -d none", reason).says("out/merged.db");
+        std::fs::remove_file(sandbox.path("out/merged.db")).unwrap();
+    }
+    assert_eq!(sandbox.names_in("none"), [""; 0]);
 }

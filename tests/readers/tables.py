@@ -3,6 +3,7 @@
 tables.py duckdb SQL          DuckDB alone
 tables.py delta TABLE SQL     delta-rs and DuckDB, which must agree; the table is called t
 tables.py maintain TABLE      compacts, checkpoints and vacuums, as another engine would
+tables.py create TABLE SQL BY makes a table of a query's rows, partitioned by a column
 """
 
 import json
@@ -11,7 +12,7 @@ import sys
 
 import duckdb
 import pyarrow
-from deltalake import DeltaTable, QueryBuilder
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 
 def open_table(path):
@@ -41,8 +42,14 @@ def maintain(path):
     return []
 
 
+def create(path, sql, partition):
+    write_deltalake(path, pyarrow.table(duckdb.sql(sql)), partition_by=[partition])
+    return []
+
+
 if __name__ == "__main__":
-    json.dump({"duckdb": by_duckdb, "delta": by_delta, "maintain": maintain}[sys.argv[1]](*sys.argv[2:]), sys.stdout)
+    commands = {"duckdb": by_duckdb, "delta": by_delta, "maintain": maintain, "create": create}
+    json.dump(commands[sys.argv[1]](*sys.argv[2:]), sys.stdout)
     sys.stdout.flush()
     # delta-rs's threads can abort an orderly exit.
     os._exit(0)
