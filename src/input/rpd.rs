@@ -8,9 +8,9 @@ use super::baseline;
 use crate::package::manifest::Record;
 use crate::sqlite::definition::render;
 use crate::sqlite::file::Database;
-use crate::sqlite::scratch::{Scratch, immutable_uri};
+use crate::sqlite::scratch::{Scratch, copy_fault, immutable_uri};
 use crate::support::context::Context;
-use crate::support::error::{Blame, Error, Result};
+use crate::support::error::{Blame, Result};
 use crate::support::interrupt;
 
 const LEFT_BEHIND: &str = "from .rpd files, device monitor readings, stream handles, copy addresses, code objects and \
@@ -29,7 +29,7 @@ pub fn convert(source: &Database, context: &Context) -> Result<(Database, Record
     let scratch = Scratch::new()?;
     let imported = import(&scratch.sqlite, &source.path, &hostname);
     interrupt::check()?;
-    let processes = imported.map_err(|cause| Error::input(name, format!("is not a usable .rpd file: {cause}")))?;
+    let processes = imported.map_err(|error| copy_fault(name, error).within("an .rpd file"))?;
     context.note_once(LEFT_BEHIND);
     if processes > 1 {
         context.warn(format!("{}: its {processes} processes are read as one", name.display()));

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::Path;
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 
 use super::definition::{Definition, Template, create_table};
 use super::file::{Database, Stamp, companion};
@@ -26,6 +26,20 @@ const FILE_NAME: &str = "copy.db";
 
 fn temporary_folder() -> Result<tempfile::TempDir> {
     tempfile::Builder::new().prefix("rankfold-").tempdir().writing(std::env::temp_dir())
+}
+
+/// Who is at fault when a copy of the input `name` fails. A lack of room must not make a sound file count as bad,
+/// which `--skip-bad` would then leave out.
+pub fn copy_fault(name: &Path, error: rusqlite::Error) -> Error {
+    match error.sqlite_error().map(|failure| (failure.code, failure.extended_code.get())) {
+        Some((_, ffi::SQLITE_IOERR_READ | ffi::SQLITE_IOERR_SHORT_READ)) => Error::input(name, error),
+        Some((ErrorCode::DiskFull | ErrorCode::SystemIoFailure, _)) => Error::output(
+            std::env::temp_dir(),
+            format!("cannot hold a copy of {}: {error}; set TMPDIR to a folder with room", name.display()),
+        ),
+        Some((ErrorCode::DatabaseCorrupt, _)) => Error::input(name, format!("is damaged: {error}")),
+        _ => Error::input(name, error),
+    }
 }
 
 impl Scratch {
@@ -75,7 +89,9 @@ pub fn checkpoint(name: &Path, path: &Path) -> Result<Database> {
         // A log that grows meanwhile is harmless. A checkpoint is not, and it shows in the main file.
         if stamp()? == before {
             let sqlite = Connection::open(&copy).reading(name)?;
-            sqlite.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = DELETE").reading(name)?;
+            sqlite
+                .execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = DELETE")
+                .map_err(|error| copy_fault(name, error))?;
             drop(sqlite);
             return Database::open_scratch(name, &copy, folder);
         }
@@ -94,7 +110,7 @@ pub fn normalize(database: &Database) -> Result<Database> {
 }
 
 fn copy_tables(source: &Connection, target: &Connection, database: &Database) -> Result<()> {
-    let name = &database.name;
+    let fault = |error| copy_fault(&database.name, error);
     let listed = |sql: &str| -> rusqlite::Result<Vec<(String, String)>> {
         source.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
     };
@@ -102,15 +118,15 @@ fn copy_tables(source: &Connection, target: &Connection, database: &Database) ->
         "SELECT name, sql FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name NOT GLOB 'sqlite_*'",
     );
     let indexes =
-        listed("SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL").reading(name)?;
+        listed("SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL").map_err(fault)?;
     target.execute_batch("BEGIN").or_bug()?;
-    for (table, sql) in tables.reading(name)? {
+    for (table, sql) in tables.map_err(fault)? {
         let indexes = indexes.iter().filter(|(on, _)| *on == table).map(|(_, sql)| sql.clone()).collect();
         let definition =
             Definition::try_from(Template { table: sql, indexes }).map_err(|cause| database.damaged(cause))?;
-        copy_table(source, target, &table, &definition).reading(name)?;
+        copy_table(source, target, &table, &definition).map_err(fault)?;
     }
-    target.execute_batch("COMMIT").reading(name)
+    target.execute_batch("COMMIT").map_err(fault)
 }
 
 fn copy_table(source: &Connection, target: &Connection, table: &str, definition: &Definition) -> rusqlite::Result<()> {

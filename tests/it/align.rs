@@ -46,6 +46,16 @@ fn a_late_start_lost_events_and_outliers_are_coped_with() {
 }
 
 #[test]
+fn a_rank_with_collectives_of_its_own_is_left_out_with_a_warning() {
+    let sandbox = Sandbox::with_run(6, 10);
+    let out_of_step =
+        "UPDATE rocpd_kernel_dispatch@ SET start = start + id * id * 977, \"end\" = \"end\" + id * id * 977";
+    sandbox.edit("job/captures/node001/4110_results.db", out_of_step);
+    sandbox.ok(&collectives(&format!("info {RUN}"))).says("rank 5 does not help");
+    sandbox.ok(&format!("analyze stragglers {RUN}")).says("ranks 5 do not match");
+}
+
+#[test]
 fn poor_evidence_is_refused_with_a_reason() {
     let sandbox = Sandbox::with_run(4, 10);
     sandbox.simulate("other", "--ranks 8 --steps 10 --seed 2");
@@ -56,7 +66,7 @@ fn poor_evidence_is_refused_with_a_reason() {
 #[test]
 fn collectives_that_match_but_cannot_be_the_same_operations_are_refused() {
     let (sandbox, lone) = (Sandbox::with_run(5, 20), "job/captures/node001/4100_results.db");
-    // An instant at its end, as if the rank had entered each collective after the others had left it.
+    // As if this rank entered each collective after the others had left it.
     sandbox.edit(RANK_1, "UPDATE rocpd_kernel_dispatch@ SET start = \"end\" + 15000, \"end\" = \"end\" + 15000");
     sandbox.fails(&collectives(&format!("info {RUN}")), "before they start on another");
     sandbox.edit(lone, "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + (id - 420) * (id - 420) * 2");
@@ -98,8 +108,14 @@ fn start_markers_and_given_offsets_align_too() {
         sandbox.write("offsets.txt", &text);
         assert_eq!(sandbox.number(&format!("{RUN} --align offsets:offsets.txt"), first_events), 0, "{text}");
     }
-    sandbox.write("offsets.txt", "node000: 0");
-    sandbox.fails(&format!("info {RUN} --align offsets:offsets.txt"), "node001");
+    for (text, reason) in
+        [("node000: 0", "node001"), ("node000 0\nnode000 1", "twice"), ("node000 1.5ms", "whole number")]
+    {
+        sandbox.write("offsets.txt", text);
+        sandbox.fails(&format!("info {RUN} --align offsets:offsets.txt"), reason);
+    }
+    sandbox.write("offsets.txt", "node000 0\nnode001 0\nnode1 5");
+    sandbox.ok(&format!("info {RUN} --align offsets:offsets.txt")).says("hosts that the run lacks: node1");
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 
 use crate::support::*;
@@ -26,9 +27,11 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     sandbox.write("bad/hot.db-journal", [&[0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7][..], &[1; 600]].concat());
     sandbox.write("bad/four.db", &whole);
     sandbox.edit("bad/four.db", "UPDATE rocpd_metadata@ SET value = '4.0.0' WHERE tag = 'schema_version'");
-    for (name, tables) in
-        [("compute", ["compute_workload", "compute_kernel"]), ("nsight", ["CUPTI_ACTIVITY_KIND_KERNEL", "StringIds"])]
-    {
+    for (name, tables) in [
+        ("compute", ["compute_workload", "compute_kernel"]),
+        ("nsight", ["CUPTI_ACTIVITY_KIND_KERNEL", "StringIds"]),
+        ("other", ["people", "pets"]),
+    ] {
         let sqlite = rusqlite::Connection::open(sandbox.path(format!("bad/{name}.db"))).unwrap();
         tables.iter().for_each(|table| sqlite.execute_batch(&format!("CREATE TABLE {table} (id)")).unwrap());
     }
@@ -38,12 +41,13 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
         ("header", "truncated"),
         ("page-size", "header is not valid"),
         ("cut", "truncated"),
-        ("cycle", "cycle"),
+        ("cycle", "is damaged"),
         ("zeroed", "damaged"),
         ("hot", "hot journal"),
         ("four", "version 4.0.0"),
         ("compute", "rocprofiler-compute"),
         ("nsight", "Nsight"),
+        ("other", "no rocpd_metadata"),
         ("absent", "does not exist"),
     ];
     if let Some(look_alike) = shared("data/not-rocpd/rocprof-v1.db") {
@@ -79,6 +83,16 @@ fn a_live_log_gives_its_committed_rows_and_stays_untouched() {
     assert_sound(sandbox.path("out/merged.db"));
     assert!(sandbox.snapshot(RUN) == before);
     assert_eq!(sandbox.names_in("tmp"), [""; 0]);
+}
+
+#[test]
+fn a_file_that_changes_after_it_was_opened_is_refused() {
+    let sandbox = Sandbox::with_run(1, 1);
+    let mut shell = Running(sandbox.command(&format!("shell {RUN}")).env("RANKFOLD_READER", "pages").spawn().unwrap());
+    shell.0.stdin.as_mut().unwrap().write_all(b".mode csv\nSELECT 1 AS a;\n").unwrap();
+    assert!(!shell.line().is_empty());
+    sandbox.edit(RANK_0, "CREATE TABLE later AS SELECT * FROM rocpd_region@");
+    shell.finish("SELECT sum(duration) FROM kernels;\n").says(RANK_0).says("changed while it was being read");
 }
 
 #[test]
@@ -142,6 +156,8 @@ fn a_damaged_package_is_named() {
         sandbox.fails("info out/merged.rpdb", reason).says("index.yaml");
     }
     sandbox.write("out/merged.rpdb/index.yaml", index);
+    sandbox.write(file, "cut short");
+    sandbox.try_query("out/merged.rpdb", "SELECT sum(duration) FROM kernels").exits(1).says("it has 9 bytes");
     fs::remove_file(sandbox.path(file)).unwrap();
     sandbox.fails("info out/merged.rpdb", "part-00000.parquet: is missing");
 }

@@ -53,9 +53,25 @@ fn ctrl_c_leaves_the_earlier_output_and_no_litter() {
 fn a_file_size_limit_fails_cleanly() {
     let sandbox = Sandbox::with_run(4, 20);
     for writer in WRITERS {
-        sandbox.script(&format!("ulimit -f 8; $0 {writer} {RUN} -d out")).exits(1).says("out/").says("too large");
+        // The cursor reader would meet the limit earlier, in its temporary copy.
+        sandbox
+            .script(&format!("ulimit -f 8; RANKFOLD_READER=pages $0 {writer} {RUN} -d out"))
+            .exits(1)
+            .says("out/")
+            .says("too large");
         assert!(!sandbox.path("out").exists(), "{writer}");
     }
+}
+
+#[test]
+fn no_room_for_a_temporary_copy_does_not_make_a_file_bad() {
+    let sandbox = Sandbox::with_run(2, 20);
+    sandbox.edit(RANK_0, "CREATE TABLE notes@ (name TEXT PRIMARY KEY) WITHOUT ROWID");
+    for input in [Some(RUN.into()), shared("data/mixtral-8-ranks/trace_0.rpd")].into_iter().flatten() {
+        let ran = sandbox.script(&format!("ulimit -f 8; $0 info {RANK_1} '{}' --skip-bad", input.display()));
+        ran.exits(1).says("cannot hold a copy").says("TMPDIR");
+    }
+    assert_eq!(sandbox.names_in("tmp"), [""; 0]);
 }
 
 #[test]

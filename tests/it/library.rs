@@ -19,6 +19,9 @@ fn a_run_is_opened_windowed_merged_and_queried() {
             .unwrap();
         assert_eq!((table.columns, table.rows), (vec!["n".to_owned()], vec![vec![Value::Integer(3 * 84)]]));
     }
+    let values = run.query("SELECT NULL, 1, 1.5, 'é', x'0aff'").unwrap().rows.remove(0);
+    assert_eq!(values[2..], [Value::Real(1.5), Value::Text("é".into()), Value::Blob(vec![10, 255])]);
+    assert_eq!(values.iter().map(Value::to_string).collect::<Vec<_>>(), ["", "1", "1.5", "é", "0aff"]);
     assert_eq!(run.query("SELECT nothing").unwrap_err().kind(), ErrorKind::Query);
 }
 

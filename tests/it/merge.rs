@@ -224,3 +224,28 @@ fn the_demo_runs_twice_and_spares_other_files() {
     sandbox.write("rankfold-demo/captures/mine.db", "mine");
     sandbox.fails("demo", "did not write");
 }
+
+#[test]
+fn indexes_that_users_added_under_one_name_are_all_rebuilt() {
+    let sandbox = Sandbox::with_run(2, 2);
+    for file in [RANK_0, RANK_1] {
+        sandbox.edit(
+            file,
+            "CREATE INDEX by_start ON rocpd_region@ (start); CREATE INDEX long ON rocpd_region@ (\"end\" - start) WHERE id > 3",
+        );
+    }
+    sandbox.ok(&format!("merge {RUN} -d out"));
+    assert_sound(sandbox.path("out/merged.db"));
+    let indexes =
+        "SELECT count(*) FROM sqlite_master WHERE name LIKE 'by_start%' OR name LIKE 'long%' GROUP BY tbl_name";
+    assert_rows(select(&open(sandbox.path("out/merged.db")), indexes), json!([[2], [2]]));
+}
+
+#[test]
+fn a_table_that_a_user_added_to_a_flat_merge_is_kept() {
+    let sandbox = Sandbox::with_run(2, 1);
+    sandbox.ok(&format!("merge {RUN} -d out --layout flat"));
+    sandbox.edit("out/merged.db", "CREATE TABLE notes (note TEXT); INSERT INTO notes VALUES ('mine')");
+    sandbox.ok("merge out/merged.db -d out -f parquet");
+    assert_rows(sandbox.query("out/merged.rpdb", "SELECT note FROM notes"), json!([["mine"]]));
+}

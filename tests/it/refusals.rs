@@ -8,6 +8,7 @@ fn senseless_options_are_usage_errors() {
     sandbox.write("page.html", "{% for row in rows %}{{ table_html }}");
     let cases = [
         ("merge -o -", "stdout"),
+        ("merge -d s3://bucket", "s3://"),
         ("merge -f parquet --layout flat", "--layout"),
         ("info --align soon", "collectives"),
         ("info --start-marker step#0", "count from 1"),
@@ -47,6 +48,7 @@ fn odd_files_and_targets_are_refused_with_their_cause() {
     let cases = [
         ("info four.db", "4.x"),
         ("info odd.yaml", "not a path"),
+        ("info /dev/null", "not a regular file"),
         ("info nothing*.db", "matches nothing"),
         ("info out/merged.db", "format_version"),
         ("convert early.db -f pftrace", "before 0"),

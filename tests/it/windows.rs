@@ -41,6 +41,26 @@ fn random_windows_keep_what_sqlite_would_select() {
 }
 
 #[test]
+fn a_slice_brings_back_the_rows_outside_it_that_its_own_refer_to() {
+    let sandbox = Sandbox::with_run(1, 3);
+    let link = "CREATE TABLE rocpd_link@ (id INTEGER PRIMARY KEY, start BIGINT, \"end\" BIGINT, region_id INTEGER REFERENCES rocpd_region@ (id));
+        CREATE TABLE rocpd_note@ (id INTEGER PRIMARY KEY, region_id INTEGER REFERENCES rocpd_region@ (id), event_id INTEGER);
+        CREATE TEMP TABLE early AS SELECT id, event_id FROM rocpd_region@ WHERE event_id IN (SELECT event_id FROM rocpd_arg@) ORDER BY start LIMIT 2;
+        INSERT INTO rocpd_link@ SELECT 1, max(start), max(start), (SELECT min(id) FROM early) FROM rocpd_kernel_dispatch@;
+        INSERT INTO rocpd_note@ SELECT NULL, id, event_id FROM early";
+    sandbox.ok(&format!("merge {RUN} -d out -o plain --start 70%"));
+    sandbox.edit(RANK_0, link);
+    sandbox.ok(&format!("merge {RUN} -d out -o linked --start 70%"));
+    assert_sound(sandbox.path("out/linked.db"));
+    let [plain, linked] =
+        ["out/plain.db", "out/linked.db"].map(|file| select(&open(sandbox.path(file)), COUNTS).remove(0));
+    let gained: Vec<i64> = linked.iter().zip(&plain).map(|(a, b)| a.as_i64().unwrap() - b.as_i64().unwrap()).collect();
+    let arguments = "SELECT count(*) FROM rocpd_arg WHERE event_id = (SELECT event_id FROM rocpd_region WHERE id = (SELECT region_id FROM rocpd_link))";
+    assert_eq!(gained, [0, 1, 0, 1, sandbox.number(RUN, arguments), 0]);
+    assert_eq!(sandbox.number("out/linked.db", "SELECT count(*) FROM rocpd_note"), 1);
+}
+
+#[test]
 fn relative_bounds_count_on_each_hosts_clock() {
     let sandbox = Sandbox::with_run(8, 4);
     assert_eq!(sandbox.kernels(&format!("{RUN} --start 0% --end 100%")), 8 * 4 * 42);
@@ -59,6 +79,7 @@ fn markers_are_found_in_each_process() {
     let sandbox = Sandbox::with_run(5, 4);
     assert_eq!(sandbox.kernels(&format!("{RUN} --start-marker step#2 --end-marker step#3")), 5 * 2 * 42);
     assert_eq!(sandbox.kernels(&format!("{RUN} --start-marker 'warmup done' --end 100%")), 5 * 3 * 42);
+    sandbox.fails(&format!("info {RUN} --start-marker step#3 --end-marker step#1"), "lies after its end");
     sandbox.fails(&format!("info {RUN} --start-marker step"), "step#1");
     sandbox.fails(&format!("info {RUN} --start-marker step#5"), "only 4");
     sandbox.fails(&format!("info {RUN} --end-marker stpe"), "did you mean \"step\"");
