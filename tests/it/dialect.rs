@@ -40,6 +40,19 @@ SELECT guid, id, start - lag(end) OVER (PARTITION BY guid ORDER BY start), count
 SELECT guid, sum(duration > (SELECT avg(duration) FROM kernels)) FROM kernels WHERE id < (SELECT count(*) / 9 FROM regions) GROUP BY guid;
 SELECT count(*) FROM kernels a JOIN memory_copies b USING (guid) JOIN (SELECT guid, max(id) AS m FROM regions GROUP BY 1) USING (guid) WHERE a.id * 2 < m;
 SELECT id FROM kernels WHERE id IN (1, CASE WHEN name IS NULL THEN 3 END);
+SELECT k.id, c.id, c.guid FROM kernels k RIGHT JOIN memory_copies c ON c.guid = k.guid AND c.id = k.id AND k.duration > 20000;
+SELECT a.guid, a.id, b.guid, b.id FROM (SELECT * FROM kernels WHERE id < 5) a FULL JOIN memory_allocations b ON a.guid = b.guid AND a.agent_abs_index = b.agent_abs_index AND a.id = b.id;
+SELECT a.guid, count(b.id), count(*) FROM memory_copies a RIGHT JOIN rocpd_string b ON a.guid = b.guid AND a.id = b.id GROUP BY a.guid;
+SELECT agent_abs_index FROM memory_allocations INTERSECT SELECT nullif(agent_abs_index, agent_abs_index * (id % 2)) FROM kernels;
+SELECT id AS n FROM kernels INTERSECT SELECT id * 2 FROM regions UNION ALL SELECT 4 ORDER BY n DESC LIMIT 2, 30 /* ordered */;
+SELECT * FROM (SELECT guid, id, name FROM kernels) NATURAL JOIN (SELECT id, size, guid FROM memory_copies);
+SELECT * FROM (SELECT id FROM memory_copies) NATURAL LEFT JOIN (SELECT DISTINCT kernel_id FROM kernels);
+SELECT id, ~id, TRUE, id IS TRUE, NOT (id - 2) / 2.0 FROM kernels WHERE (id - 3) * 0.5 AND id < 6 AND NOT FALSE;
+SELECT id FROM kernels ORDER BY +1 DESC LIMIT -1 OFFSET -2 /* ordered */;
+SELECT guid, id, lag(id, -1) OVER w, lead(id, +2, 0) OVER w, sum(id) OVER (w ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) FROM kernels WINDOW w AS (PARTITION BY guid ORDER BY id);
+SELECT guid, id, sum(id) OVER (PARTITION BY guid ORDER BY id ROWS BETWEEN 1 FOLLOWING AND CURRENT ROW) FROM kernels;
+SELECT guid, id, min(duration) OVER (PARTITION BY guid ORDER BY id ROWS BETWEEN CURRENT ROW AND CURRENT ROW) FROM kernels;
+SELECT sum(name), avg(guid), CAST(max(id) AS DECIMAL(4, 1)), hex(x'0a') FROM kernels;
 SELECT name, type FROM pragma_table_info('rocpd_region') WHERE name = 'start'"#;
 
 /// Returns how many statements DataFusion ran alone.
@@ -250,4 +263,37 @@ fn columns_without_a_type_keep_their_cells() {
         .try_query(RUN, "SELECT max(v), min(v), max(n), sum(v > 50), sum(i) FROM rocpd_loose")
         .says("rocpd_loose.i has 1 cell");
     assert_rows(ran.rows(), json!([[100, 9, 9007199254740993_i64, 1, 6]]));
+}
+
+#[test]
+fn mathematical_functions_agree_with_those_of_sqlite3() {
+    if !has_program("sqlite3") {
+        return;
+    }
+    let unary = ["sqrt", "exp", "ln", "log", "log2", "cos", "acos", "atan", "degrees", "floor", "ceil", "trunc"];
+    let calls = (unary.iter().map(|name| format!("{name}(column1)"))).chain(
+        ["pow", "mod", "atan2", "log"]
+            .iter()
+            .flat_map(|name| [format!("{name}(column1, 2)"), format!("{name}(3, column1)")]),
+    );
+    let list = calls.collect::<Vec<_>>().join(", ");
+    let sql = format!("SELECT {list} FROM (VALUES (9), (0.25), (-2.5), (1), (' 4 '), ('1.5'), ('3x'), (NULL))");
+    let sandbox = Sandbox::with_run(1, 1);
+    let theirs = finish(sandbox.program("sqlite3").args(["-quote", ":memory:", &sql])).exits(0).stdout;
+    let row = |line: &str| serde_json::from_str(&format!("[{}]", line.replace("NULL", "null"))).unwrap();
+    assert_rows(sandbox.query(RUN, &sql), Json::Array(theirs.lines().map(row).collect()));
+}
+
+#[test]
+fn statistics_slide_with_their_frame() {
+    let sandbox = Sandbox::with_run(1, 1);
+    let sql = "SELECT median(nullif(id * id, 4)) OVER last, var_pop(id) OVER last FROM kernels WHERE id <= 5
+        WINDOW last AS (ORDER BY id ROWS 1 PRECEDING) ORDER BY id";
+    for engine in ["auto", "sqlite"] {
+        let expected = json!([[1.0, 0.0], [1.0, 0.25], [9.0, 0.25], [12.5, 0.25], [20.5, 0.25]]);
+        assert_rows(sandbox.query(&format!("{RUN} --engine {engine}"), sql), expected);
+    }
+    sandbox.try_query(RUN, "SELECT percentile(id, 101) FROM kernels").exits(1).says("between 0 and 100");
+    sandbox.try_query(RUN, "PRAGMA writable_schema = ON").exits(1).says("not available");
+    sandbox.try_query(RUN, "EXPLAIN SELECT group_concat(id) FROM kernels").exits(0).prints("embedded SQLite");
 }

@@ -4,7 +4,7 @@ use regex::Regex;
 use rusqlite::Connection;
 use rusqlite::functions::{Aggregate, Context, FunctionFlags, WindowAggregate};
 
-use crate::cells::{Cell, Value};
+use crate::cells::{Cell, Kind, Value};
 
 pub const AGGREGATES: [&str; 10] = [
     "stddev",
@@ -85,18 +85,19 @@ pub fn register(sqlite: &Connection) -> rusqlite::Result<()> {
             Ok(if let Value::Real(real) = argument(call, 0) { function(real).into() } else { argument(call, 0) })
         })?;
     }
-    let in_base: Binary = |base, x| if base > 1.0 { logarithm(x, f64::ln) / base.ln() } else { f64::NAN };
-    for (name, function) in [
-        ("pow", f64::powf as Binary),
-        ("power", f64::powf),
-        ("mod", |x, y| x % y),
-        ("atan2", f64::atan2),
-        ("log", in_base),
-    ] {
+    for (name, function) in
+        [("pow", f64::powf as Binary), ("power", f64::powf), ("mod", |x, y| x % y), ("atan2", f64::atan2)]
+    {
         sqlite.create_scalar_function(name, 2, flags, move |call| {
             Ok(Value::from(argument(call, 0).number().zip(argument(call, 1).number()).map(|(x, y)| function(x, y))))
         })?;
     }
+    sqlite.create_scalar_function("log", 2, flags, |call| {
+        // SQLite casts this one argument, so '3x' counts as 3.
+        let number = Cell::from(call.get_raw(1)).cast(Kind::Real).number();
+        let base = argument(call, 0).number().filter(|base| *base > 1.0);
+        Ok(Value::from(base.zip(number).map(|(base, number)| logarithm(number, f64::ln) / base.ln())))
+    })?;
     sqlite.create_scalar_function("pi", 0, flags, |_| Ok(std::f64::consts::PI))?;
     sqlite.create_scalar_function("regexp", 2, flags, |call| {
         let (pattern, text) = (Cell::from(call.get_raw(0)), Cell::from(call.get_raw(1)));
