@@ -14,8 +14,13 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! The default features are `lake`, for `export` and S3, and `cluster`, for `cluster` and `--cluster`. Without them the
+//! build is shorter.
 
 #![warn(missing_docs)]
+// A few helpers serve only those features.
+#![cfg_attr(not(all(feature = "lake", feature = "cluster")), allow(dead_code))]
 
 mod analysis;
 mod api;
