@@ -110,7 +110,11 @@ pub fn normalize(database: &Database) -> Result<Database> {
 }
 
 fn copy_tables(source: &Connection, target: &Connection, database: &Database) -> Result<()> {
-    let fault = |error| copy_fault(&database.name, error);
+    let fault = |error: rusqlite::Error| match error.sqlite_error_code() {
+        // The copy has the source's own constraints. A cycle of pages breaks them, by giving rows twice.
+        Some(ErrorCode::ConstraintViolation) => database.damaged(error),
+        _ => copy_fault(&database.name, error),
+    };
     let listed = |sql: &str| -> rusqlite::Result<Vec<(String, String)>> {
         source.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
     };
