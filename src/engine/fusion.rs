@@ -183,9 +183,8 @@ pub async fn plan_physically(
 }
 
 impl Drop for Fusion {
-    /// Does not block, so a library's caller may drop a session inside a runtime of its own.
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        self.runtime.take().into_iter().for_each(runtime::stop);
     }
 }
 

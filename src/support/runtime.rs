@@ -6,18 +6,26 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::Thread;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::error::{Error, Result};
 use super::interrupt;
 
 /// Deeply nested plans recurse.
 const STACK_BYTES: usize = 16 << 20;
+/// Cancelled tasks end at their next batch. One that is stuck on the network must not hold up the exit.
+const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 pub fn start(threads: usize) -> Result<Runtime> {
     let runtime =
         Builder::new_multi_thread().worker_threads(threads).thread_stack_size(STACK_BYTES).enable_all().build();
     runtime.map_err(|error| Error::refused(format!("cannot start threads: {error}")))
+}
+
+/// Waits for cancelled tasks, which hold spill files and copies of inputs that an exit would leave behind.
+/// Tokio forbids waiting inside another runtime, where a library's caller may be.
+pub fn stop(runtime: Runtime) {
+    if Handle::try_current().is_ok() { runtime.shutdown_background() } else { runtime.shutdown_timeout(STOP_LIMIT) }
 }
 
 /// Network work has threads of its own, so a query's threads may block on it.

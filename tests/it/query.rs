@@ -146,6 +146,21 @@ fn sorts_spill_and_joins_say_that_they_cannot() {
 }
 
 #[test]
+fn a_failed_query_leaves_no_copy_of_its_input() {
+    let sandbox = Sandbox::with_run(2, 10);
+    let (writer, suffix) = sandbox.writable(RANK_0);
+    // A file with a live log is read through a temporary copy.
+    writer.execute_batch(&format!("PRAGMA journal_mode = WAL; DELETE FROM rocpd_arg{suffix}")).unwrap();
+    let pairs = "(SELECT a.guid, a.id * 1000 + b.id AS pair FROM kernels a, kernels b)";
+    let join = format!("SELECT count(*) FROM {pairs} a JOIN {pairs} b USING (guid, pair)");
+    // The exit races with the query's threads, so one try proves little.
+    for _ in 0..12 {
+        sandbox.try_query(&format!("{RUN} --threads 4 --memory-limit 2M"), &join).exits(1).says("--memory-limit");
+        assert_eq!(sandbox.names_in("tmp"), [""; 0]);
+    }
+}
+
+#[test]
 fn the_shell_goes_on_after_an_error_and_after_ctrl_c() {
     let sandbox = Sandbox::with_run(1, 1);
     let input = ".tables\n.schema ranks\n.timer on\nSELECT absent;\nSELECT 40\n + 2 AS answer;\n.what\n.quit\nSELECT 'unreached';";
