@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::ViewTable;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{SQLOptions, SessionContext};
 
 use super::dialect::{Bound, Stop};
@@ -41,6 +42,7 @@ pub fn run(session: &Session, sql: &str, sink: &mut dyn Sink) -> Bound<()> {
     let state = context.state();
     let plan = session.fusion.wait(state.create_logical_plan(sql))??;
     SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
+    refuse_inner_offset(&plan)?;
     session.context.warn("SQLite lacks a function in this statement, so it runs by DataFusion's rules: LIKE heeds case, NULL sorts last, and integers may wrap");
     let (names, kinds): (Vec<_>, Vec<_>) =
         plan.schema().fields().iter().map(|field| (field.name().clone(), fusion::kind_of(field.data_type()))).unzip();
@@ -48,4 +50,18 @@ pub fn run(session: &Session, sql: &str, sink: &mut dyn Sink) -> Bound<()> {
     session.fusion.run_here(&state, &state.optimize(&plan)?, &mut |batch| {
         if batch.num_rows() == 0 { Ok(()) } else { sink.chunk(fusion::chunk_of(&batch)?).map_err(Stop::from) }
     })
+}
+
+/// DataFusion loses rows of an `OFFSET` that lies under a sort, and nothing rewrites its own plans.
+fn refuse_inner_offset(plan: &LogicalPlan) -> Bound<()> {
+    let mut has_inner_offset = false;
+    plan.apply_with_subqueries(|node| {
+        let has_offset = matches!(node, LogicalPlan::Limit(limit) if limit.skip.is_some());
+        has_inner_offset |= has_offset && !std::ptr::eq(node, plan);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if has_inner_offset {
+        return Err(Stop::Declined("OFFSET in a subquery is not supported".to_owned()));
+    }
+    Ok(())
 }

@@ -14,6 +14,7 @@ mod interruptions;
 #[cfg(feature = "lake")]
 mod lake;
 mod library;
+mod limits;
 mod manual;
 mod merge;
 mod packages;

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder as Builder, SortExpr};
+use datafusion::functions_window::row_number::row_number;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, JoinType, LogicalPlan, LogicalPlanBuilder as Builder, SortExpr, lit};
 
 use super::ast::{self, Compound, Core, Named, Output, Select};
 use super::typed::{Type, Typed, column, comparable};
@@ -181,10 +182,25 @@ impl<'s> Binder<'s> {
         }
     }
 
+    /// DataFusion never sees an `OFFSET`. When it removes a sort above a limit, it hands the limit's
+    /// count to the sort below without the offset, and rows go missing. So the first `skip + fetch`
+    /// rows are numbered, and a filter drops the first `skip`.
     fn limit(&mut self, relation: Relation, skip: usize, fetch: Option<usize>) -> Bound<Relation> {
         self.is_sequential |= relation.order.is_empty() && relation.plan.max_rows().is_none_or(|rows| rows > 1);
-        let (fields, order) = (relation.fields.clone(), relation.order.clone());
-        Ok(Relation { plan: Builder::from(relation.sorted()?).limit(skip, fetch)?.build()?, fields, order })
+        let fields = relation.fields.clone();
+        let order = relation.order.clone();
+        let mut builder = Builder::from(relation.sorted()?);
+        // No table has more rows than this, so a greater count limits nothing.
+        let rows = fetch.and_then(|fetch| fetch.checked_add(skip)).filter(|rows| i64::try_from(*rows).is_ok());
+        if rows.is_some() {
+            builder = builder.limit(0, rows)?;
+        }
+        if skip > 0 {
+            let position = self.fresh("position");
+            let numbering = row_number().order_by(order.clone()).build()?.alias(&position);
+            builder = builder.window([numbering])?.filter(column(&position).gt(lit(skip as u64)))?;
+        }
+        Ok(Relation { plan: builder.build()?, fields, order })
     }
 
     /// A subquery that gives one column, and if `first_only` one row at most.
