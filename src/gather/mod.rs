@@ -2,6 +2,7 @@
 //!
 //! Gathering first gives every database a second, whole copy in the package, then writes the index, and only
 //! then removes the sources. Its plan lies in the package meanwhile, so a later run can finish it.
+//! A lease on the package keeps a second command out for as long as the first one works.
 
 mod transfer;
 
@@ -21,6 +22,7 @@ use crate::run::Partition;
 use crate::sqlite::file::refuse_hot_journal;
 use crate::support::context::Context;
 use crate::support::error::{Blame, Error, ErrorKind, Result};
+use crate::support::lease::Lease;
 use crate::support::staged::{files_under, is_workspace, sweep, sync_folder, write_file};
 use crate::support::text::some_of;
 use crate::support::{parallel, storage};
@@ -79,11 +81,12 @@ impl Request<'_> {
 
 pub fn package(request: &Request<'_>, context: &Context) -> Result<Outcome> {
     let folder = request.folder();
+    let lease = Lease::acquire(&folder)?;
     let index = folder.join(index::FILE_NAME);
     let done = |databases: usize, skipped| Ok(Outcome { index: index.clone(), databases, skipped });
     if let Some(plan) = Plan::read(&folder) {
         context.note(format!("finishing the interrupted work on {}", folder.display()));
-        plan.carry_out(&folder, context)?;
+        plan.carry_out(&folder, &lease, context)?;
         // A shell wildcard now matches fewer files, but only ones that the plan had.
         let was_planned =
             |input: &PathBuf| plan.transfers.iter().any(|(source, _)| Some(source) == real_location(input).as_ref());
@@ -108,11 +111,11 @@ pub fn package(request: &Request<'_>, context: &Context) -> Result<Outcome> {
     }
     let (sources, skipped) = usable_sources(resolved, request.skip_bad, context)?;
     if request.mode == Mode::InPlace {
-        index_in_place(&folder, &sources, request.folder.is_some(), context)?;
+        index_in_place(&folder, &sources, request.folder.is_some(), &lease, context)?;
     } else {
         let plan = Plan { request: request.digest(), mode: request.mode, transfers: name_sources(&folder, &sources)? };
         refuse_to_orphan(&folder, &plan.transfers.iter().map(|(_, name)| folder.join(name)).collect::<Vec<_>>())?;
-        plan.start(&folder, context)?;
+        plan.start(&folder, &lease, context)?;
     }
     done(sources.len(), skipped)
 }
@@ -177,7 +180,7 @@ fn refuse_to_orphan(folder: &Path, listed: &[PathBuf]) -> Result<()> {
     ))
 }
 
-fn index_in_place(folder: &Path, sources: &[PathBuf], is_package: bool, context: &Context) -> Result<()> {
+fn index_in_place(folder: &Path, sources: &[PathBuf], is_package: bool, lease: &Lease, context: &Context) -> Result<()> {
     if is_package {
         refuse_to_orphan(folder, sources)?;
     }
@@ -188,7 +191,7 @@ fn index_in_place(folder: &Path, sources: &[PathBuf], is_package: bool, context:
     let real = existing.map_or(whole.clone(), |(existing, missing)| existing.join(missing));
     let entries: Vec<(PathBuf, String)> =
         sources.iter().map(|source| (source.clone(), relative(source, &real))).collect();
-    write_index(folder, &entries, None, context)
+    write_index(folder, &entries, None, lease, context)
 }
 
 fn relative(path: &Path, folder: &Path) -> String {
@@ -198,7 +201,7 @@ fn relative(path: &Path, folder: &Path) -> String {
 }
 
 /// `entries` has each file with the path that the index gives it.
-fn write_index(folder: &Path, entries: &[(PathBuf, String)], request: Option<String>, context: &Context) -> Result<()> {
+fn write_index(folder: &Path, entries: &[(PathBuf, String)], request: Option<String>, lease: &Lease, context: &Context) -> Result<()> {
     let listing = |(file, path): &(PathBuf, String)| {
         Ok(DatabaseListing { path: path.clone(), bytes: storage::size(file)?, sha256: Some(storage::sha256(file)?) })
     };
@@ -207,6 +210,7 @@ fn write_index(folder: &Path, entries: &[(PathBuf, String)], request: Option<Str
         request,
         ..Manifest::new(Layout::Gathered)
     };
+    lease.confirm()?;
     write_file(&folder.join(index::FILE_NAME), index::render(&manifest)?.as_bytes())
 }
 
@@ -247,27 +251,26 @@ impl Plan {
     }
 
     /// A failure before the index is written takes back all that was added.
-    fn start(&self, folder: &Path, context: &Context) -> Result<()> {
-        let (existed, targets) = (folder.exists(), self.transfers.iter().map(|(_, name)| folder.join(name)));
+    fn start(&self, folder: &Path, lease: &Lease, context: &Context) -> Result<()> {
+        let targets = self.transfers.iter().map(|(_, name)| folder.join(name));
         let added: Vec<PathBuf> = targets.filter(|target| !target.exists()).collect();
         write_file(&folder.join(PLAN_FILE), &serde_json::to_vec(self).or_bug()?)?;
-        self.place(folder, context).inspect_err(|_| {
+        self.place(folder, lease, context).inspect_err(|_| {
             // Only if every source is still there can the copies go.
-            if self.transfers.iter().all(|(source, _)| source.exists()) {
+            if lease.confirm().is_ok() && self.transfers.iter().all(|(source, _)| source.exists()) {
                 added.iter().for_each(|target| drop(transfer::remove(target)));
                 let _ = fs::remove_file(folder.join(PLAN_FILE));
-                let _ = (!existed).then(|| fs::remove_dir(folder));
             }
         })?;
-        self.finish(folder, context)
+        self.finish(folder, lease, context)
     }
 
-    fn carry_out(&self, folder: &Path, context: &Context) -> Result<()> {
-        self.place(folder, context)?;
-        self.finish(folder, context)
+    fn carry_out(&self, folder: &Path, lease: &Lease, context: &Context) -> Result<()> {
+        self.place(folder, lease, context)?;
+        self.finish(folder, lease, context)
     }
 
-    fn place(&self, folder: &Path, context: &Context) -> Result<()> {
+    fn place(&self, folder: &Path, lease: &Lease, context: &Context) -> Result<()> {
         let progress = context.progress("gathering", self.transfers.len());
         let entries = parallel::map(context.threads, &self.transfers, |(source, name)| {
             progress.inc(1);
@@ -275,15 +278,17 @@ impl Plan {
                 .map(|()| (folder.join(name), name.clone()))
         })?;
         sync_folder(folder).writing(folder)?;
-        write_index(folder, &entries, Some(self.request.clone()), context)
+        write_index(folder, &entries, Some(self.request.clone()), lease, context)
     }
 
-    fn finish(&self, folder: &Path, context: &Context) -> Result<()> {
+    fn finish(&self, folder: &Path, lease: &Lease, context: &Context) -> Result<()> {
         if self.mode == Mode::Move {
             parallel::map(context.threads, &self.transfers, |(source, name)| {
+                lease.confirm()?;
                 transfer::remove_source(source, &folder.join(name))
             })?;
         }
+        lease.confirm()?;
         sweep(folder);
         fs::remove_file(folder.join(PLAN_FILE)).and_then(|()| sync_folder(folder)).writing(folder)
     }

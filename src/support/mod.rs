@@ -4,6 +4,8 @@ pub mod context;
 pub mod error;
 pub mod id_set;
 pub mod interrupt;
+pub mod lease;
+mod owner;
 pub mod parallel;
 pub mod runtime;
 pub mod s3;

@@ -20,8 +20,17 @@ pub struct Staged {
     created: CreatedFolders,
 }
 
-/// Parents that we made, deepest first. They go again if the output fails.
-struct CreatedFolders(Vec<PathBuf>);
+/// Folders that we made, deepest first. They go again if they stay empty.
+pub struct CreatedFolders(Vec<PathBuf>);
+
+impl CreatedFolders {
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
+        let created = Self(folder.ancestors().take_while(is_missing).map(Path::to_owned).collect());
+        fs::create_dir_all(folder)?;
+        Ok(created)
+    }
+}
 
 impl Drop for CreatedFolders {
     fn drop(&mut self) {
@@ -35,9 +44,7 @@ impl Staged {
     pub fn new(target: &Path) -> Result<Self> {
         let name = target.file_name().ok_or_else(|| Error::output(target, "is not a file name"))?;
         let parent = parent_of(target);
-        let missing = parent.ancestors().take_while(|p| !p.as_os_str().is_empty() && !p.exists());
-        let created = CreatedFolders(missing.map(Path::to_owned).collect());
-        fs::create_dir_all(parent).writing(parent)?;
+        let created = CreatedFolders::create(parent).writing(parent)?;
         let mut prefix = OsString::from(".");
         prefix.push(name);
         prefix.push(MARK);

@@ -99,3 +99,45 @@ fn automerge_happens_only_when_asked_and_says_where() {
     assert_eq!(sandbox.kernels(&packages()[0]), 420);
     sandbox.run(&format!("summary {RUN} --automerge-limit 0")).exits(2);
 }
+
+#[test]
+fn of_two_moves_into_one_package_one_is_refused_and_nothing_is_lost() {
+    let sandbox = Sandbox::new();
+    let jobs = [("small", 8), ("large", 12)];
+    for (seed, (job, ranks)) in jobs.iter().enumerate() {
+        sandbox.simulate(job, &format!("--ranks {ranks} --steps 1 --seed {seed}"));
+    }
+    for round in 0..rounds(12) {
+        for (job, _) in jobs {
+            for (file, bytes) in sandbox.snapshot(&format!("{job}/captures")) {
+                sandbox.write(&format!("{round}/{job}/{}", file.display()), bytes);
+            }
+        }
+        let racers = jobs.map(|(job, _)| sandbox.start(&format!("package {round}/{job} -c -d {round}/both")));
+        let statuses = racers.map(|racer| racer.finish("").status.unwrap());
+        assert!(statuses == [0, 1] || statuses == [1, 0], "{statuses:?}");
+        for ((job, ranks), status) in jobs.into_iter().zip(statuses) {
+            let left = sandbox.databases(&format!("{round}/{job}")).len();
+            assert_eq!(left, if status == 0 { 0 } else { ranks });
+            if status == 0 {
+                assert_eq!(listed(&sandbox, &format!("{round}/both.rpdb/index.yaml")).len(), ranks);
+                assert_eq!(sandbox.names_in(&format!("{round}/both.rpdb")).len(), ranks + 1);
+                sandbox.ok(&format!("check {round}/both.rpdb"));
+            }
+        }
+        fs::remove_dir_all(sandbox.path(round.to_string())).unwrap();
+    }
+}
+
+#[test]
+fn a_writer_on_another_machine_is_respected_until_it_falls_silent() {
+    let sandbox = Sandbox::with_run(2, 1);
+    let lock = "both.rpdb/.rankfold-lock-elsewhere-77-abc";
+    sandbox.write(lock, "");
+    sandbox.fails(&format!("package {RUN} -c -d both"), "another rankfold command is writing here");
+    assert_eq!(sandbox.databases(RUN).len(), 2);
+    let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(600);
+    fs::File::open(sandbox.path(lock)).unwrap().set_modified(long_ago).unwrap();
+    sandbox.ok(&format!("package {RUN} -c -d both"));
+    assert_eq!(sandbox.names_in("both.rpdb").len(), 3);
+}

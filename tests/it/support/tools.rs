@@ -73,3 +73,8 @@ impl Sandbox {
         Some(sandbox)
     }
 }
+
+/// How often a seeded test repeats: `quick` times, unless `RANKFOLD_FUZZ_ROUNDS` asks for more.
+pub fn rounds(quick: usize) -> usize {
+    std::env::var("RANKFOLD_FUZZ_ROUNDS").map_or(quick, |rounds| rounds.parse().unwrap())
+}
