@@ -10,11 +10,21 @@ fn merge_and_query(input: &str, target: &str) -> rankfold::Result<()> {
     let window = Window::new().start("25%")?.end("75%")?;
     let run = Run::open(&Inputs::resolve([input])?, &Options::new().window(window))?;
     let merged = run.merge(target, MergeFormat::Parquet)?;
-    println!("{}: {} rows of {} processes", merged.path.display(), merged.rows, run.processes().len());
-    for row in run.query("SELECT total_calls, name FROM top_kernels LIMIT 5")?.rows {
+    println!(
+        "{}: {} rows of {} processes",
+        merged.path.display(),
+        merged.rows,
+        run.processes().len()
+    );
+    for row in run
+        .query("SELECT total_calls, name FROM top_kernels LIMIT 5")?
+        .rows
+    {
         println!("{:>8}  {:.80}", row[0], row[1]);
     }
-    run.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+    run.warnings()
+        .iter()
+        .for_each(|warning| eprintln!("warning: {warning}"));
     Ok(())
 }
 

@@ -39,12 +39,16 @@ pub struct Change {
 }
 
 fn growth(before: f64, after: f64) -> Option<f64> {
-    (before > 0.0).then(|| (after - before) * 100.0 / before).filter(|percent| percent.is_finite())
+    (before > 0.0)
+        .then(|| (after - before) * 100.0 / before)
+        .filter(|percent| percent.is_finite())
 }
 
 impl Change {
     pub fn nanoseconds(&self) -> i64 {
-        self.sides[1].duration.saturating_sub(self.sides[0].duration)
+        self.sides[1]
+            .duration
+            .saturating_sub(self.sides[0].duration)
     }
 
     pub fn longest(&self) -> i64 {
@@ -52,13 +56,20 @@ impl Change {
     }
 
     fn percent(&self, measure: Measure) -> Option<f64> {
-        let [a, b] = self.sides.map(|side| if measure == Measure::Total { side.duration as f64 } else { side.mean() });
+        let [a, b] = self.sides.map(|side| {
+            if measure == Measure::Total {
+                side.duration as f64
+            } else {
+                side.mean()
+            }
+        });
         growth(a, b)
     }
 
     /// A name that is new has nothing to grow from, so it is measured against all of its kind.
     pub fn slowdown(&self, measure: Measure) -> f64 {
-        let of_new = || growth(self.whole, self.whole + self.nanoseconds() as f64).unwrap_or(f64::INFINITY);
+        let of_new =
+            || growth(self.whole, self.whole + self.nanoseconds() as f64).unwrap_or(f64::INFINITY);
         if self.sides[0].duration == 0 && self.nanoseconds() > 0 {
             of_new()
         } else {
@@ -75,9 +86,16 @@ impl Change {
             (.., 1..) => "slower",
             _ => "faster",
         };
-        let numbers = [a.calls, b.calls, a.duration, b.duration, self.nanoseconds()].map(Value::from);
+        let numbers =
+            [a.calls, b.calls, a.duration, b.duration, self.nanoseconds()].map(Value::from);
         let percents = [Measure::Total, Measure::Mean].map(|measure| self.percent(measure).into());
-        [&[self.kind.into(), self.name.clone().into()], &numbers[..], &percents, &[status.into()]].concat()
+        [
+            &[self.kind.into(), self.name.clone().into()],
+            &numbers[..],
+            &percents,
+            &[status.into()],
+        ]
+        .concat()
     }
 }
 
@@ -104,8 +122,12 @@ pub fn compare(runs: [&Run; 2], setup: &Setup) -> Result<Vec<Change>> {
             runs[side].files[0].display()
         )));
     }
-    let change =
-        |((kind, name), sides)| Change { kind, name, sides, whole: wholes.get(&(kind, 0)).copied().unwrap_or(0.0) };
+    let change = |((kind, name), sides)| Change {
+        kind,
+        name,
+        sides,
+        whole: wholes.get(&(kind, 0)).copied().unwrap_or(0.0),
+    };
     let mut changes: Vec<Change> = names.into_iter().map(change).collect();
     changes.sort_by_key(|change| std::cmp::Reverse(change.nanoseconds().unsigned_abs()));
     Ok(changes)

@@ -36,10 +36,16 @@ impl Analysis {
     }
 
     pub fn answer(self, run: &Run, setup: &Setup) -> Result<Answer> {
-        let batches = if self == Self::Stragglers { vec![run.clone()] } else { setup.batches(run)? };
+        let batches = if self == Self::Stragglers {
+            vec![run.clone()]
+        } else {
+            setup.batches(run)?
+        };
         let mut whole = Answer::default();
         for batch in batches {
-            let Answer { names, rows } = setup.session(&batch)?.answer(&format!("SELECT * FROM {}", self.view()))?;
+            let Answer { names, rows } = setup
+                .session(&batch)?
+                .answer(&format!("SELECT * FROM {}", self.view()))?;
             whole.names = names;
             whole.rows.extend(rows);
         }

@@ -33,9 +33,17 @@ pub fn render(run: &Run, setup: &Setup) -> Result<String> {
         other => other,
     };
     let mut session = setup.session(run)?;
-    let (overlap, idle) = (Analysis::Overlap.answer(run, setup)?, Analysis::Idle.answer(run, setup)?);
-    let mut facts =
-        Facts { stragglers, overlap, idle, kernels: session.answer(TOP_KERNELS)?, clocks: session.answer(CLOCKS)? };
+    let (overlap, idle) = (
+        Analysis::Overlap.answer(run, setup)?,
+        Analysis::Idle.answer(run, setup)?,
+    );
+    let mut facts = Facts {
+        stragglers,
+        overlap,
+        idle,
+        kernels: session.answer(TOP_KERNELS)?,
+        clocks: session.answer(CLOCKS)?,
+    };
     let mut body = section("Findings", "", &list(&findings(run, &facts)));
     if let Some(map) = HeatMap::measure(run, setup)? {
         let slow: BTreeSet<i64> = facts.stragglers.iter().flat_map(slow_ranks).collect();
@@ -47,7 +55,11 @@ pub fn render(run: &Run, setup: &Setup) -> Result<String> {
         if run.timelines() > 1 {
             aside += " Each host's time counts from its own first kernel.";
         }
-        body += &section("Compute by rank and time", &aside, &map.svg(run, |rank| slow.contains(&rank)));
+        body += &section(
+            "Compute by rank and time",
+            &aside,
+            &map.svg(run, |rank| slow.contains(&rank)),
+        );
     }
     if let Ok(stragglers) = &facts.stragglers {
         let columns = [
@@ -69,8 +81,16 @@ pub fn render(run: &Run, setup: &Setup) -> Result<String> {
         ("share_percent", "Share"),
     ];
     body += &table("Top kernels", "Over all ranks.", &facts.kernels, &columns);
-    let exposed = facts.overlap.names.iter().position(|name| name == "communication_ns").unwrap_or(0);
-    facts.overlap.rows.sort_by_key(|row| std::cmp::Reverse(row[exposed].integer()));
+    let exposed = facts
+        .overlap
+        .names
+        .iter()
+        .position(|name| name == "communication_ns")
+        .unwrap_or(0);
+    facts
+        .overlap
+        .rows
+        .sort_by_key(|row| std::cmp::Reverse(row[exposed].integer()));
     let columns = [
         ("rank", "Rank"),
         ("hostname", "Host"),
@@ -94,22 +114,38 @@ pub fn render(run: &Run, setup: &Setup) -> Result<String> {
         ("anchors", "Anchors"),
         ("residual_ns", "Residual"),
     ];
-    body += &table("Clock quality", "The worst fit comes first.", &facts.clocks, &columns);
+    body += &table(
+        "Clock quality",
+        "The worst fit comes first.",
+        &facts.clocks,
+        &columns,
+    );
     body += &section("What was skipped", "", &list(&omissions(run)));
     let (before, after) = html::page(None, "GPU profile report")?;
     Ok(before + &body + &after)
 }
 
 fn section(title: &str, aside: &str, content: &str) -> String {
-    format!("<section>\n<h2>{title}</h2>\n<p class=\"aside\">{}</p>\n{content}\n</section>\n", escape(aside))
+    format!(
+        "<section>\n<h2>{title}</h2>\n<p class=\"aside\">{}</p>\n{content}\n</section>\n",
+        escape(aside)
+    )
 }
 
 fn list(items: &[String]) -> String {
-    format!("<ul>\n{}</ul>", items.iter().map(|item| format!("<li>{}</li>\n", escape(item))).collect::<String>())
+    format!(
+        "<ul>\n{}</ul>",
+        items
+            .iter()
+            .map(|item| format!("<li>{}</li>\n", escape(item)))
+            .collect::<String>()
+    )
 }
 
 fn clipped(text: &str, letters: usize) -> String {
-    text.char_indices().nth(letters).map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
+    text.char_indices()
+        .nth(letters)
+        .map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
 }
 
 /// A column's name tells its unit.
@@ -124,47 +160,86 @@ fn shown(column: &str, cell: Cell<'_>) -> String {
 }
 
 fn table(title: &str, aside: &str, answer: &Answer, columns: &[(&str, &str)]) -> String {
-    let row = |row: &Vec<Value>| columns.iter().map(|(name, _)| shown(name, answer.get(row, name))).collect();
+    let row = |row: &Vec<Value>| {
+        columns
+            .iter()
+            .map(|(name, _)| shown(name, answer.get(row, name)))
+            .collect()
+    };
     let rows: Vec<Vec<String>> = answer.rows.iter().take(SHOWN_ROWS).map(row).collect();
     let aside = match answer.rows.len() {
         0 => return section(title, "The run has nothing to show here.", ""),
         all if all > SHOWN_ROWS => format!("{aside} These are the first {SHOWN_ROWS} of {all}."),
         _ => aside.to_owned(),
     };
-    section(title, &aside, &Table::of_texts(&columns.iter().map(|(_, heading)| *heading).collect::<Vec<_>>(), &rows))
+    section(
+        title,
+        &aside,
+        &Table::of_texts(
+            &columns
+                .iter()
+                .map(|(_, heading)| *heading)
+                .collect::<Vec<_>>(),
+            &rows,
+        ),
+    )
 }
 
 fn total(answer: &Answer, column: &str) -> f64 {
-    answer.rows.iter().filter_map(|row| answer.get(row, column).number()).fold(0.0, |sum, number| sum + number)
+    answer
+        .rows
+        .iter()
+        .filter_map(|row| answer.get(row, column).number())
+        .fold(0.0, |sum, number| sum + number)
 }
 
 fn slow_ranks(stragglers: &Answer) -> impl Iterator<Item = i64> {
-    let slow = stragglers.rows.iter().filter(|row| stragglers.get(row, "slow") == Cell::Integer(1));
+    let slow = stragglers
+        .rows
+        .iter()
+        .filter(|row| stragglers.get(row, "slow") == Cell::Integer(1));
     slow.filter_map(|row| stragglers.get(row, "rank").integer())
 }
 
 fn findings(run: &Run, facts: &Facts) -> Vec<String> {
-    let (ranks, hosts) = (count(run.partitions.len(), "rank"), count(facts.clocks.rows.len(), "host"));
-    let mut said =
-        vec![format!("The run has {ranks} on {hosts}, and {}.", count(total(&facts.kernels, "total_calls"), "kernel"))];
-    let (_, missing) = missing_ranks(run);
-    said.extend(
-        (!missing.is_empty())
-            .then(|| format!("No input holds these ranks of the job, so the picture may be incomplete: {missing}.")),
+    let (ranks, hosts) = (
+        count(run.partitions.len(), "rank"),
+        count(facts.clocks.rows.len(), "host"),
     );
-    let active: BTreeSet<i64> =
-        facts.overlap.rows.iter().filter_map(|row| facts.overlap.get(row, "rank").integer()).collect();
-    let silent =
-        RankSet::of(run.partitions.iter().map(|partition| partition.rank()).filter(|rank| !active.contains(rank)));
-    said.extend((!silent.is_empty()).then(|| format!("These ranks recorded no kernels: {silent}.")));
+    let mut said = vec![format!(
+        "The run has {ranks} on {hosts}, and {}.",
+        count(total(&facts.kernels, "total_calls"), "kernel")
+    )];
+    let (_, missing) = missing_ranks(run);
+    said.extend((!missing.is_empty()).then(|| {
+        format!(
+            "No input holds these ranks of the job, so the picture may be incomplete: {missing}."
+        )
+    }));
+    let active: BTreeSet<i64> = facts
+        .overlap
+        .rows
+        .iter()
+        .filter_map(|row| facts.overlap.get(row, "rank").integer())
+        .collect();
+    let silent = RankSet::of(
+        run.partitions
+            .iter()
+            .map(|partition| partition.rank())
+            .filter(|rank| !active.contains(rank)),
+    );
+    said.extend(
+        (!silent.is_empty()).then(|| format!("These ranks recorded no kernels: {silent}.")),
+    );
     said.push(match &facts.stragglers {
         Ok(stragglers) => straggler_finding(stragglers),
         Err(cause) => format!("Stragglers cannot be told: {cause}."),
     });
     let span = total(&facts.overlap, "span_ns");
     if span > 0.0 {
-        let [compute, communication, both, neither] = ["compute_ns", "communication_ns", "both_ns", "neither_ns"]
-            .map(|column| 100.0 * total(&facts.overlap, column) / span);
+        let [compute, communication, both, neither] =
+            ["compute_ns", "communication_ns", "both_ns", "neither_ns"]
+                .map(|column| 100.0 * total(&facts.overlap, column) / span);
         said.push(format!("Between their first and last kernels, the GPUs spent {compute:.0}% of the time computing only, {communication:.0}% communicating only, {both:.0}% doing both and {neither:.0}% idle."));
     }
     let idle = total(&facts.idle, "idle_ns");
@@ -175,11 +250,19 @@ fn findings(run: &Run, facts: &Facts) -> Vec<String> {
         ));
     }
     if let Some(top) = facts.kernels.rows.first() {
-        let (share, name) =
-            (shown("share_percent", facts.kernels.get(top, "share_percent")), clipped(&top[0].to_string(), 120));
-        said.push(format!("The top kernel takes {share} of all kernel time: {name}"));
+        let (share, name) = (
+            shown("share_percent", facts.kernels.get(top, "share_percent")),
+            clipped(&top[0].to_string(), 120),
+        );
+        said.push(format!(
+            "The top kernel takes {share} of all kernel time: {name}"
+        ));
     }
-    let worst = facts.clocks.rows.first().and_then(|row| facts.clocks.get(row, "residual_ns").number());
+    let worst = facts
+        .clocks
+        .rows
+        .first()
+        .and_then(|row| facts.clocks.get(row, "residual_ns").number());
     match (run.timelines(), worst) {
         (1, Some(residual)) => said.push(format!("The clocks are aligned; the worst host's residual is {}.", nanoseconds(residual))),
         (1, None) => {}
@@ -189,17 +272,28 @@ fn findings(run: &Run, facts: &Facts) -> Vec<String> {
 }
 
 fn straggler_finding(stragglers: &Answer) -> String {
-    let (slow, wait): (Vec<i64>, f64) = (slow_ranks(stragglers).collect(), total(stragglers, "wait_ns"));
-    let Some(worst) = stragglers.rows.first().filter(|_| total(stragglers, "collectives") > 0.0) else {
-        return "No collectives are shared by several ranks, so there is no straggler to find.".to_owned();
+    let (slow, wait): (Vec<i64>, f64) = (
+        slow_ranks(stragglers).collect(),
+        total(stragglers, "wait_ns"),
+    );
+    let Some(worst) = stragglers
+        .rows
+        .first()
+        .filter(|_| total(stragglers, "collectives") > 0.0)
+    else {
+        return "No collectives are shared by several ranks, so there is no straggler to find."
+            .to_owned();
     };
-    let [rank, host, last, caused] =
-        ["rank", "hostname", "last_percent", "wait_caused_ns"].map(|name| shown(name, stragglers.get(worst, name)));
+    let [rank, host, last, caused] = ["rank", "hostname", "last_percent", "wait_caused_ns"]
+        .map(|name| shown(name, stragglers.get(worst, name)));
     let share = 100.0 * wait / (wait + total(stragglers, "transfer_ns")).max(1.0);
     let verdict = match slow.len() {
         0 => format!("No rank stands out as slow. Rank {rank} on {host} caused the most waiting"),
         1 => format!("Rank {rank} on {host} is holding the job up"),
-        _ => format!("Ranks {} are holding the job up, and rank {rank} on {host} most", some_of(&slow)),
+        _ => format!(
+            "Ranks {} are holding the job up, and rank {rank} on {host} most",
+            some_of(&slow)
+        ),
     };
     format!(
         "{verdict}: it arrived last at {last} of the collectives, and the others waited {caused} for it in all. Waiting is {share:.0}% of the time in collectives."
@@ -208,17 +302,30 @@ fn straggler_finding(stragglers: &Answer) -> String {
 
 fn omissions(run: &Run) -> Vec<String> {
     let mut said = run.context.warnings();
-    let chosen: BTreeSet<i64> = run.partitions.iter().map(|partition| partition.rank()).collect();
+    let chosen: BTreeSet<i64> = run
+        .partitions
+        .iter()
+        .map(|partition| partition.rank())
+        .collect();
     let left_out = RankSet::of(run.all_ranks.difference(&chosen).copied());
     if !left_out.is_empty() {
         said.insert(0, format!("Ranks that --ranks leaves out: {left_out}."));
     }
-    if run.partitions.iter().any(|partition| !partition.record.windows.is_empty()) {
+    if run
+        .partitions
+        .iter()
+        .any(|partition| !partition.record.windows.is_empty())
+    {
         said.insert(0, "Events outside the time window are left out.".to_owned());
     }
     let more = said.len().saturating_sub(4 * SHOWN_ROWS);
     said.truncate(4 * SHOWN_ROWS);
     said.extend((more > 0).then(|| format!("… and {more} more.")));
-    said.extend(said.is_empty().then(|| "Nothing: every input was read whole.".to_owned()));
-    said.iter().map(|text| clipped(text, 4 * LONGEST_TEXT)).collect()
+    said.extend(
+        said.is_empty()
+            .then(|| "Nothing: every input was read whole.".to_owned()),
+    );
+    said.iter()
+        .map(|text| clipped(text, 4 * LONGEST_TEXT))
+        .collect()
 }

@@ -26,13 +26,23 @@ impl Inputs {
     ///
     /// Fails if nothing is found. Where only some paths are at fault, [`Run::open`] reports or skips them.
     pub fn resolve(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
-        let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        let paths: Vec<PathBuf> = paths
+            .into_iter()
+            .map(|path| path.as_ref().to_owned())
+            .collect();
         let context = Context::new(None, None, Remarks::Keep);
         let resolved = input::resolve(&paths, &context);
         if resolved.inputs.is_empty() {
-            return Err(resolved.faults.into_iter().next().unwrap_or_else(|| Error::usage("no inputs were given")));
+            return Err(resolved
+                .faults
+                .into_iter()
+                .next()
+                .unwrap_or_else(|| Error::usage("no inputs were given")));
         }
-        Ok(Self { resolved, warnings: context.warnings() })
+        Ok(Self {
+            resolved,
+            warnings: context.warnings(),
+        })
     }
 
     /// Each database, and the index of each Parquet package.
@@ -95,7 +105,10 @@ impl Run {
     /// Reads the inputs' schemas, and works out ranks, clocks and the window. Inputs are never written to.
     pub fn open(inputs: &Inputs, options: &Options) -> Result<Self> {
         let context = Context::new(options.threads, options.memory_limit, Remarks::Keep);
-        inputs.warnings.iter().for_each(|warning| context.warn(warning));
+        inputs
+            .warnings
+            .iter()
+            .for_each(|warning| context.warn(warning));
         crate::run::Run::open(&inputs.resolved, &options.run, &context).map(Self)
     }
 
@@ -107,7 +120,11 @@ impl Run {
             hostname: partition.record.hostname.clone(),
             pid: partition.record.pid,
         };
-        self.0.partitions.iter().map(|partition| process(partition)).collect()
+        self.0
+            .partitions
+            .iter()
+            .map(|partition| process(partition))
+            .collect()
     }
 
     /// Why each input that [`Options::skip_bad`] left out was unusable.
@@ -125,9 +142,13 @@ impl Run {
     /// For SQLite, a target that ends in `.rpdb` is a package that holds the database.
     pub fn merge(&self, target: impl AsRef<Path>, format: MergeFormat) -> Result<Merged> {
         let (run, target) = (&self.0, target.as_ref());
-        let merge::Outcome { path, rows, bytes, .. } = match format {
+        let merge::Outcome {
+            path, rows, bytes, ..
+        } = match format {
             MergeFormat::Sqlite => merge::to_sqlite(run, target, SqliteLayout::Auto),
-            MergeFormat::SqlitePerProcess => merge::to_sqlite(run, target, SqliteLayout::PerProcess),
+            MergeFormat::SqlitePerProcess => {
+                merge::to_sqlite(run, target, SqliteLayout::PerProcess)
+            }
             MergeFormat::SqliteFlat => merge::to_sqlite(run, target, SqliteLayout::Flat),
             MergeFormat::Parquet => merge::parquet::write(run, target, &run.context),
         }?;
@@ -137,13 +158,17 @@ impl Run {
     /// Runs statements in SQLite's dialect, and returns all rows of the last one.
     pub fn query(&self, sql: &str) -> Result<Table> {
         let mut table = table::Collector::default();
-        Setup::default().session(&self.0)?.execute(sql, &mut table)?;
+        Setup::default()
+            .session(&self.0)?
+            .execute(sql, &mut table)?;
         Ok(table.0)
     }
 }
 
 impl fmt::Debug for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").field("processes", &self.0.partitions.len()).finish_non_exhaustive()
+        f.debug_struct("Run")
+            .field("processes", &self.0.partitions.len())
+            .finish_non_exhaustive()
     }
 }

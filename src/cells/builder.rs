@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryViewArray, BooleanBufferBuilder, Float64Array, Int64Array, StringViewArray, make_view,
+    ArrayRef, BinaryViewArray, BooleanBufferBuilder, Float64Array, Int64Array, StringViewArray,
+    make_view,
 };
 use arrow::buffer::{Buffer, NullBuffer};
 
@@ -49,10 +50,12 @@ impl ColumnBuilder {
             (Cell::Integer(value), Kind::Integer) => self.integers.push(value),
             (Cell::Real(value), Kind::Real) => self.reals.push(value),
             // Most JSON cells are `{}`.
-            (Cell::Text(&[first @ ..0x80, second @ ..0x80]), Kind::Text) => {
-                self.views.push(2 | u128::from(first) << 32 | u128::from(second) << 40)
-            }
-            (Cell::Text(bytes), Kind::Text) if bytes.is_ascii() || std::str::from_utf8(bytes).is_ok() => {
+            (Cell::Text(&[first @ ..0x80, second @ ..0x80]), Kind::Text) => self
+                .views
+                .push(2 | u128::from(first) << 32 | u128::from(second) << 40),
+            (Cell::Text(bytes), Kind::Text)
+                if bytes.is_ascii() || std::str::from_utf8(bytes).is_ok() =>
+            {
                 self.push_bytes(bytes);
             }
             (Cell::Blob(bytes), Kind::Blob) => self.push_bytes(bytes),
@@ -86,7 +89,10 @@ impl ColumnBuilder {
         }
         if !same_bytes(&self.bytes[self.last_long.0..], value) {
             // Callers finish a chunk long before the buffer nears 4 GiB, and a cell is under 2 GiB.
-            self.last_long = (self.bytes.len(), make_view(value, 0, self.bytes.len() as u32));
+            self.last_long = (
+                self.bytes.len(),
+                make_view(value, 0, self.bytes.len() as u32),
+            );
             self.bytes.extend_from_slice(value);
         }
         self.views.push(self.last_long.1);
@@ -107,18 +113,30 @@ impl ColumnBuilder {
         let nulls = (!self.null_rows.is_empty()).then(|| {
             let mut valid = BooleanBufferBuilder::new(self.rows());
             valid.append_n(self.rows(), true);
-            self.null_rows.iter().for_each(|&row| valid.set_bit(row, false));
+            self.null_rows
+                .iter()
+                .for_each(|&row| valid.set_bit(row, false));
             NullBuffer::new(valid.finish())
         });
-        let buffers = |bytes: Vec<u8>| if bytes.is_empty() { vec![] } else { vec![Buffer::from_vec(bytes)] };
+        let buffers = |bytes: Vec<u8>| {
+            if bytes.is_empty() {
+                vec![]
+            } else {
+                vec![Buffer::from_vec(bytes)]
+            }
+        };
         let array: ArrayRef = match self.kind {
             Kind::Integer => Arc::new(Int64Array::new(self.integers.into(), nulls)),
             Kind::Real => Arc::new(Float64Array::new(self.reals.into(), nulls)),
             // SAFETY: `push` admits only valid UTF-8, and `push_bytes` makes every view from its bytes.
-            Kind::Text => {
-                Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), buffers(self.bytes), nulls) })
-            }
-            Kind::Blob => Arc::new(BinaryViewArray::new(self.views.into(), buffers(self.bytes), nulls)),
+            Kind::Text => Arc::new(unsafe {
+                StringViewArray::new_unchecked(self.views.into(), buffers(self.bytes), nulls)
+            }),
+            Kind::Blob => Arc::new(BinaryViewArray::new(
+                self.views.into(),
+                buffers(self.bytes),
+                nulls,
+            )),
         };
         (array, self.odd)
     }
@@ -128,7 +146,9 @@ impl ColumnBuilder {
 pub fn repeat_text(text: &str, rows: usize) -> ArrayRef {
     let views = vec![make_view(text.as_bytes(), 0, 0); rows];
     // SAFETY: every view is of the whole of the one buffer, which is a `str`.
-    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), vec![Buffer::from(text.as_bytes())], None) })
+    Arc::new(unsafe {
+        StringViewArray::new_unchecked(views.into(), vec![Buffer::from(text.as_bytes())], None)
+    })
 }
 
 /// `==`, without a call for texts about as long as a guid.
@@ -138,7 +158,9 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     match a.len() {
         length if length != b.len() => false,
         16..48 => {
-            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk() && middle(a) == middle(b)
+            a.first_chunk::<16>() == b.first_chunk()
+                && a.last_chunk::<16>() == b.last_chunk()
+                && middle(a) == middle(b)
         }
         _ => a == b,
     }

@@ -1,7 +1,8 @@
 //! A few thousand rows of one table, as every storage format hands them up.
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array, StringViewArray,
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array,
+    StringViewArray,
 };
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, Int64Type};
@@ -22,11 +23,18 @@ pub struct Wanted {
 
 impl Wanted {
     pub fn new(name: &str, kind: Kind) -> Self {
-        Self { name: name.to_owned(), kind, constant: None }
+        Self {
+            name: name.to_owned(),
+            kind,
+            constant: None,
+        }
     }
 
     pub fn integers(names: &[&str]) -> Vec<Self> {
-        names.iter().map(|name| Self::new(name, Kind::Integer)).collect()
+        names
+            .iter()
+            .map(|name| Self::new(name, Kind::Integer))
+            .collect()
     }
 }
 
@@ -48,7 +56,11 @@ pub struct Chunk {
 impl Chunk {
     /// Columns that come from no table, so that their rows have no rowids to speak of.
     pub fn of_columns(columns: Vec<ArrayRef>, rows: usize) -> Self {
-        Self { rowids: vec![0; rows].into(), columns, odd: Vec::new() }
+        Self {
+            rowids: vec![0; rows].into(),
+            columns,
+            odd: Vec::new(),
+        }
     }
 
     /// `rows` are as wide as `kinds`.
@@ -59,7 +71,10 @@ impl Chunk {
             rows.iter().for_each(|row| builder.push(row[column].cell()));
             let (array, odd) = builder.finish();
             chunk.columns.push(array);
-            chunk.odd.extend(odd.into_iter().map(|(row, value)| OddCell { row, column, value }));
+            chunk.odd.extend(
+                odd.into_iter()
+                    .map(|(row, value)| OddCell { row, column, value }),
+            );
         }
         chunk.odd.sort_by_key(|cell| cell.row);
         chunk
@@ -78,10 +93,19 @@ impl Chunk {
         if *self.columns[column].data_type() == DataType::Int64 {
             return self.integers(column).clone();
         }
-        let odd =
-            self.odd.iter().filter(|cell| cell.column == column).map(|cell| OddCell { column: 0, ..cell.clone() });
-        let mut alone =
-            Self { rowids: self.rowids.clone(), columns: vec![self.columns[column].clone()], odd: odd.collect() };
+        let odd = self
+            .odd
+            .iter()
+            .filter(|cell| cell.column == column)
+            .map(|cell| OddCell {
+                column: 0,
+                ..cell.clone()
+            });
+        let mut alone = Self {
+            rowids: self.rowids.clone(),
+            columns: vec![self.columns[column].clone()],
+            odd: odd.collect(),
+        };
         alone.rewrite(0, Kind::Integer, |_, _| None);
         alone.integers(0).clone()
     }
@@ -99,23 +123,39 @@ impl Chunk {
         let filter = FilterBuilder::new(keep).optimize().build();
         let mut odd = self.odd;
         if !odd.is_empty() {
-            let kept: Vec<usize> = (0..keep.len()).filter(|&row| keep.is_valid(row) && keep.value(row)).collect();
-            odd.retain_mut(|cell| kept.binary_search(&cell.row).map(|row| cell.row = row).is_ok());
+            let kept: Vec<usize> = (0..keep.len())
+                .filter(|&row| keep.is_valid(row) && keep.value(row))
+                .collect();
+            odd.retain_mut(|cell| {
+                kept.binary_search(&cell.row)
+                    .map(|row| cell.row = row)
+                    .is_ok()
+            });
         }
         Ok(Self {
             rowids: filter.filter(&self.rowids).or_bug()?.as_primitive().clone(),
-            columns: self.columns.iter().map(|column| filter.filter(column).or_bug()).collect::<Result<_>>()?,
+            columns: self
+                .columns
+                .iter()
+                .map(|column| filter.filter(column).or_bug())
+                .collect::<Result<_>>()?,
             odd,
         })
     }
 
     /// Visits each row's cells exactly as they are stored.
-    pub fn each_row<'a>(&'a self, mut visit: impl FnMut(i64, &[Cell<'a>]) -> Result<()>) -> Result<()> {
+    pub fn each_row<'a>(
+        &'a self,
+        mut visit: impl FnMut(i64, &[Cell<'a>]) -> Result<()>,
+    ) -> Result<()> {
         let columns: Vec<ColumnCells<'_>> = self.columns.iter().map(ColumnCells::new).collect();
         let mut odd = self.odd.iter().peekable();
         let mut cells = vec![Cell::Null; columns.len()];
         for (row, &rowid) in self.rowids.values().iter().enumerate() {
-            cells.iter_mut().zip(&columns).for_each(|(cell, column)| *cell = column.get(row));
+            cells
+                .iter_mut()
+                .zip(&columns)
+                .for_each(|(cell, column)| *cell = column.get(row));
             while let Some(exact) = odd.next_if(|cell| cell.row == row) {
                 cells[exact.column] = exact.value.cell();
             }
@@ -125,19 +165,30 @@ impl Chunk {
     }
 
     /// Rebuilds a column as `kind` from its exact cells; `change` may replace each one.
-    pub fn rewrite(&mut self, column: usize, kind: Kind, change: impl Fn(usize, Cell<'_>) -> Option<Value>) {
-        let (exact, others): (Vec<_>, _) = self.odd.drain(..).partition(|cell| cell.column == column);
+    pub fn rewrite(
+        &mut self,
+        column: usize,
+        kind: Kind,
+        change: impl Fn(usize, Cell<'_>) -> Option<Value>,
+    ) {
+        let (exact, others): (Vec<_>, _) =
+            self.odd.drain(..).partition(|cell| cell.column == column);
         let mut exact = exact.iter().peekable();
         let cells = ColumnCells::new(&self.columns[column]);
         let mut builder = ColumnBuilder::new(kind, self.rows());
         for row in 0..self.rows() {
-            let cell = exact.next_if(|cell| cell.row == row).map_or_else(|| cells.get(row), |odd| odd.value.cell());
+            let cell = exact
+                .next_if(|cell| cell.row == row)
+                .map_or_else(|| cells.get(row), |odd| odd.value.cell());
             builder.push(change(row, cell).as_ref().map_or(cell, Value::cell));
         }
         let (array, odd) = builder.finish();
         self.columns[column] = array;
         self.odd = others;
-        self.odd.extend(odd.into_iter().map(|(row, value)| OddCell { row, column, value }));
+        self.odd.extend(
+            odd.into_iter()
+                .map(|(row, value)| OddCell { row, column, value }),
+        );
         self.odd.sort_by_key(|cell| cell.row);
     }
 }

@@ -50,7 +50,9 @@ impl Kind {
     }
 
     pub fn of_arrow(data_type: &DataType) -> Option<Self> {
-        [Self::Integer, Self::Real, Self::Text, Self::Blob].into_iter().find(|kind| kind.arrow() == *data_type)
+        [Self::Integer, Self::Real, Self::Text, Self::Blob]
+            .into_iter()
+            .find(|kind| kind.arrow() == *data_type)
     }
 
     pub fn arrow(self) -> DataType {

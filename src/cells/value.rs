@@ -44,7 +44,11 @@ impl<'a> Cell<'a> {
     }
 
     pub fn integer(self) -> Option<i64> {
-        if let Self::Integer(value) = self { Some(value) } else { None }
+        if let Self::Integer(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn number(self) -> Option<f64> {
@@ -56,7 +60,11 @@ impl<'a> Cell<'a> {
     }
 
     pub fn as_str(self) -> Option<&'a str> {
-        if let Self::Text(bytes) = self { std::str::from_utf8(bytes).ok() } else { None }
+        if let Self::Text(bytes) = self {
+            std::str::from_utf8(bytes).ok()
+        } else {
+            None
+        }
     }
 
     pub fn to_value(self) -> Value {
@@ -73,7 +81,9 @@ impl<'a> Cell<'a> {
     pub fn cast(self, kind: Kind) -> Value {
         let sql = format!("SELECT CAST(?1 AS {})", kind.sql());
         let cast = with_sqlite(|sqlite| {
-            sqlite.prepare_cached(&sql)?.query_row([self], |row| Ok(Cell::from(row.get_ref(0)?).to_value()))
+            sqlite
+                .prepare_cached(&sql)?
+                .query_row([self], |row| Ok(Cell::from(row.get_ref(0)?).to_value()))
         });
         match cast.unwrap_or_default() {
             Value::Text(bytes) => Value::from(&*String::from_utf8_lossy(&bytes)),
@@ -145,7 +155,11 @@ impl From<i64> for Value {
 
 impl From<f64> for Value {
     fn from(value: f64) -> Self {
-        if value.is_nan() { Self::Null } else { Self::Real(value) }
+        if value.is_nan() {
+            Self::Null
+        } else {
+            Self::Real(value)
+        }
     }
 }
 

@@ -33,20 +33,28 @@ pub struct Analyze {
 
 impl Analyze {
     pub fn run(self) -> Result<Status> {
-        let (setup, run) = (self.reading.setup()?, self.reading.open(&self.inputs.paths())?);
+        let (setup, run) = (
+            self.reading.setup()?,
+            self.reading.open(&self.inputs.paths())?,
+        );
         let mut answer = self.analysis.answer(&run, &setup)?;
-        if self.tables.format == Format::Console && answer.names.last().is_some_and(|name| name == "guid") {
+        if self.tables.format == Format::Console
+            && answer.names.last().is_some_and(|name| name == "guid")
+        {
             answer.names.pop();
             answer.rows.iter_mut().for_each(|row| drop(row.pop()));
         }
-        self.tables.write(self.analysis.view(), &answer, &run.files, &run.context)?;
+        self.tables
+            .write(self.analysis.view(), &answer, &run.files, &run.context)?;
         Ok(Status::after(&run.skipped))
     }
 }
 
 /// Show what changed for each kernel and API function between two runs
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  rankfold diff before.rpdb after.rpdb --fail-above 5% --ignore-below 1ms")]
+#[command(
+    after_help = "Example:\n  rankfold diff before.rpdb after.rpdb --fail-above 5% --ignore-below 1ms"
+)]
 pub struct Diff {
     /// The earlier run: a database, wildcard, folder, package or index
     a: PathBuf,
@@ -76,7 +84,11 @@ fn percent(text: &str) -> Result<f64> {
 
 impl Diff {
     pub fn run(self) -> Result<Status> {
-        let (setup, a, b) = (self.reading.setup()?, self.reading.open(&[self.a])?, self.reading.open(&[self.b])?);
+        let (setup, a, b) = (
+            self.reading.setup()?,
+            self.reading.open(&[self.a])?,
+            self.reading.open(&[self.b])?,
+        );
         if a.partitions.len() != b.partitions.len() && self.by == Measure::Total {
             a.context.warn(format!(
                 "the runs have {} and {} processes, so their totals differ anyway; see --by mean",
@@ -85,9 +97,20 @@ impl Diff {
             ));
         }
         let mut changes = diff::compare([&a, &b], &setup)?;
-        changes.retain(|change| self.ignore_below.is_none_or(|least| change.longest() >= least));
-        let written = self.tables.write("diff", &diff::table(&changes), &[&a.files[..], &b.files].concat(), &a.context);
-        changes.retain(|change| self.fail_above.is_some_and(|limit| change.slowdown(self.by) > limit));
+        changes.retain(|change| {
+            self.ignore_below
+                .is_none_or(|least| change.longest() >= least)
+        });
+        let written = self.tables.write(
+            "diff",
+            &diff::table(&changes),
+            &[&a.files[..], &b.files].concat(),
+            &a.context,
+        );
+        changes.retain(|change| {
+            self.fail_above
+                .is_some_and(|limit| change.slowdown(self.by) > limit)
+        });
         if changes.is_empty() {
             return written.map(|()| Status::after(&[a.skipped, b.skipped].concat()));
         }
@@ -125,15 +148,28 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<Status> {
-        let (setup, run) = (self.reading.setup()?, self.reading.open(&self.inputs.paths())?);
-        let is_whole_name = self.naming.stem()?.extension().is_some_and(|extension| extension == "html");
-        let target = self.naming.target(if is_whole_name { ".html" } else { "_report.html" }, &run.files)?;
+        let (setup, run) = (
+            self.reading.setup()?,
+            self.reading.open(&self.inputs.paths())?,
+        );
+        let is_whole_name = self
+            .naming
+            .stem()?
+            .extension()
+            .is_some_and(|extension| extension == "html");
+        let target = self.naming.target(
+            if is_whole_name {
+                ".html"
+            } else {
+                "_report.html"
+            },
+            &run.files,
+        )?;
         let page = report::render(&run, &setup)?;
         match target {
             None => print(page),
-            Some(target) => {
-                write_file(&target, page.as_bytes()).and_then(|()| print(format_args!("Wrote {}", target.display())))
-            }
+            Some(target) => write_file(&target, page.as_bytes())
+                .and_then(|()| print(format_args!("Wrote {}", target.display()))),
         }?;
         Ok(Status::after(&run.skipped))
     }

@@ -92,14 +92,31 @@ enum Role {
 impl Cluster {
     pub fn run(self) -> Result<Status> {
         match self.role {
-            Role::Scheduler { listen, secret } => scheduler::serve(&listen, secret.token()?, |address| {
-                print(format_args!("scheduler listening on {address}"))
-            }),
-            Role::Executor { scheduler, listen, advertise, secret, running } => {
-                let has_port = listen.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-                let listen = if has_port { listen } else { format!("{listen}:0") };
-                let settings =
-                    executor::Settings { scheduler: &scheduler, listen: &listen, advertise: advertise.as_deref() };
+            Role::Scheduler { listen, secret } => {
+                scheduler::serve(&listen, secret.token()?, |address| {
+                    print(format_args!("scheduler listening on {address}"))
+                })
+            }
+            Role::Executor {
+                scheduler,
+                listen,
+                advertise,
+                secret,
+                running,
+            } => {
+                let has_port = listen
+                    .rsplit_once(':')
+                    .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+                let listen = if has_port {
+                    listen
+                } else {
+                    format!("{listen}:0")
+                };
+                let settings = executor::Settings {
+                    scheduler: &scheduler,
+                    listen: &listen,
+                    advertise: advertise.as_deref(),
+                };
                 executor::serve(&settings, secret.token()?, &running.context(), |address| {
                     print(format_args!("executor listening on {address}"))
                 })

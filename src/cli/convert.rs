@@ -65,7 +65,8 @@ impl Convert {
     /// In `-f csv captures/`, the last word is an input.
     fn formats_and_inputs(&self) -> Result<(BTreeSet<Format>, Vec<PathBuf>)> {
         let (mut formats, mut inputs) = (BTreeSet::new(), [&self.input[..], &self.bare].concat());
-        let may_be_input = |word: &Path| word.exists() || word.to_string_lossy().contains(['/', '.', '*']);
+        let may_be_input =
+            |word: &Path| word.exists() || word.to_string_lossy().contains(['/', '.', '*']);
         for word in &self.output_format {
             match Format::from_str(&word.to_string_lossy(), true) {
                 Ok(format) => drop(formats.insert(format)),
@@ -84,17 +85,25 @@ impl Convert {
     pub fn run(self) -> Result<Status> {
         let (formats, inputs) = self.formats_and_inputs()?;
         if self.naming.is_stdout() {
-            return Err(Error::usage("convert writes several files, so it cannot write to stdout; give -o a name"));
+            return Err(Error::usage(
+                "convert writes several files, so it cannot write to stdout; give -o a name",
+            ));
         }
         if self.split_size.is_some_and(|size| size < SMALLEST_PART) {
             return Err(Error::usage("--split-size must be at least 32K"));
         }
-        let (stem, run) = (self.naming.stem()?, self.automerge.open(&self.reading, &inputs)?);
+        let (stem, run) = (
+            self.naming.stem()?,
+            self.automerge.open(&self.reading, &inputs)?,
+        );
         if !self.perfetto_buffer_size.is_empty() {
             run.context
                 .note("the --perfetto-* flags are not needed: packets go straight to disk, and none is discarded");
         }
-        let setup = Setup { renames_kernels: self.kernel_rename, ..self.reading.local_setup("convert", &run.context) };
+        let setup = Setup {
+            renames_kernels: self.kernel_rename,
+            ..self.reading.local_setup("convert", &run.context)
+        };
         let settings = Settings {
             agent_index: self.agent_index_value,
             groups_by_queue: self.group_by_queue,
@@ -106,7 +115,9 @@ impl Convert {
         for format in formats {
             written.extend(convert::write(&run, &setup, format, &stem, &settings)?);
         }
-        written.iter().try_for_each(|file| print(format_args!("Wrote {}", file.display())))?;
+        written
+            .iter()
+            .try_for_each(|file| print(format_args!("Wrote {}", file.display())))?;
         Ok(Status::after(&run.skipped))
     }
 }

@@ -21,8 +21,7 @@ use crate::support::staged::{files_under, write_file};
 /// Says that a folder is a demo's, and which captures it wrote.
 const JOB_FILE: &str = "simulated.json";
 const MAX_RANKS: i64 = 1 << 16;
-const TOP_KERNELS: &str =
-    "SELECT name, total_calls AS calls, total_duration / 1000 AS total_ms, percentage FROM top_kernels";
+const TOP_KERNELS: &str = "SELECT name, total_calls AS calls, total_duration / 1000 AS total_ms, percentage FROM top_kernels";
 
 /// Simulate a multi-node job, merge it, show its top kernels and write a report
 #[derive(clap::Args)]
@@ -55,25 +54,57 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<Status> {
-        let (context, ranks, captures) = (self.running.context(), self.ranks as usize, self.folder.join("captures"));
+        let (context, ranks, captures) = (
+            self.running.context(),
+            self.ranks as usize,
+            self.folder.join("captures"),
+        );
         let straggler = self
             .straggler
             .map_or(Some(5.min(ranks - 1)), |rank| usize::try_from(rank).ok())
             .filter(|rank| *rank < ranks && ranks > 1);
-        let job = Job { ranks, steps: self.steps as usize, straggler, pause_ms: self.pause_ms, seed: self.seed };
+        let job = Job {
+            ranks,
+            steps: self.steps as usize,
+            straggler,
+            pause_ms: self.pause_ms,
+            seed: self.seed,
+        };
         self.refuse_foreign_files(&captures)?;
         job.write(&captures, &context)?;
-        write_file(&self.folder.join(JOB_FILE), &serde_json::to_vec(&job).or_bug()?)?;
-        print(format_args!("Simulated {} steps of {ranks} ranks in {}", job.steps, captures.display()))?;
+        write_file(
+            &self.folder.join(JOB_FILE),
+            &serde_json::to_vec(&job).or_bug()?,
+        )?;
+        print(format_args!(
+            "Simulated {} steps of {ranks} ranks in {}",
+            job.steps,
+            captures.display()
+        ))?;
         if self.only_simulate {
             return Ok(Status::Done);
         }
-        let options = Options { alignment: Alignment::Collectives, ..Options::default() };
-        let run = Run::open(&input::resolve(std::slice::from_ref(&captures), &context), &options, &context)?;
-        let [database, package, page] = ["merged.db", "merged.rpdb", "report.html"].map(|name| self.folder.join(name));
-        print(describe(&merge::to_sqlite(&run, &database, SqliteLayout::Auto)?))?;
+        let options = Options {
+            alignment: Alignment::Collectives,
+            ..Options::default()
+        };
+        let run = Run::open(
+            &input::resolve(std::slice::from_ref(&captures), &context),
+            &options,
+            &context,
+        )?;
+        let [database, package, page] =
+            ["merged.db", "merged.rpdb", "report.html"].map(|name| self.folder.join(name));
+        print(describe(&merge::to_sqlite(
+            &run,
+            &database,
+            SqliteLayout::Auto,
+        )?))?;
         print(describe(&merge::parquet::write(&run, &package, &context)?) + "\n")?;
-        show(&Setup::default().session(&run)?.answer(TOP_KERNELS)?, &context)?;
+        show(
+            &Setup::default().session(&run)?.answer(TOP_KERNELS)?,
+            &context,
+        )?;
         write_file(&page, report::render(&run, &Setup::default())?.as_bytes())?;
         let [captures, package] = [&captures, &package].map(|path| shell_word(path));
         print(format_args!(
@@ -86,15 +117,28 @@ impl Demo {
 
     /// A demo replaces only what a demo wrote.
     fn refuse_foreign_files(&self, captures: &Path) -> Result<()> {
-        let earlier: Option<Job> =
-            fs::read(self.folder.join(JOB_FILE)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let is_foreign =
-            match earlier.map(|job| (0..job.ranks.min(MAX_RANKS as usize)).map(Job::file).collect::<HashSet<_>>()) {
-                Some(written) => files_under(captures).unwrap_or_default().iter().any(|file| !written.contains(file)),
-                None => ["captures", "merged.db", "merged.rpdb", "report.html", JOB_FILE]
-                    .iter()
-                    .any(|name| self.folder.join(name).exists()),
-            };
+        let earlier: Option<Job> = fs::read(self.folder.join(JOB_FILE))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let is_foreign = match earlier.map(|job| {
+            (0..job.ranks.min(MAX_RANKS as usize))
+                .map(Job::file)
+                .collect::<HashSet<_>>()
+        }) {
+            Some(written) => files_under(captures)
+                .unwrap_or_default()
+                .iter()
+                .any(|file| !written.contains(file)),
+            None => [
+                "captures",
+                "merged.db",
+                "merged.rpdb",
+                "report.html",
+                JOB_FILE,
+            ]
+            .iter()
+            .any(|name| self.folder.join(name).exists()),
+        };
         if is_foreign {
             Err(Error::output(
                 &self.folder,
@@ -108,7 +152,10 @@ impl Demo {
 
 fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
-    if text.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter)) {
+    if text
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || "/._-".contains(letter))
+    {
         text.into_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))

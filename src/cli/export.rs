@@ -62,13 +62,16 @@ fn name(text: &str) -> Result<String> {
     if is_usable {
         Ok(text.to_owned())
     } else {
-        Err(Error::usage(format!("a name has 1 to {LONGEST_NAME} letters, and fewer where they need escaping")))
+        Err(Error::usage(format!(
+            "a name has 1 to {LONGEST_NAME} letters, and fewer where they need escaping"
+        )))
     }
 }
 
 fn tag(text: &str) -> Result<(String, String)> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or_else(|| Error::usage("give KEY=VALUE"))
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or_else(|| Error::usage("give KEY=VALUE"))
 }
 
 impl Export {
@@ -89,14 +92,37 @@ impl Export {
         }
         let writer: Box<dyn PieceWriter> = Box::new(context.clone());
         #[cfg(feature = "cluster")]
-        let writer = self.reading.cluster.connect(&context)?.map_or(writer, |cluster| Box::new(cluster));
-        let options = Options { redact: !self.keep_secrets, ..self.reading.options(&context) };
-        let run = self.reading.open_resolved(&input::resolve(&self.inputs.paths(), &context), &options, &context)?;
+        let writer = self
+            .reading
+            .cluster
+            .connect(&context)?
+            .map_or(writer, |cluster| Box::new(cluster));
+        let options = Options {
+            redact: !self.keep_secrets,
+            ..self.reading.options(&context)
+        };
+        let run = self.reading.open_resolved(
+            &input::resolve(&self.inputs.paths(), &context),
+            &options,
+            &context,
+        )?;
         print(match export(&run, &request, &*writer)? {
-            None => format!("{} already holds the run {:?}; nothing changed", self.to.display(), self.run),
+            None => format!(
+                "{} already holds the run {:?}; nothing changed",
+                self.to.display(),
+                self.run
+            ),
             Some(counts) => {
-                let counts: Vec<String> = counts.iter().map(|(table, rows)| format!("{table} {rows}")).collect();
-                format!("Exported {:?} to {}: {}", self.run, self.to.display(), counts.join(", "))
+                let counts: Vec<String> = counts
+                    .iter()
+                    .map(|(table, rows)| format!("{table} {rows}"))
+                    .collect();
+                format!(
+                    "Exported {:?} to {}: {}",
+                    self.run,
+                    self.to.display(),
+                    counts.join(", ")
+                )
             }
         })?;
         Ok(Status::after(&run.skipped))

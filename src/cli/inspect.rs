@@ -63,27 +63,48 @@ impl Info {
 }
 
 fn length(span: Option<Span>) -> Value {
-    span.map_or("empty".to_owned(), |span| nanoseconds(span.end.saturating_sub(span.start) as f64)).into()
+    span.map_or("empty".to_owned(), |span| {
+        nanoseconds(span.end.saturating_sub(span.start) as f64)
+    })
+    .into()
 }
 
 fn show_info(info: &info::Info, context: &Context) -> Result<()> {
-    let (processes, hosts) = (count(info.processes.len(), "process"), count(info.hosts.len(), "host"));
+    let (processes, hosts) = (
+        count(info.processes.len(), "process"),
+        count(info.hosts.len(), "host"),
+    );
     print(format_args!(
         "{processes} on {hosts}: {} in {}, {}",
         count(info.rows, "row"),
         count(info.files, "file"),
         bytes(info.bytes)
     ))?;
-    print(format_args!("Schema versions: {}", info.schema_versions.join(", ")))?;
-    info.world_size.map_or(Ok(()), |size| print(format_args!("World size: {size}")))?;
-    for (label, ranks) in [("Missing ranks", &info.missing_ranks), ("Ranks with empty traces", &info.empty_ranks)] {
+    print(format_args!(
+        "Schema versions: {}",
+        info.schema_versions.join(", ")
+    ))?;
+    info.world_size
+        .map_or(Ok(()), |size| print(format_args!("World size: {size}")))?;
+    for (label, ranks) in [
+        ("Missing ranks", &info.missing_ranks),
+        ("Ranks with empty traces", &info.empty_ranks),
+    ] {
         if !ranks.is_empty() {
-            print(format_args!("{label}: [{}]", RankSet::of(ranks.iter().copied())))?;
+            print(format_args!(
+                "{label}: [{}]",
+                RankSet::of(ranks.iter().copied())
+            ))?;
         }
     }
     let host = |host: &info::Host| {
-        let names: std::collections::BTreeSet<&str> = host.gpus.iter().map(|gpu| gpu.name.as_str()).collect();
-        let gpus = format!("{} of {}", host.gpus.iter().filter(|gpu| gpu.used).count(), host.gpus.len());
+        let names: std::collections::BTreeSet<&str> =
+            host.gpus.iter().map(|gpu| gpu.name.as_str()).collect();
+        let gpus = format!(
+            "{} of {}",
+            host.gpus.iter().filter(|gpu| gpu.used).count(),
+            host.gpus.len()
+        );
         let texts = [
             host.hostname.clone(),
             RankSet::of(host.ranks.iter().copied()).to_string(),
@@ -98,10 +119,15 @@ fn show_info(info: &info::Info, context: &Context) -> Result<()> {
         [&texts.map(Value::from)[..], &times].concat()
     };
     let process = |process: &info::Process| {
-        let [source, hostname, version, file] =
-            [&process.rank_source, &process.hostname, &process.schema_version, &process.source]
-                .map(|text| Value::from(&**text));
-        let [rows, kernels] = [process.rows, process.kernels].map(|number| Value::Integer(number as i64));
+        let [source, hostname, version, file] = [
+            &process.rank_source,
+            &process.hostname,
+            &process.schema_version,
+            &process.source,
+        ]
+        .map(|text| Value::from(&**text));
+        let [rows, kernels] =
+            [process.rows, process.kernels].map(|number| Value::Integer(number as i64));
         vec![
             process.rank.into(),
             source,
@@ -120,15 +146,30 @@ fn show_info(info: &info::Info, context: &Context) -> Result<()> {
             info.hosts.iter().map(host).collect(),
         ),
         Answer::new(
-            &["rank", "rank from", "host", "pid", "schema", "rows", "kernels", "span", "source"],
+            &[
+                "rank",
+                "rank from",
+                "host",
+                "pid",
+                "schema",
+                "rows",
+                "kernels",
+                "span",
+                "source",
+            ],
             info.processes.iter().map(process).collect(),
         ),
         Answer::new(
             &["table", "rows"],
-            info.tables.iter().map(|(table, rows)| vec![table.as_str().into(), (*rows as i64).into()]).collect(),
+            info.tables
+                .iter()
+                .map(|(table, rows)| vec![table.as_str().into(), (*rows as i64).into()])
+                .collect(),
         ),
     ];
-    tables.iter().try_for_each(|table| print("").and_then(|()| show(table, context)))
+    tables
+        .iter()
+        .try_for_each(|table| print("").and_then(|()| show(table, context)))
 }
 
 /// Check file structure, checksums, foreign keys, and that no event ends before it starts
@@ -149,7 +190,11 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<Status> {
         let context = self.running.context();
-        let report = check::check(&input::resolve(&self.inputs.paths(), &context), self.thorough, &context)?;
+        let report = check::check(
+            &input::resolve(&self.inputs.paths(), &context),
+            self.thorough,
+            &context,
+        )?;
         let scope = format!(
             "{}, {}, {}",
             count(report.files, "file"),
@@ -164,8 +209,11 @@ impl Check {
         if report.problems.is_empty() {
             return printed.map(|()| Status::Done);
         }
-        let files: std::collections::BTreeSet<_> =
-            report.problems.iter().map(|problem| problem.file.display().to_string()).collect();
+        let files: std::collections::BTreeSet<_> = report
+            .problems
+            .iter()
+            .map(|problem| problem.file.display().to_string())
+            .collect();
         say(format_args!(
             "error: found {} in {} (checked {scope})",
             count(report.problems.len(), "problem"),
@@ -173,17 +221,34 @@ impl Check {
         ));
         let are_all_skippable = self.running.skip_bad
             && report.processes > 0
-            && report.problems.iter().all(|problem| problem.table.is_none());
-        Ok(if are_all_skippable { Status::Skipped } else { Status::Failed })
+            && report
+                .problems
+                .iter()
+                .all(|problem| problem.table.is_none());
+        Ok(if are_all_skippable {
+            Status::Skipped
+        } else {
+            Status::Failed
+        })
     }
 }
 
 pub fn problems(report: &check::Report) -> String {
     let line = |problem: &check::Problem| match &problem.table {
         Some(table) => {
-            format!("{}: {table}: {} ({})", problem.file.display(), problem.problem, count(problem.count, "row"))
+            format!(
+                "{}: {table}: {} ({})",
+                problem.file.display(),
+                problem.problem,
+                count(problem.count, "row")
+            )
         }
         None => format!("{}: {}", problem.file.display(), problem.problem),
     };
-    report.problems.iter().map(line).collect::<Vec<_>>().join("\n")
+    report
+        .problems
+        .iter()
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

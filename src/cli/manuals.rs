@@ -21,7 +21,9 @@ impl Manuals {
     pub fn run(self) -> Result<Status> {
         let made = |inner: &str| {
             let folder = self.folder.join(inner);
-            fs::create_dir_all(&folder).writing(&folder).map(|()| folder)
+            fs::create_dir_all(&folder)
+                .writing(&folder)
+                .map(|()| folder)
         };
         clap_mangen::generate_to(Arguments::command(), made("man/man1")?).writing(&self.folder)?;
         let completions = [

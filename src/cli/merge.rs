@@ -31,7 +31,13 @@ pub struct Merge {
     #[command(flatten)]
     inputs: Inputs,
     /// Name of the output
-    #[arg(short, long, value_name = "NAME", env = "ROCPD_OUTPUT_NAME", default_value = "merged")]
+    #[arg(
+        short,
+        long,
+        value_name = "NAME",
+        env = "ROCPD_OUTPUT_NAME",
+        default_value = "merged"
+    )]
     output_file: PathBuf,
     /// Folder for the output, created if missing; for Parquet, also s3://BUCKET/PREFIX
     #[arg(short = 'd', long, value_name = "DIR", env = "ROCPD_OUTPUT_PATH", default_value = naming::DEFAULT_FOLDER)]
@@ -62,11 +68,18 @@ impl Merge {
         }
         let (began, context) = (Instant::now(), self.reading.running.context());
         let resolved = input::resolve(&self.inputs.paths(), &context);
-        let options = Options { redact: self.redact, ..self.reading.options(&context) };
+        let options = Options {
+            redact: self.redact,
+            ..self.reading.options(&context)
+        };
         let run = self.reading.open_resolved(&resolved, &options, &context)?;
         if self.check {
             let mut report = check(&resolved, false, &context)?;
-            report.problems.retain(|problem| run.skipped.iter().all(|skipped| skipped.path() != Some(&problem.file)));
+            report.problems.retain(|problem| {
+                run.skipped
+                    .iter()
+                    .all(|skipped| skipped.path() != Some(&problem.file))
+            });
             if !report.problems.is_empty() {
                 return Err(Error::refused(format!(
                     "the check failed, so nothing was merged:\n{}",
@@ -78,19 +91,33 @@ impl Merge {
             && !missing.is_empty()
             && options.ranks.is_none()
         {
-            context.warn(format!("the job had {size} ranks, and these are missing from the inputs: {missing}"));
+            context.warn(format!(
+                "the job had {size} ranks, and these are missing from the inputs: {missing}"
+            ));
         }
         let outcome = self.write(&run)?;
-        crate::output::print(format_args!("{} in {:.2} s", describe(&outcome), began.elapsed().as_secs_f64()))?;
+        crate::output::print(format_args!(
+            "{} in {:.2} s",
+            describe(&outcome),
+            began.elapsed().as_secs_f64()
+        ))?;
         Ok(Status::after(&run.skipped))
     }
 
     fn write(&self, run: &Run) -> Result<Outcome> {
         let is_address = crate::support::storage::is_remote(&self.output_file);
-        let name = if is_address { self.output_file.clone() } else { self.output_path.join(&self.output_file) };
+        let name = if is_address {
+            self.output_file.clone()
+        } else {
+            self.output_path.join(&self.output_file)
+        };
         if self.format == Format::Sqlite {
             self.reading.local_setup("a merge to SQLite", &run.context);
-            let target = if package::is_package_name(&name) { name } else { with_extension(&name, "db") };
+            let target = if package::is_package_name(&name) {
+                name
+            } else {
+                with_extension(&name, "db")
+            };
             return merge::to_sqlite(run, &target, self.layout);
         }
         let target = with_extension(&name, package::EXTENSION);
@@ -103,6 +130,13 @@ impl Merge {
 }
 
 pub fn describe(outcome: &Outcome) -> String {
-    let (processes, rows) = (count(outcome.processes, "process"), count(outcome.rows, "row"));
-    format!("Merged {processes} into {} ({rows}, {})", outcome.path.display(), bytes(outcome.bytes))
+    let (processes, rows) = (
+        count(outcome.processes, "process"),
+        count(outcome.rows, "row"),
+    );
+    format!(
+        "Merged {processes} into {} ({rows}, {})",
+        outcome.path.display(),
+        bytes(outcome.bytes)
+    )
 }

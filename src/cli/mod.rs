@@ -40,7 +40,12 @@ const WRAPPERS: [(&str, &[&str]); 4] = [
 
 /// Merge and query the rocpd databases that AMD's GPU profilers write
 #[derive(Parser)]
-#[command(name = "rankfold", version, disable_version_flag = true, max_term_width = 120)]
+#[command(
+    name = "rankfold",
+    version,
+    disable_version_flag = true,
+    max_term_width = 120
+)]
 #[command(
     after_help = "Example:\n  rankfold demo\n\nExit status: 0 done, 1 failed, 2 usage, 3 done but inputs were skipped, 130 interrupted"
 )]
@@ -84,7 +89,11 @@ enum Status {
 
 impl Status {
     fn after(skipped: &[Error]) -> Self {
-        if skipped.is_empty() { Self::Done } else { Self::Skipped }
+        if skipped.is_empty() {
+            Self::Done
+        } else {
+            Self::Skipped
+        }
     }
 }
 
@@ -114,10 +123,21 @@ impl Command {
 
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
-    let called = arguments.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
+    let called = arguments
+        .first()
+        .and_then(|path| Path::new(path).file_name())
+        .unwrap_or_default();
     if let Some((_, words)) = WRAPPERS.iter().find(|(name, _)| called == *name) {
-        let wants_version = arguments.get(1).is_some_and(|first| first == "-v" || first == "--version");
-        arguments.splice(..1, ["rankfold"].iter().chain(if wants_version { &[] } else { *words }).map(OsString::from));
+        let wants_version = arguments
+            .get(1)
+            .is_some_and(|first| first == "-v" || first == "--version");
+        arguments.splice(
+            ..1,
+            ["rankfold"]
+                .iter()
+                .chain(if wants_version { &[] } else { *words })
+                .map(OsString::from),
+        );
     }
     arguments
 }
@@ -136,14 +156,20 @@ fn exit_status() -> u8 {
         }
         Err(error) => {
             say(format_args!("error: {error}"));
-            if error.kind() == ErrorKind::Usage { 2 } else { 1 }
+            if error.kind() == ErrorKind::Usage {
+                2
+            } else {
+                1
+            }
         }
     }
 }
 
 /// Runs the command that the process's arguments give.
 pub fn run_command_line() -> ExitCode {
-    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(exit_status);
+    let worker = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(exit_status);
     ExitCode::from(worker.map_or_else(|_| exit_status(), |worker| worker.join().unwrap_or(1)))
 }
 
@@ -156,7 +182,10 @@ mod tests {
         Arguments::command().debug_assert();
         let mut pending = vec![Arguments::command()];
         while let Some(command) = pending.pop() {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let help = command
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
             assert!(help.starts_with("Example"), "{}", command.get_name());
             pending.extend(command.get_subcommands().cloned());
         }

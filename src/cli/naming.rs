@@ -17,7 +17,13 @@ pub const DEFAULT_FOLDER: &str = "./rocpd-output-data";
 #[derive(Args)]
 pub struct Naming {
     /// Base name of output files; - is stdout, for tables. Placeholders such as %hostname% are expanded
-    #[arg(short, long, value_name = "NAME", env = "ROCPD_OUTPUT_NAME", default_value = "out")]
+    #[arg(
+        short,
+        long,
+        value_name = "NAME",
+        env = "ROCPD_OUTPUT_NAME",
+        default_value = "out"
+    )]
     output_file: String,
     /// Folder for output files, created if missing
     #[arg(short = 'd', long, value_name = "DIR", env = "ROCPD_OUTPUT_PATH", default_value = DEFAULT_FOLDER)]
@@ -33,7 +39,9 @@ impl Naming {
     pub fn stem(&self) -> Result<PathBuf> {
         let stem = Path::new(&expand(&self.output_path)).join(expand(&self.output_file));
         if storage::is_remote(&stem) {
-            Err(Error::usage("only `export` and `merge --format parquet` write to s3://"))
+            Err(Error::usage(
+                "only `export` and `merge --format parquet` write to s3://",
+            ))
         } else {
             Ok(stem)
         }
@@ -52,7 +60,13 @@ impl Naming {
     }
 
     /// The file is `DIR/NAME<table>.<format>`.
-    pub fn output(&self, table: &str, style: Style, inputs: &[PathBuf], context: &Context) -> Result<Output> {
+    pub fn output(
+        &self,
+        table: &str,
+        style: Style,
+        inputs: &[PathBuf],
+        context: &Context,
+    ) -> Result<Output> {
         let target = match style.format {
             Format::Console => None,
             format => self.target(&format!("{table}.{}", format.extension()), inputs)?,
@@ -76,8 +90,21 @@ impl Tables {
         self.format == Format::Console || self.naming.is_stdout()
     }
 
-    pub fn write(&self, table: &str, answer: &Answer, inputs: &[PathBuf], context: &Context) -> Result<()> {
+    pub fn write(
+        &self,
+        table: &str,
+        answer: &Answer,
+        inputs: &[PathBuf],
+        context: &Context,
+    ) -> Result<()> {
         let ending = format!("_{}", crate::support::text::path_segment(table));
-        self.naming.output(&ending, Style::for_reading(self.format, table), inputs, context)?.write(answer)
+        self.naming
+            .output(
+                &ending,
+                Style::for_reading(self.format, table),
+                inputs,
+                context,
+            )?
+            .write(answer)
     }
 }

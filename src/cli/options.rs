@@ -57,7 +57,11 @@ impl Running {
         if self.instance_credentials {
             s3::allow_instance_credentials();
         }
-        let remarks = if self.quiet { Remarks::WarningsOnly } else { Remarks::All };
+        let remarks = if self.quiet {
+            Remarks::WarningsOnly
+        } else {
+            Remarks::All
+        };
         Context::new(self.threads.map(usize::from), self.memory_limit, remarks)
     }
 }
@@ -71,7 +75,11 @@ pub fn size(text: &str) -> Result<usize> {
         .zip(1..)
         .find_map(|(letter, power)| Some((number.strip_suffix(letter)?, power)));
     let (number, power) = unit.unwrap_or((number, 0));
-    let bytes = number.trim().parse::<f64>().ok().map(|number| number * 1024f64.powi(power));
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .map(|number| number * 1024f64.powi(power));
     bytes
         .filter(|bytes| (1.0..1e18).contains(bytes))
         .map(|bytes| bytes as usize)
@@ -133,10 +141,18 @@ impl Selection {
         let word = self.inclusive.to_ascii_lowercase();
         let inclusive = ["true", "t", "yes", "1"].contains(&word.as_str());
         if !inclusive && !["false", "f", "no", "0"].contains(&word.as_str()) {
-            context.warn(format!("--inclusive {word} counts as false, as it does in rocpd"));
+            context.warn(format!(
+                "--inclusive {word} counts as false, as it does in rocpd"
+            ));
         }
-        let edge = |time: &Option<Edge>, marker: &Option<Marker>| time.clone().or(marker.clone().map(Edge::Marker));
-        Window { start: edge(&self.start, &self.start_marker), end: edge(&self.end, &self.end_marker), inclusive }
+        let edge = |time: &Option<Edge>, marker: &Option<Marker>| {
+            time.clone().or(marker.clone().map(Edge::Marker))
+        };
+        Window {
+            start: edge(&self.start, &self.start_marker),
+            end: edge(&self.end, &self.end_marker),
+            inclusive,
+        }
     }
 }
 
@@ -171,10 +187,19 @@ impl Reading {
 
     pub fn open(&self, paths: &[PathBuf]) -> Result<Run> {
         let context = self.running.context();
-        self.open_resolved(&input::resolve(paths, &context), &self.options(&context), &context)
+        self.open_resolved(
+            &input::resolve(paths, &context),
+            &self.options(&context),
+            &context,
+        )
     }
 
-    pub fn open_resolved(&self, resolved: &Resolved, options: &Options, context: &Context) -> Result<Run> {
+    pub fn open_resolved(
+        &self,
+        resolved: &Resolved,
+        options: &Options,
+        context: &Context,
+    ) -> Result<Run> {
         let run = Run::open(resolved, options, context)?;
         if self.selection.align.is_none() && run.timelines() > 1 {
             context.note_once(&format!(
@@ -187,10 +212,17 @@ impl Reading {
 
     pub fn setup(&self) -> Result<Setup> {
         #[cfg(feature = "cluster")]
-        let remote = self.cluster.connect(&self.running.context())?.map(|cluster| std::sync::Arc::new(cluster) as _);
+        let remote = self
+            .cluster
+            .connect(&self.running.context())?
+            .map(|cluster| std::sync::Arc::new(cluster) as _);
         #[cfg(not(feature = "cluster"))]
         let remote = None;
-        Ok(Setup { engine: self.engine, renames_kernels: false, remote })
+        Ok(Setup {
+            engine: self.engine,
+            renames_kernels: false,
+            remote,
+        })
     }
 
     fn is_distributed(&self) -> bool {
@@ -203,9 +235,14 @@ impl Reading {
     /// The setup for a job that no cluster can take.
     pub fn local_setup(&self, job: &str, context: &Context) -> Setup {
         if self.is_distributed() {
-            context.warn(format!("{job} cannot be distributed; it runs on this machine"));
+            context.warn(format!(
+                "{job} cannot be distributed; it runs on this machine"
+            ));
         }
-        Setup { engine: self.engine, ..Setup::default() }
+        Setup {
+            engine: self.engine,
+            ..Setup::default()
+        }
     }
 }
 
@@ -221,15 +258,30 @@ impl Automerge {
     pub fn open(&self, reading: &Reading, paths: &[PathBuf]) -> Result<Run> {
         let context = reading.running.context();
         let (resolved, options) = (input::resolve(paths, &context), reading.options(&context));
-        let Some(limit) = self.automerge_limit.map(usize::from).filter(|limit| resolved.inputs.len() > *limit) else {
+        let Some(limit) = self
+            .automerge_limit
+            .map(usize::from)
+            .filter(|limit| resolved.inputs.len() > *limit)
+        else {
             return reading.open_resolved(&resolved, &options, &context);
         };
-        let whole =
-            Options { skip_bad: options.skip_bad, refuse_collisions: options.refuse_collisions, ..Options::default() };
+        let whole = Options {
+            skip_bad: options.skip_bad,
+            refuse_collisions: options.refuse_collisions,
+            ..Options::default()
+        };
         let whole = Run::open(&resolved, &whole, &context)?;
         let package = merge::automerge(&whole, limit)?;
-        context.warn(format!("automerged the inputs into {}; name it as the input next time", package.display()));
-        let merged = reading.open_resolved(&input::resolve(&[package], &context), &options, &context)?;
-        Ok(Run { files: [&whole.files[..], &merged.files].concat().into(), skipped: whole.skipped, ..merged })
+        context.warn(format!(
+            "automerged the inputs into {}; name it as the input next time",
+            package.display()
+        ));
+        let merged =
+            reading.open_resolved(&input::resolve(&[package], &context), &options, &context)?;
+        Ok(Run {
+            files: [&whole.files[..], &merged.files].concat().into(),
+            skipped: whole.skipped,
+            ..merged
+        })
     }
 }

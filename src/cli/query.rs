@@ -34,8 +34,13 @@ pub struct Opened {
 
 impl Subject {
     pub fn open(&self) -> Result<Opened> {
-        let (paths, setup) =
-            (self.inputs.paths(), Setup { renames_kernels: self.kernel_rename, ..self.reading.setup()? });
+        let (paths, setup) = (
+            self.inputs.paths(),
+            Setup {
+                renames_kernels: self.kernel_rename,
+                ..self.reading.setup()?
+            },
+        );
         #[cfg(feature = "lake")]
         if let Some(opened) = self.open_lake(&paths, &setup)? {
             return Ok(opened);
@@ -52,7 +57,11 @@ impl Subject {
     #[cfg(feature = "lake")]
     fn open_lake(&self, paths: &[PathBuf], setup: &Setup) -> Result<Option<Opened>> {
         let context = self.reading.running.context();
-        let Some(lake) = paths.iter().find_map(|path| crate::lake::Lake::find(path).transpose()).transpose()? else {
+        let Some(lake) = paths
+            .iter()
+            .find_map(|path| crate::lake::Lake::find(path).transpose())
+            .transpose()?
+        else {
             return Ok(None);
         };
         if paths.len() > 1 || self.reading.selection.is_used() || self.kernel_rename {
@@ -61,7 +70,12 @@ impl Subject {
             ));
         }
         let session = setup.session_over(lake.catalog()?, &context)?;
-        Ok(Some(Opened { session, context, files: Vec::new(), status: Status::Done }))
+        Ok(Some(Opened {
+            session,
+            context,
+            files: Vec::new(),
+            status: Status::Done,
+        }))
     }
 }
 
@@ -81,7 +95,12 @@ struct Mail {
 )]
 pub struct Query {
     /// The statement whose rows to write
-    #[arg(long, value_name = "SQL", required_unless_present = "script", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "SQL",
+        required_unless_present = "script",
+        allow_hyphen_values = true
+    )]
     query: Option<String>,
     /// Statements to run first; without --query, the last one's rows are written
     #[arg(long, value_name = "FILE")]
@@ -109,16 +128,33 @@ impl Query {
                 "rankfold sends no e-mail; write a file with --format, and send it with a mail program such as `mail -A`",
             ));
         }
-        let [script, template] =
-            [&self.script, &self.template_path].map(|path| path.as_deref().map(read_text).transpose());
-        let style =
-            Style { format: self.format, title: "Query result".to_owned(), is_for_reading: false, template: template? };
-        style.template.as_deref().map(|template| html::page(Some(template), "")).transpose()?;
-        if self.query.as_deref().is_some_and(|sql| crate::sqlite::tokens::split_statements(sql).0.is_empty()) {
+        let [script, template] = [&self.script, &self.template_path]
+            .map(|path| path.as_deref().map(read_text).transpose());
+        let style = Style {
+            format: self.format,
+            title: "Query result".to_owned(),
+            is_for_reading: false,
+            template: template?,
+        };
+        style
+            .template
+            .as_deref()
+            .map(|template| html::page(Some(template), ""))
+            .transpose()?;
+        if self
+            .query
+            .as_deref()
+            .is_some_and(|sql| crate::sqlite::tokens::split_statements(sql).0.is_empty())
+        {
             return Err(Error::usage("--query holds no statement"));
         }
         let script = script?;
-        let Opened { mut session, context, mut files, status } = self.subject.open()?;
+        let Opened {
+            mut session,
+            context,
+            mut files,
+            status,
+        } = self.subject.open()?;
         files.extend(self.script.iter().chain(&self.template_path).cloned());
         let mut output: Output = self.naming.output("", style, &files, &context)?;
         if let Some((script, path)) = script.zip(self.script) {
@@ -129,7 +165,8 @@ impl Query {
             };
             result.map_err(|error| error.in_script(&path))?;
         }
-        self.query.map_or(Ok(()), |sql| session.execute(&sql, &mut output))?;
+        self.query
+            .map_or(Ok(()), |sql| session.execute(&sql, &mut output))?;
         output.finish().map(|()| status)
     }
 }

@@ -44,16 +44,28 @@ pub struct Summary {
 
 impl Summary {
     pub fn run(self) -> Result<Status> {
-        let (setup, run) = (self.reading.setup()?, self.automerge.open(&self.reading, &self.inputs.paths())?);
+        let (setup, run) = (
+            self.reading.setup()?,
+            self.automerge.open(&self.reading, &self.inputs.paths())?,
+        );
         let flags = [
             (self.mangled_kernels, KernelNames::Mangled),
             (self.truncate_kernels, KernelNames::Truncated),
             (self.kernel_rename, KernelNames::Region),
         ];
-        let kernel_names = flags.into_iter().find_map(|(is_set, names)| is_set.then_some(names)).unwrap_or_default();
-        let request = Request { by_rank: self.summary_by_rank, kernel_names, categories: self.region_categories };
+        let kernel_names = flags
+            .into_iter()
+            .find_map(|(is_set, names)| is_set.then_some(names))
+            .unwrap_or_default();
+        let request = Request {
+            by_rank: self.summary_by_rank,
+            kernel_names,
+            categories: self.region_categories,
+        };
         for (position, (name, table)) in
-            summary::tables(&run, &setup, &request, self.domain_summary)?.iter().enumerate()
+            summary::tables(&run, &setup, &request, self.domain_summary)?
+                .iter()
+                .enumerate()
         {
             if self.tables.go_to_stdout() {
                 print(format_args!(

@@ -63,7 +63,10 @@ impl Cluster {
             slots: 0,
             context: context.clone(),
         };
-        Ok(Self { slots: cluster.wait_for_slots()?, ..cluster })
+        Ok(Self {
+            slots: cluster.wait_for_slots()?,
+            ..cluster
+        })
     }
 
     fn call<T>(&self, request: impl Future<Output = Result<T, tonic::Status>>) -> Result<T> {
@@ -95,17 +98,24 @@ impl Cluster {
             operation_id: id,
         });
         ballista_core::version::insert_version_header(request.metadata_mut());
-        match self.call(self.scheduler.clone().execute_query(request))?.into_inner().result {
+        match self
+            .call(self.scheduler.clone().execute_query(request))?
+            .into_inner()
+            .result
+        {
             Some(execute_query_result::Result::Success(job)) => Ok(job.job_id),
-            other => Err(Stop::Declined(format!("a plan that the scheduler rejects ({other:?})"))),
+            other => Err(Stop::Declined(format!(
+                "a plan that the scheduler rejects ({other:?})"
+            ))),
         }
     }
 
     fn wait(&self, job: &str) -> Bound<Vec<PartitionLocation>> {
         let mut last_count = Instant::now();
         loop {
-            let answer =
-                self.call(self.scheduler.clone().get_job_status(GetJobStatusParams { job_id: job.to_owned() }))?;
+            let answer = self.call(self.scheduler.clone().get_job_status(GetJobStatusParams {
+                job_id: job.to_owned(),
+            }))?;
             match answer.into_inner().status.and_then(|job| job.status) {
                 Some(job_status::Status::Successful(done)) => return Ok(done.partition_location),
                 Some(job_status::Status::Failed(failed)) => return Err(self.explain(&failed.error)),
@@ -138,8 +148,10 @@ impl Cluster {
         deliver: Deliver<'_>,
     ) -> Result<Bound<()>, Box<dyn std::error::Error>> {
         let layout = location.layout();
-        let (executor, partition) =
-            location.executor_meta.zip(location.partition_id).ok_or("a result has no location")?;
+        let (executor, partition) = location
+            .executor_meta
+            .zip(location.partition_id)
+            .ok_or("a result has no location")?;
         let endpoint = config.ballista_override_create_grpc_client_endpoint();
         let client = match clients.entry(executor.id.clone()) {
             Entry::Occupied(known) => known.into_mut(),
@@ -158,8 +170,15 @@ impl Cluster {
                 .await?,
             ),
         };
-        let mut batches =
-            client.fetch_partition(&executor.id, &partition.into(), location.file_id, layout, false).await?;
+        let mut batches = client
+            .fetch_partition(
+                &executor.id,
+                &partition.into(),
+                location.file_id,
+                layout,
+                false,
+            )
+            .await?;
         while let Some(batch) = batches.try_next().await? {
             if let Err(stop) = deliver(batch) {
                 return Ok(Err(stop));
@@ -170,14 +189,28 @@ impl Cluster {
 
     /// Partitions are delivered in order. Those that have been are not delivered again by a later attempt.
     fn run(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> Bound<()> {
-        let (config, mut encoded) =
-            (super::session_config(SessionConfig::new().with_target_partitions(self.slots), &self.token), Vec::new());
-        PhysicalPlanNode::try_from_physical_plan(plan, &Codec::default())?.try_encode(&mut encoded)?;
+        let (config, mut encoded) = (
+            super::session_config(
+                SessionConfig::new().with_target_partitions(self.slots),
+                &self.token,
+            ),
+            Vec::new(),
+        );
+        PhysicalPlanNode::try_from_physical_plan(plan, &Codec::default())?
+            .try_encode(&mut encoded)?;
         let (mut next_partition, mut lost) = (0, String::new());
         for _ in 0..ATTEMPTS {
-            let job = Job { cluster: self, id: self.submit(encoded.clone(), &config)? };
+            let job = Job {
+                cluster: self,
+                id: self.submit(encoded.clone(), &config)?,
+            };
             let mut locations = self.wait(&job.id)?;
-            let number = |location: &PartitionLocation| location.partition_id.as_ref().map_or(0, |id| id.partition_id);
+            let number = |location: &PartitionLocation| {
+                location
+                    .partition_id
+                    .as_ref()
+                    .map_or(0, |id| id.partition_id)
+            };
             locations.retain(|location| number(location) >= next_partition);
             locations.sort_by_key(|location| (number(location), location.map_partition_id));
             lost.clear();
@@ -211,16 +244,21 @@ impl Cluster {
     /// One result for each piece of work, in order.
     fn perform<T: DeserializeOwned>(&self, work: Vec<Work>) -> Result<Vec<T>> {
         let (count, mut results) = (work.len(), Vec::new());
-        let outcome =
-            self.run(Packed::new(vec![("result".to_owned(), Kind::Text)], work)?.into_plan(None), &mut |batch| {
+        let outcome = self.run(
+            Packed::new(vec![("result".to_owned(), Kind::Text)], work)?.into_plan(None),
+            &mut |batch| {
                 for text in batch.column(0).as_string_view().iter().flatten() {
                     results.push(serde_json::from_str(text).or_bug()?);
                 }
                 Ok(())
-            });
+            },
+        );
         match outcome {
             Ok(()) if results.len() == count => Ok(results),
-            Ok(()) => Err(Error::internal(format!("{count} tasks gave {} results", results.len()))),
+            Ok(()) => Err(Error::internal(format!(
+                "{count} tasks gave {} results",
+                results.len()
+            ))),
             Err(Stop::Failed(error)) => Err(error),
             Err(other) => Err(Error::internal(other)),
         }
@@ -237,25 +275,41 @@ impl Drop for Job<'_> {
     fn drop(&mut self) {
         let (mut scheduler, job_id) = (self.cluster.scheduler.clone(), self.id.clone());
         let end = async {
-            let _ = scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await;
-            let _ = scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await;
+            let _ = scheduler
+                .cancel_job(CancelJobParams {
+                    job_id: job_id.clone(),
+                })
+                .await;
+            let _ = scheduler
+                .clean_job_data(CleanJobDataParams {
+                    job_id,
+                    remove_stage_ids: Vec::new(),
+                })
+                .await;
         };
-        let _ = interrupt::suspended(|| block_on(async { tokio::time::timeout(Duration::from_secs(2), end).await }));
+        let _ = interrupt::suspended(|| {
+            block_on(async { tokio::time::timeout(Duration::from_secs(2), end).await })
+        });
     }
 }
 
 impl Remote for Cluster {
     fn configure(&self, config: SessionConfig) -> SessionConfig {
-        super::session_config(config, &self.token).with_target_partitions(self.slots * TASKS_PER_SLOT)
+        super::session_config(config, &self.token)
+            .with_target_partitions(self.slots * TASKS_PER_SLOT)
     }
 
     fn execute(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> Bound<()> {
         let packed = plan.transform_up(|node| match Packed::of_scan(&node) {
             Some(packed) => {
-                let scan = packed.map_err(|error| DataFusionError::from(Stop::from(error)))?.into_plan(None);
+                let scan = packed
+                    .map_err(|error| DataFusionError::from(Stop::from(error)))?
+                    .into_plan(None);
                 // A limit that was pushed into the scan does not travel with its work.
                 Ok(Transformed::yes(
-                    node.fetch().into_iter().fold(scan, |scan, rows| Arc::new(LocalLimitExec::new(scan, rows))),
+                    node.fetch()
+                        .into_iter()
+                        .fold(scan, |scan, rows| Arc::new(LocalLimitExec::new(scan, rows))),
                 ))
             }
             None => Ok(Transformed::no(node)),
@@ -266,26 +320,40 @@ impl Remote for Cluster {
 
 impl PartWriter for Cluster {
     fn part_size(&self, total: usize) -> usize {
-        total.div_ceil(self.slots * PARTS_PER_SLOT).min(MAX_PART_GROUPS)
+        total
+            .div_ceil(self.slots * PARTS_PER_SLOT)
+            .min(MAX_PART_GROUPS)
     }
 
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>> {
         let folder = crate::support::storage::absolute(folder);
         let work = |mut part: Part| {
             let units = Units::pack(&std::mem::take(&mut part.row_groups), &[&part.base]);
-            Work::Merge { part, units, folder: folder.clone(), name: name.to_owned() }
+            Work::Merge {
+                part,
+                units,
+                folder: folder.clone(),
+                name: name.to_owned(),
+            }
         };
         // The largest go first, so that all executors end at about the same time.
         let mut numbered: Vec<(usize, Part)> = parts.into_iter().enumerate().collect();
         numbered.sort_by_cached_key(|(_, part)| {
             Reverse(
-                part.row_groups.iter().flatten().map(|unit| unit.piece.estimated_rows).sum::<u64>()
+                part.row_groups
+                    .iter()
+                    .flatten()
+                    .map(|unit| unit.piece.estimated_rows)
+                    .sum::<u64>()
                     * part.columns.len() as u64,
             )
         });
-        let (numbers, work): (Vec<usize>, Vec<Work>) =
-            numbered.into_iter().map(|(number, part)| (number, work(part))).unzip();
-        let mut written: Vec<(usize, Written)> = numbers.into_iter().zip(self.perform(work)?).collect();
+        let (numbers, work): (Vec<usize>, Vec<Work>) = numbered
+            .into_iter()
+            .map(|(number, part)| (number, work(part)))
+            .unzip();
+        let mut written: Vec<(usize, Written)> =
+            numbers.into_iter().zip(self.perform(work)?).collect();
         written.sort_by_key(|(number, _)| *number);
         Ok(written.into_iter().map(|(_, written)| written).collect())
     }
@@ -297,10 +365,18 @@ impl crate::lake::piece::PieceWriter for Cluster {
         self.slots
     }
 
-    fn write_pieces(&self, pieces: Vec<crate::lake::piece::Piece>) -> Result<Vec<crate::lake::piece::Written>> {
-        let (written, warnings): (_, Vec<Vec<String>>) =
-            self.perform(pieces.into_iter().map(Work::Export).collect())?.into_iter().unzip();
-        warnings.iter().flatten().for_each(|warning| self.context.warn(warning));
+    fn write_pieces(
+        &self,
+        pieces: Vec<crate::lake::piece::Piece>,
+    ) -> Result<Vec<crate::lake::piece::Written>> {
+        let (written, warnings): (_, Vec<Vec<String>>) = self
+            .perform(pieces.into_iter().map(Work::Export).collect())?
+            .into_iter()
+            .unzip();
+        warnings
+            .iter()
+            .flatten()
+            .for_each(|warning| self.context.warn(warning));
         Ok(written)
     }
 }

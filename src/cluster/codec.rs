@@ -38,9 +38,13 @@ impl PhysicalExtensionCodec for Codec {
             return self.ballista.try_decode(bytes, inputs, task, converter);
         };
         let mut lines = bytes.split(|byte| *byte == b'\n');
-        let columns = serde_json::from_slice(lines.next().unwrap_or_default()).map_err(unreadable)?;
-        Ok(Packed { columns, work: lines.map(Bytes::copy_from_slice).collect() }
-            .into_plan(Some(Arc::clone(task.memory_pool()))))
+        let columns =
+            serde_json::from_slice(lines.next().unwrap_or_default()).map_err(unreadable)?;
+        Ok(Packed {
+            columns,
+            work: lines.map(Bytes::copy_from_slice).collect(),
+        }
+        .into_plan(Some(Arc::clone(task.memory_pool()))))
     }
 
     fn try_encode(
@@ -63,13 +67,19 @@ impl PhysicalExtensionCodec for Codec {
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> EngineResult<Arc<ScalarUDF>> {
         match bytes.strip_prefix(OURS) {
-            Some(bytes) => Ok(Arc::new(serde_json::from_slice::<Function>(bytes).map_err(unreadable)?.udf())),
+            Some(bytes) => Ok(Arc::new(
+                serde_json::from_slice::<Function>(bytes)
+                    .map_err(unreadable)?
+                    .udf(),
+            )),
             None => self.ballista.try_decode_udf(name, bytes),
         }
     }
 
     fn try_encode_udf(&self, udf: &ScalarUDF, out: &mut Vec<u8>) -> EngineResult<()> {
-        let Some(function) = Function::of(udf) else { return self.ballista.try_encode_udf(udf, out) };
+        let Some(function) = Function::of(udf) else {
+            return self.ballista.try_encode_udf(udf, out);
+        };
         out.extend_from_slice(OURS);
         serde_json::to_writer(out, function).map_err(unreadable)
     }

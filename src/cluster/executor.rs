@@ -6,10 +6,16 @@ use std::time::{Duration, Instant};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use ballista_core::JobId;
-use ballista_core::serde::protobuf::{ExecutorRegistration, ExecutorStoppedParams, GetJobStatusParams, job_status};
-use ballista_core::serde::scheduler::{ExecutorOperatingSystemSpecification, ExecutorSpecification};
+use ballista_core::serde::protobuf::{
+    ExecutorRegistration, ExecutorStoppedParams, GetJobStatusParams, job_status,
+};
+use ballista_core::serde::scheduler::{
+    ExecutorOperatingSystemSpecification, ExecutorSpecification,
+};
 use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
-use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
+use ballista_executor::execution_engine::{
+    DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor,
+};
 use ballista_executor::execution_loop::poll_loop;
 use ballista_executor::executor::Executor;
 use ballista_executor::flight_service::BallistaFlightService;
@@ -47,7 +53,10 @@ pub fn serve(
     context: &Context,
     announce: impl FnOnce(String) -> Result<()>,
 ) -> Result<()> {
-    let (mut scheduler, began) = (super::scheduler_at(settings.scheduler, &token)?, Instant::now());
+    let (mut scheduler, began) = (
+        super::scheduler_at(settings.scheduler, &token)?,
+        Instant::now(),
+    );
     while let Err(status) = block_on(super::ask_slots(scheduler.clone()))? {
         if status.code() != tonic::Code::Unavailable || began.elapsed() > WAIT_FOR_SCHEDULER {
             return Err(super::failure(settings.scheduler, &status));
@@ -55,22 +64,44 @@ pub fn serve(
         std::thread::sleep(WATCH_INTERVAL);
     }
     let (incoming, local) = super::listen(settings.listen)?;
-    let own_host = if local.ip().is_unspecified() { crate::support::hostname() } else { local.ip().to_string() };
+    let own_host = if local.ip().is_unspecified() {
+        crate::support::hostname()
+    } else {
+        local.ip().to_string()
+    };
     let registration = ExecutorRegistration {
         id: ballista_core::ids::new_instance_id(),
         host: Some(settings.advertise.map_or(own_host, str::to_owned)),
         port: local.port().into(),
         grpc_port: 0,
-        specification: Some(ExecutorSpecification::default().with_vcores(context.threads as u32).into()),
+        specification: Some(
+            ExecutorSpecification::default()
+                .with_vcores(context.threads as u32)
+                .into(),
+        ),
         os_info: Some(ExecutorOperatingSystemSpecification::default().into()),
         ballista_protocol_version: ballista_core::BALLISTA_PROTOCOL_VERSION,
     };
-    let stopped = ExecutorStoppedParams { executor_id: registration.id.clone(), reason: "signalled".to_owned() };
-    let workspace = tempfile::Builder::new().prefix("rankfold-executor-").tempdir().writing(std::env::temp_dir())?;
-    let (folder, environment) = (workspace.path().to_string_lossy().into_owned(), fusion::environment(context)?);
-    let (config, tasks) = (super::session_config(SessionConfig::new(), &token), Arc::new(Tasks::default()));
-    let (runtime, config) =
-        (Arc::new(move |_: &SessionConfig| Ok(Arc::clone(&environment))), Arc::new(move || config.clone()));
+    let stopped = ExecutorStoppedParams {
+        executor_id: registration.id.clone(),
+        reason: "signalled".to_owned(),
+    };
+    let workspace = tempfile::Builder::new()
+        .prefix("rankfold-executor-")
+        .tempdir()
+        .writing(std::env::temp_dir())?;
+    let (folder, environment) = (
+        workspace.path().to_string_lossy().into_owned(),
+        fusion::environment(context)?,
+    );
+    let (config, tasks) = (
+        super::session_config(SessionConfig::new(), &token),
+        Arc::new(Tasks::default()),
+    );
+    let (runtime, config) = (
+        Arc::new(move |_: &SessionConfig| Ok(Arc::clone(&environment))),
+        Arc::new(move || config.clone()),
+    );
     let executor = Executor::new(
         registration,
         &folder,
@@ -82,8 +113,10 @@ pub fn serve(
         Arc::clone(&tasks) as _,
     );
     let executor = Arc::new(executor);
-    let codec: BallistaCodec =
-        BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(Codec::default()));
+    let codec: BallistaCodec = BallistaCodec::new(
+        Arc::new(BallistaLogicalExtensionCodec::default()),
+        Arc::new(Codec::default()),
+    );
     let service = FlightServiceServer::new(BallistaFlightService::new(folder))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
@@ -91,11 +124,25 @@ pub fn serve(
     announce(local.to_string())?;
     let served = block_on(async {
         tokio::spawn(watch(tasks, Arc::clone(&executor), scheduler.clone()));
-        tokio::spawn(tonic::transport::Server::builder().add_service(guarded).serve_with_incoming(incoming));
-        poll_loop(scheduler.clone(), executor, codec, None, None, ExecutorHealth::new()).await
+        tokio::spawn(
+            tonic::transport::Server::builder()
+                .add_service(guarded)
+                .serve_with_incoming(incoming),
+        );
+        poll_loop(
+            scheduler.clone(),
+            executor,
+            codec,
+            None,
+            None,
+            ExecutorHealth::new(),
+        )
+        .await
     });
     let _ = interrupt::suspended(|| {
-        block_on(async { tokio::time::timeout(4 * WATCH_INTERVAL, scheduler.executor_stopped(stopped)).await })
+        block_on(async {
+            tokio::time::timeout(4 * WATCH_INTERVAL, scheduler.executor_stopped(stopped)).await
+        })
     });
     super::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
 }
@@ -140,9 +187,18 @@ async fn watch(tasks: Arc<Tasks>, executor: Arc<Executor>, mut scheduler: Schedu
         let (running, mut has_failed) = (lock(&tasks.0).clone(), HashMap::new());
         for (job, stage, task, _) in running {
             if !has_failed.contains_key(&job) {
-                let answer = scheduler.get_job_status(GetJobStatusParams { job_id: job.to_string() }).await;
-                let status = answer.ok().and_then(|answer| answer.into_inner().status?.status);
-                has_failed.insert(job.clone(), matches!(status, Some(job_status::Status::Failed(_))));
+                let answer = scheduler
+                    .get_job_status(GetJobStatusParams {
+                        job_id: job.to_string(),
+                    })
+                    .await;
+                let status = answer
+                    .ok()
+                    .and_then(|answer| answer.into_inner().status?.status);
+                has_failed.insert(
+                    job.clone(),
+                    matches!(status, Some(job_status::Status::Failed(_))),
+                );
             }
             if has_failed[&job] {
                 let _ = executor.cancel_task(job, stage, task).await;

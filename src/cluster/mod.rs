@@ -37,7 +37,9 @@ fn session_config(config: SessionConfig, token: &Token) -> SessionConfig {
     let config = config
         .upgrade_for_ballista()
         .with_ballista_grpc_client_max_message_size(MAX_MESSAGE_BYTES)
-        .with_ballista_override_create_grpc_client_endpoint(Arc::new(move |endpoint| Ok(token.sign(endpoint)?)))
+        .with_ballista_override_create_grpc_client_endpoint(Arc::new(move |endpoint| {
+            Ok(token.sign(endpoint)?)
+        }))
         // A pulling executor counts one slot for a task, however many partitions it has.
         .set_str("ballista.scheduler.max_partitions_per_task", "1")
         .set_str("ballista.client.io_retry_wait_time_ms", "300");
@@ -45,13 +47,16 @@ fn session_config(config: SessionConfig, token: &Token) -> SessionConfig {
 }
 
 fn unreachable(address: &str, cause: &dyn std::error::Error) -> Error {
-    let root = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause);
+    let root = std::iter::successors(Some(cause), |cause| cause.source())
+        .last()
+        .unwrap_or(cause);
     Error::refused(format!("cannot reach the scheduler at {address}: {root}"))
 }
 
 /// Connects when it is first used.
 fn scheduler_at(address: &str, token: &Token) -> Result<Scheduler> {
-    let endpoint = Endpoint::from_shared(format!("http://{address}")).and_then(|endpoint| token.sign(endpoint));
+    let endpoint = Endpoint::from_shared(format!("http://{address}"))
+        .and_then(|endpoint| token.sign(endpoint));
     let endpoint = endpoint.map_err(|_| Error::usage(format!("{address:?} is not HOST:PORT")))?;
     let endpoint = endpoint
         .connect_timeout(CONNECT_TIMEOUT)
@@ -65,11 +70,15 @@ fn scheduler_at(address: &str, token: &Token) -> Result<Scheduler> {
 
 /// The task slots of the live executors. This is also how a token and a version are tried.
 async fn ask_slots(mut scheduler: Scheduler) -> Result<usize, tonic::Status> {
-    let mut request = tonic::Request::new(ballista_core::serde::protobuf::GetJobStatusParams::default());
+    let mut request =
+        tonic::Request::new(ballista_core::serde::protobuf::GetJobStatusParams::default());
     request.metadata_mut().insert(ASK_SLOTS, 1.into());
-    let stranger = || tonic::Status::failed_precondition("it does not answer as a rankfold scheduler does");
+    let stranger =
+        || tonic::Status::failed_precondition("it does not answer as a rankfold scheduler does");
     match tokio::time::timeout(2 * CONNECT_TIMEOUT, scheduler.get_job_status(request)).await {
-        Ok(Err(answer)) if answer.code() == tonic::Code::Aborted => answer.message().parse().map_err(|_| stranger()),
+        Ok(Err(answer)) if answer.code() == tonic::Code::Aborted => {
+            answer.message().parse().map_err(|_| stranger())
+        }
         Ok(Err(refusal)) => Err(refusal),
         _ => Err(stranger()),
     }
@@ -78,19 +87,28 @@ async fn ask_slots(mut scheduler: Scheduler) -> Result<usize, tonic::Status> {
 fn failure(address: &str, status: &tonic::Status) -> Error {
     match std::error::Error::source(status) {
         Some(cause) => unreachable(address, cause),
-        None => Error::refused(format!("the scheduler at {address} refuses: {}", status.message())),
+        None => Error::refused(format!(
+            "the scheduler at {address} refuses: {}",
+            status.message()
+        )),
     }
 }
 
 fn listen(address: &str) -> Result<(TcpIncoming, std::net::SocketAddr)> {
     let bound = block_on(async {
         let listener = tokio::net::TcpListener::bind(address).await?;
-        listener.local_addr().map(|local| (TcpIncoming::from(listener).with_nodelay(Some(true)), local))
+        listener
+            .local_addr()
+            .map(|local| (TcpIncoming::from(listener).with_nodelay(Some(true)), local))
     })?;
     bound.map_err(|cause| Error::refused(format!("cannot listen on {address}: {cause}")))
 }
 
 /// A server's work ends with a signal, which is no failure.
 fn until_signalled(result: Result<()>) -> Result<()> {
-    if crate::support::interrupt::requested() { Ok(()) } else { result }
+    if crate::support::interrupt::requested() {
+        Ok(())
+    } else {
+        result
+    }
 }

@@ -23,7 +23,11 @@ use crate::support::runtime::block_on;
 const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Serves until a signal. `announce` gets the address once it can be used.
-pub fn serve(address: &str, token: Token, announce: impl FnOnce(String) -> Result<()>) -> Result<()> {
+pub fn serve(
+    address: &str,
+    token: Token,
+    announce: impl FnOnce(String) -> Result<()>,
+) -> Result<()> {
     let (incoming, local) = super::listen(address)?;
     let config = SchedulerConfig {
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
@@ -38,15 +42,25 @@ pub fn serve(address: &str, token: Token, announce: impl FnOnce(String) -> Resul
         Arc::new(default_session_builder),
         Arc::new(move || session.clone()),
     );
-    let scheduler = block_on(create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)))?
-        .map_err(Error::refused)?;
+    let scheduler = block_on(create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(
+        cluster,
+        Arc::new(config),
+    ))?
+    .map_err(Error::refused)?;
     let (state, slots) = (Arc::clone(&scheduler.state), Arc::new(AtomicUsize::new(0)));
     let counted = Arc::clone(&slots);
     let count_slots = async move {
         loop {
-            let executors = state.executor_manager.get_executors_state().await.unwrap_or_default();
+            let executors = state
+                .executor_manager
+                .get_executors_state()
+                .await
+                .unwrap_or_default();
             counted.store(
-                executors.iter().map(|(executor, ..)| executor.specification.vcores as usize).sum(),
+                executors
+                    .iter()
+                    .map(|(executor, ..)| executor.specification.vcores as usize)
+                    .sum(),
                 Ordering::Relaxed,
             );
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -56,15 +70,18 @@ pub fn serve(address: &str, token: Token, announce: impl FnOnce(String) -> Resul
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
     let guarded = InterceptedService::new(service, move |request| match token.admit(request)? {
-        request if request.metadata().contains_key(ASK_SLOTS) => {
-            Err(tonic::Status::aborted(slots.load(Ordering::Relaxed).to_string()))
-        }
+        request if request.metadata().contains_key(ASK_SLOTS) => Err(tonic::Status::aborted(
+            slots.load(Ordering::Relaxed).to_string(),
+        )),
         request => Ok(request),
     });
     announce(local.to_string())?;
     let served = block_on(async {
         tokio::spawn(count_slots);
-        tonic::transport::Server::builder().add_service(guarded).serve_with_incoming(incoming).await
+        tonic::transport::Server::builder()
+            .add_service(guarded)
+            .serve_with_incoming(incoming)
+            .await
     });
     super::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
 }

@@ -22,13 +22,17 @@ impl Token {
     pub fn find(file: Option<&Path>) -> Result<Self> {
         let secret = match file {
             Some(file) => std::fs::read(file).reading(file)?,
-            None => std::env::var_os(VARIABLE).unwrap_or_default().into_encoded_bytes(),
+            None => std::env::var_os(VARIABLE)
+                .unwrap_or_default()
+                .into_encoded_bytes(),
         };
         match secret.trim_ascii() {
             [] => Err(Error::refused(format!(
                 "a cluster needs a shared secret: set {VARIABLE}, or give a --token-file that holds one"
             ))),
-            secret => Ok(Self(hex(&Sha256::new_with_prefix("rankfold cluster ").chain_update(secret).finalize()))),
+            secret => Ok(Self(hex(&Sha256::new_with_prefix("rankfold cluster ")
+                .chain_update(secret)
+                .finalize()))),
         }
     }
 
@@ -37,11 +41,22 @@ impl Token {
     }
 
     pub(super) fn admit(&self, request: Request<()>) -> Result<Request<()>, Status> {
-        let agent = request.metadata().get("user-agent").and_then(|agent| agent.to_str().ok()).unwrap_or("");
-        let part = |name: &str| agent.split(' ').find_map(|part| part.strip_prefix(name)).unwrap_or("");
+        let agent = request
+            .metadata()
+            .get("user-agent")
+            .and_then(|agent| agent.to_str().ok())
+            .unwrap_or("");
+        let part = |name: &str| {
+            agent
+                .split(' ')
+                .find_map(|part| part.strip_prefix(name))
+                .unwrap_or("")
+        };
         // Digests are compared, so the time taken says nothing of the key.
         if Sha256::digest(part("key/")) != Sha256::digest(&self.0) {
-            return Err(Status::unauthenticated(format!("the token is wrong or missing; see {VARIABLE}")));
+            return Err(Status::unauthenticated(format!(
+                "the token is wrong or missing; see {VARIABLE}"
+            )));
         }
         match part("rankfold/") {
             VERSION => Ok(request),
@@ -60,12 +75,26 @@ mod tests {
     fn the_key_and_the_version_must_both_match() {
         let verdict = |agent: &str| {
             let mut request = Request::new(());
-            request.metadata_mut().insert("user-agent", agent.parse().unwrap());
-            Token("abc".into()).admit(request).map(drop).map_err(|status| status.code())
+            request
+                .metadata_mut()
+                .insert("user-agent", agent.parse().unwrap());
+            Token("abc".into())
+                .admit(request)
+                .map(drop)
+                .map_err(|status| status.code())
         };
-        assert_eq!(verdict(&format!("rankfold/{VERSION} key/abc tonic/1")), Ok(()));
-        assert_eq!(verdict(&format!("rankfold/{VERSION} key/abd")), Err(tonic::Code::Unauthenticated));
+        assert_eq!(
+            verdict(&format!("rankfold/{VERSION} key/abc tonic/1")),
+            Ok(())
+        );
+        assert_eq!(
+            verdict(&format!("rankfold/{VERSION} key/abd")),
+            Err(tonic::Code::Unauthenticated)
+        );
         assert_eq!(verdict("tonic/1"), Err(tonic::Code::Unauthenticated));
-        assert_eq!(verdict("rankfold/0.0.0 key/abc"), Err(tonic::Code::FailedPrecondition));
+        assert_eq!(
+            verdict("rankfold/0.0.0 key/abc"),
+            Err(tonic::Code::FailedPrecondition)
+        );
     }
 }

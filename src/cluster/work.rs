@@ -36,20 +36,34 @@ impl Units {
     pub fn pack(groups: &[Vec<Unit>], tables: &[&str]) -> Self {
         let mut partitions = BTreeMap::new();
         let mut unit = |unit: &Unit| {
-            partitions.entry(unit.position).or_insert_with(|| unit.partition.reduced_to(tables));
+            partitions
+                .entry(unit.position)
+                .or_insert_with(|| unit.partition.reduced_to(tables));
             (unit.position, unit.piece.clone())
         };
-        let groups = groups.iter().map(|units| units.iter().map(&mut unit).collect()).collect();
+        let groups = groups
+            .iter()
+            .map(|units| units.iter().map(&mut unit).collect())
+            .collect();
         Self { partitions, groups }
     }
 
     fn unpack(mut self) -> Vec<Vec<Unit>> {
         share_parquet_files(self.partitions.values_mut());
-        let partitions: BTreeMap<usize, Arc<Partition>> =
-            self.partitions.into_iter().map(|(position, partition)| (position, Arc::new(partition))).collect();
-        let unit =
-            |(position, piece): (usize, Piece)| Unit { partition: Arc::clone(&partitions[&position]), position, piece };
-        self.groups.into_iter().map(|units| units.into_iter().map(unit).collect()).collect()
+        let partitions: BTreeMap<usize, Arc<Partition>> = self
+            .partitions
+            .into_iter()
+            .map(|(position, partition)| (position, Arc::new(partition)))
+            .collect();
+        let unit = |(position, piece): (usize, Piece)| Unit {
+            partition: Arc::clone(&partitions[&position]),
+            position,
+            piece,
+        };
+        self.groups
+            .into_iter()
+            .map(|units| units.into_iter().map(unit).collect())
+            .collect()
     }
 }
 
@@ -61,7 +75,10 @@ fn share_parquet_files<'p>(partitions: impl Iterator<Item = &'p mut Partition>) 
             if let Storage::Parquet { table, .. } = &mut stored.storage {
                 *table = Arc::clone(
                     known
-                        .entry((partition.stored.file.clone(), stored.definition.base.clone()))
+                        .entry((
+                            partition.stored.file.clone(),
+                            stored.definition.base.clone(),
+                        ))
                         .or_insert_with(|| Arc::clone(table)),
                 );
             }
@@ -72,9 +89,18 @@ fn share_parquet_files<'p>(partitions: impl Iterator<Item = &'p mut Partition>) 
 #[derive(Serialize, Deserialize)]
 pub enum Work {
     /// `files` are those of a lake.
-    Scan { reading: Reading, units: Units, files: Vec<Task> },
+    Scan {
+        reading: Reading,
+        units: Units,
+        files: Vec<Task>,
+    },
     /// The part comes without its row groups, which are `units`.
-    Merge { part: Part, units: Units, folder: PathBuf, name: PathBuf },
+    Merge {
+        part: Part,
+        units: Units,
+        folder: PathBuf,
+        name: PathBuf,
+    },
     #[cfg(feature = "lake")]
     Export(crate::lake::piece::Piece),
 }
@@ -96,30 +122,51 @@ fn columns_of(schema: &Schema) -> Vec<(String, Kind)> {
     schema
         .fields()
         .iter()
-        .map(|field| (field.name().clone(), crate::engine::fusion::kind_of(field.data_type())))
+        .map(|field| {
+            (
+                field.name().clone(),
+                crate::engine::fusion::kind_of(field.data_type()),
+            )
+        })
         .collect()
 }
 
 impl Packed {
     pub fn new(columns: Vec<(String, Kind)>, work: impl IntoIterator<Item = Work>) -> Result<Self> {
         let pack = |work: Work| {
-            serde_json::to_vec(&work)
-                .map(Bytes::from)
-                .map_err(|cause| Error::refused(format!("the job cannot be sent to a cluster: {cause}")))
+            serde_json::to_vec(&work).map(Bytes::from).map_err(|cause| {
+                Error::refused(format!("the job cannot be sent to a cluster: {cause}"))
+            })
         };
-        Ok(Self { columns, work: work.into_iter().map(pack).collect::<Result<_>>()? })
+        Ok(Self {
+            columns,
+            work: work.into_iter().map(pack).collect::<Result<_>>()?,
+        })
     }
 
     /// `None` unless the plan is one of our scans.
     pub fn of_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<Result<Self>> {
         let (scanner, groups) = source::parts_of::<Scanner>(plan)?;
-        let tables: Vec<&str> = scanner.reading.steps.iter().map(|step| step.base.as_str()).collect();
+        let tables: Vec<&str> = scanner
+            .reading
+            .steps
+            .iter()
+            .map(|step| step.base.as_str())
+            .collect();
         let work = groups.iter().map(|group| {
             let (mut units, mut files) = (Vec::new(), Vec::new());
             for task in group.iter().filter_map(PartitionedFile::extension::<Task>) {
-                if let Task::Unit(unit) = task { units.push(unit.clone()) } else { files.push(task.clone()) }
+                if let Task::Unit(unit) = task {
+                    units.push(unit.clone())
+                } else {
+                    files.push(task.clone())
+                }
             }
-            Work::Scan { reading: Reading::clone(&scanner.reading), units: Units::pack(&[units], &tables), files }
+            Work::Scan {
+                reading: Reading::clone(&scanner.reading),
+                units: Units::pack(&[units], &tables),
+                files,
+            }
         });
         Some(Self::new(columns_of(&plan.schema()), work))
     }
@@ -132,15 +179,24 @@ impl Packed {
             .filter_map(PartitionedFile::extension::<Bytes>)
             .cloned()
             .collect();
-        Some(Self { columns: columns_of(&worker.schema), work })
+        Some(Self {
+            columns: columns_of(&worker.schema),
+            work,
+        })
     }
 
     pub fn into_plan(self, pool: Option<Arc<dyn MemoryPool>>) -> Arc<dyn ExecutionPlan> {
         let schema = Arc::new(Schema::new(
-            self.columns.iter().map(|(name, kind)| Field::new(name, kind.arrow(), true)).collect::<Vec<_>>(),
+            self.columns
+                .iter()
+                .map(|(name, kind)| Field::new(name, kind.arrow(), true))
+                .collect::<Vec<_>>(),
         ));
-        let groups =
-            self.work.into_iter().map(|work| vec![PartitionedFile::new("work", 0).with_extension(work)]).collect();
+        let groups = self
+            .work
+            .into_iter()
+            .map(|work| vec![PartitionedFile::new("work", 0).with_extension(work)])
+            .collect();
         source::plan(Worker { schema, pool }, groups, None)
     }
 }
@@ -164,14 +220,38 @@ impl Producer for Worker {
         };
         let context = Context::new(Some(1), None, Remarks::Keep);
         let result = match serde_json::from_slice(work).or_bug()? {
-            Work::Scan { reading, units, files } => {
-                let tasks = units.unpack().into_iter().flatten().map(Task::Unit).chain(files).collect();
-                return Ok(source::stream(scan(Scanner::new(reading, pool, OddCells::default()), tasks)));
+            Work::Scan {
+                reading,
+                units,
+                files,
+            } => {
+                let tasks = units
+                    .unpack()
+                    .into_iter()
+                    .flatten()
+                    .map(Task::Unit)
+                    .chain(files)
+                    .collect();
+                return Ok(source::stream(scan(
+                    Scanner::new(reading, pool, OddCells::default()),
+                    tasks,
+                )));
             }
-            Work::Merge { part, units, folder, name } => {
+            Work::Merge {
+                part,
+                units,
+                folder,
+                name,
+            } => {
                 // A task that is tried again must not meet the file of its first attempt.
-                let path = part.path.with_extension(format!("{:08x}.parquet", fastrand::u32(..)));
-                let parts = vec![Part { path, row_groups: units.unpack(), ..part }];
+                let path = part
+                    .path
+                    .with_extension(format!("{:08x}.parquet", fastrand::u32(..)));
+                let parts = vec![Part {
+                    path,
+                    row_groups: units.unpack(),
+                    ..part
+                }];
                 serde_json::to_string(&context.write(parts, visible(&folder)?, &name)?.pop())
             }
             #[cfg(feature = "lake")]
@@ -182,21 +262,38 @@ impl Producer for Worker {
                 serde_json::to_string(&(written, context.warnings()))
             }
         };
-        let batch = RecordBatch::try_new(self.schema(), vec![repeat_text(&result.or_bug()?, 1)]).or_bug()?;
+        let batch = RecordBatch::try_new(self.schema(), vec![repeat_text(&result.or_bug()?, 1)])
+            .or_bug()?;
         Ok(source::stream(Box::new(std::iter::once(Ok(batch)))))
     }
 }
 
 fn visible(folder: &Path) -> Result<&Path> {
-    if folder.is_dir() { Ok(folder) } else { Err(Error::output(folder, "is not there")) }
+    if folder.is_dir() {
+        Ok(folder)
+    } else {
+        Err(Error::output(folder, "is not there"))
+    }
 }
 
 fn scan(scanner: Scanner, tasks: Vec<Task>) -> Batches {
     let odd_cells = scanner.odd_cells.clone();
-    let batches = tasks
-        .into_iter()
-        .flat_map(move |task| scanner.run(&task).unwrap_or_else(|stop| Box::new(std::iter::once(Err(stop)))));
+    let batches = tasks.into_iter().flat_map(move |task| {
+        scanner
+            .run(&task)
+            .unwrap_or_else(|stop| Box::new(std::iter::once(Err(stop))))
+    });
     // A task has no way to warn, and such cells must not be cast in silence.
-    let decline = || Err(Stop::Declined("cells of another storage class than their column's".to_owned()));
-    Box::new(batches.map(move |batch| if odd_cells.is_empty() { batch } else { decline() }))
+    let decline = || {
+        Err(Stop::Declined(
+            "cells of another storage class than their column's".to_owned(),
+        ))
+    };
+    Box::new(batches.map(move |batch| {
+        if odd_cells.is_empty() {
+            batch
+        } else {
+            decline()
+        }
+    }))
 }

@@ -20,8 +20,12 @@ const AFTER_CAPABILITIES: &str = "cu_per_engine max_waves_per_cu workgroup_max_s
     grid_max_dim_y grid_max_dim_z name vendor_name product_name model_name";
 
 pub fn names() -> Vec<String> {
-    let [before, after] = [BEFORE_CAPABILITIES, AFTER_CAPABILITIES].map(|names| names.split(' ').map(str::to_owned));
-    before.chain(CAPABILITIES.split(' ').map(|key| format!("cap_{key}"))).chain(after).collect()
+    let [before, after] =
+        [BEFORE_CAPABILITIES, AFTER_CAPABILITIES].map(|names| names.split(' ').map(str::to_owned));
+    before
+        .chain(CAPABILITIES.split(' ').map(|key| format!("cap_{key}")))
+        .chain(after)
+        .collect()
 }
 
 fn find<'j>(extdata: &'j serde_json::Value, name: &str) -> &'j serde_json::Value {
@@ -40,15 +44,22 @@ fn value(json: &serde_json::Value) -> Value {
         serde_json::Value::Bool(flag) => i64::from(*flag).into(),
         serde_json::Value::String(text) => text.as_str().into(),
         // An id above 2^63 stays exact as text.
-        other => other.as_i64().map_or_else(|| other.to_string().into(), Value::from),
+        other => other
+            .as_i64()
+            .map_or_else(|| other.to_string().into(), Value::from),
     }
 }
 
 pub fn rows(partition: &Partition) -> Result<Vec<Vec<Value>>> {
-    let (agents, names) =
-        (partition.table("rocpd_info_agent").map_or(Ok(Vec::new()), |table| table.values(&STORED))?, names());
+    let (agents, names) = (
+        partition
+            .table("rocpd_info_agent")
+            .map_or(Ok(Vec::new()), |table| table.values(&STORED))?,
+        names(),
+    );
     let row = |stored: Vec<Value>| {
-        let extdata: serde_json::Value = serde_json::from_str(&stored[0].to_string()).unwrap_or_default();
+        let extdata: serde_json::Value =
+            serde_json::from_str(&stored[0].to_string()).unwrap_or_default();
         let cell = |name: &String| match name.as_str() {
             "guid" => partition.guid().into(),
             "agent_type" => stored[1].clone(),

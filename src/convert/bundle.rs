@@ -19,7 +19,12 @@ impl<'a> Bundle<'a> {
     pub fn new(stem: &'a Path, inputs: &'a [PathBuf]) -> Result<Self> {
         let staged = Staged::new(stem)?;
         std::fs::create_dir(staged.path()).writing(stem)?;
-        Ok(Self { stem, inputs, staged, targets: Vec::new() })
+        Ok(Self {
+            stem,
+            inputs,
+            staged,
+            targets: Vec::new(),
+        })
     }
 
     pub fn target(&self, ending: &str) -> PathBuf {
@@ -31,7 +36,10 @@ impl<'a> Bundle<'a> {
     /// Where to build a file or folder. The caller has made sure that what is at its target may go.
     pub fn add(&mut self, ending: &str) -> PathBuf {
         let target = self.target(ending);
-        let path = self.staged.path().join(target.file_name().unwrap_or_default());
+        let path = self
+            .staged
+            .path()
+            .join(target.file_name().unwrap_or_default());
         self.targets.push(target);
         path
     }
@@ -39,11 +47,16 @@ impl<'a> Bundle<'a> {
     pub fn create(&mut self, ending: &str) -> Result<BufWriter<File>> {
         let target = self.target(ending);
         check_file(&target, self.inputs)?;
-        Ok(BufWriter::with_capacity(1 << 20, File::create_new(self.add(ending)).writing(target)?))
+        Ok(BufWriter::with_capacity(
+            1 << 20,
+            File::create_new(self.add(ending)).writing(target)?,
+        ))
     }
 
     /// In the order in which they were added.
     pub fn commit(self) -> Result<Vec<PathBuf>> {
-        self.staged.commit_contents(&self.targets).map(|()| self.targets)
+        self.staged
+            .commit_contents(&self.targets)
+            .map(|()| self.targets)
     }
 }

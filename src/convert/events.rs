@@ -114,21 +114,44 @@ struct Filled {
 
 fn fill(batch: &Run, mut session: Session, sources: &[View], left_out: &[Kind]) -> Result<Filled> {
     let (mut ordered, mut names) = (Ordered::new(batch), Names::default());
-    let (mut launches, mut detail_names) =
-        (vec![IdSet::default(); batch.partitions.len()], vec![Vec::new(); KINDS.len()]);
-    for (kind, name, family) in KINDS.into_iter().filter(|(kind, ..)| !left_out.contains(kind)) {
-        let Some(source) = sources.iter().find(|source| source.name == name) else { continue };
-        let mut columns = ordered.add(&mut session, source.select(), &mut |_, process, cells, record| {
-            encode(kind, &cells[1..], &mut names, record);
-            if let (Kind::Kernel | Kind::Copy, Some(stack_id @ 1..)) = (kind, cells[10].integer()) {
-                launches[process].insert(stack_id);
-            }
-            let [start, end, owner] = [1, 2, 3].map(|column| cells[column].integer().unwrap_or(0));
-            Place { start, end, tie: (family, owner) }
-        })?;
+    let (mut launches, mut detail_names) = (
+        vec![IdSet::default(); batch.partitions.len()],
+        vec![Vec::new(); KINDS.len()],
+    );
+    for (kind, name, family) in KINDS
+        .into_iter()
+        .filter(|(kind, ..)| !left_out.contains(kind))
+    {
+        let Some(source) = sources.iter().find(|source| source.name == name) else {
+            continue;
+        };
+        let mut columns = ordered.add(
+            &mut session,
+            source.select(),
+            &mut |_, process, cells, record| {
+                encode(kind, &cells[1..], &mut names, record);
+                if let (Kind::Kernel | Kind::Copy, Some(stack_id @ 1..)) =
+                    (kind, cells[10].integer())
+                {
+                    launches[process].insert(stack_id);
+                }
+                let [start, end, owner] =
+                    [1, 2, 3].map(|column| cells[column].integer().unwrap_or(0));
+                Place {
+                    start,
+                    end,
+                    tie: (family, owner),
+                }
+            },
+        )?;
         detail_names[kind as usize] = columns.split_off(1 + COMMON_COLUMNS);
     }
-    Ok(Filled { ordered: ordered.sorted(), names, detail_names, launches })
+    Ok(Filled {
+        ordered: ordered.sorted(),
+        names,
+        detail_names,
+        launches,
+    })
 }
 
 pub fn stream(
@@ -139,43 +162,78 @@ pub fn stream(
     trace: &mut dyn Trace,
 ) -> Result<Names> {
     let (sources, mut names) = (statements(SOURCES, run, agent_index), Names::default());
-    let (progress, mut reversed) = (run.context.progress("converting", run.partitions.len()), 0u64);
-    let fill = |batch: &Run, context: &Context| fill(batch, setup.session_with(batch, context)?, &sources, left_out);
-    overlap(run, &setup.batches(run)?, fill, |batch, Filled { ordered, names: own, detail_names, launches }| {
-        let mut renumber =
-            |texts: &[String]| texts.iter().map(|text| names.number(text.as_bytes())).collect::<Vec<Name>>();
-        let (renumbered, detail_names): (_, Vec<_>) =
-            (renumber(own.all()), detail_names.iter().map(|texts| renumber(texts)).collect());
-        let mut waiting = batch.partitions.iter().enumerate().peekable();
-        let mut announce = |up_to: usize, trace: &mut dyn Trace, names: &mut Names| {
-            while let Some((_, partition)) = waiting.next_if(|(position, _)| *position <= up_to) {
-                progress.inc(1);
-                trace.process(Process::describe(partition, agent_index)?, names)?;
-            }
-            Ok::<(), Error>(())
-        };
-        ordered.drain(|process, record| {
-            announce(process, trace, &mut names)?;
-            let mut numbers = [None; MAX_COLUMNS];
-            let mut event = decode(record, &mut numbers, &detail_names);
-            (event.name, event.category) = (renumbered[event.name], renumbered[event.category]);
-            if event.start < 0 {
-                let process = batch.partitions[process].label();
-                return Err(Error::refused(format!(
-                    "{process} has an event at {} ns, and a trace has no times before 0",
-                    event.start
-                )));
-            }
-            reversed += u64::from(event.end < event.start && ![Kind::Argument, Kind::Counter].contains(&event.kind));
-            event.end = event.end.max(event.start);
-            event.is_linked = event.stack_id.is_some_and(|id| launches[process].contains(id));
-            trace.event(&event, &mut names)
-        })?;
-        announce(usize::MAX, trace, &mut names)
-    })?;
+    let (progress, mut reversed) = (
+        run.context.progress("converting", run.partitions.len()),
+        0u64,
+    );
+    let fill = |batch: &Run, context: &Context| {
+        fill(
+            batch,
+            setup.session_with(batch, context)?,
+            &sources,
+            left_out,
+        )
+    };
+    overlap(
+        run,
+        &setup.batches(run)?,
+        fill,
+        |batch,
+         Filled {
+             ordered,
+             names: own,
+             detail_names,
+             launches,
+         }| {
+            let mut renumber = |texts: &[String]| {
+                texts
+                    .iter()
+                    .map(|text| names.number(text.as_bytes()))
+                    .collect::<Vec<Name>>()
+            };
+            let (renumbered, detail_names): (_, Vec<_>) = (
+                renumber(own.all()),
+                detail_names.iter().map(|texts| renumber(texts)).collect(),
+            );
+            let mut waiting = batch.partitions.iter().enumerate().peekable();
+            let mut announce = |up_to: usize, trace: &mut dyn Trace, names: &mut Names| {
+                while let Some((_, partition)) = waiting.next_if(|(position, _)| *position <= up_to)
+                {
+                    progress.inc(1);
+                    trace.process(Process::describe(partition, agent_index)?, names)?;
+                }
+                Ok::<(), Error>(())
+            };
+            ordered.drain(|process, record| {
+                announce(process, trace, &mut names)?;
+                let mut numbers = [None; MAX_COLUMNS];
+                let mut event = decode(record, &mut numbers, &detail_names);
+                (event.name, event.category) = (renumbered[event.name], renumbered[event.category]);
+                if event.start < 0 {
+                    let process = batch.partitions[process].label();
+                    return Err(Error::refused(format!(
+                        "{process} has an event at {} ns, and a trace has no times before 0",
+                        event.start
+                    )));
+                }
+                reversed += u64::from(
+                    event.end < event.start
+                        && ![Kind::Argument, Kind::Counter].contains(&event.kind),
+                );
+                event.end = event.end.max(event.start);
+                event.is_linked = event
+                    .stack_id
+                    .is_some_and(|id| launches[process].contains(id));
+                trace.event(&event, &mut names)
+            })?;
+            announce(usize::MAX, trace, &mut names)
+        },
+    )?;
     if reversed > 0 {
-        run.context
-            .warn(format!("the trace gives no length to {} whose end lies before the start", count(reversed, "event")));
+        run.context.warn(format!(
+            "the trace gives no length to {} whose end lies before the start",
+            count(reversed, "event")
+        ));
     }
     Ok(names)
 }
@@ -191,7 +249,9 @@ fn encode(kind: Kind, cells: &[Cell<'_>], names: &mut Names, record: &mut Vec<u8
                 names.number(b"") as u64
             }
             Cell::Text(name) | Cell::Blob(name) => names.number(name) as u64,
-            other if column == 3 || column == 4 => names.number(other.to_string().as_bytes()) as u64,
+            other if column == 3 || column == 4 => {
+                names.number(other.to_string().as_bytes()) as u64
+            }
             Cell::Null => continue,
             Cell::Integer(number) => number as u64,
             Cell::Real(number) => number.to_bits(),
@@ -210,13 +270,31 @@ fn decode<'e>(
 ) -> Event<'e> {
     let (kind, mut rest) = (KINDS[usize::from(record[0])].0, &record[5..]);
     let present = u32::from_le_bytes([record[1], record[2], record[3], record[4]]);
-    for (column, number) in numbers.iter_mut().enumerate().take(32 - present.leading_zeros() as usize) {
+    for (column, number) in numbers
+        .iter_mut()
+        .enumerate()
+        .take(32 - present.leading_zeros() as usize)
+    {
         *number = (present & 1 << column != 0).then(|| take_varint(&mut rest) as i64);
     }
-    let [start, end, _, name, category, tid, agent, queue, stream, stack_id, parent_stack_id, ref details @ ..] =
-        *numbers;
-    let [start, end, name, category] = [start, end, name, category].map(|number| number.unwrap_or(0));
-    let (name, category, detail_names) = (name as Name, category as Name, &detail_names[kind as usize]);
+    let [
+        start,
+        end,
+        _,
+        name,
+        category,
+        tid,
+        agent,
+        queue,
+        stream,
+        stack_id,
+        parent_stack_id,
+        ref details @ ..,
+    ] = *numbers;
+    let [start, end, name, category] =
+        [start, end, name, category].map(|number| number.unwrap_or(0));
+    let (name, category, detail_names) =
+        (name as Name, category as Name, &detail_names[kind as usize]);
     Event {
         kind,
         start,

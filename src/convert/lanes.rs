@@ -26,7 +26,8 @@ mod tests {
     fn only_what_cannot_nest_moves() {
         let placed = |may_nest| {
             let mut lanes = Lanes::default();
-            [(0, 10), (2, 4), (4, 12), (10, 11), (12, 12)].map(|(start, end)| lanes.place(start, end, may_nest))
+            [(0, 10), (2, 4), (4, 12), (10, 11), (12, 12)]
+                .map(|(start, end)| lanes.place(start, end, may_nest))
         };
         assert_eq!(placed(true), [0, 0, 1, 0, 0]);
         assert_eq!(placed(false), [0, 1, 1, 0, 0]);

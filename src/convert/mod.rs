@@ -50,7 +50,13 @@ pub struct Settings {
 }
 
 /// Writes files whose names start with `stem`, and returns them.
-pub fn write(run: &Run, setup: &Setup, format: Format, stem: &Path, settings: &Settings) -> Result<Vec<PathBuf>> {
+pub fn write(
+    run: &Run,
+    setup: &Setup,
+    format: Format,
+    stem: &Path,
+    settings: &Settings,
+) -> Result<Vec<PathBuf>> {
     let mut bundle = Bundle::new(stem, &run.files)?;
     match format {
         Format::Csv => csv::write(run, setup, settings, &mut bundle),
@@ -62,7 +68,9 @@ pub fn write(run: &Run, setup: &Setup, format: Format, stem: &Path, settings: &S
 
 /// The statements of a file in `sql/convert`, with their variables filled in.
 fn statements(file: &str, run: &Run, agent_index: AgentIndex) -> Vec<View> {
-    let mut file = file.replace("$region_name$", REGION_NAME).replace("$is_marker$", IS_MARKER);
+    let mut file = file
+        .replace("$region_name$", REGION_NAME)
+        .replace("$is_marker$", IS_MARKER);
     for agent in ["agent", "src_agent", "dst_agent"] {
         let label = match agent_index {
             AgentIndex::Absolute => format!("'Agent ' || {agent}_abs_index"),

@@ -52,13 +52,32 @@ struct Adding<'a> {
 
 impl Ordered {
     pub fn new(run: &Run) -> Self {
-        let positions = run.partitions.iter().map(|partition| partition.guid().as_bytes().to_vec()).zip(0..).collect();
-        Self { positions, sorter: Sorter::default(), added: 0, is_live: Vec::new() }
+        let positions = run
+            .partitions
+            .iter()
+            .map(|partition| partition.guid().as_bytes().to_vec())
+            .zip(0..)
+            .collect();
+        Self {
+            positions,
+            sorter: Sorter::default(),
+            added: 0,
+            is_live: Vec::new(),
+        }
     }
 
     /// The statement's first column is the guid. Returns the names of all.
-    pub fn add(&mut self, session: &mut Session, sql: &str, encode: Encode<'_>) -> Result<Vec<String>> {
-        let mut adding = Adding { ordered: self, encode, names: Vec::new() };
+    pub fn add(
+        &mut self,
+        session: &mut Session,
+        sql: &str,
+        encode: Encode<'_>,
+    ) -> Result<Vec<String>> {
+        let mut adding = Adding {
+            ordered: self,
+            encode,
+            names: Vec::new(),
+        };
         session.stream(sql, &mut adding).map(|()| adding.names)
     }
 
@@ -91,7 +110,12 @@ impl Sink for Adding<'_> {
     }
 
     fn chunk(&mut self, chunk: Chunk) -> Result<()> {
-        let Ordered { positions, sorter, added, is_live } = &mut *self.ordered;
+        let Ordered {
+            positions,
+            sorter,
+            added,
+            is_live,
+        } = &mut *self.ordered;
         let (mut key, mut record, mut last) = (Vec::new(), Vec::new(), (Cell::Null, 0));
         chunk.each_row(|_, cells| {
             if let Cell::Text(guid) = cells[0]
@@ -102,7 +126,8 @@ impl Sink for Adding<'_> {
             record.clear();
             record.push(is_live.len() as u8 - 1);
             record.extend_from_slice(&last.1.to_be_bytes());
-            let Place { start, end, tie } = (self.encode)(&self.names, last.1 as usize, cells, &mut record);
+            let Place { start, end, tie } =
+                (self.encode)(&self.names, last.1 as usize, cells, &mut record);
             *added += 1;
             key.clear();
             for part in [
@@ -120,7 +145,11 @@ impl Sink for Adding<'_> {
     }
 
     fn restart(&mut self) -> Result<bool> {
-        self.ordered.is_live.last_mut().into_iter().for_each(|is_live| *is_live = false);
+        self.ordered
+            .is_live
+            .last_mut()
+            .into_iter()
+            .for_each(|is_live| *is_live = false);
         Ok(true)
     }
 }

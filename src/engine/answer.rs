@@ -28,21 +28,33 @@ pub struct Answer {
 
 impl Answer {
     pub fn new(names: &[&str], rows: Vec<Vec<Value>>) -> Self {
-        Self { names: names.iter().map(|name| name.to_string()).collect(), rows }
+        Self {
+            names: names.iter().map(|name| name.to_string()).collect(),
+            rows,
+        }
     }
 
     /// A row's cell by its column's name; null if there is no such column.
     pub fn get<'a>(&self, row: &'a [Value], name: &str) -> Cell<'a> {
-        self.names.iter().position(|known| known == name).map_or(Cell::Null, |column| row[column].cell())
+        self.names
+            .iter()
+            .position(|known| known == name)
+            .map_or(Cell::Null, |column| row[column].cell())
     }
 
     pub fn pour(&self, sink: &mut dyn Sink) -> Result<()> {
         let kind = |column: usize| {
-            self.rows.iter().filter_map(|row| row[column].cell().kind()).reduce(Kind::widen).unwrap_or(Kind::Text)
+            self.rows
+                .iter()
+                .filter_map(|row| row[column].cell().kind())
+                .reduce(Kind::widen)
+                .unwrap_or(Kind::Text)
         };
         let kinds: Vec<Kind> = (0..self.names.len()).map(kind).collect();
         sink.begin(&self.names, &kinds)?;
-        self.rows.chunks(8192).try_for_each(|rows| sink.chunk(Chunk::of_rows(&kinds, rows)))
+        self.rows
+            .chunks(8192)
+            .try_for_each(|rows| sink.chunk(Chunk::of_rows(&kinds, rows)))
     }
 }
 
@@ -54,7 +66,8 @@ impl Sink for Answer {
 
     fn chunk(&mut self, chunk: Chunk) -> Result<()> {
         chunk.each_row(|_, cells| {
-            self.rows.push(cells.iter().map(|cell| cell.to_value()).collect());
+            self.rows
+                .push(cells.iter().map(|cell| cell.to_value()).collect());
             Ok(())
         })
     }

@@ -15,7 +15,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, TableScan, TableScanBuilder, TableType};
+use datafusion::logical_expr::{
+    Expr, Join, JoinType, LogicalPlan, TableScan, TableScanBuilder, TableType,
+};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 
@@ -34,22 +36,39 @@ const BATCH_ROWS: u64 = 1 << 17;
 type Guids = HashSet<String>;
 
 fn scan_of(node: &LogicalPlan) -> Option<Scan> {
-    let LogicalPlan::TableScan(table) = node else { return None };
-    source_as_provider(&table.source).ok()?.downcast_ref::<Scan>().cloned()
+    let LogicalPlan::TableScan(table) = node else {
+        return None;
+    };
+    source_as_provider(&table.source)
+        .ok()?
+        .downcast_ref::<Scan>()
+        .cloned()
 }
 
 fn is_guid(expr: &Expr, guids: &Guids) -> bool {
-    expr.clone().unalias().try_as_col().is_some_and(|column| guids.contains(&column.name))
+    expr.clone()
+        .unalias()
+        .try_as_col()
+        .is_some_and(|column| guids.contains(&column.name))
 }
 
 /// `None` unless each row comes from one process alone.
 fn guids(node: &LogicalPlan) -> Option<Guids> {
-    if node.apply_subqueries(|_| Ok(TreeNodeRecursion::Stop)).ok()? == TreeNodeRecursion::Stop {
+    if node
+        .apply_subqueries(|_| Ok(TreeNodeRecursion::Stop))
+        .ok()?
+        == TreeNodeRecursion::Stop
+    {
         return None;
     }
     let passed_on = |exprs: &[Expr], known: Guids| {
-        let columns = exprs.iter().zip(node.schema().fields()).filter(|(expr, _)| is_guid(expr, &known));
-        columns.map(|(_, field)| field.name().clone()).collect::<Guids>()
+        let columns = exprs
+            .iter()
+            .zip(node.schema().fields())
+            .filter(|(expr, _)| is_guid(expr, &known));
+        columns
+            .map(|(_, field)| field.name().clone())
+            .collect::<Guids>()
     };
     match node {
         LogicalPlan::TableScan(_) => Some(scan_of(node)?.of_run()?.2.into_iter().collect()),
@@ -77,14 +96,24 @@ fn guids(node: &LogicalPlan) -> Option<Guids> {
 /// `plan` has been optimised, so each scan knows its columns and each join its keys.
 pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
     let rewritten = plan.transform_down(|node| {
-        let holds_rows = matches!(node, LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_));
-        let Some(part) = (holds_rows && guids(&node).is_some()).then(|| Part::new(&node, state)).transpose()?.flatten()
+        let holds_rows = matches!(
+            node,
+            LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_)
+        );
+        let Some(part) = (holds_rows && guids(&node).is_some())
+            .then(|| Part::new(&node, state))
+            .transpose()?
+            .flatten()
         else {
             return Ok(Transformed::no(node));
         };
-        let scan = TableScanBuilder::new("by_process", provider_as_source(Arc::new(part))).build()?;
+        let scan =
+            TableScanBuilder::new("by_process", provider_as_source(Arc::new(part))).build()?;
         Ok(Transformed::new(
-            LogicalPlan::TableScan(TableScan { projected_schema: Arc::clone(node.schema()), ..scan }),
+            LogicalPlan::TableScan(TableScan {
+                projected_schema: Arc::clone(node.schema()),
+                ..scan
+            }),
             true,
             TreeNodeRecursion::Jump,
         ))
@@ -115,23 +144,39 @@ impl Part {
             scans.extend(scan_of(node));
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let (runs, bases): (Vec<&Run>, Vec<&str>) =
-            scans.iter().filter_map(Scan::of_run).map(|(run, base, _)| (run, base)).unzip();
-        let (threads, processes) = (state.config().target_partitions() as u64, runs[0].partitions.len());
+        let (runs, bases): (Vec<&Run>, Vec<&str>) = scans
+            .iter()
+            .filter_map(Scan::of_run)
+            .map(|(run, base, _)| (run, base))
+            .unzip();
+        let (threads, processes) = (
+            state.config().target_partitions() as u64,
+            runs[0].partitions.len(),
+        );
         // A table with a suffix is that of one process.
         if processes < 2 || runs.iter().any(|run| run.partitions.len() != processes) {
             return Ok(None);
         }
-        let sizes = plan::sizes(runs[0], |table| bases.iter().any(|base| base.eq_ignore_ascii_case(table.base())))?;
+        let sizes = plan::sizes(runs[0], |table| {
+            bases
+                .iter()
+                .any(|base| base.eq_ignore_ascii_case(table.base()))
+        })?;
         let total: u64 = sizes.iter().sum();
         if sizes.iter().any(|size| size * threads > total) {
             return Ok(None);
         }
         let batches = plan::cut(runs[0], &sizes, BATCH_ROWS.min(total / (4 * threads)));
         let config = state.config().clone().with_target_partitions(1);
-        let state =
-            SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(state.runtime_env())).build();
-        Ok(Some(Self { plan: Arc::new(node.clone()), batches: Arc::new(batches), state: Arc::new(state) }))
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(Arc::clone(state.runtime_env()))
+            .build();
+        Ok(Some(Self {
+            plan: Arc::new(node.clone()),
+            batches: Arc::new(batches),
+            state: Arc::new(state),
+        }))
     }
 
     fn plan_for(&self, batch: &Run) -> EngineResult<LogicalPlan> {
@@ -143,10 +188,19 @@ impl Part {
                 }),
                 // Within one process all guids are equal, so hashing them would be wasted.
                 (_, LogicalPlan::Join(join)) if batch.partitions.len() == 1 => {
-                    let [left, right] = [&join.left, &join.right].map(|side| guids(side).unwrap_or_default());
-                    let others: Vec<_> =
-                        join.on.iter().filter(|(a, b)| !(is_guid(a, &left) && is_guid(b, &right))).cloned().collect();
-                    LogicalPlan::Join(if others.is_empty() { join } else { Join { on: others, ..join } })
+                    let [left, right] =
+                        [&join.left, &join.right].map(|side| guids(side).unwrap_or_default());
+                    let others: Vec<_> = join
+                        .on
+                        .iter()
+                        .filter(|(a, b)| !(is_guid(a, &left) && is_guid(b, &right)))
+                        .cloned()
+                        .collect();
+                    LogicalPlan::Join(if others.is_empty() {
+                        join
+                    } else {
+                        Join { on: others, ..join }
+                    })
                 }
                 (_, node) => node,
             }))
@@ -172,12 +226,14 @@ impl TableProvider for Part {
         _: &[Expr],
         _: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let files = self
-            .batches
-            .iter()
-            .enumerate()
-            .map(|(number, (_, rows))| PartitionedFile::new("processes", *rows).with_extension(number));
-        Ok(source::balanced_plan(self.clone(), files.collect(), state.config().target_partitions()))
+        let files = self.batches.iter().enumerate().map(|(number, (_, rows))| {
+            PartitionedFile::new("processes", *rows).with_extension(number)
+        });
+        Ok(source::balanced_plan(
+            self.clone(),
+            files.collect(),
+            state.config().target_partitions(),
+        ))
     }
 }
 
@@ -187,7 +243,11 @@ impl Producer for Part {
     }
 
     fn describe(&self) -> String {
-        format!("in {} batches of processes: [{}]", self.batches.len(), self.plan.display())
+        format!(
+            "in {} batches of processes: [{}]",
+            self.batches.len(),
+            self.plan.display()
+        )
     }
 
     fn for_partition(&self) -> Self {
@@ -195,17 +255,26 @@ impl Producer for Part {
     }
 
     fn produce(&self, file: &PartitionedFile) -> Bound<Stream> {
-        let number =
-            file.extension::<usize>().ok_or_else(|| Stop::from(Error::internal("a batch has lost its number")))?;
-        let (plan, state, schema) =
-            (self.plan_for(&self.batches[*number].0)?, Arc::clone(&self.state), Producer::schema(self));
+        let number = file
+            .extension::<usize>()
+            .ok_or_else(|| Stop::from(Error::internal("a batch has lost its number")))?;
+        let (plan, state, schema) = (
+            self.plan_for(&self.batches[*number].0)?,
+            Arc::clone(&self.state),
+            Producer::schema(self),
+        );
         let batches =
-            async move { execute_stream(plan_physically(&state, &plan).await?, state.task_ctx()) }.try_flatten_stream();
+            async move { execute_stream(plan_physically(&state, &plan).await?, state.task_ctx()) }
+                .try_flatten_stream();
         let conformed = batches.and_then(move |batch| {
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             std::future::ready(
-                RecordBatch::try_new_with_options(Arc::clone(&schema), batch.columns().to_vec(), &options)
-                    .map_err(Into::into),
+                RecordBatch::try_new_with_options(
+                    Arc::clone(&schema),
+                    batch.columns().to_vec(),
+                    &options,
+                )
+                .map_err(Into::into),
             )
         });
         Ok(conformed.boxed())

@@ -57,9 +57,12 @@ pub struct DataFile {
 
 impl DataFile {
     pub fn read(&self, rows: &Range<u64>, wanted: &[Wanted], limits: &[Limit]) -> Result<Chunks> {
-        let with_run =
-            |column: &Wanted| Wanted { constant: (column.name == "run").then(|| self.run.clone()), ..column.clone() };
-        self.table.read(rows, wanted.iter().map(with_run).collect(), limits)
+        let with_run = |column: &Wanted| Wanted {
+            constant: (column.name == "run").then(|| self.run.clone()),
+            ..column.clone()
+        };
+        self.table
+            .read(rows, wanted.iter().map(with_run).collect(), limits)
     }
 }
 
@@ -72,39 +75,66 @@ impl Catalog {
     pub fn of_run(run: &Run, renames_kernels: bool) -> Self {
         let mut views = views::public(&run.schema);
         if renames_kernels {
-            let renamed = views
-                .iter_mut()
-                .filter(|view| ["kernels", "counters_collection", "spm_counters"].contains(&view.name.as_str()));
+            let renamed = views.iter_mut().filter(|view| {
+                ["kernels", "counters_collection", "spm_counters"].contains(&view.name.as_str())
+            });
             renamed.for_each(|view| {
-                view.sql = view
-                    .sql
-                    .replace("symbol.display_name AS", "coalesce(nullif(region.string, ''), symbol.display_name) AS")
+                view.sql = view.sql.replace(
+                    "symbol.display_name AS",
+                    "coalesce(nullif(region.string, ''), symbol.display_name) AS",
+                )
             });
         }
         let pattern = quote_text(run.collectives.pattern());
-        for mut view in ANALYSES.iter().flat_map(|file| views::parse(file, &run.schema)) {
+        for mut view in ANALYSES
+            .iter()
+            .flat_map(|file| views::parse(file, &run.schema))
+        {
             view.sql = view.sql.replace("$collectives$", &pattern);
             views.push(view);
         }
         let stored = views::base_tables(&run.schema, &views)
             .into_iter()
-            .map(|schema| Table { schema: schema.clone(), origin: Origin::Run(run.clone()) });
-        let computed = Computed::ALL
-            .into_iter()
-            .map(|computed| Table { schema: computed.schema(), origin: Origin::Computed(computed) });
-        Self { run: Some(run.clone()), tables: computed.chain(stored).collect(), views, ..Self::default() }
+            .map(|schema| Table {
+                schema: schema.clone(),
+                origin: Origin::Run(run.clone()),
+            });
+        let computed = Computed::ALL.into_iter().map(|computed| Table {
+            schema: computed.schema(),
+            origin: Origin::Computed(computed),
+        });
+        Self {
+            run: Some(run.clone()),
+            tables: computed.chain(stored).collect(),
+            views,
+            ..Self::default()
+        }
     }
 
     pub fn of_tables(mut tables: Vec<Table>) -> Self {
-        tables.push(Table { schema: Computed::Schema.schema(), origin: Origin::Computed(Computed::Schema) });
-        Self { tables, ..Self::default() }
+        tables.push(Table {
+            schema: Computed::Schema.schema(),
+            origin: Origin::Computed(Computed::Schema),
+        });
+        Self {
+            tables,
+            ..Self::default()
+        }
     }
 
     pub fn find(&self, name: &str) -> Option<Entry<'_>> {
-        if let Some(view) = self.views.iter().find(|view| view.name.eq_ignore_ascii_case(name)) {
+        if let Some(view) = self
+            .views
+            .iter()
+            .find(|view| view.name.eq_ignore_ascii_case(name))
+        {
             return Some(Entry::View(view));
         }
-        let table = self.tables.iter().find(|table| table.schema.base.eq_ignore_ascii_case(name)).cloned();
+        let table = self
+            .tables
+            .iter()
+            .find(|table| table.schema.base.eq_ignore_ascii_case(name))
+            .cloned();
         table
             .or_else(|| self.table_of_one_process(&name.to_ascii_lowercase()))
             .map(|table| Entry::Table(Box::new(table)))
@@ -113,12 +143,21 @@ impl Catalog {
     fn table_of_one_process(&self, name: &str) -> Option<Table> {
         let run = self.run.as_ref().filter(|_| name.contains('_'))?;
         run.partitions.iter().find_map(|partition| {
-            let (base, suffix) = name.split_at_checked(name.len().checked_sub(partition.record.suffix.len())?)?;
-            let table = partition.table(base).filter(|_| suffix.eq_ignore_ascii_case(&partition.record.suffix))?;
+            let (base, suffix) =
+                name.split_at_checked(name.len().checked_sub(partition.record.suffix.len())?)?;
+            let table = partition
+                .table(base)
+                .filter(|_| suffix.eq_ignore_ascii_case(&partition.record.suffix))?;
             let mut schema = Schema::of([&**partition]).table(table.base())?.clone();
             schema.columns.retain(|column| column.is_stored);
             schema.is_keyed_by_id = false;
-            Some(Table { schema, origin: Origin::Run(Run { partitions: vec![Arc::clone(partition)], ..run.clone() }) })
+            Some(Table {
+                schema,
+                origin: Origin::Run(Run {
+                    partitions: vec![Arc::clone(partition)],
+                    ..run.clone()
+                }),
+            })
         })
     }
 
@@ -130,17 +169,40 @@ impl Catalog {
         columns: &[String],
         visit: &mut dyn FnMut(Chunk) -> Result<()>,
     ) -> Result<bool> {
-        let Some(Entry::Table(found)) = self.find(name) else { return Ok(false) };
-        let Table { schema, origin: Origin::Run(run) } = *found else { return Ok(false) };
-        let columns: Vec<_> = columns.iter().filter_map(|name| Some(&schema.columns[schema.position(name)?])).collect();
-        let wanted: Vec<Wanted> = columns.iter().map(|column| Wanted::new(&column.name, column.kind)).collect();
+        let Some(Entry::Table(found)) = self.find(name) else {
+            return Ok(false);
+        };
+        let Table {
+            schema,
+            origin: Origin::Run(run),
+        } = *found
+        else {
+            return Ok(false);
+        };
+        let columns: Vec<_> = columns
+            .iter()
+            .filter_map(|name| Some(&schema.columns[schema.position(name)?]))
+            .collect();
+        let wanted: Vec<Wanted> = columns
+            .iter()
+            .map(|column| Wanted::new(&column.name, column.kind))
+            .collect();
         for partition in &run.partitions {
-            let Some(table) = partition.table(&schema.base) else { continue };
+            let Some(table) = partition.table(&schema.base) else {
+                continue;
+            };
             for chunk in partition.read(table, &WHOLE, &wanted, &[])? {
                 let mut chunk = chunk?;
-                let exact = chunk.odd.extract_if(.., |cell| !columns[cell.column].has_storage_class()).collect();
-                self.odd_cells.note(&schema.base, &wanted, partition.guid(), &chunk);
-                visit(Chunk { odd: exact, ..chunk })?;
+                let exact = chunk
+                    .odd
+                    .extract_if(.., |cell| !columns[cell.column].has_storage_class())
+                    .collect();
+                self.odd_cells
+                    .note(&schema.base, &wanted, partition.guid(), &chunk);
+                visit(Chunk {
+                    odd: exact,
+                    ..chunk
+                })?;
             }
         }
         Ok(true)
@@ -148,11 +210,16 @@ impl Catalog {
 
     /// Without the tables of single processes.
     pub fn tables(&self) -> impl Iterator<Item = &Table> {
-        self.tables.iter().filter(|table| !matches!(table.origin, Origin::Computed(Computed::Schema)))
+        self.tables
+            .iter()
+            .filter(|table| !matches!(table.origin, Origin::Computed(Computed::Schema)))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.views.iter().map(|view| view.name.as_str()).chain(self.tables().map(|table| table.schema.base.as_str()))
+        self.views
+            .iter()
+            .map(|view| view.name.as_str())
+            .chain(self.tables().map(|table| table.schema.base.as_str()))
     }
 
     pub fn computed_rows(&self, computed: Computed) -> Result<Arc<Chunk>> {

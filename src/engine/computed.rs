@@ -34,11 +34,22 @@ impl Computed {
             Self::Partitions => TableSchema::plain(PARTITIONS_TABLE, listing::COLUMNS),
             Self::Collectives => TableSchema::plain(
                 "rankfold_collectives",
-                [("process", Integer), ("collective", Integer), ("start", Integer), ("end", Integer)],
+                [
+                    ("process", Integer),
+                    ("collective", Integer),
+                    ("start", Integer),
+                    ("end", Integer),
+                ],
             ),
             Self::Schema => TableSchema::plain(
                 SCHEMA_TABLE,
-                [("type", Text), ("name", Text), ("tbl_name", Text), ("rootpage", Integer), ("sql", Text)],
+                [
+                    ("type", Text),
+                    ("name", Text),
+                    ("tbl_name", Text),
+                    ("rootpage", Integer),
+                    ("sql", Text),
+                ],
             ),
         }
     }
@@ -52,18 +63,30 @@ impl Computed {
                 .enumerate()
                 .map(|(position, partition)| listing::row(position, partition, &partition.record))
                 .collect::<Result<_>>()?,
-            (Self::Schema, _) => {
-                schema_entries(catalog).iter().map(|entry| entry.cells().map(|cell| cell.to_value()).into()).collect()
-            }
+            (Self::Schema, _) => schema_entries(catalog)
+                .iter()
+                .map(|entry| entry.cells().map(|cell| cell.to_value()).into())
+                .collect(),
             (_, None) => Vec::new(),
         };
-        Ok(Chunk::of_rows(&self.schema().columns.iter().map(|column| column.kind).collect::<Vec<_>>(), &rows))
+        Ok(Chunk::of_rows(
+            &self
+                .schema()
+                .columns
+                .iter()
+                .map(|column| column.kind)
+                .collect::<Vec<_>>(),
+            &rows,
+        ))
     }
 }
 
 fn numbered_collectives(run: &Run) -> Result<Chunk> {
     let lanes = collectives::lanes(
-        &run.partitions.iter().map(|partition| &**partition).collect::<Vec<_>>(),
+        &run.partitions
+            .iter()
+            .map(|partition| &**partition)
+            .collect::<Vec<_>>(),
         &run.collectives,
         &run.context,
     )?;
@@ -76,25 +99,43 @@ fn numbered_collectives(run: &Run) -> Result<Chunk> {
         for (own, collective) in pairs {
             columns
                 .iter_mut()
-                .zip([process as i64, collective as i64, lane.starts[own], lane.ends[own]])
+                .zip([
+                    process as i64,
+                    collective as i64,
+                    lane.starts[own],
+                    lane.ends[own],
+                ])
                 .for_each(|(column, value)| column.push(value));
         }
     }
     let rows = columns[0].len();
-    Ok(Chunk::of_columns(columns.map(|column| Arc::new(Int64Array::from(column)) as ArrayRef).into(), rows))
+    Ok(Chunk::of_columns(
+        columns
+            .map(|column| Arc::new(Int64Array::from(column)) as ArrayRef)
+            .into(),
+        rows,
+    ))
 }
 
 fn schema_entries(catalog: &Catalog) -> Vec<Entry> {
     let mut entries = Vec::new();
     for partition in catalog.run.iter().flat_map(|run| &run.partitions) {
         entries.extend(partition.tables().iter().map(|table| {
-            Entry::table(&partition.table_name(table), 0, partition.render(&table.definition.template.table))
+            Entry::table(
+                &partition.table_name(table),
+                0,
+                partition.render(&table.definition.template.table),
+            )
         }));
     }
     for table in catalog.tables() {
         let (name, columns) = (
             &table.schema.base,
-            table.schema.columns.iter().map(|column| (column.name.as_str(), column.declared.as_str())),
+            table
+                .schema
+                .columns
+                .iter()
+                .map(|column| (column.name.as_str(), column.declared.as_str())),
         );
         let sql = create_table(name, columns);
         entries.push(if matches!(table.origin, Origin::Run(_)) {
@@ -103,6 +144,11 @@ fn schema_entries(catalog: &Catalog) -> Vec<Entry> {
             Entry::table(name, 0, sql)
         });
     }
-    entries.extend(catalog.views.iter().map(|view| Entry::view(&view.name, view.sql.clone())));
+    entries.extend(
+        catalog
+            .views
+            .iter()
+            .map(|view| Entry::view(&view.name, view.sql.clone())),
+    );
     entries
 }

@@ -94,9 +94,10 @@ impl Fusion {
     }
 
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T> {
-        self.runtime
-            .as_ref()
-            .map_or_else(|| Err(Error::internal("the session has ended")), |runtime| wait_for(runtime, future))
+        self.runtime.as_ref().map_or_else(
+            || Err(Error::internal("the session has ended")),
+            |runtime| wait_for(runtime, future),
+        )
     }
 
     /// With all of DataFusion's own functions and rules.
@@ -112,20 +113,29 @@ impl Fusion {
 
     pub fn run(
         &self,
-        Planned { plan, is_sequential, may_run_by_process }: &Planned,
+        Planned {
+            plan,
+            is_sequential,
+            may_run_by_process,
+        }: &Planned,
         may_leave: bool,
         deliver: Deliver<'_>,
     ) -> Bound<()> {
         let remote = self.remote.as_ref().filter(|_| may_leave);
-        let mut config =
-            SessionConfig::new().with_target_partitions(self.threads).with_create_default_catalog_and_schema(false);
+        let mut config = SessionConfig::new()
+            .with_target_partitions(self.threads)
+            .with_create_default_catalog_and_schema(false);
         if let Some(remote) = remote {
             config = remote.configure(config);
         }
         if *is_sequential {
             config = config.with_target_partitions(1);
         }
-        let rules = Optimizer::new().rules.into_iter().filter(|rule| RULES.contains(&rule.name())).collect();
+        let rules = Optimizer::new()
+            .rules
+            .into_iter()
+            .filter(|rule| RULES.contains(&rule.name()))
+            .collect();
         let state = SessionStateBuilder::new()
             .with_config(configure(config))
             .with_runtime_env(Arc::clone(&self.environment))
@@ -133,17 +143,29 @@ impl Fusion {
             .build();
         let optimised = state.optimize(plan)?;
         match remote {
-            Some(remote) => remote.execute(self.wait(plan_physically(&state, &optimised))??, deliver),
-            None if *is_sequential || !*may_run_by_process => self.run_here(&state, &optimised, deliver),
+            Some(remote) => {
+                remote.execute(self.wait(plan_physically(&state, &optimised))??, deliver)
+            }
+            None if *is_sequential || !*may_run_by_process => {
+                self.run_here(&state, &optimised, deliver)
+            }
             None => self.run_here(&state, &by_process::rewrite(optimised, &state)?, deliver),
         }
     }
 
     /// Partitions run at once but are delivered in order, so a plain scan gives its rows as they are stored.
-    pub fn run_here(&self, state: &SessionState, optimised: &LogicalPlan, deliver: Deliver<'_>) -> Bound<()> {
+    pub fn run_here(
+        &self,
+        state: &SessionState,
+        optimised: &LogicalPlan,
+        deliver: Deliver<'_>,
+    ) -> Bound<()> {
         self.wait(async {
             let (mut tasks, mut outlets) = (JoinSet::new(), Vec::new());
-            for mut stream in execute_stream_partitioned(plan_physically(state, optimised).await?, state.task_ctx())? {
+            for mut stream in execute_stream_partitioned(
+                plan_physically(state, optimised).await?,
+                state.task_ctx(),
+            )? {
                 let (inlet, outlet) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
                 outlets.push(outlet);
                 tasks.spawn(async move {
@@ -172,13 +194,17 @@ pub async fn plan_physically(
     state: &SessionState,
     optimised: &LogicalPlan,
 ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
-    let yielding = state.query_planner().create_physical_plan(optimised, state).await?.transform_up(|node| {
-        Ok(if node.name().contains("Join") {
-            Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
-        } else {
-            Transformed::no(node)
-        })
-    });
+    let yielding = state
+        .query_planner()
+        .create_physical_plan(optimised, state)
+        .await?
+        .transform_up(|node| {
+            Ok(if node.name().contains("Join") {
+                Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
+            } else {
+                Transformed::no(node)
+            })
+        });
     Ok(yielding?.data)
 }
 
@@ -205,13 +231,22 @@ pub fn chunk_of(batch: &RecordBatch) -> Result<Chunk> {
             let formatter = ArrayFormatter::try_new(column, &FormatOptions::default())?;
             Ok::<ArrayRef, arrow::error::ArrowError>(Arc::new(
                 (0..column.len())
-                    .map(|row| column.is_valid(row).then(|| formatter.value(row).to_string()))
+                    .map(|row| {
+                        column
+                            .is_valid(row)
+                            .then(|| formatter.value(row).to_string())
+                    })
                     .collect::<StringViewArray>(),
             ))
         })
     };
     Ok(Chunk::of_columns(
-        batch.columns().iter().map(convert).collect::<Result<_, _>>().map_err(Error::query)?,
+        batch
+            .columns()
+            .iter()
+            .map(convert)
+            .collect::<Result<_, _>>()
+            .map_err(Error::query)?,
         batch.num_rows(),
     ))
 }

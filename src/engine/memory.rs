@@ -6,7 +6,9 @@ use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::common::{Result as EngineResult, resources_err};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
 
 use crate::support::text::bytes;
 
@@ -25,7 +27,10 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+        Self {
+            limit,
+            ..Self::default()
+        }
     }
 
     /// The count of those with whom a consumer shares, if it can make do with a share.
@@ -33,7 +38,10 @@ impl Pool {
         if consumer.can_spill() {
             Some(&self.spillers)
         } else {
-            consumer.name().starts_with("ExternalSorterMerge").then_some(&self.mergers)
+            consumer
+                .name()
+                .starts_with("ExternalSorterMerge")
+                .then_some(&self.mergers)
         }
     }
 }
@@ -50,11 +58,13 @@ impl MemoryPool for Pool {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
-        self.peers(consumer).map(|peers| peers.fetch_add(1, Relaxed));
+        self.peers(consumer)
+            .map(|peers| peers.fetch_add(1, Relaxed));
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
-        self.peers(consumer).map(|peers| peers.fetch_sub(1, Relaxed));
+        self.peers(consumer)
+            .map(|peers| peers.fetch_sub(1, Relaxed));
     }
 
     fn grow(&self, _: &MemoryReservation, more: usize) {
@@ -67,11 +77,18 @@ impl MemoryPool for Pool {
 
     fn try_grow(&self, reservation: &MemoryReservation, more: usize) -> EngineResult<()> {
         let (held, room) = match self.peers(reservation.consumer()) {
-            Some(peers) => (reservation.size(), self.limit / 100 * SHARED_PERCENT / peers.load(Relaxed).max(1)),
+            Some(peers) => (
+                reservation.size(),
+                self.limit / 100 * SHARED_PERCENT / peers.load(Relaxed).max(1),
+            ),
             None => (self.reserved(), self.limit / 100 * TOTAL_PERCENT),
         };
         if more > 0 && held + more > room {
-            return resources_err!("{} needs more than {}", reservation.consumer().name(), bytes(room as u64));
+            return resources_err!(
+                "{} needs more than {}",
+                reservation.consumer().name(),
+                bytes(room as u64)
+            );
         }
         self.grow(reservation, more);
         Ok(())

@@ -63,12 +63,23 @@ impl Session {
     pub fn execute(&mut self, script: &str, sink: &mut dyn Sink) -> Result<()> {
         let statements = split_statements(script.trim_start_matches('\u{feff}')).0;
         for (position, sql) in statements.iter().enumerate() {
-            let processes = self.catalog.run.as_ref().map_or(0, |run| run.partitions.len());
+            let processes = self
+                .catalog
+                .run
+                .as_ref()
+                .map_or(0, |run| run.partitions.len());
             if let Some(join) = advice::join_without_guid(sql).filter(|_| processes > 1) {
                 self.context.warn(format!("`{join}` matches ids without guid. Ids repeat in each of the {processes} processes, so rows multiply; match guid too"));
             }
             let mut discard = Forward(&mut |_| Ok(()));
-            self.stream(sql, if position + 1 == statements.len() { &mut *sink } else { &mut discard })?;
+            self.stream(
+                sql,
+                if position + 1 == statements.len() {
+                    &mut *sink
+                } else {
+                    &mut discard
+                },
+            )?;
         }
         Ok(())
     }
@@ -78,10 +89,19 @@ impl Session {
         self.embedded.declare(&self.catalog, &sql)?;
         if may_describe_any_table(&sql) {
             let partitions = self.catalog.run.iter().flat_map(|run| &run.partitions);
-            let own =
-                partitions.flat_map(|partition| partition.tables().iter().map(|table| partition.table_name(table)));
-            let names: Vec<String> =
-                self.catalog.names().map(str::to_owned).chain(own).map(|name| quote_name(&name)).collect();
+            let own = partitions.flat_map(|partition| {
+                partition
+                    .tables()
+                    .iter()
+                    .map(|table| partition.table_name(table))
+            });
+            let names: Vec<String> = self
+                .catalog
+                .names()
+                .map(str::to_owned)
+                .chain(own)
+                .map(|name| quote_name(&name))
+                .collect();
             self.embedded.declare(&self.catalog, &names.join(" "))?;
         }
         let result = self.dispatch(&sql, sink);
@@ -92,13 +112,19 @@ impl Session {
     /// The name and declared type of each column of a table or view.
     pub fn columns_of(&mut self, name: &str) -> Result<Vec<(String, String)>> {
         self.embedded.declare(&self.catalog, &quote_name(name))?;
-        self.embedded.columns_of(name).map_err(|error| self.with_suggestion(error, ""))
+        self.embedded
+            .columns_of(name)
+            .map_err(|error| self.with_suggestion(error, ""))
     }
 
     /// All tables and views, the user's too.
     pub fn names(&self) -> Result<Vec<String>> {
-        let mut names: Vec<String> =
-            self.catalog.names().map(str::to_owned).chain(self.embedded.temporary()?.into_keys()).collect();
+        let mut names: Vec<String> = self
+            .catalog
+            .names()
+            .map(str::to_owned)
+            .chain(self.embedded.temporary()?.into_keys())
+            .collect();
         names.sort();
         names.dedup();
         Ok(names)
@@ -106,15 +132,24 @@ impl Session {
 
     fn dispatch(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
         let tokens = tokenize(sql);
-        let prefix =
-            tokens.iter().take_while(|token| token.is_any(&["EXPLAIN", "ANALYZE", "VERBOSE", "QUERY", "PLAN"])).count();
-        let explaining = if tokens.first().is_some_and(|token| token.is("EXPLAIN")) { prefix } else { 0 };
+        let prefix = tokens
+            .iter()
+            .take_while(|token| token.is_any(&["EXPLAIN", "ANALYZE", "VERBOSE", "QUERY", "PLAN"]))
+            .count();
+        let explaining = if tokens.first().is_some_and(|token| token.is("EXPLAIN")) {
+            prefix
+        } else {
+            0
+        };
         let body = tokens.get(explaining).map_or("", |token| &sql[token.at..]);
         let names = match self.embedded.column_names(body) {
             Ok(names) => names,
             Err(error) if native::is_meant(self, body) => {
-                return native::run(self, sql, sink)
-                    .map_err(|native| Error::query(format!("{error}; and in DataFusion's own dialect: {native}")));
+                return native::run(self, sql, sink).map_err(|native| {
+                    Error::query(format!(
+                        "{error}; and in DataFusion's own dialect: {native}"
+                    ))
+                });
             }
             Err(error) => return Err(self.with_suggestion(error, sql)),
         };
@@ -122,9 +157,12 @@ impl Session {
             let has = |word: &str| tokens[..explaining].iter().any(|token| token.is(word));
             return self.explain(body, has("VERBOSE"), has("ANALYZE"), sink);
         }
-        let is_query = tokens.first().is_some_and(|token| token.is_any(&["SELECT", "WITH"]));
+        let is_query = tokens
+            .first()
+            .is_some_and(|token| token.is_any(&["SELECT", "WITH"]));
         if is_query && self.engine != Engine::Sqlite {
-            let mut outcome = self.in_datafusion(sql, &names, Whose::Users { may_leave: true }, sink);
+            let mut outcome =
+                self.in_datafusion(sql, &names, Whose::Users { may_leave: true }, sink);
             if let (Err(stop @ (Stop::Declined(_) | Stop::Misguessed(..))), true) =
                 (&outcome, self.fusion.remote.is_some())
             {
@@ -136,7 +174,9 @@ impl Session {
                 Ok(()) => return Ok(()),
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(stop) if self.engine != Engine::Auto => {
-                    return Err(Error::query(format!("only SQLite can run this statement, because of {stop}")));
+                    return Err(Error::query(format!(
+                        "only SQLite can run this statement, because of {stop}"
+                    )));
                 }
                 Err(_) => {}
             }
@@ -150,8 +190,17 @@ impl Session {
         )
     }
 
-    fn plan(&self, sql: &str, guesses: &HashMap<String, Kind>, sees_temporary: bool) -> Bound<Planned> {
-        let temporary = if sees_temporary { self.embedded.temporary()? } else { HashMap::new() };
+    fn plan(
+        &self,
+        sql: &str,
+        guesses: &HashMap<String, Kind>,
+        sees_temporary: bool,
+    ) -> Bound<Planned> {
+        let temporary = if sees_temporary {
+            self.embedded.temporary()?
+        } else {
+            HashMap::new()
+        };
         dialect::plan(
             sql,
             &Surroundings {
@@ -164,34 +213,50 @@ impl Session {
     }
 
     /// Plans again when an expression turns out to give another kind of value, once for each expression.
-    fn in_datafusion(&self, sql: &str, names: &[String], whose: Whose, sink: &mut dyn Sink) -> Bound<()> {
+    fn in_datafusion(
+        &self,
+        sql: &str,
+        names: &[String],
+        whose: Whose,
+        sink: &mut dyn Sink,
+    ) -> Bound<()> {
         let mut guesses = HashMap::new();
         loop {
             let planned = self.plan(sql, &guesses, whose != Whose::Copy)?;
-            let kinds: Vec<Kind> =
-                planned.plan.schema().fields().iter().map(|field| fusion::kind_of(field.data_type())).collect();
+            let kinds: Vec<Kind> = planned
+                .plan
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| fusion::kind_of(field.data_type()))
+                .collect();
             if kinds.len() != names.len() {
                 return Err(Stop::Declined("its list of columns".to_owned()));
             }
             let (mut held, mut rows) = (Some(Vec::new()), 0);
             let release = |held: &mut Option<Vec<Chunk>>, sink: &mut dyn Sink| {
                 held.take().map_or(Ok(()), |chunks| {
-                    sink.begin(names, &kinds).and_then(|()| chunks.into_iter().try_for_each(|chunk| sink.chunk(chunk)))
+                    sink.begin(names, &kinds)
+                        .and_then(|()| chunks.into_iter().try_for_each(|chunk| sink.chunk(chunk)))
                 })
             };
-            let result = self.fusion.run(&planned, whose == Whose::Users { may_leave: true }, &mut |batch| {
-                let chunk = fusion::chunk_of(&batch)?;
-                rows += chunk.rows();
-                match &mut held {
-                    _ if chunk.rows() == 0 => {}
-                    Some(chunks) => chunks.push(chunk),
-                    None => sink.chunk(chunk)?,
-                }
-                if rows > HELD_BACK_ROWS {
-                    release(&mut held, sink)?;
-                }
-                Ok(())
-            });
+            let result = self.fusion.run(
+                &planned,
+                whose == Whose::Users { may_leave: true },
+                &mut |batch| {
+                    let chunk = fusion::chunk_of(&batch)?;
+                    rows += chunk.rows();
+                    match &mut held {
+                        _ if chunk.rows() == 0 => {}
+                        Some(chunks) => chunks.push(chunk),
+                        None => sink.chunk(chunk)?,
+                    }
+                    if rows > HELD_BACK_ROWS {
+                        release(&mut held, sink)?;
+                    }
+                    Ok(())
+                },
+            );
             let stop = match result {
                 Ok(()) => return Ok(release(&mut held, sink)?),
                 Err(stop @ Stop::Failed(_)) => return Err(stop),
@@ -217,30 +282,42 @@ impl Session {
     ) -> Result<bool> {
         let sql = format!(
             "SELECT {} FROM {}",
-            columns.iter().map(|column| quote_name(column)).collect::<Vec<_>>().join(", "),
+            columns
+                .iter()
+                .map(|column| quote_name(column))
+                .collect::<Vec<_>>()
+                .join(", "),
             quote_name(table)
         );
         match self.in_datafusion(&sql, columns, Whose::Copy, &mut Forward(visit)) {
             Ok(()) => Ok(true),
             Err(Stop::Failed(error)) => Err(error),
-            Err(_) => {
-                visit(None).and_then(|()| self.catalog.read_exactly(table, columns, &mut |chunk| visit(Some(chunk))))
-            }
+            Err(_) => visit(None).and_then(|()| {
+                self.catalog
+                    .read_exactly(table, columns, &mut |chunk| visit(Some(chunk)))
+            }),
         }
     }
 
     fn explain(&self, sql: &str, verbose: bool, analyze: bool, sink: &mut dyn Sink) -> Result<()> {
         let mut answer = Answer::new(&["plan_type", "plan"], Vec::new());
         let explained = self.plan(sql, &HashMap::new(), true).and_then(|planned| {
-            let plan = LogicalPlanBuilder::from(planned.plan).explain(verbose, analyze)?.build()?;
+            let plan = LogicalPlanBuilder::from(planned.plan)
+                .explain(verbose, analyze)?
+                .build()?;
             self.fusion
-                .run(&Planned { plan, ..planned }, false, &mut |batch| Ok(answer.chunk(fusion::chunk_of(&batch)?)?))
+                .run(&Planned { plan, ..planned }, false, &mut |batch| {
+                    Ok(answer.chunk(fusion::chunk_of(&batch)?)?)
+                })
         });
         match explained {
             Ok(()) => {}
             Err(Stop::Failed(error)) => return Err(error),
             Err(stop) => {
-                answer.rows = vec![vec!["sqlite".into(), format!("runs in embedded SQLite, because of {stop}").into()]]
+                answer.rows = vec![vec![
+                    "sqlite".into(),
+                    format!("runs in embedded SQLite, because of {stop}").into(),
+                ]]
             }
         }
         answer.pour(sink)
@@ -266,7 +343,10 @@ impl Session {
                 .map(|(name, _)| name)
                 .collect(),
         };
-        match nearest(typed.rsplit('.').next().unwrap_or(typed), candidates.iter().map(String::as_str)) {
+        match nearest(
+            typed.rsplit('.').next().unwrap_or(typed),
+            candidates.iter().map(String::as_str),
+        ) {
             Some(near) => Error::query(format!("{message}; did you mean {near}?")),
             None => error,
         }

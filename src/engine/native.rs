@@ -14,12 +14,20 @@ use super::{Session, Sink, embedded, fusion};
 use crate::sqlite::tokens::{Class, quote_name, tokenize};
 
 pub fn is_meant(session: &Session, sql: &str) -> bool {
-    let (tokens, state, known) = (tokenize(sql), session.fusion.native_state(), session.embedded.function_names());
+    let (tokens, state, known) = (
+        tokenize(sql),
+        session.fusion.native_state(),
+        session.embedded.function_names(),
+    );
     tokens.windows(2).any(|pair| {
         let name = pair[0].text.to_ascii_lowercase();
-        let is_theirs = state.aggregate_functions().contains_key(&name) || state.scalar_functions().contains_key(&name);
+        let is_theirs = state.aggregate_functions().contains_key(&name)
+            || state.scalar_functions().contains_key(&name);
         pair[0].is("WITHIN") && pair[1].is("GROUP")
-            || pair[0].class == Class::Word && pair[1].is("(") && is_theirs && !known.contains(&name)
+            || pair[0].class == Class::Word
+                && pair[1].is("(")
+                && is_theirs
+                && !known.contains(&name)
     })
 }
 
@@ -30,26 +38,54 @@ pub fn run(session: &Session, sql: &str, sink: &mut dyn Sink) -> Bound<()> {
         .into_iter()
         .filter(|name| temporary.contains_key(name) || session.catalog.find(name).is_some())
     {
-        let plan = session.plan(&format!("SELECT * FROM {}", quote_name(&name)), &HashMap::new(), true)?.plan;
-        let columns = plan.schema().columns().into_iter().zip(session.embedded.columns_of(&name)?);
-        let renamed: Vec<Expr> =
-            columns.map(|(column, (name, _))| Expr::Column(column).alias(name.to_lowercase())).collect();
+        let plan = session
+            .plan(
+                &format!("SELECT * FROM {}", quote_name(&name)),
+                &HashMap::new(),
+                true,
+            )?
+            .plan;
+        let columns = plan
+            .schema()
+            .columns()
+            .into_iter()
+            .zip(session.embedded.columns_of(&name)?);
+        let renamed: Vec<Expr> = columns
+            .map(|(column, (name, _))| Expr::Column(column).alias(name.to_lowercase()))
+            .collect();
         context.register_table(
             TableReference::bare(name),
-            Arc::new(ViewTable::new(LogicalPlanBuilder::from(plan).project(renamed)?.build()?, None)),
+            Arc::new(ViewTable::new(
+                LogicalPlanBuilder::from(plan).project(renamed)?.build()?,
+                None,
+            )),
         )?;
     }
     let state = context.state();
     let plan = session.fusion.wait(state.create_logical_plan(sql))??;
-    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
+    SQLOptions::new()
+        .with_allow_ddl(false)
+        .with_allow_dml(false)
+        .with_allow_statements(false)
+        .verify_plan(&plan)?;
     refuse_inner_offset(&plan)?;
     session.context.warn("SQLite lacks a function in this statement, so it runs by DataFusion's rules: LIKE heeds case, NULL sorts last, and integers may wrap");
-    let (names, kinds): (Vec<_>, Vec<_>) =
-        plan.schema().fields().iter().map(|field| (field.name().clone(), fusion::kind_of(field.data_type()))).unzip();
+    let (names, kinds): (Vec<_>, Vec<_>) = plan
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| (field.name().clone(), fusion::kind_of(field.data_type())))
+        .unzip();
     sink.begin(&names, &kinds)?;
-    session.fusion.run_here(&state, &state.optimize(&plan)?, &mut |batch| {
-        if batch.num_rows() == 0 { Ok(()) } else { sink.chunk(fusion::chunk_of(&batch)?).map_err(Stop::from) }
-    })
+    session
+        .fusion
+        .run_here(&state, &state.optimize(&plan)?, &mut |batch| {
+            if batch.num_rows() == 0 {
+                Ok(())
+            } else {
+                sink.chunk(fusion::chunk_of(&batch)?).map_err(Stop::from)
+            }
+        })
 }
 
 /// DataFusion loses rows of an `OFFSET` that lies under a sort, and nothing rewrites its own plans.
@@ -61,7 +97,9 @@ fn refuse_inner_offset(plan: &LogicalPlan) -> Bound<()> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     if has_inner_offset {
-        return Err(Stop::Declined("OFFSET in a subquery is not supported".to_owned()));
+        return Err(Stop::Declined(
+            "OFFSET in a subquery is not supported".to_owned(),
+        ));
     }
     Ok(())
 }

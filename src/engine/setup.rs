@@ -47,8 +47,17 @@ impl Setup {
     }
 
     pub fn session_over(&self, catalog: Catalog, context: &Context) -> Result<Session> {
-        let (fusion, embedded) = (Fusion::new(context, self.remote.clone())?, Embedded::new(context.memory_limit)?);
-        Ok(Session { catalog, engine: self.engine, context: context.clone(), fusion, embedded })
+        let (fusion, embedded) = (
+            Fusion::new(context, self.remote.clone())?,
+            Embedded::new(context.memory_limit)?,
+        );
+        Ok(Session {
+            catalog,
+            engine: self.engine,
+            context: context.clone(),
+            fusion,
+            embedded,
+        })
     }
 
     /// For work that never crosses processes: a few at a time keep memory flat. A cluster takes them all at once.
@@ -56,6 +65,9 @@ impl Setup {
         if self.remote.is_some() {
             return Ok(vec![run.clone()]);
         }
-        Ok(plan::cut(run, &plan::sizes(run, |_| true)?, BATCH_ROWS).into_iter().map(|(batch, _)| batch).collect())
+        Ok(plan::cut(run, &plan::sizes(run, |_| true)?, BATCH_ROWS)
+            .into_iter()
+            .map(|(batch, _)| batch)
+            .collect())
     }
 }

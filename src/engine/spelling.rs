@@ -19,7 +19,11 @@ pub fn respell(sql: &str) -> String {
     tokens::rewrite(sql, |tokens, at| {
         let (token, first) = (&tokens[at], &tokens[0]);
         let is_name = matches!(token.class, Class::Word | Class::Quoted);
-        if is_name && ["sqlite_master", "sqlite_schema"].iter().any(|name| token.value().eq_ignore_ascii_case(name)) {
+        if is_name
+            && ["sqlite_master", "sqlite_schema"]
+                .iter()
+                .any(|name| token.value().eq_ignore_ascii_case(name))
+        {
             Some(computed::SCHEMA_TABLE.to_owned())
         } else if at == 1 && first.is("CREATE") && token.is_any(&["VIEW", "TABLE"]) {
             Some(format!("TEMP {}", token.text))

@@ -60,9 +60,15 @@ struct Plan {
 impl Request<'_> {
     /// Equal for two runs of the same command.
     fn digest(&self) -> String {
-        let inputs: Vec<PathBuf> =
-            self.inputs.iter().map(|path| std::path::absolute(path).unwrap_or_default()).collect();
-        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{:?} {inputs:?}", self.mode).as_bytes()))
+        let inputs: Vec<PathBuf> = self
+            .inputs
+            .iter()
+            .map(|path| std::path::absolute(path).unwrap_or_default())
+            .collect();
+        format!(
+            "{:016x}",
+            xxhash_rust::xxh3::xxh3_64(format!("{:?} {inputs:?}", self.mode).as_bytes())
+        )
     }
 
     fn folder(&self) -> PathBuf {
@@ -70,10 +76,15 @@ impl Request<'_> {
             (Some(folder), _) => package::with_extension(folder, EXTENSION),
             (None, Mode::InPlace) => PathBuf::from("."),
             (None, _) => {
-                let mut here =
-                    fs::read_dir(".").into_iter().flatten().flatten().map(|entry| PathBuf::from(entry.file_name()));
-                here.find(|folder| Plan::read(folder).is_some_and(|plan| plan.request == self.digest()))
-                    .unwrap_or_else(package::timestamped_name)
+                let mut here = fs::read_dir(".")
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| PathBuf::from(entry.file_name()));
+                here.find(|folder| {
+                    Plan::read(folder).is_some_and(|plan| plan.request == self.digest())
+                })
+                .unwrap_or_else(package::timestamped_name)
             }
         }
     }
@@ -83,22 +94,41 @@ pub fn package(request: &Request<'_>, context: &Context) -> Result<Outcome> {
     let folder = request.folder();
     let lease = Lease::acquire(&folder)?;
     let index = folder.join(index::FILE_NAME);
-    let done = |databases: usize, skipped| Ok(Outcome { index: index.clone(), databases, skipped });
+    let done = |databases: usize, skipped| {
+        Ok(Outcome {
+            index: index.clone(),
+            databases,
+            skipped,
+        })
+    };
     if let Some(plan) = Plan::read(&folder) {
-        context.note(format!("finishing the interrupted work on {}", folder.display()));
+        context.note(format!(
+            "finishing the interrupted work on {}",
+            folder.display()
+        ));
         plan.carry_out(&folder, &lease, context)?;
         // A shell wildcard now matches fewer files, but only ones that the plan had.
-        let was_planned =
-            |input: &PathBuf| plan.transfers.iter().any(|(source, _)| Some(source) == real_location(input).as_ref());
+        let was_planned = |input: &PathBuf| {
+            plan.transfers
+                .iter()
+                .any(|(source, _)| Some(source) == real_location(input).as_ref())
+        };
         if plan.request == request.digest() || request.inputs.iter().all(was_planned) {
             return done(plan.transfers.len(), Vec::new());
         }
     }
-    let earlier = index.exists().then(|| Index::read(&index)).transpose()?.and_then(|index| index.manifest);
+    let earlier = index
+        .exists()
+        .then(|| Index::read(&index))
+        .transpose()?
+        .and_then(|index| index.manifest);
     let resolved = input::resolve(request.inputs, context);
     match earlier {
         Some(manifest) if manifest.layout == Layout::Parquet => {
-            return Err(Error::output(&folder, "is a Parquet package, whose index must stay; choose another folder"));
+            return Err(Error::output(
+                &folder,
+                "is a Parquet package, whose index must stay; choose another folder",
+            ));
         }
         Some(manifest)
             if manifest.request == Some(request.digest())
@@ -113,8 +143,19 @@ pub fn package(request: &Request<'_>, context: &Context) -> Result<Outcome> {
     if request.mode == Mode::InPlace {
         index_in_place(&folder, &sources, request.folder.is_some(), &lease, context)?;
     } else {
-        let plan = Plan { request: request.digest(), mode: request.mode, transfers: name_sources(&folder, &sources)? };
-        refuse_to_orphan(&folder, &plan.transfers.iter().map(|(_, name)| folder.join(name)).collect::<Vec<_>>())?;
+        let plan = Plan {
+            request: request.digest(),
+            mode: request.mode,
+            transfers: name_sources(&folder, &sources)?,
+        };
+        refuse_to_orphan(
+            &folder,
+            &plan
+                .transfers
+                .iter()
+                .map(|(_, name)| folder.join(name))
+                .collect::<Vec<_>>(),
+        )?;
         plan.start(&folder, &lease, context)?;
     }
     done(sources.len(), skipped)
@@ -122,54 +163,81 @@ pub fn package(request: &Request<'_>, context: &Context) -> Result<Outcome> {
 
 /// The path with its folder resolved. A link to a database stays a link.
 fn real_location(path: &Path) -> Option<PathBuf> {
-    Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    Some(
+        std::path::absolute(path)
+            .ok()?
+            .parent()?
+            .canonicalize()
+            .ok()?
+            .join(path.file_name()?),
+    )
 }
 
-fn usable_sources(resolved: input::Resolved, skip_bad: bool, context: &Context) -> Result<(Vec<PathBuf>, Vec<Error>)> {
+fn usable_sources(
+    resolved: input::Resolved,
+    skip_bad: bool,
+    context: &Context,
+) -> Result<(Vec<PathBuf>, Vec<Error>)> {
     let open = |input: &Input| match input {
-        Input::Parquet { index, .. } => {
-            Err(Error::input(index, "is a Parquet package, and `package` gathers databases; use `merge`"))
-        }
-        Input::Database { path, .. } if path.to_str().is_none() => {
-            Err(Error::input(path, "has a name that is not UTF-8, which an index cannot hold"))
-        }
+        Input::Parquet { index, .. } => Err(Error::input(
+            index,
+            "is a Parquet package, and `package` gathers databases; use `merge`",
+        )),
+        Input::Database { path, .. } if path.to_str().is_none() => Err(Error::input(
+            path,
+            "has a name that is not UTF-8, which an index cannot hold",
+        )),
         Input::Database { path, .. } if refuse_hot_journal(path, path).is_err() => {
-            context.warn(format!("{} has a hot journal, which stays with it", path.display()));
+            context.warn(format!(
+                "{} has a hot journal, which stays with it",
+                path.display()
+            ));
             Ok(Vec::new())
         }
-        Input::Database { .. } => {
-            input::open(input, context)?.into_iter().map(Partition::new).collect::<Result<Vec<_>>>()
-        }
+        Input::Database { .. } => input::open(input, context)?
+            .into_iter()
+            .map(Partition::new)
+            .collect::<Result<Vec<_>>>(),
     };
     let opened = parallel::map(context.threads, &resolved.inputs, |input| Ok(open(input)))?;
     let (mut sources, mut skipped) = (Vec::new(), resolved.faults);
     for (input, result) in resolved.inputs.iter().zip(&opened) {
         match result {
-            Ok(_) => {
-                sources.push(real_location(input.path()).ok_or_else(|| Error::input(input.path(), "has vanished"))?)
-            }
+            Ok(_) => sources.push(
+                real_location(input.path())
+                    .ok_or_else(|| Error::input(input.path(), "has vanished"))?,
+            ),
             Err(error) => skipped.push(error.clone()),
         }
     }
-    if let Some(error) =
-        skipped.iter().find(|error| !skip_bad || sources.is_empty() || error.kind() != ErrorKind::Input)
+    if let Some(error) = skipped
+        .iter()
+        .find(|error| !skip_bad || sources.is_empty() || error.kind() != ErrorKind::Input)
     {
         return Err(error.clone());
     }
-    skipped.iter().for_each(|error| context.warn(format!("skipped {error}")));
+    skipped
+        .iter()
+        .for_each(|error| context.warn(format!("skipped {error}")));
     warn_of_secrets(opened.iter().flatten().flatten(), context);
     Ok((sources, skipped))
 }
 
 /// A database that lies in the package but not in its index would be lost to every reader.
 fn refuse_to_orphan(folder: &Path, listed: &[PathBuf]) -> Result<()> {
-    let listed: HashSet<PathBuf> = listed.iter().filter_map(|path| real_location(path)).collect();
+    let listed: HashSet<PathBuf> = listed
+        .iter()
+        .filter_map(|path| real_location(path))
+        .collect();
     let mut held = files_under(folder).unwrap_or_default();
     held.retain(|file| {
-        file.extension().is_some_and(|extension| extension == "db" || extension == "rpd")
+        file.extension()
+            .is_some_and(|extension| extension == "db" || extension == "rpd")
             && !file.ancestors().any(is_workspace)
     });
-    held.retain(|file| real_location(&folder.join(file)).is_none_or(|file| !listed.contains(&file)));
+    held.retain(|file| {
+        real_location(&folder.join(file)).is_none_or(|file| !listed.contains(&file))
+    });
     if held.is_empty() {
         return Ok(());
     }
@@ -180,30 +248,61 @@ fn refuse_to_orphan(folder: &Path, listed: &[PathBuf]) -> Result<()> {
     ))
 }
 
-fn index_in_place(folder: &Path, sources: &[PathBuf], is_package: bool, lease: &Lease, context: &Context) -> Result<()> {
+fn index_in_place(
+    folder: &Path,
+    sources: &[PathBuf],
+    is_package: bool,
+    lease: &Lease,
+    context: &Context,
+) -> Result<()> {
     if is_package {
         refuse_to_orphan(folder, sources)?;
     }
     let whole = std::path::absolute(folder).writing(folder)?;
-    let existing = whole
-        .ancestors()
-        .find_map(|ancestor| Some((ancestor.canonicalize().ok()?, whole.strip_prefix(ancestor).ok()?)));
+    let existing = whole.ancestors().find_map(|ancestor| {
+        Some((
+            ancestor.canonicalize().ok()?,
+            whole.strip_prefix(ancestor).ok()?,
+        ))
+    });
     let real = existing.map_or(whole.clone(), |(existing, missing)| existing.join(missing));
-    let entries: Vec<(PathBuf, String)> =
-        sources.iter().map(|source| (source.clone(), relative(source, &real))).collect();
+    let entries: Vec<(PathBuf, String)> = sources
+        .iter()
+        .map(|source| (source.clone(), relative(source, &real)))
+        .collect();
     write_index(folder, &entries, None, lease, context)
 }
 
 fn relative(path: &Path, folder: &Path) -> String {
-    let shared = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
-    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
-    up.chain(path.components().skip(shared)).collect::<PathBuf>().to_string_lossy().into_owned()
+    let shared = path
+        .components()
+        .zip(folder.components())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let up = folder
+        .components()
+        .skip(shared)
+        .map(|_| Component::ParentDir);
+    up.chain(path.components().skip(shared))
+        .collect::<PathBuf>()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// `entries` has each file with the path that the index gives it.
-fn write_index(folder: &Path, entries: &[(PathBuf, String)], request: Option<String>, lease: &Lease, context: &Context) -> Result<()> {
+fn write_index(
+    folder: &Path,
+    entries: &[(PathBuf, String)],
+    request: Option<String>,
+    lease: &Lease,
+    context: &Context,
+) -> Result<()> {
     let listing = |(file, path): &(PathBuf, String)| {
-        Ok(DatabaseListing { path: path.clone(), bytes: storage::size(file)?, sha256: Some(storage::sha256(file)?) })
+        Ok(DatabaseListing {
+            path: path.clone(),
+            bytes: storage::size(file)?,
+            sha256: Some(storage::sha256(file)?),
+        })
     };
     let manifest = Manifest {
         databases: parallel::map(context.threads, entries, listing)?,
@@ -211,17 +310,34 @@ fn write_index(folder: &Path, entries: &[(PathBuf, String)], request: Option<Str
         ..Manifest::new(Layout::Gathered)
     };
     lease.confirm()?;
-    write_file(&folder.join(index::FILE_NAME), index::render(&manifest)?.as_bytes())
+    write_file(
+        &folder.join(index::FILE_NAME),
+        index::render(&manifest)?.as_bytes(),
+    )
 }
 
 /// Keeps each file's name where it can, and otherwise puts the name of its folder, the host, in front.
 fn name_sources(folder: &Path, sources: &[PathBuf]) -> Result<Vec<(PathBuf, String)>> {
-    let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let is_inside = |source: &Path| source.parent().is_some_and(|parent| is_same_file(parent, folder));
+    let name_of = |path: &Path| {
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    let is_inside = |source: &Path| {
+        source
+            .parent()
+            .is_some_and(|parent| is_same_file(parent, folder))
+    };
     let mut uses: HashMap<String, usize> = HashMap::new();
-    sources.iter().for_each(|source| *uses.entry(name_of(source).to_lowercase()).or_default() += 1);
-    let mut taken: HashSet<String> =
-        sources.iter().filter(|source| is_inside(source)).map(|source| name_of(source).to_lowercase()).collect();
+    sources
+        .iter()
+        .for_each(|source| *uses.entry(name_of(source).to_lowercase()).or_default() += 1);
+    let mut taken: HashSet<String> = sources
+        .iter()
+        .filter(|source| is_inside(source))
+        .map(|source| name_of(source).to_lowercase())
+        .collect();
     taken.insert(index::FILE_NAME.to_owned());
     let mut transfers = Vec::new();
     for source in sources {
@@ -232,7 +348,11 @@ fn name_sources(folder: &Path, sources: &[PathBuf]) -> Result<Vec<(PathBuf, Stri
             .chain([format!("{host}_{name}")])
             .chain((2..).map(|number| format!("{host}_{number}_{name}")));
         let chosen = loop {
-            let candidate = if is_inside(source) { break name.clone() } else { candidates.next().unwrap_or_default() };
+            let candidate = if is_inside(source) {
+                break name.clone();
+            } else {
+                candidates.next().unwrap_or_default()
+            };
             if !taken.contains(&candidate.to_lowercase())
                 && transfer::is_free_or_equal(source, &folder.join(&candidate))?
             {
@@ -258,7 +378,9 @@ impl Plan {
         self.place(folder, lease, context).inspect_err(|_| {
             // Only if every source is still there can the copies go.
             if lease.confirm().is_ok() && self.transfers.iter().all(|(source, _)| source.exists()) {
-                added.iter().for_each(|target| drop(transfer::remove(target)));
+                added
+                    .iter()
+                    .for_each(|target| drop(transfer::remove(target)));
                 let _ = fs::remove_file(folder.join(PLAN_FILE));
             }
         })?;
@@ -290,6 +412,8 @@ impl Plan {
         }
         lease.confirm()?;
         sweep(folder);
-        fs::remove_file(folder.join(PLAN_FILE)).and_then(|()| sync_folder(folder)).writing(folder)
+        fs::remove_file(folder.join(PLAN_FILE))
+            .and_then(|()| sync_folder(folder))
+            .writing(folder)
     }
 }

@@ -14,14 +14,17 @@ use crate::support::storage;
 const PARTS: [&str; 3] = ["-wal", "-journal", ""];
 
 fn is_equal(a: &Path, b: &Path) -> Result<bool> {
-    Ok(is_same_file(a, b) || storage::size(a)? == storage::size(b)? && storage::sha256(a)? == storage::sha256(b)?)
+    Ok(is_same_file(a, b)
+        || storage::size(a)? == storage::size(b)? && storage::sha256(a)? == storage::sha256(b)?)
 }
 
 /// Whether nothing at `target` differs from the same part of `source`.
 pub fn is_free_or_equal(source: &Path, target: &Path) -> Result<bool> {
     let source = source.canonicalize().reading(source)?;
     for (from, to) in PARTS.map(|part| (companion(&source, part), companion(target, part))) {
-        if to.symlink_metadata().is_ok() && !(from.exists() && to.is_file() && is_equal(&from, &to)?) {
+        if to.symlink_metadata().is_ok()
+            && !(from.exists() && to.is_file() && is_equal(&from, &to)?)
+        {
             return Ok(false);
         }
     }
@@ -35,7 +38,10 @@ pub fn place(source: &Path, target: &Path, may_link: bool) -> Result<()> {
     }
     let real = source.canonicalize().reading(source)?;
     for (from, to) in PARTS.map(|part| (companion(&real, part), companion(target, part))) {
-        if from.exists() && !to.exists() && !(may_link && real == source && fs::hard_link(&from, &to).is_ok()) {
+        if from.exists()
+            && !to.exists()
+            && !(may_link && real == source && fs::hard_link(&from, &to).is_ok())
+        {
             copy(&from, &to)?;
         }
     }
@@ -47,10 +53,16 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     let (mut source, mut copy) = (File::open(from).reading(from)?, staged.create_file()?);
     io::copy(&mut source, &mut copy).writing(to)?;
     let metadata = source.metadata().reading(from)?;
-    copy.set_times(FileTimes::new().set_modified(metadata.modified().reading(from)?)).writing(to)?;
-    copy.set_permissions(metadata.permissions()).and_then(|()| copy.sync_all()).writing(to)?;
+    copy.set_times(FileTimes::new().set_modified(metadata.modified().reading(from)?))
+        .writing(to)?;
+    copy.set_permissions(metadata.permissions())
+        .and_then(|()| copy.sync_all())
+        .writing(to)?;
     if !is_equal(from, &staged.path())? {
-        return Err(Error::input(from, "changed while it was being copied; is the profiler still running?"));
+        return Err(Error::input(
+            from,
+            "changed while it was being copied; is the profiler still running?",
+        ));
     }
     staged.commit()
 }
@@ -61,16 +73,28 @@ pub fn remove_source(source: &Path, target: &Path) -> Result<()> {
     }
     for (from, to) in PARTS.map(|part| (companion(source, part), companion(target, part))) {
         if from.exists() && !(to.exists() && is_equal(&from, &to)?) {
-            return Err(Error::input(from, format!("differs from its copy {}, so it stays where it is", to.display())));
+            return Err(Error::input(
+                from,
+                format!(
+                    "differs from its copy {}, so it stays where it is",
+                    to.display()
+                ),
+            ));
         }
     }
-    remove(source)
-        .map_err(|error| Error::input(source, format!("is in the package, but cannot be removed from here: {error}")))
+    remove(source).map_err(|error| {
+        Error::input(
+            source,
+            format!("is in the package, but cannot be removed from here: {error}"),
+        )
+    })
 }
 
 pub fn remove(database: &Path) -> io::Result<()> {
-    PARTS.iter().rev().chain(&["-shm"]).try_for_each(|part| match fs::remove_file(companion(database, part)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        other => other,
+    PARTS.iter().rev().chain(&["-shm"]).try_for_each(|part| {
+        match fs::remove_file(companion(database, part)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
     })
 }

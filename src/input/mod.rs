@@ -32,7 +32,9 @@ pub struct Stored {
 
 impl Stored {
     pub fn table(&self, base: &str) -> Option<&Table> {
-        self.tables.iter().find(|table| table.base().eq_ignore_ascii_case(base))
+        self.tables
+            .iter()
+            .find(|table| table.base().eq_ignore_ascii_case(base))
     }
 }
 

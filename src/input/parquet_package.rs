@@ -13,7 +13,10 @@ use crate::support::staged::parent_of;
 use crate::support::storage;
 
 pub fn shapes(file: &Path, manifest: &Manifest) -> Result<Vec<Vec<Arc<Definition>>>> {
-    let shapes = manifest.shapes.iter().map(|shape| shape.iter().cloned().map(Definition::shared).collect());
+    let shapes = manifest
+        .shapes
+        .iter()
+        .map(|shape| shape.iter().cloned().map(Definition::shared).collect());
     shapes
         .collect::<Result<_, String>>()
         .map_err(|cause| Error::input(file, format!("has a damaged manifest: {cause}")))
@@ -38,15 +41,27 @@ pub fn partitions(index: &Path, manifest: &Manifest) -> Result<Vec<Stored>> {
         for listing in table.files.iter().flat_map(parquet::Listing::files) {
             let path = folder.join(&listing.path);
             if listing.rows > 1 << 48
-                || !listing.path.components().all(|part| matches!(part, std::path::Component::Normal(_)))
+                || !listing
+                    .path
+                    .components()
+                    .all(|part| matches!(part, std::path::Component::Normal(_)))
             {
-                return Err(damaged(format!("the entry for {} is not valid", listing.path.display())));
+                return Err(damaged(format!(
+                    "the entry for {} is not valid",
+                    listing.path.display()
+                )));
             }
             if !storage::is_remote(folder) && !path.exists() {
-                return Err(Error::input(path, format!("is missing, but {} lists it", index.display())));
+                return Err(Error::input(
+                    path,
+                    format!("is missing, but {} lists it", index.display()),
+                ));
             }
         }
-        tables.insert(table.name.to_ascii_lowercase(), (Arc::new(parquet::Table::new(folder, &table.files)), 0));
+        tables.insert(
+            table.name.to_ascii_lowercase(),
+            (Arc::new(parquet::Table::new(folder, &table.files)), 0),
+        );
     }
     let mut partitions = Vec::new();
     for record in &manifest.partitions {
@@ -59,19 +74,31 @@ pub fn partitions(index: &Path, manifest: &Manifest) -> Result<Vec<Stored>> {
             let (table, claimed) = tables
                 .get_mut(&base.to_ascii_lowercase())
                 .ok_or_else(|| damaged(format!("table {base} is not listed")))?;
-            let rows = *claimed..claimed.saturating_add(record.rows.get(base).copied().unwrap_or(0));
+            let rows =
+                *claimed..claimed.saturating_add(record.rows.get(base).copied().unwrap_or(0));
             *claimed = rows.end;
             Ok(Table {
                 definition: Arc::clone(definition),
-                storage: Storage::Parquet { table: Arc::clone(table), rows },
+                storage: Storage::Parquet {
+                    table: Arc::clone(table),
+                    rows,
+                },
             })
         };
-        partitions.push(recorded(record, index, shape.iter().map(table).collect::<Result<_>>()?));
+        partitions.push(recorded(
+            record,
+            index,
+            shape.iter().map(table).collect::<Result<_>>()?,
+        ));
     }
-    match tables.iter().find(|(_, (table, claimed))| table.rows() != *claimed) {
-        Some((name, (table, claimed))) => {
-            Err(damaged(format!("its processes have {claimed} rows of {name}, but its files have {}", table.rows())))
-        }
+    match tables
+        .iter()
+        .find(|(_, (table, claimed))| table.rows() != *claimed)
+    {
+        Some((name, (table, claimed))) => Err(damaged(format!(
+            "its processes have {claimed} rows of {name}, but its files have {}",
+            table.rows()
+        ))),
         None => Ok(partitions),
     }
 }

@@ -23,20 +23,36 @@ const DIGEST: &str = "SELECT json_array((SELECT json_array(count(*), min(pid), m
 pub fn convert(source: &Database, context: &Context) -> Result<(Database, Record)> {
     let name = &source.name;
     let real = name.canonicalize().reading(name)?;
-    let folder =
-        std::path::absolute(name).reading(name)?.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or(real);
-    let hostname = folder.file_name().map_or("localhost".into(), |folder| folder.to_string_lossy());
+    let folder = std::path::absolute(name)
+        .reading(name)?
+        .parent()
+        .and_then(|folder| folder.canonicalize().ok())
+        .unwrap_or(real);
+    let hostname = folder
+        .file_name()
+        .map_or("localhost".into(), |folder| folder.to_string_lossy());
     let scratch = Scratch::new()?;
     let imported = import(&scratch.sqlite, &source.path, &hostname);
     interrupt::check()?;
     let processes = imported.map_err(|error| copy_fault(name, error).within("an .rpd file"))?;
     context.note_once(LEFT_BEHIND);
     if processes > 1 {
-        context.warn(format!("{}: its {processes} processes are read as one", name.display()));
+        context.warn(format!(
+            "{}: its {processes} processes are read as one",
+            name.display()
+        ));
     }
     let rank = rank_in_name(name);
     let rank_source = if rank.is_some() { "file name" } else { "" }.to_owned();
-    Ok((scratch.finish(name)?, Record { source: name.display().to_string(), rank, rank_source, ..Record::default() }))
+    Ok((
+        scratch.finish(name)?,
+        Record {
+            source: name.display().to_string(),
+            rank,
+            rank_source,
+            ..Record::default()
+        },
+    ))
 }
 
 /// Returns the number of processes.
@@ -47,16 +63,24 @@ fn import(sqlite: &Connection, source: &Path, hostname: &str) -> rusqlite::Resul
     sqlite.execute_batch("BEGIN")?;
     baseline::create(sqlite, &guid)?;
     let nid = xxhash_rust::xxh3::xxh3_64(hostname.as_bytes()) as u32;
-    let me =
-        "CREATE TEMP TABLE me AS SELECT ?1 AS nid, ?2 AS hostname, coalesce(min(pid), 0) AS pid FROM old.rocpd_api";
+    let me = "CREATE TEMP TABLE me AS SELECT ?1 AS nid, ?2 AS hostname, coalesce(min(pid), 0) AS pid FROM old.rocpd_api";
     sqlite.execute(me, (nid, hostname))?;
-    sqlite.execute_batch(&render(include_str!("../../sql/rpd.sql"), &baseline::suffix_for(&guid), &guid))?;
+    sqlite.execute_batch(&render(
+        include_str!("../../sql/rpd.sql"),
+        &baseline::suffix_for(&guid),
+        &guid,
+    ))?;
     sqlite.execute_batch("COMMIT")?;
-    sqlite.query_one("SELECT count(DISTINCT pid) FROM old.rocpd_api", [], |row| row.get(0))
+    sqlite.query_one("SELECT count(DISTINCT pid) FROM old.rocpd_api", [], |row| {
+        row.get(0)
+    })
 }
 
 /// The last number in the file's name.
 fn rank_in_name(path: &Path) -> Option<i64> {
     let stem = path.file_stem()?.to_string_lossy();
-    stem.rsplit(|letter: char| !letter.is_ascii_digit()).find(|digits| !digits.is_empty())?.parse().ok()
+    stem.rsplit(|letter: char| !letter.is_ascii_digit())
+        .find(|digits| !digits.is_empty())?
+        .parse()
+        .ok()
 }

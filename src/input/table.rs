@@ -27,10 +27,7 @@ pub struct Table {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Storage {
     /// A b-tree of its own.
-    Pages {
-        database: Arc<Database>,
-        root: u32,
-    },
+    Pages { database: Arc<Database>, root: u32 },
     /// A stretch of a b-tree that all processes share.
     Flat {
         database: Arc<Database>,
@@ -46,7 +43,9 @@ pub enum Storage {
 }
 
 /// Thousands of processes have the same few definitions, and SQLite need explain each only once.
-fn shared_definition<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Arc<Definition>, D::Error> {
+fn shared_definition<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Arc<Definition>, D::Error> {
     Definition::shared(Deserialize::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
@@ -58,7 +57,10 @@ pub struct Piece {
     pub estimated_rows: u64,
 }
 
-pub const WHOLE: Piece = Piece { range: ALL_ROWS, estimated_rows: 0 };
+pub const WHOLE: Piece = Piece {
+    range: ALL_ROWS,
+    estimated_rows: 0,
+};
 
 impl Table {
     pub fn base(&self) -> &str {
@@ -67,14 +69,21 @@ impl Table {
 
     /// Every column, in order, as its own declaration has it.
     pub fn own_columns(&self) -> Vec<Wanted> {
-        self.definition.columns.iter().map(|column| Wanted::new(&column.name, column.kind)).collect()
+        self.definition
+            .columns
+            .iter()
+            .map(|column| Wanted::new(&column.name, column.kind))
+            .collect()
     }
 
     /// The part of `piece` that belongs to this table.
     fn clamp(&self, piece: &Piece) -> RangeInclusive<i64> {
         let (first, last) = match &self.storage {
             Storage::Pages { .. } => return piece.range.clone(),
-            Storage::Flat { process, .. } => (process << FLAT_ROW_BITS, ((process + 1) << FLAT_ROW_BITS) - 1),
+            Storage::Flat { process, .. } => (
+                process << FLAT_ROW_BITS,
+                ((process + 1) << FLAT_ROW_BITS) - 1,
+            ),
             Storage::Parquet { rows, .. } => (rows.start as i64, rows.end as i64 - 1),
         };
         first.max(*piece.range.start())..=last.min(*piece.range.end())
@@ -85,8 +94,15 @@ impl Table {
         match &self.storage {
             Storage::Pages { database, root } | Storage::Flat { database, root, .. } => {
                 let pieces = Leaves::open(database, *root, self.clamp(&WHOLE))?.split(rows);
-                let pieces = pieces.map_err(|error| error.within(format!("table {}", self.base())))?;
-                Ok(pieces.into_iter().map(|(range, estimated_rows)| Piece { range, estimated_rows }).collect())
+                let pieces =
+                    pieces.map_err(|error| error.within(format!("table {}", self.base())))?;
+                Ok(pieces
+                    .into_iter()
+                    .map(|(range, estimated_rows)| Piece {
+                        range,
+                        estimated_rows,
+                    })
+                    .collect())
             }
             Storage::Parquet { table, rows } => {
                 let piece = |rows: Range<u64>| Piece {
@@ -101,14 +117,21 @@ impl Table {
     /// A piece that has these ids and, given a limit on `id` too, little else. `None` if the storage cannot find them.
     pub fn piece_with_ids(&self, ids: RangeInclusive<i64>) -> Option<Piece> {
         match self.storage {
-            Storage::Pages { .. } => Some(Piece { range: ids, estimated_rows: 0 }),
+            Storage::Pages { .. } => Some(Piece {
+                range: ids,
+                estimated_rows: 0,
+            }),
             Storage::Parquet { .. } => Some(WHOLE),
             Storage::Flat { .. } => None,
         }
     }
 
     pub fn estimated_rows(&self) -> Result<u64> {
-        Ok(self.split(u64::from(u32::MAX))?.iter().map(|piece| piece.estimated_rows).sum())
+        Ok(self
+            .split(u64::from(u32::MAX))?
+            .iter()
+            .map(|piece| piece.estimated_rows)
+            .sum())
     }
 
     /// The cells as they are stored, under the rowids that the process's own table had.
@@ -122,36 +145,67 @@ impl Table {
             )));
         }
         // Shared storage has every process's columns, so those that this one lacks are not asked for.
-        let kinds: Vec<Option<Kind>> =
-            wanted.iter().map(|column| (!self.definition.has(&column.name)).then_some(column.kind)).collect();
+        let kinds: Vec<Option<Kind>> = wanted
+            .iter()
+            .map(|column| (!self.definition.has(&column.name)).then_some(column.kind))
+            .collect();
         wanted.retain(|column| self.definition.has(&column.name));
         let asked = wanted.len();
         let key = self.definition.rowid_column.map(|key| {
             let name = &self.definition.columns[key].name;
-            wanted.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or_else(|| {
-                wanted.push(Wanted::new(name, Kind::Integer));
-                asked
-            })
+            wanted
+                .iter()
+                .position(|column| column.name.eq_ignore_ascii_case(name))
+                .unwrap_or_else(|| {
+                    wanted.push(Wanted::new(name, Kind::Integer));
+                    asked
+                })
         });
         let (chunks, before_first): (Chunks, i64) = match &self.storage {
             Storage::Pages { .. } => unreachable!("read above"),
-            Storage::Flat { database, root, shared, process } => (
-                Box::new(Decoder::new(Leaves::open(database, *root, range)?, Arc::clone(shared), wanted)),
+            Storage::Flat {
+                database,
+                root,
+                shared,
+                process,
+            } => (
+                Box::new(Decoder::new(
+                    Leaves::open(database, *root, range)?,
+                    Arc::clone(shared),
+                    wanted,
+                )),
                 process << FLAT_ROW_BITS,
             ),
-            Storage::Parquet { table, rows } => {
-                (table.read(&(*range.start() as u64..(range.end() + 1) as u64), wanted, limits)?, rows.start as i64 - 1)
-            }
+            Storage::Parquet { table, rows } => (
+                table.read(
+                    &(*range.start() as u64..(range.end() + 1) as u64),
+                    wanted,
+                    limits,
+                )?,
+                rows.start as i64 - 1,
+            ),
         };
-        Ok(Box::new(chunks.map(move |chunk| Ok(restore(chunk?, key, before_first, asked, &kinds)))))
+        Ok(Box::new(chunks.map(move |chunk| {
+            Ok(restore(chunk?, key, before_first, asked, &kinds))
+        })))
     }
 
     /// Every row of a small table, with these columns exactly as they are stored.
     pub fn values(&self, columns: &[&str]) -> Result<Vec<Vec<Value>>> {
-        let kind =
-            |name: &str| self.definition.position(name).map_or(Kind::Text, |at| self.definition.columns[at].kind);
+        let kind = |name: &str| {
+            self.definition
+                .position(name)
+                .map_or(Kind::Text, |at| self.definition.columns[at].kind)
+        };
         let mut rows = Vec::new();
-        for chunk in self.read(&WHOLE, columns.iter().map(|name| Wanted::new(name, kind(name))).collect(), &[])? {
+        for chunk in self.read(
+            &WHOLE,
+            columns
+                .iter()
+                .map(|name| Wanted::new(name, kind(name)))
+                .collect(),
+            &[],
+        )? {
             chunk?.each_row(|_, cells| {
                 rows.push(cells.iter().copied().map(Cell::to_value).collect());
                 Ok(())
@@ -162,7 +216,13 @@ impl Table {
 }
 
 /// Gives a chunk of shared storage its own rowids, and null columns where `lacking` has a kind.
-fn restore(mut chunk: Chunk, key: Option<usize>, before_first: i64, asked: usize, lacking: &[Option<Kind>]) -> Chunk {
+fn restore(
+    mut chunk: Chunk,
+    key: Option<usize>,
+    before_first: i64,
+    asked: usize,
+    lacking: &[Option<Kind>],
+) -> Chunk {
     chunk.rowids = match key {
         Some(key) => chunk.exact_integers(key),
         None => chunk.rowids.unary(|rowid| rowid - before_first),
@@ -170,8 +230,14 @@ fn restore(mut chunk: Chunk, key: Option<usize>, before_first: i64, asked: usize
     chunk.truncate(asked);
     for (position, kind) in lacking.iter().enumerate() {
         if let Some(kind) = kind {
-            chunk.columns.insert(position, new_null_array(&kind.arrow(), chunk.rows()));
-            chunk.odd.iter_mut().filter(|cell| cell.column >= position).for_each(|cell| cell.column += 1);
+            chunk
+                .columns
+                .insert(position, new_null_array(&kind.arrow(), chunk.rows()));
+            chunk
+                .odd
+                .iter_mut()
+                .filter(|cell| cell.column >= position)
+                .for_each(|cell| cell.column += 1);
         }
     }
     chunk

@@ -70,12 +70,21 @@ pub struct Process {
 
 /// The ranks of the recorded world size that no input has.
 pub fn missing_ranks(run: &Run) -> (Option<i64>, RankSet) {
-    let world_size = run.partitions.iter().filter_map(|partition| ranks::world_size(partition)).max();
-    (world_size, RankSet::missing(&[0..=world_size.unwrap_or(0) - 1], &run.all_ranks))
+    let world_size = run
+        .partitions
+        .iter()
+        .filter_map(|partition| ranks::world_size(partition))
+        .max();
+    (
+        world_size,
+        RankSet::missing(&[0..=world_size.unwrap_or(0) - 1], &run.all_ranks),
+    )
 }
 
 pub fn describe(run: &Run) -> Result<Info> {
-    let processes = parallel::map(run.context.threads, &run.partitions, |partition| describe_process(partition))?;
+    let processes = parallel::map(run.context.threads, &run.partitions, |partition| {
+        describe_process(partition)
+    })?;
     let (mut hosts, mut tables) = (BTreeMap::new(), BTreeMap::new());
     for (partition, process) in run.partitions.iter().zip(&processes) {
         let (hostname, nid) = partition.host();
@@ -94,7 +103,10 @@ pub fn describe(run: &Run) -> Result<Info> {
                 None => host.gpus.push(gpu.clone()),
             }
         }
-        process.tables.iter().for_each(|(table, rows)| *tables.entry(table.clone()).or_default() += rows);
+        process
+            .tables
+            .iter()
+            .for_each(|(table, rows)| *tables.entry(table.clone()).or_default() += rows);
     }
     let mut files: BTreeMap<&Path, u64> = BTreeMap::new();
     let mut parquet_tables = BTreeSet::new();
@@ -133,9 +145,13 @@ pub fn describe(run: &Run) -> Result<Info> {
 }
 
 fn describe_process(partition: &Partition) -> Result<Process> {
-    let (mut tables, mut time_range, mut kernels, mut busy_agents) = (Vec::new(), None, 0, IdSet::default());
+    let (mut tables, mut time_range, mut kernels, mut busy_agents) =
+        (Vec::new(), None, 0, IdSet::default());
     for table in partition.tables() {
-        let (times, is_dispatch) = (TimeColumns::of(&table.definition), table.base() == "rocpd_kernel_dispatch");
+        let (times, is_dispatch) = (
+            TimeColumns::of(&table.definition),
+            table.base() == "rocpd_kernel_dispatch",
+        );
         let wanted: Vec<Wanted> = is_dispatch
             .then(|| Wanted::new("agent_id", Kind::Integer))
             .into_iter()
@@ -145,9 +161,16 @@ fn describe_process(partition: &Partition) -> Result<Process> {
         for chunk in partition.read(table, &WHOLE, &wanted, &[])? {
             let chunk = chunk?;
             rows += chunk.rows() as u64;
-            time_range = Span::covering([time_range, times.and_then(|times| times.span(&chunk, &wanted))]);
+            time_range = Span::covering([
+                time_range,
+                times.and_then(|times| times.span(&chunk, &wanted)),
+            ]);
             if is_dispatch {
-                chunk.integers(0).iter().flatten().for_each(|agent| _ = busy_agents.insert(agent));
+                chunk
+                    .integers(0)
+                    .iter()
+                    .flatten()
+                    .for_each(|agent| _ = busy_agents.insert(agent));
                 kernels = rows;
             }
         }
@@ -156,12 +179,19 @@ fn describe_process(partition: &Partition) -> Result<Process> {
     let mut gpus = Vec::new();
     let columns = [
         Wanted::integers(&["id", "type_index"]),
-        ["type", "product_name", "name"].map(|name| Wanted::new(name, Kind::Text)).into(),
+        ["type", "product_name", "name"]
+            .map(|name| Wanted::new(name, Kind::Text))
+            .into(),
     ]
     .concat();
     partition.each_row("rocpd_info_agent", &columns, |row| {
         if row[2].as_str() == Some("GPU") {
-            let name = row[3].as_str().filter(|name| !name.is_empty()).or(row[4].as_str()).unwrap_or("").to_owned();
+            let name = row[3]
+                .as_str()
+                .filter(|name| !name.is_empty())
+                .or(row[4].as_str())
+                .unwrap_or("")
+                .to_owned();
             gpus.push(Gpu {
                 index: row[1].integer().unwrap_or(0),
                 name,

@@ -8,9 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties, PROTOCOL, TransactionError};
+use deltalake_core::kernel::transaction::{
+    CommitBuilder, CommitProperties, PROTOCOL, TransactionError,
+};
 use deltalake_core::kernel::{
-    Action, Add, DataType, LogicalFileView, MetadataExt, PrimitiveType, StructField, StructType, Transaction,
+    Action, Add, DataType, LogicalFileView, MetadataExt, PrimitiveType, StructField, StructType,
+    Transaction,
 };
 use deltalake_core::logstore::{StorageConfig, commit_uri_from_version, default_logstore};
 use deltalake_core::operations::create::CreateBuilder;
@@ -52,7 +55,10 @@ fn field(name: &str, kind: Kind) -> StructField {
 }
 
 fn run_of(file: &LogicalFileView) -> String {
-    file.partition_values_map().remove(RUN).flatten().unwrap_or_default()
+    file.partition_values_map()
+        .remove(RUN)
+        .flatten()
+        .unwrap_or_default()
 }
 
 fn claim_id(run: &str) -> String {
@@ -62,19 +68,29 @@ fn claim_id(run: &str) -> String {
 impl Snapshot {
     fn columns(&self) -> Vec<Wanted> {
         let column = |field: &StructField| {
-            let (kind, _) = TYPES.iter().find(|(_, known)| *field.data_type() == DataType::Primitive(known.clone()))?;
+            let (kind, _) = TYPES
+                .iter()
+                .find(|(_, known)| *field.data_type() == DataType::Primitive(known.clone()))?;
             (field.name() != RUN).then(|| Wanted::new(field.name(), *kind))
         };
         self.state.schema().fields().filter_map(column).collect()
     }
 
     fn files_of(&self, run: &str) -> Vec<LogicalFileView> {
-        self.state.log_data().iter().filter(|file| run_of(file) == run).collect()
+        self.state
+            .log_data()
+            .iter()
+            .filter(|file| run_of(file) == run)
+            .collect()
     }
 
     /// 0 if there has been none.
     fn transaction(&self, id: &str) -> Result<i64> {
-        Ok(block_on(self.state.transaction_version(&*self.table.log_store(), id))?.reading(&self.path)?.unwrap_or(0))
+        Ok(
+            block_on(self.state.transaction_version(&*self.table.log_store(), id))?
+                .reading(&self.path)?
+                .unwrap_or(0),
+        )
     }
 
     /// The action that adds the columns which the table lacks.
@@ -83,23 +99,52 @@ impl Snapshot {
         let mut fields: Vec<StructField> = self.state.schema().fields().cloned().collect();
         let added: Vec<&Wanted> = columns
             .iter()
-            .filter(|column| fields.iter().all(|field| !field.name().eq_ignore_ascii_case(&column.name)))
+            .filter(|column| {
+                fields
+                    .iter()
+                    .all(|field| !field.name().eq_ignore_ascii_case(&column.name))
+            })
             .collect();
         if added.is_empty() {
             return Ok(None);
         }
         fields.extend(added.iter().map(|column| field(&column.name, column.kind)));
         let schema = StructType::try_new(fields).writing(&self.path)?;
-        Ok(Some(Action::Metadata(self.state.metadata().clone().with_schema(&schema).writing(&self.path)?)))
+        Ok(Some(Action::Metadata(
+            self.state
+                .metadata()
+                .clone()
+                .with_schema(&schema)
+                .writing(&self.path)?,
+        )))
     }
 
     /// False if another writer came first.
-    fn commit(&self, mut actions: Vec<Action>, run: &str, transactions: Vec<Transaction>) -> Result<bool> {
+    fn commit(
+        &self,
+        mut actions: Vec<Action>,
+        run: &str,
+        transactions: Vec<Transaction>,
+    ) -> Result<bool> {
         let earlier = self.files_of(run);
-        let mode = if earlier.is_empty() { SaveMode::Append } else { SaveMode::Overwrite };
-        actions.extend(earlier.iter().map(|file| Action::Remove(file.remove_action(true))));
-        let operation = DeltaOperation::Write { mode, partition_by: Some(vec![RUN.to_owned()]), predicate: None };
-        let properties = CommitProperties::default().with_max_retries(0).with_application_transactions(transactions);
+        let mode = if earlier.is_empty() {
+            SaveMode::Append
+        } else {
+            SaveMode::Overwrite
+        };
+        actions.extend(
+            earlier
+                .iter()
+                .map(|file| Action::Remove(file.remove_action(true))),
+        );
+        let operation = DeltaOperation::Write {
+            mode,
+            partition_by: Some(vec![RUN.to_owned()]),
+            predicate: None,
+        };
+        let properties = CommitProperties::default()
+            .with_max_retries(0)
+            .with_application_transactions(transactions);
         let commit = CommitBuilder::from(properties).with_actions(actions).build(
             Some(&self.state),
             self.table.log_store(),
@@ -108,7 +153,9 @@ impl Snapshot {
         match block_on(commit.into_future())? {
             Ok(done) => sync_log(&self.path, done.version()).map(|()| true),
             Err(
-                DeltaTableError::Transaction { source: TransactionError::MaxCommitAttempts(_) }
+                DeltaTableError::Transaction {
+                    source: TransactionError::MaxCommitAttempts(_),
+                }
                 | DeltaTableError::VersionAlreadyExists(_),
             ) => Ok(false),
             Err(error) => Err(error).writing(&self.path),
@@ -124,7 +171,13 @@ fn sync_log(table: &Path, version: u64) -> Result<()> {
     let entry = table.join(commit_uri_from_version(Some(version)).as_ref());
     std::fs::File::open(&entry)
         .and_then(|file| file.sync_all())
-        .and_then(|()| entry.ancestors().skip(1).take(3).try_for_each(staged::sync_folder))
+        .and_then(|()| {
+            entry
+                .ancestors()
+                .skip(1)
+                .take(3)
+                .try_for_each(staged::sync_folder)
+        })
         .writing(table)
 }
 
@@ -132,14 +185,22 @@ impl Delta<'_> {
     /// The crate gets our store, so it makes no client of its own. It goes by the address only on a disk.
     fn handle(&self, name: &str) -> Result<DeltaTable> {
         let (path, store) = (self.0.root.join(name), Arc::clone(&self.0.store));
-        let table = Arc::new(PrefixStore::new(Arc::clone(&store), self.0.key(Path::new(name))?));
+        let table = Arc::new(PrefixStore::new(
+            Arc::clone(&store),
+            self.0.key(Path::new(name))?,
+        ));
         let (root, url): (Arc<dyn ObjectStore>, _) = match storage::is_remote(&path) {
             true => (
                 Arc::new(PrefixStore::new(store, self.0.prefix.clone())),
                 Url::parse(&format!("memory:///{name}/")).ok(),
             ),
             // The crate decodes an address twice, and would then look in another folder.
-            false => (store, Url::from_directory_path(&path).ok().filter(|_| !path.to_string_lossy().contains('%'))),
+            false => (
+                store,
+                Url::from_directory_path(&path)
+                    .ok()
+                    .filter(|_| !path.to_string_lossy().contains('%')),
+            ),
         };
         let url = url.ok_or_else(|| {
             Error::output(
@@ -147,7 +208,12 @@ impl Delta<'_> {
                 "has a % in its path, which Delta's library cannot handle; choose another folder",
             )
         })?;
-        Ok(DeltaTable::new(default_logstore(table, root, &url, &StorageConfig::default())))
+        Ok(DeltaTable::new(default_logstore(
+            table,
+            root,
+            &url,
+            &StorageConfig::default(),
+        )))
     }
 
     fn load(&self, name: &str) -> Result<Option<Snapshot>> {
@@ -158,8 +224,11 @@ impl Delta<'_> {
         block_on(table.load())?.reading(&path)?;
         let state = table.snapshot().reading(&path)?.clone();
         PROTOCOL.can_read_from(&state).reading(&path)?;
-        let maps_columns =
-            state.metadata().configuration().get("delta.columnMapping.mode").is_some_and(|mode| mode != "none");
+        let maps_columns = state
+            .metadata()
+            .configuration()
+            .get("delta.columnMapping.mode")
+            .is_some_and(|mode| mode != "none");
         if maps_columns || state.metadata().partition_columns()[..] != [RUN] {
             return Err(Error::input(
                 &path,
@@ -170,7 +239,11 @@ impl Delta<'_> {
     }
 
     /// Tries `change` on fresh snapshots until it has a result.
-    fn update<T>(&self, delivery: &Delivery<'_>, mut change: impl FnMut(&Snapshot) -> Result<Option<T>>) -> Result<T> {
+    fn update<T>(
+        &self,
+        delivery: &Delivery<'_>,
+        mut change: impl FnMut(&Snapshot) -> Result<Option<T>>,
+    ) -> Result<T> {
         let (path, mut failure) = (self.0.root.join(delivery.table), None);
         for attempt in 0..ATTEMPTS {
             interrupt::check()?;
@@ -179,20 +252,31 @@ impl Delta<'_> {
                     if let Some(result) = change(&snapshot)? {
                         return Ok(result);
                     }
-                    std::thread::sleep(Duration::from_millis(fastrand::u64(..=10 * attempt.min(20))));
+                    std::thread::sleep(Duration::from_millis(fastrand::u64(
+                        ..=10 * attempt.min(20),
+                    )));
                 }
                 // Where two writers create a table at once, one fails and then finds it.
                 None => failure = failure.map_or_else(|| Ok(self.create(delivery).err()), Err)?,
             }
         }
-        Err(Error::output(path, "other writers keep changing the table; run the export again"))
+        Err(Error::output(
+            path,
+            "other writers keep changing the table; run the export again",
+        ))
     }
 
     fn create(&self, delivery: &Delivery<'_>) -> Result<()> {
-        let (path, log) = (self.0.root.join(delivery.table), self.handle(delivery.table)?.log_store());
-        let fields = [field(RUN, Kind::Text)]
-            .into_iter()
-            .chain(delivery.columns.iter().map(|column| field(&column.name, column.kind)));
+        let (path, log) = (
+            self.0.root.join(delivery.table),
+            self.handle(delivery.table)?.log_store(),
+        );
+        let fields = [field(RUN, Kind::Text)].into_iter().chain(
+            delivery
+                .columns
+                .iter()
+                .map(|column| field(&column.name, column.kind)),
+        );
         let settings = [("delta.dataSkippingNumIndexedCols", Some("-1"))];
         let create = CreateBuilder::new()
             .with_log_store(log)
@@ -207,10 +291,18 @@ impl Delta<'_> {
         let add = |(number, file): (usize, &Listing)| {
             let (local, path) = (
                 delivery.folder.join(&file.path),
-                format!("{}/part-{number:05}-{}", partition_folder(delivery.run), file.path.display()),
+                format!(
+                    "{}/part-{number:05}-{}",
+                    partition_folder(delivery.run),
+                    file.path.display()
+                ),
             );
-            let stats = Some(statistics::of(&parquet::footer(&local, file.bytes)?, delivery.columns));
-            self.0.place(&local, &Path::new(delivery.table).join(&path))?;
+            let stats = Some(statistics::of(
+                &parquet::footer(&local, file.bytes)?,
+                delivery.columns,
+            ));
+            self.0
+                .place(&local, &Path::new(delivery.table).join(&path))?;
             let (partition_values, modification_time) = (
                 HashMap::from([(RUN.to_owned(), Some(delivery.run.to_owned()))]),
                 chrono::Utc::now().timestamp_millis(),
@@ -225,15 +317,28 @@ impl Delta<'_> {
                 ..Add::default()
             })
         };
-        delivery.files.iter().filter(|file| file.rows > 0).enumerate().map(add).collect()
+        delivery
+            .files
+            .iter()
+            .filter(|file| file.rows > 0)
+            .enumerate()
+            .map(add)
+            .collect()
     }
 }
 
 impl Ledger for Delta<'_> {
     fn contents(&self, table: &str, run: Option<&str>) -> Result<Option<Contents>> {
-        let Some(snapshot) = self.load(table)? else { return Ok(None) };
+        let Some(snapshot) = self.load(table)? else {
+            return Ok(None);
+        };
         let mut files = Vec::new();
-        for file in snapshot.state.log_data().iter().filter(|file| run.is_none_or(|run| run_of(file) == run)) {
+        for file in snapshot
+            .state
+            .log_data()
+            .iter()
+            .filter(|file| run.is_none_or(|run| run_of(file) == run))
+        {
             if file.deletion_vector_descriptor().is_some() {
                 return Err(Error::input(
                     &snapshot.path,
@@ -248,22 +353,36 @@ impl Ledger for Delta<'_> {
             let rows = file.num_records().map_or_else(counted, Ok)? as u64;
             files.push((run_of(&file), Listing::unverified(path, rows, bytes)));
         }
-        Ok(Some(Contents { columns: snapshot.columns(), files }))
+        Ok(Some(Contents {
+            columns: snapshot.columns(),
+            files,
+        }))
     }
 
     fn claim(&self, row: &Delivery<'_>, fingerprint: &str, replace: bool) -> Result<i64> {
-        let ids = [claim_id(row.run), format!("rankfold/content/{fingerprint}/{}", row.run)];
+        let ids = [
+            claim_id(row.run),
+            format!("rankfold/content/{fingerprint}/{}", row.run),
+        ];
         self.update(row, |runs| {
-            let (latest, ours, is_whole) =
-                (runs.transaction(&ids[0])?, runs.transaction(&ids[1])?, !runs.files_of(row.run).is_empty());
+            let (latest, ours, is_whole) = (
+                runs.transaction(&ids[0])?,
+                runs.transaction(&ids[1])?,
+                !runs.files_of(row.run).is_empty(),
+            );
             if ours > 0 && ours == latest && !(is_whole && replace) {
                 return Ok(Some(ours));
             }
             if (latest > 0 || is_whole) && !replace {
                 return Err(name_is_taken(row.run));
             }
-            let transactions = ids.iter().map(|id| Transaction::new(id, latest + 1)).collect();
-            Ok(runs.commit(Vec::new(), row.run, transactions)?.then_some(latest + 1))
+            let transactions = ids
+                .iter()
+                .map(|id| Transaction::new(id, latest + 1))
+                .collect();
+            Ok(runs
+                .commit(Vec::new(), row.run, transactions)?
+                .then_some(latest + 1))
         })
     }
 
@@ -273,14 +392,30 @@ impl Ledger for Delta<'_> {
             let (latest, present) = (table.transaction(&id)?, table.files_of(delivery.run));
             if latest > claim || latest == claim && present.is_empty() == adds.is_empty() {
                 // A commit whose answer was lost may have landed, so only what the log lacks is removed.
-                let listed: HashSet<String> = present.iter().map(|file| file.path().into_owned()).collect();
+                let listed: HashSet<String> = present
+                    .iter()
+                    .map(|file| file.path().into_owned())
+                    .collect();
                 adds.iter()
                     .filter(|add| !listed.contains(&add.path))
-                    .try_for_each(|add| self.0.delete(&Path::new(delivery.table).join(&add.path)))?;
-                return if latest > claim { Err(name_is_taken(delivery.run)) } else { Ok(Some(())) };
+                    .try_for_each(|add| {
+                        self.0.delete(&Path::new(delivery.table).join(&add.path))
+                    })?;
+                return if latest > claim {
+                    Err(name_is_taken(delivery.run))
+                } else {
+                    Ok(Some(()))
+                };
             }
-            let actions = adds.iter().cloned().map(Action::Add).chain(table.evolution(delivery.columns)?).collect();
-            Ok(table.commit(actions, delivery.run, vec![Transaction::new(&id, claim)])?.then_some(()))
+            let actions = adds
+                .iter()
+                .cloned()
+                .map(Action::Add)
+                .chain(table.evolution(delivery.columns)?)
+                .collect();
+            Ok(table
+                .commit(actions, delivery.run, vec![Transaction::new(&id, claim)])?
+                .then_some(()))
         })
     }
 }

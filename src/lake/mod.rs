@@ -85,12 +85,25 @@ impl Lake {
     fn at(root: &Path, format: TableFormat) -> Result<Self> {
         if storage::is_remote(root) {
             let (store, prefix) = s3::locate(root)?;
-            return Ok(Self { root: root.to_owned(), format, store, prefix });
+            return Ok(Self {
+                root: root.to_owned(),
+                format,
+                store,
+                prefix,
+            });
         }
         let root = root.canonicalize().reading(root)?;
-        let prefix = Key::parse(root.to_str().ok_or_else(|| Error::input(&root, "has a name that is not UTF-8"))?)
-            .reading(&root)?;
-        Ok(Self { root, format, store: Arc::new(object_store::local::LocalFileSystem::new()), prefix })
+        let prefix = Key::parse(
+            root.to_str()
+                .ok_or_else(|| Error::input(&root, "has a name that is not UTF-8"))?,
+        )
+        .reading(&root)?;
+        Ok(Self {
+            root,
+            format,
+            store: Arc::new(object_store::local::LocalFileSystem::new()),
+            prefix,
+        })
     }
 
     /// The lake at `path`, if there is one.
@@ -99,10 +112,19 @@ impl Lake {
             return Ok(None);
         }
         let lake = Self::at(path, TableFormat::Delta)?;
-        let folders =
-            block_on(lake.store.list_with_delimiter(Some(&lake.key(Path::new(RUNS))?)))?.reading(path)?.common_prefixes;
-        let has =
-            |start: &str| folders.iter().any(|folder| folder.filename().is_some_and(|name| name.starts_with(start)));
+        let folders = block_on(
+            lake.store
+                .list_with_delimiter(Some(&lake.key(Path::new(RUNS))?)),
+        )?
+        .reading(path)?
+        .common_prefixes;
+        let has = |start: &str| {
+            folders.iter().any(|folder| {
+                folder
+                    .filename()
+                    .is_some_and(|name| name.starts_with(start))
+            })
+        };
         let format = if has("_delta_log") {
             Some(TableFormat::Delta)
         } else {
@@ -123,7 +145,8 @@ impl Lake {
     }
 
     fn list(&self, inner: &Path) -> Result<Vec<ObjectMeta>> {
-        block_on(self.store.list(Some(&self.key(inner)?)).try_collect())?.reading(self.root.join(inner))
+        block_on(self.store.list(Some(&self.key(inner)?)).try_collect())?
+            .reading(self.root.join(inner))
     }
 
     /// Gives a finished local file its place in the lake, whole and durable.
@@ -137,7 +160,11 @@ impl Lake {
             .and_then(|()| std::fs::File::open(file)?.sync_all())
             .and_then(|()| std::fs::rename(file, &target))
             .writing(&target)?;
-        folder.ancestors().take(3).try_for_each(staged::sync_folder).writing(&target)
+        folder
+            .ancestors()
+            .take(3)
+            .try_for_each(staged::sync_folder)
+            .writing(&target)
     }
 
     fn delete(&self, inner: &Path) -> Result<()> {
@@ -148,16 +175,23 @@ impl Lake {
     }
 
     fn data_file(&self, table: &str, run: String, listing: Listing) -> DataFile {
-        DataFile { table: Arc::new(parquet::Table::new(&self.root.join(table), &[listing])), run }
+        DataFile {
+            table: Arc::new(parquet::Table::new(&self.root.join(table), &[listing])),
+            run,
+        }
     }
 
     /// The tables, with only the runs that are whole.
     pub fn catalog(&self) -> Result<Catalog> {
         let (ledger, mut tables, mut whole) = (self.ledger(), Vec::new(), HashSet::new());
-        for name in
-            [RUNS.to_owned()].into_iter().chain(piece::subjects(&Default::default()).into_iter().map(|view| view.name))
-        {
-            let Some(Contents { columns, mut files }) = ledger.contents(&name, None)? else { continue };
+        for name in [RUNS.to_owned()].into_iter().chain(
+            piece::subjects(&Default::default())
+                .into_iter()
+                .map(|view| view.name),
+        ) {
+            let Some(Contents { columns, mut files }) = ledger.contents(&name, None)? else {
+                continue;
+            };
             if name == RUNS {
                 for (run, listing) in &files {
                     whole.extend((listing.rows > 0).then(|| run.clone()));
@@ -165,10 +199,19 @@ impl Lake {
             }
             files.retain(|(run, _)| whole.contains(run));
             files.sort_by(|a, b| (&a.0, &a.1.path).cmp(&(&b.0, &b.1.path)));
-            let files = files.into_iter().map(|(run, listing)| self.data_file(&name, run, listing)).collect();
-            let columns =
-                [(RUN, Kind::Text)].into_iter().chain(columns.iter().map(|column| (column.name.as_str(), column.kind)));
-            tables.push(Table { schema: TableSchema::plain(&name, columns), origin: Origin::Files(Arc::new(files)) });
+            let files = files
+                .into_iter()
+                .map(|(run, listing)| self.data_file(&name, run, listing))
+                .collect();
+            let columns = [(RUN, Kind::Text)].into_iter().chain(
+                columns
+                    .iter()
+                    .map(|column| (column.name.as_str(), column.kind)),
+            );
+            tables.push(Table {
+                schema: TableSchema::plain(&name, columns),
+                origin: Origin::Files(Arc::new(files)),
+            });
         }
         Ok(Catalog::of_tables(tables))
     }

@@ -54,13 +54,19 @@ impl PieceWriter for Context {
 
     fn write_pieces(&self, pieces: Vec<Piece>) -> Result<Vec<Written>> {
         let progress = self.progress("exporting", pieces.len());
-        parallel::map(self.threads, &pieces, |piece| piece.write(self).inspect(|_| progress.inc(1)))
+        parallel::map(self.threads, &pieces, |piece| {
+            piece.write(self).inspect(|_| progress.inc(1))
+        })
     }
 }
 
 impl Piece {
     pub fn write(&self, context: &Context) -> Result<Written> {
-        let run = Run::of_partitions(self.partitions.clone(), Arc::clone(&self.schema), &context.with_threads(1));
+        let run = Run::of_partitions(
+            self.partitions.clone(),
+            Arc::clone(&self.schema),
+            &context.with_threads(1),
+        );
         let (setup, mut files) = (Setup::default(), Files::new(&self.folder, &self.name));
         for batch in setup.batches(&run)? {
             setup.session(&batch)?.stream(&self.select, &mut files)?;
@@ -81,24 +87,41 @@ pub struct Files<'f> {
 
 impl<'f> Files<'f> {
     pub fn new(folder: &'f Path, name: &'f Path) -> Self {
-        Self { folder, name, encoding: None, open: None, held: Vec::new(), written: Written::default() }
+        Self {
+            folder,
+            name,
+            encoding: None,
+            open: None,
+            held: Vec::new(),
+            written: Written::default(),
+        }
     }
 
     fn flush(&mut self, is_last: bool) -> Result<()> {
-        let Some(encoding) = &self.encoding else { return Ok(()) };
+        let Some(encoding) = &self.encoding else {
+            return Ok(());
+        };
         if !self.held.is_empty() || is_last && self.written.files.is_empty() {
             // The export removes its folder when it is cancelled, which is how a cluster's task learns of that.
             if !self.folder.is_dir() {
                 return Err(Error::output(self.folder, "is not there"));
             }
             let path = PathBuf::from(format!("{}.parquet", uuid::Uuid::new_v4()));
-            let mut file =
-                self.open.take().map_or_else(|| FileWriter::create(self.folder, &path, self.name, encoding), Ok)?;
-            file.append(encoding.encode_arrays(self.held.drain(..).map(|chunk| Ok(chunk.columns)))?)?;
+            let mut file = self.open.take().map_or_else(
+                || FileWriter::create(self.folder, &path, self.name, encoding),
+                Ok,
+            )?;
+            file.append(
+                encoding.encode_arrays(self.held.drain(..).map(|chunk| Ok(chunk.columns)))?,
+            )?;
             self.open = Some(file);
         }
-        let full = self.open.take_if(|file| is_last || file.bytes() >= FILE_BYTES);
-        self.written.files.extend(full.map(FileWriter::finish).transpose()?);
+        let full = self
+            .open
+            .take_if(|file| is_last || file.bytes() >= FILE_BYTES);
+        self.written
+            .files
+            .extend(full.map(FileWriter::finish).transpose()?);
         Ok(())
     }
 
@@ -111,7 +134,11 @@ impl<'f> Files<'f> {
 impl Sink for Files<'_> {
     fn begin(&mut self, names: &[String], kinds: &[Kind]) -> Result<()> {
         if self.encoding.is_none() {
-            self.written.columns = names.iter().zip(kinds).map(|(name, kind)| Wanted::new(name, *kind)).collect();
+            self.written.columns = names
+                .iter()
+                .zip(kinds)
+                .map(|(name, kind)| Wanted::new(name, *kind))
+                .collect();
             self.encoding = Some(Encoding::new(&self.written.columns)?);
         }
         Ok(())
@@ -133,7 +160,11 @@ impl Sink for Files<'_> {
             )));
         }
         self.held.push(chunk);
-        if self.held.iter().map(Chunk::rows).sum::<usize>() >= GROUP_ROWS { self.flush(false) } else { Ok(()) }
+        if self.held.iter().map(Chunk::rows).sum::<usize>() >= GROUP_ROWS {
+            self.flush(false)
+        } else {
+            Ok(())
+        }
     }
 
     fn needs_settled_kinds(&self) -> bool {

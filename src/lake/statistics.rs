@@ -17,9 +17,16 @@ enum Bound {
 
 fn bounds(statistics: &Statistics) -> Option<[Bound; 2]> {
     let text = |bytes: Option<&[u8]>| String::from_utf8(bytes?.to_vec()).ok().map(Bound::Text);
-    let real = |number: Option<&f64>| number.copied().filter(|number| number.is_finite()).map(Bound::Real);
+    let real = |number: Option<&f64>| {
+        number
+            .copied()
+            .filter(|number| number.is_finite())
+            .map(Bound::Real)
+    };
     match statistics {
-        Statistics::Int64(found) => Some([*found.min_opt()?, *found.max_opt()?].map(Bound::Integer)),
+        Statistics::Int64(found) => {
+            Some([*found.min_opt()?, *found.max_opt()?].map(Bound::Integer))
+        }
         Statistics::Double(found) => Some([real(found.min_opt())?, real(found.max_opt())?]),
         found => Some([text(found.min_bytes_opt())?, text(found.max_bytes_opt())?]),
     }
@@ -27,16 +34,30 @@ fn bounds(statistics: &Statistics) -> Option<[Bound; 2]> {
 
 pub fn of(footer: &ParquetMetaData, columns: &[Wanted]) -> String {
     let [mut least, mut greatest, mut nulls] = [Map::new(), Map::new(), Map::new()];
-    for (position, column) in columns.iter().enumerate().filter(|(_, column)| column.kind != Kind::Blob) {
-        let groups =
-            footer.row_groups().iter().map(|group| (group.num_rows() as u64, group.column(position).statistics()));
-        let null_count: Option<u64> = groups.clone().map(|(_, statistics)| statistics?.null_count_opt()).sum();
+    for (position, column) in columns
+        .iter()
+        .enumerate()
+        .filter(|(_, column)| column.kind != Kind::Blob)
+    {
+        let groups = footer
+            .row_groups()
+            .iter()
+            .map(|group| (group.num_rows() as u64, group.column(position).statistics()));
+        let null_count: Option<u64> = groups
+            .clone()
+            .map(|(_, statistics)| statistics?.null_count_opt())
+            .sum();
         nulls.extend(null_count.map(|count| (column.name.clone(), Json::from(count))));
-        let with_values =
-            groups.filter(|(rows, statistics)| statistics.and_then(Statistics::null_count_opt) != Some(*rows));
-        let all: Option<Vec<[Bound; 2]>> = with_values.map(|(_, statistics)| bounds(statistics?)).collect();
-        let widest =
-            all.into_iter().flatten().reduce(|[a, b], [c, d]| [if c < a { c } else { a }, if d > b { d } else { b }]);
+        let with_values = groups.filter(|(rows, statistics)| {
+            statistics.and_then(Statistics::null_count_opt) != Some(*rows)
+        });
+        let all: Option<Vec<[Bound; 2]>> = with_values
+            .map(|(_, statistics)| bounds(statistics?))
+            .collect();
+        let widest = all
+            .into_iter()
+            .flatten()
+            .reduce(|[a, b], [c, d]| [if c < a { c } else { a }, if d > b { d } else { b }]);
         if let Some([low, high]) = widest {
             least.insert(column.name.clone(), json!(low));
             greatest.insert(column.name.clone(), json!(high));

@@ -39,12 +39,24 @@ struct FlatTable<'r> {
 pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
     plan::select_rows(run)?;
     let writer = PageWriter::new(file, name);
-    let guid = derived_guid(run.partitions.iter().map(|partition| partition.guid()).collect::<String>().as_bytes());
+    let guid = derived_guid(
+        run.partitions
+            .iter()
+            .map(|partition| partition.guid())
+            .collect::<String>()
+            .as_bytes(),
+    );
     let suffix = suffix_for(&guid);
-    let mut tables: Vec<FlatTable<'_>> =
-        run.schema.stored_tables().map(|schema| FlatTable::plan(run, schema, &suffix)).collect::<Result<_>>()?;
+    let mut tables: Vec<FlatTable<'_>> = run
+        .schema
+        .stored_tables()
+        .map(|schema| FlatTable::plan(run, schema, &suffix))
+        .collect::<Result<_>>()?;
     let (mut entries, mut rows) = (vec![shared_metadata(&writer, run, &guid, &suffix)?], 0);
-    let progress = run.context.progress("merging", 2 * tables.iter().map(|table| table.groups.len()).sum::<usize>());
+    let progress = run.context.progress(
+        "merging",
+        2 * tables.iter().map(|table| table.groups.len()).sum::<usize>(),
+    );
     for table in &mut tables {
         let (mut leaves, mut has_stray_guid) = (Vec::new(), false);
         parallel::pipeline(
@@ -65,13 +77,22 @@ pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
             render(&table.definition.template.table, &suffix, ""),
         ));
     }
-    let indexes: Vec<(&FlatTable<'_>, Vec<&str>)> =
-        tables.iter().flat_map(|table| table.index_keys().into_iter().map(move |key| (table, key))).collect();
-    entries.extend(parallel::map(run.context.threads, &indexes, |(table, key)| {
-        progress.inc(table.groups.len() as u64 / 2);
-        table.write_index(&writer, key)
-    })?);
-    let mut manifest = Manifest { partitions: super::records(run)?, ..Manifest::new(Layout::Flat) };
+    let indexes: Vec<(&FlatTable<'_>, Vec<&str>)> = tables
+        .iter()
+        .flat_map(|table| table.index_keys().into_iter().map(move |key| (table, key)))
+        .collect();
+    entries.extend(parallel::map(
+        run.context.threads,
+        &indexes,
+        |(table, key)| {
+            progress.inc(table.groups.len() as u64 / 2);
+            table.write_index(&writer, key)
+        },
+    )?);
+    let mut manifest = Manifest {
+        partitions: super::records(run)?,
+        ..Manifest::new(Layout::Flat)
+    };
     super::add_shapes(&mut manifest, run);
     entries.extend(catalog::manifest_tables(&writer, run, manifest)?);
     entries.extend(catalog::views(run, |base| {
@@ -87,10 +108,23 @@ pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
 
 /// AMD's tool wants exactly one `uuid` row, naming the tables' suffix.
 fn shared_metadata(writer: &PageWriter, run: &Run, guid: &str, suffix: &str) -> Result<Entry> {
-    let columns = run.schema.table(METADATA).map(TableSchema::stored_columns).unwrap_or_default();
-    let position = |name: &str| columns.iter().position(|column| column.name == name).unwrap_or(0);
+    let columns = run
+        .schema
+        .table(METADATA)
+        .map(TableSchema::stored_columns)
+        .unwrap_or_default();
+    let position = |name: &str| {
+        columns
+            .iter()
+            .position(|column| column.name == name)
+            .unwrap_or(0)
+    };
     let mut rows: Vec<Vec<Value>> = Vec::new();
-    let newest = run.partitions.iter().rev().max_by_key(|partition| &partition.facts.version);
+    let newest = run
+        .partitions
+        .iter()
+        .rev()
+        .max_by_key(|partition| &partition.facts.version);
     newest.into_iter().try_for_each(|partition| {
         partition.each_row(METADATA, &columns, |cells| {
             let mut row: Vec<Value> = cells.iter().map(|cell| cell.to_value()).collect();
@@ -103,18 +137,29 @@ fn shared_metadata(writer: &PageWriter, run: &Run, guid: &str, suffix: &str) -> 
             Ok(())
         })
     })?;
-    let (name, root) =
-        (format!("{METADATA}{suffix}"), table_of(writer, rows.iter().map(|row| row.iter().map(Value::cell)))?);
+    let (name, root) = (
+        format!("{METADATA}{suffix}"),
+        table_of(writer, rows.iter().map(|row| row.iter().map(Value::cell)))?,
+    );
     Ok(Entry::table(
         &name,
         root,
-        create_table(&name, columns.iter().map(|column| (column.name.as_str(), column.kind.sql()))),
+        create_table(
+            &name,
+            columns
+                .iter()
+                .map(|column| (column.name.as_str(), column.kind.sql())),
+        ),
     ))
 }
 
 impl<'r> FlatTable<'r> {
     fn plan(run: &Run, schema: &'r TableSchema, suffix: &str) -> Result<Self> {
-        let base = if schema.base == METADATA { PROCESS_METADATA_TABLE } else { &schema.base };
+        let base = if schema.base == METADATA {
+            PROCESS_METADATA_TABLE
+        } else {
+            &schema.base
+        };
         let declared = schema
             .columns
             .iter()
@@ -124,7 +169,11 @@ impl<'r> FlatTable<'r> {
         // Rows are numbered as they are written, so a process's table stays in one piece.
         let whole = |table: &Table| {
             Ok(vec![Piece {
-                estimated_rows: table.split(u64::MAX)?.iter().map(|piece| piece.estimated_rows).sum(),
+                estimated_rows: table
+                    .split(u64::MAX)?
+                    .iter()
+                    .map(|piece| piece.estimated_rows)
+                    .sum(),
                 ..WHOLE
             }])
         };
@@ -156,7 +205,10 @@ impl<'r> FlatTable<'r> {
                     unit.partition.label()
                 )));
             }
-            has_stray_guid |= chunk.odd.iter().any(|cell| columns[cell.column].name == "guid");
+            has_stray_guid |= chunk
+                .odd
+                .iter()
+                .any(|cell| columns[cell.column].name == "guid");
             chunk.each_row(|_, cells| {
                 rowid += 1;
                 visit(rowid, cells)
@@ -165,14 +217,21 @@ impl<'r> FlatTable<'r> {
         Ok(has_stray_guid)
     }
 
-    fn write_leaves(&self, writer: &PageWriter, group: &[Unit]) -> Result<(Vec<WrittenLeaf>, u64, bool)> {
-        let (mut leaves, mut encoder, mut has_stray_guid) = (LeafWriter::new(writer), Encoder::default(), false);
+    fn write_leaves(
+        &self,
+        writer: &PageWriter,
+        group: &[Unit],
+    ) -> Result<(Vec<WrittenLeaf>, u64, bool)> {
+        let (mut leaves, mut encoder, mut has_stray_guid) =
+            (LeafWriter::new(writer), Encoder::default(), false);
         for unit in group {
             has_stray_guid |= self.each_row(unit, &self.columns, |rowid, cells| {
                 leaves.push_record(rowid, encoder.encode(cells.iter().copied()))
             })?;
-            has_stray_guid |=
-                unit.partition.table(&self.schema.base).is_some_and(|table| !table.definition.has("guid"));
+            has_stray_guid |= unit
+                .partition
+                .table(&self.schema.base)
+                .is_some_and(|table| !table.definition.has("guid"));
         }
         let rows = leaves.rows;
         Ok((leaves.finish()?, rows, has_stray_guid))
@@ -193,17 +252,31 @@ impl<'r> FlatTable<'r> {
             .collect();
         let mut units: Vec<&Unit> = self.groups.iter().flatten().collect();
         units.sort_by_key(|unit| unit.partition.guid());
-        let is_sorted =
-            key[0] == "guid" && columns[0].kind == Kind::Text && self.schema.is_keyed_by_id && !self.has_stray_guid;
-        let mut index = IndexWriter::new(writer, (0..key.len()).map(KeyColumn::ascending).collect(), is_sorted);
-        units
-            .iter()
-            .try_for_each(|unit| self.each_row(unit, &columns, |rowid, cells| index.push(rowid, cells)).map(drop))?;
+        let is_sorted = key[0] == "guid"
+            && columns[0].kind == Kind::Text
+            && self.schema.is_keyed_by_id
+            && !self.has_stray_guid;
+        let mut index = IndexWriter::new(
+            writer,
+            (0..key.len()).map(KeyColumn::ascending).collect(),
+            is_sorted,
+        );
+        units.iter().try_for_each(|unit| {
+            self.each_row(unit, &columns, |rowid, cells| index.push(rowid, cells))
+                .map(drop)
+        })?;
         let (name, quoted) = (
             format!("{}_by_{}", self.schema.base, key.join("_")),
-            key.iter().map(|column| quote_name(column)).collect::<Vec<_>>(),
+            key.iter()
+                .map(|column| quote_name(column))
+                .collect::<Vec<_>>(),
         );
-        let sql = format!("CREATE INDEX {} ON {} ({})", quote_name(&name), quote_name(&self.name), quoted.join(", "));
+        let sql = format!(
+            "CREATE INDEX {} ON {} ({})",
+            quote_name(&name),
+            quote_name(&self.name),
+            quoted.join(", ")
+        );
         Ok(Entry::index(&name, &self.name, index.finish()?, Some(sql)))
     }
 }

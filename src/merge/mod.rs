@@ -46,11 +46,18 @@ pub struct Outcome {
 /// `target` is a database, or a package to hold one if it ends in `.rpdb`.
 pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outcome> {
     if storage::is_remote(target) {
-        return Err(Error::usage("only --format parquet can be written to s3://"));
+        return Err(Error::usage(
+            "only --format parquet can be written to s3://",
+        ));
     }
     prepare(run)?;
     if package::is_package_name(target) {
-        let name = target.with_extension("db").file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = target
+            .with_extension("db")
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         return package_of_databases(run, target, &[(name, run.clone())], layout);
     }
     target::check_file(target, &run.files)?;
@@ -61,17 +68,36 @@ pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outco
         let _ = fs::remove_file(companion(target, ending));
     }
     staged.commit()?;
-    Ok(Outcome { path: target.to_owned(), processes: run.partitions.len(), rows, bytes: storage::size(target)? })
+    Ok(Outcome {
+        path: target.to_owned(),
+        processes: run.partitions.len(),
+        rows,
+        bytes: storage::size(target)?,
+    })
 }
 
 /// Merges the run into at most `limit` databases in a new, timestamped package.
 pub fn automerge(run: &Run, limit: usize) -> Result<PathBuf> {
     prepare(run)?;
-    let groups = run.partitions.chunks(run.partitions.len().div_ceil(limit)).enumerate();
+    let groups = run
+        .partitions
+        .chunks(run.partitions.len().div_ceil(limit))
+        .enumerate();
     let databases: Vec<(String, Run)> = groups
-        .map(|(number, group)| (format!("merged_db_{number}_{}.db", uuid::Uuid::new_v4()), run.subset(group)))
+        .map(|(number, group)| {
+            (
+                format!("merged_db_{number}_{}.db", uuid::Uuid::new_v4()),
+                run.subset(group),
+            )
+        })
         .collect();
-    Ok(package_of_databases(run, &package::timestamped_name(), &databases, SqliteLayout::Auto)?.path)
+    Ok(package_of_databases(
+        run,
+        &package::timestamped_name(),
+        &databases,
+        SqliteLayout::Auto,
+    )?
+    .path)
 }
 
 fn package_of_databases(
@@ -93,11 +119,24 @@ fn package_of_databases(
             sha256: Some(storage::sha256(&path)?),
         });
     }
-    fs::write(staged.path().join(index::FILE_NAME), index::render(&manifest)?).writing(target)?;
+    fs::write(
+        staged.path().join(index::FILE_NAME),
+        index::render(&manifest)?,
+    )
+    .writing(target)?;
     target::check_package(target, &run.files)?;
     staged.commit()?;
-    let bytes = manifest.databases.iter().map(|database| database.bytes).sum();
-    Ok(Outcome { path: target.to_owned(), processes: run.partitions.len(), rows, bytes })
+    let bytes = manifest
+        .databases
+        .iter()
+        .map(|database| database.bytes)
+        .sum();
+    Ok(Outcome {
+        path: target.to_owned(),
+        processes: run.partitions.len(),
+        rows,
+        bytes,
+    })
 }
 
 /// Returns the number of rows. `name` is what errors call the file.
@@ -123,12 +162,17 @@ fn write_database(run: &Run, path: &Path, name: &Path, layout: SqliteLayout) -> 
 
 /// What every merge does before it writes.
 fn prepare(run: &Run) -> Result<()> {
-    warn_of_secrets(run.partitions.iter().map(|partition| &**partition), &run.context);
+    warn_of_secrets(
+        run.partitions.iter().map(|partition| &**partition),
+        &run.context,
+    );
     run.verify_checksums()
 }
 
 pub fn warn_of_secrets<'p>(partitions: impl Iterator<Item = &'p Partition>, context: &Context) {
-    let names: BTreeSet<&String> = partitions.flat_map(|partition| &partition.facts.secrets).collect();
+    let names: BTreeSet<&String> = partitions
+        .flat_map(|partition| &partition.facts.secrets)
+        .collect();
     if !names.is_empty() {
         let found = count(names.len(), "variable");
         context.warn(format!(
@@ -141,15 +185,29 @@ pub fn warn_of_secrets<'p>(partitions: impl Iterator<Item = &'p Partition>, cont
 /// The manifest's entry for each partition.
 fn records(run: &Run) -> Result<Vec<Record>> {
     parallel::map(run.context.threads, &run.partitions, |partition| {
-        let origin = if partition.is_altered() { Some(partition.origin()?) } else { partition.record.origin.clone() };
-        Ok(Record { origin, time_range: None, ..partition.record.clone() })
+        let origin = if partition.is_altered() {
+            Some(partition.origin()?)
+        } else {
+            partition.record.origin.clone()
+        };
+        Ok(Record {
+            origin,
+            time_range: None,
+            ..partition.record.clone()
+        })
     })
 }
 
 /// Keeps each partition's table definitions, for the layouts that do not.
 fn add_shapes(manifest: &mut Manifest, run: &Run) {
     for (position, partition) in run.partitions.iter().enumerate() {
-        let shape = manifest.intern_shape(partition.tables().iter().map(|table| &table.definition.template).collect());
+        let shape = manifest.intern_shape(
+            partition
+                .tables()
+                .iter()
+                .map(|table| &table.definition.template)
+                .collect(),
+        );
         manifest.partitions[position].shape = Some(shape);
     }
 }

@@ -58,12 +58,17 @@ impl PartWriter for Context {
     }
 
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>> {
-        let encodings: Vec<Encoding> = parts.iter().map(|part| Encoding::new(&part.columns)).collect::<Result<_>>()?;
+        let encodings: Vec<Encoding> = parts
+            .iter()
+            .map(|part| Encoding::new(&part.columns))
+            .collect::<Result<_>>()?;
         // A table without rows still gets a file, so that readers learn its columns.
         let tasks: Vec<(usize, usize)> = parts
             .iter()
             .enumerate()
-            .flat_map(|(number, part)| (0..part.row_groups.len().max(1)).map(move |group| (number, group)))
+            .flat_map(|(number, part)| {
+                (0..part.row_groups.len().max(1)).map(move |group| (number, group))
+            })
             .collect();
         let (mut written, mut open) = (Vec::new(), None);
         let progress = self.progress("merging", tasks.len());
@@ -75,14 +80,20 @@ impl PartWriter for Context {
                 progress.inc(1);
                 let (mut writer, mut all) = match open.take() {
                     Some(open) => open,
-                    None => (TableWriter::create(folder, &parts[number].path, name, &encodings[number])?, Vec::new()),
+                    None => (
+                        TableWriter::create(folder, &parts[number].path, name, &encodings[number])?,
+                        Vec::new(),
+                    ),
                 };
                 writer.append(encoded)?;
                 all.extend(tallies);
                 if group + 1 < parts[number].row_groups.len() {
                     open = Some((writer, all));
                 } else {
-                    written.push(Written { listing: writer.finish()?, tallies: all });
+                    written.push(Written {
+                        listing: writer.finish()?,
+                        tallies: all,
+                    });
                 }
                 Ok(())
             },
@@ -94,15 +105,28 @@ impl PartWriter for Context {
 impl Part {
     fn encode(&self, group: usize, encoding: &Encoding) -> Result<(Encoded, Vec<Tally>)> {
         let units = self.row_groups.get(group).map_or(&[][..], Vec::as_slice);
-        let mut tallies: Vec<Tally> =
-            units.iter().map(|unit| Tally { position: unit.position, rows: 0, span: None }).collect();
-        let chunks = units.iter().zip(&mut tallies).flat_map(|(unit, tally)| {
-            let times = unit.partition.table(&self.base).and_then(|table| TimeColumns::of(&table.definition));
-            unit.read(&self.base, &self.columns).inspect(move |chunk: &Result<Chunk>| {
-                let Ok(chunk) = chunk else { return };
-                tally.rows += chunk.rows() as u64;
-                tally.span = Span::covering([tally.span, times.and_then(|times| times.span(chunk, &self.columns))]);
+        let mut tallies: Vec<Tally> = units
+            .iter()
+            .map(|unit| Tally {
+                position: unit.position,
+                rows: 0,
+                span: None,
             })
+            .collect();
+        let chunks = units.iter().zip(&mut tallies).flat_map(|(unit, tally)| {
+            let times = unit
+                .partition
+                .table(&self.base)
+                .and_then(|table| TimeColumns::of(&table.definition));
+            unit.read(&self.base, &self.columns)
+                .inspect(move |chunk: &Result<Chunk>| {
+                    let Ok(chunk) = chunk else { return };
+                    tally.rows += chunk.rows() as u64;
+                    tally.span = Span::covering([
+                        tally.span,
+                        times.and_then(|times| times.span(chunk, &self.columns)),
+                    ]);
+                })
         });
         Ok((encoding.encode(chunks)?, tallies))
     }
@@ -110,12 +134,25 @@ impl Part {
 
 pub fn write(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Outcome> {
     super::prepare(run)?;
-    let manifest =
-        if storage::is_remote(target) { write_remote(run, target, writer)? } else { write_local(run, target, writer)? };
+    let manifest = if storage::is_remote(target) {
+        write_remote(run, target, writer)?
+    } else {
+        write_local(run, target, writer)?
+    };
     let files = || manifest.tables.iter().flat_map(|table| &table.files);
-    let (rows, bytes) =
-        (files().map(|file| file.rows).sum(), files().flat_map(Listing::files).map(|file| file.bytes).sum());
-    Ok(Outcome { path: target.to_owned(), processes: run.partitions.len(), rows, bytes })
+    let (rows, bytes) = (
+        files().map(|file| file.rows).sum(),
+        files()
+            .flat_map(Listing::files)
+            .map(|file| file.bytes)
+            .sum(),
+    );
+    Ok(Outcome {
+        path: target.to_owned(),
+        processes: run.partitions.len(),
+        rows,
+        bytes,
+    })
 }
 
 fn write_local(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Manifest> {
@@ -138,41 +175,77 @@ fn write_remote(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Man
     }
     let mut earlier = Default::default();
     if s3::exists(&index)? {
-        let manifest = Index::read(&index)?.manifest.filter(|manifest| manifest.layout == Layout::Parquet);
-        earlier = target::listed_files(
-            &manifest
-                .ok_or_else(|| Error::output(target, "holds an index that no merge wrote, so it is not replaced"))?,
-        );
+        let manifest = Index::read(&index)?
+            .manifest
+            .filter(|manifest| manifest.layout == Layout::Parquet);
+        earlier = target::listed_files(&manifest.ok_or_else(|| {
+            Error::output(
+                target,
+                "holds an index that no merge wrote, so it is not replaced",
+            )
+        })?);
     }
-    let temporary = tempfile::Builder::new().prefix("rankfold-").tempdir().writing(std::env::temp_dir())?;
+    let temporary = tempfile::Builder::new()
+        .prefix("rankfold-")
+        .tempdir()
+        .writing(std::env::temp_dir())?;
     let folder = temporary.path().join("new");
-    let manifest = fill(run, &folder, target, &format!("part-{}", uuid::Uuid::new_v4().simple()), writer)?;
+    let manifest = fill(
+        run,
+        &folder,
+        target,
+        &format!("part-{}", uuid::Uuid::new_v4().simple()),
+        writer,
+    )?;
     let is_data = |file: &PathBuf| file != Path::new(index::FILE_NAME);
-    let files: Vec<PathBuf> = target::listed_files(&manifest).into_iter().filter(is_data).collect();
-    if let Err(error) =
-        parallel::map(run.context.threads, &files, |file| s3::upload(&folder.join(file), &target.join(file)))
-    {
-        let _ = files.iter().try_for_each(|file| s3::delete(&target.join(file)));
+    let files: Vec<PathBuf> = target::listed_files(&manifest)
+        .into_iter()
+        .filter(is_data)
+        .collect();
+    if let Err(error) = parallel::map(run.context.threads, &files, |file| {
+        s3::upload(&folder.join(file), &target.join(file))
+    }) {
+        let _ = files
+            .iter()
+            .try_for_each(|file| s3::delete(&target.join(file)));
         return Err(error);
     }
     s3::upload(&folder.join(index::FILE_NAME), &index)?;
-    earlier.into_iter().filter(is_data).try_for_each(|file| s3::delete(&target.join(file)))?;
+    earlier
+        .into_iter()
+        .filter(is_data)
+        .try_for_each(|file| s3::delete(&target.join(file)))?;
     Ok(manifest)
 }
 
 /// Writes the whole package into `folder`.
-fn fill(run: &Run, folder: &Path, name: &Path, stem: &str, writer: &dyn PartWriter) -> Result<Manifest> {
+fn fill(
+    run: &Run,
+    folder: &Path,
+    name: &Path,
+    stem: &str,
+    writer: &dyn PartWriter,
+) -> Result<Manifest> {
     fs::create_dir(folder).writing(name)?;
     let tables: Vec<_> = run.schema.stored_tables().collect();
-    let groups = tables
-        .iter()
-        .map(|table| Ok(plan::groups(plan::units(run, &table.base, |table| table.split(plan::PIECE_ROWS))?)));
+    let groups = tables.iter().map(|table| {
+        Ok(plan::groups(plan::units(run, &table.base, |table| {
+            table.split(plan::PIECE_ROWS)
+        })?))
+    });
     let groups: Vec<Vec<Vec<Unit>>> = groups.collect::<Result<_>>()?;
-    let part_size = writer.part_size(groups.iter().map(Vec::len).sum()).clamp(1, MAX_ROW_GROUPS);
+    let part_size = writer
+        .part_size(groups.iter().map(Vec::len).sum())
+        .clamp(1, MAX_ROW_GROUPS);
     let (mut parts, mut owners) = (Vec::new(), Vec::new());
     for (owner, (table, groups)) in tables.iter().zip(&groups).enumerate() {
-        for (number, row_groups) in groups.chunks(part_size).chain(groups.is_empty().then_some(&[][..])).enumerate() {
-            let path = Path::new(&path_segment(&table.base)).join(format!("{stem}-{number:05}.parquet"));
+        for (number, row_groups) in groups
+            .chunks(part_size)
+            .chain(groups.is_empty().then_some(&[][..]))
+            .enumerate()
+        {
+            let path =
+                Path::new(&path_segment(&table.base)).join(format!("{stem}-{number:05}.parquet"));
             parts.push(Part {
                 base: table.base.clone(),
                 columns: table.stored_columns(),
@@ -182,22 +255,36 @@ fn fill(run: &Run, folder: &Path, name: &Path, stem: &str, writer: &dyn PartWrit
             owners.push(owner);
         }
     }
-    let mut manifest = Manifest { partitions: super::records(run)?, ..Manifest::new(Layout::Parquet) };
+    let mut manifest = Manifest {
+        partitions: super::records(run)?,
+        ..Manifest::new(Layout::Parquet)
+    };
     super::add_shapes(&mut manifest, run);
     for table in &tables {
         let columns = table
             .stored_columns()
             .into_iter()
-            .map(|column| ColumnListing { name: column.name, kind: column.kind })
+            .map(|column| ColumnListing {
+                name: column.name,
+                kind: column.kind,
+            })
             .collect();
-        manifest.tables.push(TableListing { name: table.base.clone(), rows: 0, columns, files: Vec::new() });
+        manifest.tables.push(TableListing {
+            name: table.base.clone(),
+            rows: 0,
+            columns,
+            files: Vec::new(),
+        });
     }
-    for (owner, Written { listing, tallies }) in owners.into_iter().zip(writer.write(parts, folder, name)?) {
+    for (owner, Written { listing, tallies }) in
+        owners.into_iter().zip(writer.write(parts, folder, name)?)
+    {
         let table = &mut manifest.tables[owner];
         for tally in tallies.into_iter().filter(|tally| tally.rows > 0) {
             let record = &mut manifest.partitions[tally.position];
-            let base =
-                run.partitions[tally.position].table(&table.name).map_or(table.name.as_str(), |table| table.base());
+            let base = run.partitions[tally.position]
+                .table(&table.name)
+                .map_or(table.name.as_str(), |table| table.base());
             *record.rows.entry(base.to_owned()).or_default() += tally.rows;
             record.time_range = Span::covering([record.time_range, tally.span]);
         }

@@ -50,9 +50,17 @@ struct Catalog {
 pub fn write(run: &Run, file: File, path: &Path, name: &Path) -> Result<u64> {
     plan::select_rows(run)?;
     let writer = PageWriter::new(file, name);
-    let partitions: Vec<&Partition> = run.partitions.iter().map(|partition| &**partition).collect();
-    let tasks: Vec<Task<'_>> =
-        parallel::map(run.context.threads, &partitions, |partition| tasks(partition))?.into_iter().flatten().collect();
+    let partitions: Vec<&Partition> = run
+        .partitions
+        .iter()
+        .map(|partition| &**partition)
+        .collect();
+    let tasks: Vec<Task<'_>> = parallel::map(run.context.threads, &partitions, |partition| {
+        tasks(partition)
+    })?
+    .into_iter()
+    .flatten()
+    .collect();
     let (mut catalog, mut leaves, mut rows) = (Catalog::default(), Vec::new(), 0);
     let progress = run.context.progress("merging", tasks.len());
     parallel::pipeline(
@@ -75,27 +83,56 @@ pub fn write(run: &Run, file: File, path: &Path, name: &Path) -> Result<u64> {
             Ok(())
         },
     )?;
-    let Catalog { mut entries, sequences, deferred, .. } = catalog;
+    let Catalog {
+        mut entries,
+        sequences,
+        deferred,
+        ..
+    } = catalog;
     if tasks.iter().any(|task| task.table.definition.autoincrement) {
-        let root = table_of(&writer, sequences.iter().map(|(table, last)| [Cell::text(table), Cell::Integer(*last)]))?;
-        entries.insert(0, Entry::table("sqlite_sequence", root, "CREATE TABLE sqlite_sequence(name,seq)".to_owned()));
+        let root = table_of(
+            &writer,
+            sequences
+                .iter()
+                .map(|(table, last)| [Cell::text(table), Cell::Integer(*last)]),
+        )?;
+        entries.insert(
+            0,
+            Entry::table(
+                "sqlite_sequence",
+                root,
+                "CREATE TABLE sqlite_sequence(name,seq)".to_owned(),
+            ),
+        );
     }
     entries.extend(catalog::manifest_tables(
         &writer,
         run,
-        Manifest { partitions: super::records(run)?, ..Manifest::new(Layout::PerProcess) },
+        Manifest {
+            partitions: super::records(run)?,
+            ..Manifest::new(Layout::PerProcess)
+        },
     )?);
     entries.extend(catalog::views(run, |base| {
-        let tables = partitions.iter().filter_map(|partition| Some((partition, partition.table(base)?)));
-        tables.map(|(partition, table)| (partition.table_name(table), &*table.definition)).collect()
+        let tables = partitions
+            .iter()
+            .filter_map(|partition| Some((partition, partition.table(base)?)));
+        tables
+            .map(|(partition, table)| (partition.table_name(table), &*table.definition))
+            .collect()
     }));
     writer.finish(&entries)?;
     if !deferred.is_empty() {
         let sqlite = rusqlite::Connection::open(path).writing(name)?;
         sqlite
-            .execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA trusted_schema = OFF")
+            .execute_batch(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA trusted_schema = OFF",
+            )
             .writing(name)?;
-        deferred.iter().try_for_each(|index| sqlite.execute(index, []).map(drop)).writing(name)?;
+        deferred
+            .iter()
+            .try_for_each(|index| sqlite.execute(index, []).map(drop))
+            .writing(name)?;
     }
     Ok(rows)
 }
@@ -111,12 +148,17 @@ fn tasks(partition: &Partition) -> Result<Vec<Task<'_>>> {
             pieces.push(WHOLE);
         }
         let last = pieces.len() - 1;
-        tasks.extend(pieces.into_iter().enumerate().map(|(position, piece)| Task {
-            partition,
-            table,
-            piece,
-            is_last: position == last,
-        }));
+        tasks.extend(
+            pieces
+                .into_iter()
+                .enumerate()
+                .map(|(position, piece)| Task {
+                    partition,
+                    table,
+                    piece,
+                    is_last: position == last,
+                }),
+        );
     }
     Ok(tasks)
 }
@@ -124,14 +166,18 @@ fn tasks(partition: &Partition) -> Result<Vec<Task<'_>>> {
 impl Task<'_> {
     fn write(&self, writer: &PageWriter) -> Result<Written> {
         let mut leaves = LeafWriter::new(writer);
-        match (self.partition.copyable_rows(self.table)?, &self.table.storage) {
+        match (
+            self.partition.copyable_rows(self.table)?,
+            &self.table.storage,
+        ) {
             (Some(rows), Storage::Pages { database, root }) => {
                 let range = &self.piece.range;
                 let (dropped, range) = match &rows {
                     Rows::All => (None, range.clone()),
-                    Rows::AllBut(dropped, kept) => {
-                        (Some(&**dropped), *range.start().max(kept.start())..=*range.end().min(kept.end()))
-                    }
+                    Rows::AllBut(dropped, kept) => (
+                        Some(&**dropped),
+                        *range.start().max(kept.start())..=*range.end().min(kept.end()),
+                    ),
                 };
                 if !range.is_empty() {
                     leaves
@@ -141,22 +187,44 @@ impl Task<'_> {
             }
             _ => self.encode(&mut leaves)?,
         }
-        let indexes = self.table.definition.indexes.iter().filter(|_| self.is_last);
+        let indexes = self
+            .table
+            .definition
+            .indexes
+            .iter()
+            .filter(|_| self.is_last);
         let index_roots = indexes
-            .map(|index| index.key.as_ref().map(|key| self.write_index(writer, key)).transpose())
+            .map(|index| {
+                index
+                    .key
+                    .as_ref()
+                    .map(|key| self.write_index(writer, key))
+                    .transpose()
+            })
             .collect::<Result<_>>()?;
-        Ok(Written { rows: leaves.rows, leaves: leaves.finish()?, index_roots })
+        Ok(Written {
+            rows: leaves.rows,
+            leaves: leaves.finish()?,
+            index_roots,
+        })
     }
 
     fn encode(&self, leaves: &mut LeafWriter<'_>) -> Result<()> {
         let (mut encoder, key) = (Encoder::default(), self.table.definition.rowid_column);
-        self.partition.read(self.table, &self.piece, &self.table.own_columns(), &[])?.try_for_each(|chunk| {
-            chunk?.each_row(|rowid, cells| {
-                let stored =
-                    cells.iter().enumerate().map(|(column, cell)| if Some(column) == key { Cell::Null } else { *cell });
-                leaves.push_record(rowid, encoder.encode(stored))
+        self.partition
+            .read(self.table, &self.piece, &self.table.own_columns(), &[])?
+            .try_for_each(|chunk| {
+                chunk?.each_row(|rowid, cells| {
+                    let stored = cells.iter().enumerate().map(|(column, cell)| {
+                        if Some(column) == key {
+                            Cell::Null
+                        } else {
+                            *cell
+                        }
+                    });
+                    leaves.push_record(rowid, encoder.encode(stored))
+                })
             })
-        })
     }
 
     fn write_index(&self, writer: &PageWriter, key: &[KeyColumn]) -> Result<u32> {
@@ -167,7 +235,10 @@ impl Task<'_> {
         let wanted: Vec<_> = stored.iter().map(|column| all[*column].clone()).collect();
         let key = key
             .iter()
-            .map(|part| KeyColumn { column: stored.partition_point(|column| *column < part.column), ..*part })
+            .map(|part| KeyColumn {
+                column: stored.partition_point(|column| *column < part.column),
+                ..*part
+            })
             .collect();
         let mut index = IndexWriter::new(writer, key, false);
         self.partition
@@ -178,14 +249,33 @@ impl Task<'_> {
 }
 
 impl Catalog {
-    fn add(&mut self, task: &Task<'_>, root: u32, last_rowid: Option<i64>, index_roots: &[Option<u32>]) {
-        let (definition, name) = (&task.table.definition, task.partition.table_name(task.table));
-        self.entries.push(Entry::table(&name, root, task.partition.render(&definition.template.table)));
-        self.sequences.extend(last_rowid.filter(|_| definition.autoincrement).map(|last| (name.clone(), last)));
+    fn add(
+        &mut self,
+        task: &Task<'_>,
+        root: u32,
+        last_rowid: Option<i64>,
+        index_roots: &[Option<u32>],
+    ) {
+        let (definition, name) = (
+            &task.table.definition,
+            task.partition.table_name(task.table),
+        );
+        self.entries.push(Entry::table(
+            &name,
+            root,
+            task.partition.render(&definition.template.table),
+        ));
+        self.sequences.extend(
+            last_rowid
+                .filter(|_| definition.autoincrement)
+                .map(|last| (name.clone(), last)),
+        );
         for (index, root) in definition.indexes.iter().zip(index_roots) {
             let (index_name, sql) = self.name_index(index, task.partition);
             match root {
-                Some(root) => self.entries.push(Entry::index(&index_name, &name, *root, sql)),
+                Some(root) => self
+                    .entries
+                    .push(Entry::index(&index_name, &name, *root, sql)),
                 None => self.deferred.extend(sql),
             }
         }
@@ -193,13 +283,18 @@ impl Catalog {
 
     /// An index that a user added may have the same name in every file.
     fn name_index(&mut self, index: &Index, partition: &Partition) -> (String, Option<String>) {
-        let (name, sql) = (partition.render(&index.name), index.sql.as_deref().map(|sql| partition.render(sql)));
+        let (name, sql) = (
+            partition.render(&index.name),
+            index.sql.as_deref().map(|sql| partition.render(sql)),
+        );
         if self.names.insert(name.to_ascii_lowercase()) {
             return (name, sql);
         }
         let name = name + &partition.record.suffix;
         let renamed = |sql: String| {
-            tokens::rewrite(&sql, |tokens, at| (at > 0 && tokens[at - 1].is("INDEX")).then(|| quote_name(&name)))
+            tokens::rewrite(&sql, |tokens, at| {
+                (at > 0 && tokens[at - 1].is("INDEX")).then(|| quote_name(&name))
+            })
         };
         let sql = sql.map(renamed);
         (name, sql)

@@ -24,28 +24,51 @@ pub struct Unit {
 }
 
 impl Unit {
-    pub fn read(&self, base: &str, wanted: &[Wanted]) -> impl Iterator<Item = Result<Chunk>> + use<> {
-        let chunks =
-            self.partition.table(base).map(|table| self.partition.read(table, &self.piece, wanted, &[])).transpose();
-        let (chunks, error) = chunks.map_or_else(|error| (None, Some(Err(error))), |chunks| (chunks, None));
+    pub fn read(
+        &self,
+        base: &str,
+        wanted: &[Wanted],
+    ) -> impl Iterator<Item = Result<Chunk>> + use<> {
+        let chunks = self
+            .partition
+            .table(base)
+            .map(|table| self.partition.read(table, &self.piece, wanted, &[]))
+            .transpose();
+        let (chunks, error) =
+            chunks.map_or_else(|error| (None, Some(Err(error))), |chunks| (chunks, None));
         chunks.into_iter().flatten().chain(error)
     }
 }
 
 /// Works out every window's selection up front, so that no two threads wait for the same one.
 pub fn select_rows(run: &Run) -> Result<()> {
-    parallel::map(run.context.threads, &run.partitions, |partition| partition.selection()).map(drop)
+    parallel::map(run.context.threads, &run.partitions, |partition| {
+        partition.selection()
+    })
+    .map(drop)
 }
 
 /// The units of one table over all partitions, in order.
-pub fn units(run: &Run, base: &str, split: impl Fn(&Table) -> Result<Vec<Piece>> + Sync) -> Result<Vec<Unit>> {
+pub fn units(
+    run: &Run,
+    base: &str,
+    split: impl Fn(&Table) -> Result<Vec<Piece>> + Sync,
+) -> Result<Vec<Unit>> {
     let pieces = parallel::map(run.context.threads, &run.partitions, |partition| {
         partition.table(base).map_or(Ok(Vec::new()), &split)
     })?;
     let of_partition = |(position, pieces): (usize, Vec<Piece>)| {
-        pieces.into_iter().map(move |piece| Unit { partition: Arc::clone(&run.partitions[position]), position, piece })
+        pieces.into_iter().map(move |piece| Unit {
+            partition: Arc::clone(&run.partitions[position]),
+            position,
+            piece,
+        })
     };
-    Ok(pieces.into_iter().enumerate().flat_map(of_partition).collect())
+    Ok(pieces
+        .into_iter()
+        .enumerate()
+        .flat_map(of_partition)
+        .collect())
 }
 
 /// Joins small neighbours, so that thousands of tiny tables do not each cost a page or a row group.
@@ -53,7 +76,10 @@ pub fn groups(units: Vec<Unit>) -> Vec<Vec<Unit>> {
     let (mut groups, mut rows): (Vec<Vec<Unit>>, u64) = (Vec::new(), 0);
     for unit in units {
         let added = unit.piece.estimated_rows;
-        match groups.last_mut().filter(|group| group.len() < MAX_SHARERS && rows + added <= PIECE_ROWS / 2) {
+        match groups
+            .last_mut()
+            .filter(|group| group.len() < MAX_SHARERS && rows + added <= PIECE_ROWS / 2)
+        {
             Some(group) => group.push(unit),
             None => {
                 groups.push(vec![unit]);
@@ -68,7 +94,12 @@ pub fn groups(units: Vec<Unit>) -> Vec<Vec<Unit>> {
 /// Each process's estimated rows in some of its tables.
 pub fn sizes(run: &Run, counts: impl Fn(&Table) -> bool + Sync) -> Result<Vec<u64>> {
     parallel::map(run.context.threads, &run.partitions, |partition| {
-        partition.tables().iter().filter(|table| counts(table)).map(Table::estimated_rows).sum()
+        partition
+            .tables()
+            .iter()
+            .filter(|table| counts(table))
+            .map(Table::estimated_rows)
+            .sum()
     })
 }
 

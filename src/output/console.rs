@@ -24,13 +24,22 @@ fn printable(text: &str) -> String {
         return text.to_owned();
     }
     text.chars()
-        .map(|letter| if letter.is_control() { letter.escape_default().collect() } else { letter.to_string() })
+        .map(|letter| {
+            if letter.is_control() {
+                letter.escape_default().collect()
+            } else {
+                letter.to_string()
+            }
+        })
         .collect()
 }
 
 fn terminal_width() -> Option<usize> {
     let measured = || terminal_size::terminal_size().filter(|_| std::io::stdout().is_terminal());
-    std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).or_else(|| Some(usize::from(measured()?.0.0)))
+    std::env::var("COLUMNS")
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .or_else(|| Some(usize::from(measured()?.0.0)))
 }
 
 fn shorten(text: &mut String, width: usize) {
@@ -58,18 +67,36 @@ fn line(cells: &[String], widths: &[usize], out: &mut Vec<u8>) {
 
 impl Console {
     pub fn new(names: &[String], is_for_reading: bool) -> Self {
-        Self { held: vec![names.iter().map(|name| printable(name)).collect()], widths: None, is_for_reading }
+        Self {
+            held: vec![names.iter().map(|name| printable(name)).collect()],
+            widths: None,
+            is_for_reading,
+        }
     }
 
     fn release(&mut self, out: &mut Vec<u8>) {
-        let widest = |column: usize| self.held.iter().map(|row| row[column].width()).max().unwrap_or(0);
+        let widest = |column: usize| {
+            self.held
+                .iter()
+                .map(|row| row[column].width())
+                .max()
+                .unwrap_or(0)
+        };
         let mut widths: Vec<usize> = (0..self.held[0].len()).map(widest).collect();
         let total = widths.iter().map(|width| width + GAP.len()).sum::<usize>() - GAP.len();
         if let Some(room) = terminal_width().filter(|room| self.is_for_reading && total > *room)
-            && let Some((column, width)) = widths.iter_mut().enumerate().max_by_key(|(_, width)| **width)
+            && let Some((column, width)) = widths
+                .iter_mut()
+                .enumerate()
+                .max_by_key(|(_, width)| **width)
         {
-            *width = width.saturating_sub(total - room).max(NARROWEST_NAME).min(*width);
-            self.held.iter_mut().for_each(|row| shorten(&mut row[column], *width));
+            *width = width
+                .saturating_sub(total - room)
+                .max(NARROWEST_NAME)
+                .min(*width);
+            self.held
+                .iter_mut()
+                .for_each(|row| shorten(&mut row[column], *width));
         }
         self.held.drain(..).for_each(|row| line(&row, &widths, out));
         self.widths = Some(widths);

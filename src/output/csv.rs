@@ -6,8 +6,17 @@ use crate::cells::Cell;
 pub struct Csv;
 
 pub fn header(names: &[String]) -> Vec<u8> {
-    let (names, mut out): (Vec<String>, _) = (names.iter().map(|name| title_case(name)).collect(), Vec::new());
-    line(&names.iter().map(|name| Cell::text(name)).collect::<Vec<_>>(), &mut out);
+    let (names, mut out): (Vec<String>, _) = (
+        names.iter().map(|name| title_case(name)).collect(),
+        Vec::new(),
+    );
+    line(
+        &names
+            .iter()
+            .map(|name| Cell::text(name))
+            .collect::<Vec<_>>(),
+        &mut out,
+    );
     out
 }
 
@@ -40,7 +49,9 @@ pub fn line(cells: &[Cell<'_>], out: &mut Vec<u8>) {
                 out.extend_from_slice(bytes);
                 out.push(b'"');
             }
-            _ => out.extend_from_slice(format!("\"{}\"", cell.to_string().replace('"', "\"\"")).as_bytes()),
+            _ => out.extend_from_slice(
+                format!("\"{}\"", cell.to_string().replace('"', "\"\"")).as_bytes(),
+            ),
         }
         out.push(b',');
     }

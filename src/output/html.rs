@@ -8,7 +8,11 @@ use crate::support::error::{Blame, Error, Result};
 const PAGE: &str = include_str!("page.html");
 
 pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&#39;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
 }
 
 /// What stands before and after the body of a page.
@@ -20,10 +24,14 @@ pub fn page(template: Option<&str>, title: &str) -> Result<(String, String)> {
         .filter(|found| &found[1] == "table_html")
         .filter_map(|found| found.get(0))
         .collect();
-    let is_known =
-        variable.captures_iter(template).all(|found| ["title", "timestamp", "table_html"].contains(&&found[1]));
+    let is_known = variable
+        .captures_iter(template)
+        .all(|found| ["title", "timestamp", "table_html"].contains(&&found[1]));
     let rest = variable.replace_all(template, "");
-    let ([body], true) = (&bodies[..], is_known && !rest.contains("{{") && !rest.contains("{%")) else {
+    let ([body], true) = (
+        &bodies[..],
+        is_known && !rest.contains("{{") && !rest.contains("{%"),
+    ) else {
         return Err(Error::usage(
             "a template needs {{ table_html }} once, and may use only {{ title }} and {{ timestamp }} besides",
         ));
@@ -31,10 +39,15 @@ pub fn page(template: Option<&str>, title: &str) -> Result<(String, String)> {
     let now = chrono::Local::now().format("%Y-%m-%d %H:%M:%S").to_string();
     let fill = |part: &str| {
         variable
-            .replace_all(part, |found: &regex::Captures<'_>| escape(if &found[1] == "title" { title } else { &now }))
+            .replace_all(part, |found: &regex::Captures<'_>| {
+                escape(if &found[1] == "title" { title } else { &now })
+            })
             .into_owned()
     };
-    Ok((fill(&template[..body.start()]), fill(&template[body.end()..])))
+    Ok((
+        fill(&template[..body.start()]),
+        fill(&template[body.end()..]),
+    ))
 }
 
 pub struct Table {
@@ -43,9 +56,16 @@ pub struct Table {
 
 impl Table {
     pub fn bare(names: &[String], out: &mut Vec<u8>) -> Self {
-        let header: String = names.iter().map(|name| format!("<th>{}</th>", escape(name))).collect();
-        out.extend_from_slice(format!("<table>\n<thead><tr>{header}</tr></thead>\n<tbody>\n").as_bytes());
-        Self { after: String::new() }
+        let header: String = names
+            .iter()
+            .map(|name| format!("<th>{}</th>", escape(name)))
+            .collect();
+        out.extend_from_slice(
+            format!("<table>\n<thead><tr>{header}</tr></thead>\n<tbody>\n").as_bytes(),
+        );
+        Self {
+            after: String::new(),
+        }
     }
 
     pub fn in_page(names: &[String], style: &Style, out: &mut Vec<u8>) -> Result<Self> {
@@ -57,8 +77,19 @@ impl Table {
 
     pub fn of_texts(names: &[&str], rows: &[Vec<String>]) -> String {
         let mut out = Vec::new();
-        let mut table = Self::bare(&names.iter().map(|name| name.to_string()).collect::<Vec<_>>(), &mut out);
-        rows.iter().for_each(|row| table.row(&row.iter().map(|text| Cell::text(text)).collect::<Vec<_>>(), &mut out));
+        let mut table = Self::bare(
+            &names
+                .iter()
+                .map(|name| name.to_string())
+                .collect::<Vec<_>>(),
+            &mut out,
+        );
+        rows.iter().for_each(|row| {
+            table.row(
+                &row.iter().map(|text| Cell::text(text)).collect::<Vec<_>>(),
+                &mut out,
+            )
+        });
         table.end(&mut out);
         String::from_utf8_lossy(&out).into_owned()
     }
@@ -66,7 +97,10 @@ impl Table {
 
 impl Layout for Table {
     fn row(&mut self, cells: &[Cell<'_>], out: &mut Vec<u8>) {
-        let cells: String = cells.iter().map(|cell| format!("<td>{}</td>", escape(&cell.to_string()))).collect();
+        let cells: String = cells
+            .iter()
+            .map(|cell| format!("<td>{}</td>", escape(&cell.to_string())))
+            .collect();
         out.extend_from_slice(format!("<tr>{cells}</tr>\n").as_bytes());
     }
 

@@ -14,13 +14,23 @@ fn quoted(text: String) -> String {
 
 impl Json {
     pub fn new(names: &[String]) -> Self {
-        Self { keys: names.iter().map(|name| format!("\n    {}: ", quoted(name.clone()))).collect(), has_rows: false }
+        Self {
+            keys: names
+                .iter()
+                .map(|name| format!("\n    {}: ", quoted(name.clone())))
+                .collect(),
+            has_rows: false,
+        }
     }
 }
 
 impl Layout for Json {
     fn row(&mut self, cells: &[Cell<'_>], out: &mut Vec<u8>) {
-        out.extend_from_slice(if std::mem::replace(&mut self.has_rows, true) { b",\n  {" } else { b"[\n  {" });
+        out.extend_from_slice(if std::mem::replace(&mut self.has_rows, true) {
+            b",\n  {"
+        } else {
+            b"[\n  {"
+        });
         for (key, cell) in self.keys.iter().zip(cells) {
             out.extend_from_slice(key.as_bytes());
             match *cell {
@@ -36,7 +46,9 @@ impl Layout for Json {
                     });
                 }
                 Cell::Integer(_) | Cell::Real(_) => append(*cell, out),
-                Cell::Text(_) | Cell::Blob(_) => out.extend_from_slice(quoted(cell.to_string()).as_bytes()),
+                Cell::Text(_) | Cell::Blob(_) => {
+                    out.extend_from_slice(quoted(cell.to_string()).as_bytes())
+                }
             }
             out.push(b',');
         }

@@ -9,8 +9,10 @@ pub struct Markdown;
 fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for (at, letter) in text.char_indices() {
-        let is_inner =
-            || text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric);
+        let is_inner = || {
+            text[..at].ends_with(char::is_alphanumeric)
+                && text[at + 1..].starts_with(char::is_alphanumeric)
+        };
         match letter {
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
@@ -31,7 +33,12 @@ fn line(cells: impl Iterator<Item = String>, out: &mut Vec<u8>) {
 impl Markdown {
     pub fn new(names: &[String], kinds: &[Kind], out: &mut Vec<u8>) -> Self {
         line(names.iter().map(|name| escape(name)), out);
-        line(kinds.iter().map(|kind| if *kind <= Kind::Real { "---:" } else { ":---" }.to_owned()), out);
+        line(
+            kinds
+                .iter()
+                .map(|kind| if *kind <= Kind::Real { "---:" } else { ":---" }.to_owned()),
+            out,
+        );
         Self
     }
 }

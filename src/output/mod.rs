@@ -43,7 +43,10 @@ const FORMATS: [(&str, Format); 7] = [
 
 impl Format {
     pub fn extension(self) -> &'static str {
-        FORMATS.iter().find(|(_, format)| *format == self).map_or("", |(name, _)| name)
+        FORMATS
+            .iter()
+            .find(|(_, format)| *format == self)
+            .map_or("", |(name, _)| name)
     }
 }
 
@@ -74,7 +77,12 @@ pub struct Style {
 
 impl Style {
     pub fn for_reading(format: Format, title: &str) -> Self {
-        Self { format, title: title.to_owned(), is_for_reading: true, template: None }
+        Self {
+            format,
+            title: title.to_owned(),
+            is_for_reading: true,
+            template: None,
+        }
     }
 }
 
@@ -87,7 +95,11 @@ trait Layout {
 type Out = Box<dyn Write + Send>;
 
 enum Encoder {
-    Text { layout: Box<dyn Layout>, pending: Vec<u8>, out: Out },
+    Text {
+        layout: Box<dyn Layout>,
+        pending: Vec<u8>,
+        out: Out,
+    },
     Parquet(Box<parquet::Writer>),
 }
 
@@ -102,11 +114,19 @@ pub struct Output {
 
 impl Output {
     pub fn new(style: Style, target: Option<PathBuf>, context: &Context) -> Self {
-        Self { style, target, context: context.clone(), open: None, rows: 0 }
+        Self {
+            style,
+            target,
+            context: context.clone(),
+            open: None,
+            rows: 0,
+        }
     }
 
     fn name(&self) -> PathBuf {
-        self.target.clone().unwrap_or_else(|| "standard output".into())
+        self.target
+            .clone()
+            .unwrap_or_else(|| "standard output".into())
     }
 
     pub fn write(mut self, answer: &Answer) -> Result<()> {
@@ -117,22 +137,37 @@ impl Output {
     /// As with `rocpd`, an empty result makes no new file. It does replace an earlier one, which would mislead.
     pub fn finish(mut self) -> Result<()> {
         let name = self.name();
-        let Some((encoder, staged)) = self.open.take() else { return Ok(()) };
+        let Some((encoder, staged)) = self.open.take() else {
+            return Ok(());
+        };
         if self.rows == 0 && staged.is_some() && !name.exists() {
-            self.context.note(format!("the result has no rows, so {} was not written", name.display()));
+            self.context.note(format!(
+                "the result has no rows, so {} was not written",
+                name.display()
+            ));
             return Ok(());
         }
         match encoder {
             Encoder::Parquet(writer) => writer.finish(&self.context)?,
-            Encoder::Text { mut layout, mut pending, mut out } => {
+            Encoder::Text {
+                mut layout,
+                mut pending,
+                mut out,
+            } => {
                 layout.end(&mut pending);
-                out.write_all(&pending).and_then(|()| out.flush()).writing(&name)?;
+                out.write_all(&pending)
+                    .and_then(|()| out.flush())
+                    .writing(&name)?;
             }
         }
         if self.rows == 0 {
             self.context.note("the result has no rows");
         }
-        staged.map_or(Ok(()), |staged| staged.commit().map(|()| self.context.note(format!("wrote {}", name.display()))))
+        staged.map_or(Ok(()), |staged| {
+            staged
+                .commit()
+                .map(|()| self.context.note(format!("wrote {}", name.display())))
+        })
     }
 }
 
@@ -161,7 +196,14 @@ impl Sink for Output {
             Format::Html => Box::new(html::Table::bare(names, &mut pending)),
             Format::Dashboard => Box::new(html::Table::in_page(names, &self.style, &mut pending)?),
         };
-        self.open = Some((Encoder::Text { layout, pending, out }, staged));
+        self.open = Some((
+            Encoder::Text {
+                layout,
+                pending,
+                out,
+            },
+            staged,
+        ));
         Ok(())
     }
 
@@ -171,7 +213,14 @@ impl Sink for Output {
         match &mut self.open {
             None => Err(Error::internal("rows came before their columns")),
             Some((Encoder::Parquet(writer), _)) => writer.add(chunk),
-            Some((Encoder::Text { layout, pending, out }, _)) => chunk.each_row(|_, cells| {
+            Some((
+                Encoder::Text {
+                    layout,
+                    pending,
+                    out,
+                },
+                _,
+            )) => chunk.each_row(|_, cells| {
                 layout.row(cells, pending);
                 if pending.len() >= BUFFER_BYTES {
                     out.write_all(pending).writing(&name)?;
@@ -206,8 +255,11 @@ pub fn show(answer: &Answer, context: &Context) -> Result<()> {
 fn distinct(names: &[String]) -> Vec<String> {
     let mut taken = HashSet::new();
     let free = |name: &String| {
-        let mut candidates = std::iter::once(name.clone()).chain((1..).map(|number| format!("{name}:{number}")));
-        candidates.find(|candidate| taken.insert(candidate.to_lowercase())).unwrap_or_default()
+        let mut candidates =
+            std::iter::once(name.clone()).chain((1..).map(|number| format!("{name}:{number}")));
+        candidates
+            .find(|candidate| taken.insert(candidate.to_lowercase()))
+            .unwrap_or_default()
     };
     names.iter().map(free).collect()
 }
@@ -215,7 +267,9 @@ fn distinct(names: &[String]) -> Vec<String> {
 /// A cell as text, without the cost of a formatter for the common ones.
 fn append(cell: Cell<'_>, out: &mut Vec<u8>) {
     match cell {
-        Cell::Integer(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        Cell::Integer(number) => {
+            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes())
+        }
         other => out.extend_from_slice(other.to_string().as_bytes()),
     }
 }

@@ -21,27 +21,53 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(out: BufWriter<Out>, name: &Path, names: &[String], kinds: &[Kind]) -> Result<Self> {
-        let columns: Vec<Wanted> = names.iter().zip(kinds).map(|(name, kind)| Wanted::new(name, *kind)).collect();
+        let columns: Vec<Wanted> = names
+            .iter()
+            .zip(kinds)
+            .map(|(name, kind)| Wanted::new(name, *kind))
+            .collect();
         let encoding = Encoding::new(&columns)?;
         let file = FileWriter::new(out, name, &encoding)?;
-        Ok(Self { columns, encoding, file, held: Vec::new(), widened: BTreeSet::new() })
+        Ok(Self {
+            columns,
+            encoding,
+            file,
+            held: Vec::new(),
+            widened: BTreeSet::new(),
+        })
     }
 
     pub fn add(&mut self, chunk: Chunk) -> Result<()> {
-        self.widened.extend(chunk.odd.iter().map(|cell| cell.column));
+        self.widened
+            .extend(chunk.odd.iter().map(|cell| cell.column));
         self.held.push(chunk);
-        if self.held.iter().map(Chunk::rows).sum::<usize>() >= GROUP_ROWS { self.flush() } else { Ok(()) }
+        if self.held.iter().map(Chunk::rows).sum::<usize>() >= GROUP_ROWS {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.file.append(self.encoding.encode_arrays(self.held.drain(..).map(|chunk| Ok(chunk.columns)))?)
+        self.file.append(
+            self.encoding
+                .encode_arrays(self.held.drain(..).map(|chunk| Ok(chunk.columns)))?,
+        )
     }
 
     pub fn finish(mut self, context: &Context) -> Result<()> {
         if !self.widened.is_empty() {
-            let columns =
-                self.widened.iter().map(|&at| format!("{} as {}", self.columns[at].name, self.columns[at].kind.sql()));
-            context.warn(format!("a Parquet column has one type, so mixed values were cast: {}", some_of(columns)));
+            let columns = self.widened.iter().map(|&at| {
+                format!(
+                    "{} as {}",
+                    self.columns[at].name,
+                    self.columns[at].kind.sql()
+                )
+            });
+            context.warn(format!(
+                "a Parquet column has one type, so mixed values were cast: {}",
+                some_of(columns)
+            ));
         }
         self.flush()?;
         self.file.finish().map(drop)

@@ -127,7 +127,10 @@ pub struct Span {
 
 impl Span {
     pub fn covering(spans: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
-        spans.into_iter().flatten().reduce(|a, b| Self { start: a.start.min(b.start), end: a.end.max(b.end) })
+        spans.into_iter().flatten().reduce(|a, b| Self {
+            start: a.start.min(b.start),
+            end: a.end.max(b.end),
+        })
     }
 }
 
@@ -147,7 +150,8 @@ pub struct Clock {
 impl Clock {
     #[inline]
     pub fn apply(&self, time: i64) -> i64 {
-        let drift = (time.saturating_sub(self.origin_ns) as f64 * self.drift_ppm / 1e6).round() as i64;
+        let drift =
+            (time.saturating_sub(self.origin_ns) as f64 * self.drift_ppm / 1e6).round() as i64;
         time.saturating_add(self.offset_ns).saturating_add(drift)
     }
 
@@ -173,10 +177,13 @@ impl Manifest {
 
     /// The position of `shape`, which is added if it is new.
     pub fn intern_shape(&mut self, shape: Vec<&Template>) -> usize {
-        self.shapes.iter().position(|known| known.iter().eq(shape.iter().copied())).unwrap_or_else(|| {
-            self.shapes.push(shape.into_iter().cloned().collect());
-            self.shapes.len() - 1
-        })
+        self.shapes
+            .iter()
+            .position(|known| known.iter().eq(shape.iter().copied()))
+            .unwrap_or_else(|| {
+                self.shapes.push(shape.into_iter().cloned().collect());
+                self.shapes.len() - 1
+            })
     }
 }
 
@@ -186,8 +193,13 @@ pub fn check_version(file: &Path, version: Option<u64>) -> Result<()> {
         Some(1..=FORMAT_VERSION) => Ok(()),
         Some(version @ 1..) => Err(Error::input(
             file,
-            format!("has format_version {version}, and {WRITER} reads up to {FORMAT_VERSION}; upgrade rankfold"),
+            format!(
+                "has format_version {version}, and {WRITER} reads up to {FORMAT_VERSION}; upgrade rankfold"
+            ),
         )),
-        _ => Err(Error::input(file, "has a rankfold manifest without a valid format_version")),
+        _ => Err(Error::input(
+            file,
+            "has a rankfold manifest without a valid format_version",
+        )),
     }
 }

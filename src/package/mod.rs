@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 pub const EXTENSION: &str = "rpdb";
 
 pub fn is_package_name(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == EXTENSION)
+    path.extension()
+        .is_some_and(|extension| extension == EXTENSION)
 }
 
 /// Adds `.extension` unless the name already ends with it.
@@ -24,7 +25,14 @@ pub fn with_extension(path: &Path, extension: &str) -> PathBuf {
 pub fn timestamped_name() -> PathBuf {
     let stamp = chrono::Local::now().format("rocpd-%Y%m%d-%H%M%S");
     let name = |attempt: u32| {
-        if attempt == 1 { format!("{stamp}.{EXTENSION}") } else { format!("{stamp}-{attempt}.{EXTENSION}") }
+        if attempt == 1 {
+            format!("{stamp}.{EXTENSION}")
+        } else {
+            format!("{stamp}-{attempt}.{EXTENSION}")
+        }
     };
-    (1..).map(|attempt| PathBuf::from(name(attempt))).find(|path| !path.exists()).unwrap_or_default()
+    (1..)
+        .map(|attempt| PathBuf::from(name(attempt)))
+        .find(|path| !path.exists())
+        .unwrap_or_default()
 }

@@ -29,13 +29,20 @@ pub enum Constant {
 
 fn all_equal<T: PartialEq + Copy>(values: &[T]) -> Option<T> {
     let first = *values.first()?;
-    values.chunks(256).all(|part| part.iter().fold(true, |all, value| all & (*value == first))).then_some(first)
+    values
+        .chunks(256)
+        .all(|part| part.iter().fold(true, |all, value| all & (*value == first)))
+        .then_some(first)
 }
 
 impl Constant {
     /// Equal texts at different places of an array go unnoticed, which costs only time.
     pub fn of(array: &ArrayRef) -> Option<Self> {
-        match (array.null_count(), array.as_primitive_opt::<Int64Type>(), array.as_string_view_opt()) {
+        match (
+            array.null_count(),
+            array.as_primitive_opt::<Int64Type>(),
+            array.as_string_view_opt(),
+        ) {
             (0, Some(integers), _) => all_equal(integers.values()).map(Self::Integer),
             (0, _, Some(texts)) => all_equal(texts.views())
                 .map(|_| texts.value(0))
@@ -54,9 +61,10 @@ impl Constant {
 
     pub fn encode(&self, rows: u64, column: ColumnDescPtr) -> Result<(Bytes, ColumnCloseResult)> {
         let (plain, statistics) = match self {
-            Self::Integer(number) => {
-                (number.to_le_bytes().to_vec(), Statistics::int64(Some(*number), Some(*number), None, Some(0), false))
-            }
+            Self::Integer(number) => (
+                number.to_le_bytes().to_vec(),
+                Statistics::int64(Some(*number), Some(*number), None, Some(0), false),
+            ),
             Self::Text(text) => {
                 let bound = Some(ByteArray::from(text.as_str()));
                 (
@@ -68,11 +76,23 @@ impl Constant {
         // One run of "present", and after the width of an index, one run of index 0.
         let mut run = Vec::new();
         put_varint(&mut run, rows << 1);
-        let data = [&(run.len() as u32 + 1).to_le_bytes()[..], &run, &[1], &[1], &run, &[0]].concat();
+        let data = [
+            &(run.len() as u32 + 1).to_le_bytes()[..],
+            &run,
+            &[1],
+            &[1],
+            &run,
+            &[0],
+        ]
+        .concat();
         let (mut out, lengths) = (TrackedWrite::new(Vec::new()), [plain.len(), data.len()]);
         let mut pages = SerializedPageWriter::new(&mut out);
-        let dictionary =
-            Page::DictionaryPage { buf: as_zstd(&plain), num_values: 1, encoding: Encoding::PLAIN, is_sorted: false };
+        let dictionary = Page::DictionaryPage {
+            buf: as_zstd(&plain),
+            num_values: 1,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        };
         let dictionary = pages.write_page(CompressedPage::new(dictionary, lengths[0]))?;
         let (encoding, levels) = (Encoding::RLE_DICTIONARY, Encoding::RLE);
         let data = Page::DataPage {
@@ -90,7 +110,9 @@ impl Constant {
             .set_encodings(vec![Encoding::PLAIN, levels, encoding])
             .set_num_values(rows as i64)
             .set_total_compressed_size(bytes.len() as i64)
-            .set_total_uncompressed_size((dictionary.uncompressed_size + data.uncompressed_size) as i64)
+            .set_total_uncompressed_size(
+                (dictionary.uncompressed_size + data.uncompressed_size) as i64,
+            )
             .set_dictionary_page_offset(Some(0))
             .set_data_page_offset(data.offset as i64)
             .set_statistics(statistics)
@@ -109,6 +131,16 @@ impl Constant {
 
 /// A zstd frame (RFC 8878) of one raw block, for under 256 bytes.
 fn as_zstd(bytes: &[u8]) -> Bytes {
-    let (magic_and_single_segment, last_raw_block) = ([0x28, 0xb5, 0x2f, 0xfd, 0x20], (bytes.len() as u32) << 3 | 1);
-    [&magic_and_single_segment[..], &[bytes.len() as u8], &last_raw_block.to_le_bytes()[..3], bytes].concat().into()
+    let (magic_and_single_segment, last_raw_block) = (
+        [0x28, 0xb5, 0x2f, 0xfd, 0x20],
+        (bytes.len() as u32) << 3 | 1,
+    );
+    [
+        &magic_and_single_segment[..],
+        &[bytes.len() as u8],
+        &last_raw_block.to_le_bytes()[..3],
+        bytes,
+    ]
+    .concat()
+    .into()
 }

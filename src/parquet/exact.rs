@@ -15,7 +15,14 @@ pub struct ExactCell {
 
 /// `text` is binary, since it may be invalid UTF-8.
 pub fn columns() -> Vec<Wanted> {
-    let kinds = [Kind::Integer, Kind::Text, Kind::Integer, Kind::Real, Kind::Blob, Kind::Blob];
+    let kinds = [
+        Kind::Integer,
+        Kind::Text,
+        Kind::Integer,
+        Kind::Real,
+        Kind::Blob,
+        Kind::Blob,
+    ];
     [ROW, "column", "integer", "real", "text", "blob"]
         .into_iter()
         .zip(kinds)
@@ -24,10 +31,16 @@ pub fn columns() -> Vec<Wanted> {
 }
 
 pub fn encode(cells: &[ExactCell], first_row: u64) -> Vec<arrow::array::ArrayRef> {
-    let mut builders: Vec<_> = columns().iter().map(|column| ColumnBuilder::new(column.kind, cells.len())).collect();
+    let mut builders: Vec<_> = columns()
+        .iter()
+        .map(|column| ColumnBuilder::new(column.kind, cells.len()))
+        .collect();
     for exact in cells {
         let mut row = [Cell::Null; 6];
-        (row[0], row[1]) = (Cell::Integer((first_row + exact.row) as i64), Cell::text(&exact.column));
+        (row[0], row[1]) = (
+            Cell::Integer((first_row + exact.row) as i64),
+            Cell::text(&exact.column),
+        );
         match exact.value.cell() {
             Cell::Null => {}
             cell @ Cell::Integer(_) => row[2] = cell,
@@ -35,9 +48,15 @@ pub fn encode(cells: &[ExactCell], first_row: u64) -> Vec<arrow::array::ArrayRef
             Cell::Text(bytes) => row[4] = Cell::Blob(bytes),
             cell @ Cell::Blob(_) => row[5] = cell,
         }
-        builders.iter_mut().zip(row).for_each(|(builder, cell)| builder.push(cell));
+        builders
+            .iter_mut()
+            .zip(row)
+            .for_each(|(builder, cell)| builder.push(cell));
     }
-    builders.into_iter().map(|builder| builder.finish().0).collect()
+    builders
+        .into_iter()
+        .map(|builder| builder.finish().0)
+        .collect()
 }
 
 pub fn decode(chunk: &Chunk, into: &mut Vec<ExactCell>) -> Result<()> {
@@ -46,7 +65,11 @@ pub fn decode(chunk: &Chunk, into: &mut Vec<ExactCell>) -> Result<()> {
             (Cell::Blob(text), _) => Value::Text(text.to_vec()),
             (_, cell) => cell.map_or(Value::Null, |cell| cell.to_value()),
         };
-        into.push(ExactCell { row: row[0].integer().unwrap_or(0) as u64, column: row[1].to_string(), value });
+        into.push(ExactCell {
+            row: row[0].integer().unwrap_or(0) as u64,
+            column: row[1].to_string(),
+            value,
+        });
         Ok(())
     })
 }

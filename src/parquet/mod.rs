@@ -33,7 +33,13 @@ impl Listing {
     /// A file that no checksum comes with.
     #[cfg(feature = "lake")]
     pub fn unverified(path: PathBuf, rows: u64, bytes: u64) -> Self {
-        Self { path, rows, bytes, sha256: String::new(), exact_cells: None }
+        Self {
+            path,
+            rows,
+            bytes,
+            sha256: String::new(),
+            exact_cells: None,
+        }
     }
 
     /// This file and its side file.

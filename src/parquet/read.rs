@@ -56,35 +56,50 @@ impl Table {
             rows += listing.rows;
             File::new(folder, listing, rows - listing.rows)
         };
-        Self { files: listings.iter().map(file).collect() }
+        Self {
+            files: listings.iter().map(file).collect(),
+        }
     }
 
     pub fn rows(&self) -> u64 {
-        self.files.last().map_or(0, |file| file.first_row + file.listing.rows)
+        self.files
+            .last()
+            .map_or(0, |file| file.first_row + file.listing.rows)
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files.iter().flat_map(|file| file.listing.files()).map(|listing| listing.bytes).sum()
+        self.files
+            .iter()
+            .flat_map(|file| file.listing.files())
+            .map(|listing| listing.bytes)
+            .sum()
     }
 
     pub fn verify(&self) -> Result<()> {
-        self.files.iter().flat_map(|file| std::iter::once(file).chain(&file.side)).try_for_each(|file| file.verify())
+        self.files
+            .iter()
+            .flat_map(|file| std::iter::once(file).chain(&file.side))
+            .try_for_each(|file| file.verify())
     }
 
     /// Each row group that holds some of `rows`, with the part that it holds, in its file's numbering.
     fn groups(&self, rows: &Range<u64>) -> Result<Vec<Stretch>> {
         let mut stretches = Vec::new();
-        for file in self
-            .files
-            .iter()
-            .filter(|file| file.first_row < rows.end && rows.start < file.first_row + file.listing.rows)
-        {
+        for file in self.files.iter().filter(|file| {
+            file.first_row < rows.end && rows.start < file.first_row + file.listing.rows
+        }) {
             let mut first = 0;
             for (group, metadata) in file.footer()?.metadata().row_groups().iter().enumerate() {
                 let end = first + metadata.num_rows() as u64;
-                let part = first.max(rows.start.saturating_sub(file.first_row))..end.min(rows.end - file.first_row);
+                let part = first.max(rows.start.saturating_sub(file.first_row))
+                    ..end.min(rows.end - file.first_row);
                 if !part.is_empty() {
-                    stretches.push(Stretch { file: Arc::clone(file), group, group_rows: first..end, rows: part });
+                    stretches.push(Stretch {
+                        file: Arc::clone(file),
+                        group,
+                        group_rows: first..end,
+                        rows: part,
+                    });
                 }
                 first = end;
             }
@@ -94,7 +109,9 @@ impl Table {
 
     /// Cuts `rows` where row groups end.
     pub fn split(&self, rows: &Range<u64>) -> Result<Vec<Range<u64>>> {
-        let whole = |part: Stretch| part.file.first_row + part.rows.start..part.file.first_row + part.rows.end;
+        let whole = |part: Stretch| {
+            part.file.first_row + part.rows.start..part.file.first_row + part.rows.end
+        };
         Ok(self.groups(rows)?.into_iter().map(whole).collect())
     }
 
@@ -102,22 +119,30 @@ impl Table {
     pub fn read(&self, rows: &Range<u64>, wanted: Vec<Wanted>, limits: &[Limit]) -> Result<Chunks> {
         let mut stretches = self.groups(rows)?;
         stretches.retain(|part| {
-            part.file.footer().is_ok_and(|footer| may_match(footer.metadata().row_group(part.group), limits))
+            part.file
+                .footer()
+                .is_ok_and(|footer| may_match(footer.metadata().row_group(part.group), limits))
         });
-        Ok(Box::new(stretches.into_iter().flat_map(move |part| -> Chunks {
-            match GroupReader::new(part, wanted.clone()) {
-                Ok(mut reader) => Box::new(std::iter::from_fn(move || reader.next_chunk().transpose())),
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            }
-        })))
+        Ok(Box::new(stretches.into_iter().flat_map(
+            move |part| -> Chunks {
+                match GroupReader::new(part, wanted.clone()) {
+                    Ok(mut reader) => {
+                        Box::new(std::iter::from_fn(move || reader.next_chunk().transpose()))
+                    }
+                    Err(error) => Box::new(std::iter::once(Err(error))),
+                }
+            },
+        )))
     }
 }
 
 /// `size` is that of the file.
 pub fn footer(path: &Path, size: u64) -> Result<ParquetMetaData> {
     let tail = storage::read_range(path, size.saturating_sub(8)..size)?;
-    let length =
-        tail.strip_suffix(b"PAR1").and_then(|length| length.first_chunk()).map(|length| u32::from_le_bytes(*length));
+    let length = tail
+        .strip_suffix(b"PAR1")
+        .and_then(|length| length.first_chunk())
+        .map(|length| u32::from_le_bytes(*length));
     let start = length
         .and_then(|length| size.checked_sub(8 + u64::from(length)))
         .ok_or_else(|| damaged(path, "it has no Parquet footer"))?;
@@ -128,9 +153,19 @@ pub fn footer(path: &Path, size: u64) -> Result<ParquetMetaData> {
 /// Those of a file's columns that have one of our kinds.
 #[cfg(feature = "lake")]
 pub fn columns(footer: &ParquetMetaData) -> Vec<Wanted> {
-    let schema = parquet::arrow::parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None);
-    let column = |field: &Arc<Field>| Some(Wanted::new(field.name(), Kind::of_arrow(as_views(field).data_type())?));
-    schema.iter().flat_map(Schema::fields).filter_map(column).collect()
+    let schema =
+        parquet::arrow::parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None);
+    let column = |field: &Arc<Field>| {
+        Some(Wanted::new(
+            field.name(),
+            Kind::of_arrow(as_views(field).data_type())?,
+        ))
+    };
+    schema
+        .iter()
+        .flat_map(Schema::fields)
+        .filter_map(column)
+        .collect()
 }
 
 fn as_views(field: &Arc<Field>) -> Field {
@@ -147,8 +182,13 @@ fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
 
 fn may_match(group: &RowGroupMetaData, limits: &[Limit]) -> bool {
     limits.iter().all(|Limit { column, values }| {
-        let chunk = group.columns().iter().find(|chunk| chunk.column_descr().name() == column);
-        let Some(Statistics::Int64(found)) = chunk.and_then(|chunk| chunk.statistics()) else { return true };
+        let chunk = group
+            .columns()
+            .iter()
+            .find(|chunk| chunk.column_descr().name() == column);
+        let Some(Statistics::Int64(found)) = chunk.and_then(|chunk| chunk.statistics()) else {
+            return true;
+        };
         found.min_opt().is_none_or(|least| least <= values.end())
             && found.max_opt().is_none_or(|most| most >= values.start())
     })
@@ -156,10 +196,23 @@ fn may_match(group: &RowGroupMetaData, limits: &[Limit]) -> bool {
 
 impl File {
     fn new(folder: &Path, listing: &Listing, first_row: u64) -> Arc<Self> {
-        let side = listing.exact_cells.as_ref().map(|side| Self::new(folder, side, 0));
+        let side = listing
+            .exact_cells
+            .as_ref()
+            .map(|side| Self::new(folder, side, 0));
         // A cluster's executors do not share our working folder.
-        let (path, listing) = (storage::absolute(&folder.join(&listing.path)), listing.clone());
-        Arc::new(Self { path, listing, first_row, side, footer: OnceLock::new(), verified: OnceLock::new() })
+        let (path, listing) = (
+            storage::absolute(&folder.join(&listing.path)),
+            listing.clone(),
+        );
+        Arc::new(Self {
+            path,
+            listing,
+            first_row,
+            side,
+            footer: OnceLock::new(),
+            verified: OnceLock::new(),
+        })
     }
 
     fn damaged(&self, cause: impl std::fmt::Display) -> Error {
@@ -167,7 +220,9 @@ impl File {
     }
 
     fn verify(&self) -> Result<()> {
-        let compare = || match self.listing.sha256.is_empty() || storage::sha256(&self.path)? == self.listing.sha256 {
+        let compare = || match self.listing.sha256.is_empty()
+            || storage::sha256(&self.path)? == self.listing.sha256
+        {
             true => Ok(()),
             false => Err(self.damaged("its SHA-256 checksum differs from the one in index.yaml")),
         };
@@ -181,20 +236,39 @@ impl File {
     fn read_footer(&self) -> Result<ArrowReaderMetadata> {
         let size = storage::size(&self.path)?;
         if size != self.listing.bytes {
-            return Err(self.damaged(format!("it has {size} bytes, where {} are listed", self.listing.bytes)));
+            return Err(self.damaged(format!(
+                "it has {size} bytes, where {} are listed",
+                self.listing.bytes
+            )));
         }
         if size <= ALWAYS_VERIFIED_BYTES && !storage::is_remote(&self.path) {
             self.verify()?;
         }
         let metadata = Arc::new(footer(&self.path, size)?);
-        let rows: i128 = metadata.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
+        let rows: i128 = metadata
+            .row_groups()
+            .iter()
+            .map(|group| i128::from(group.num_rows()))
+            .sum();
         if rows != i128::from(self.listing.rows) {
-            return Err(self.damaged(format!("it has {rows} rows, where {} are listed", self.listing.rows)));
+            return Err(self.damaged(format!(
+                "it has {rows} rows, where {} are listed",
+                self.listing.rows
+            )));
         }
         let options = || ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options()).reading(&self.path)?;
-        let schema = Schema::new(plain.schema().fields().iter().map(as_views).collect::<Vec<_>>());
-        ArrowReaderMetadata::try_new(metadata, options().with_schema(Arc::new(schema))).reading(&self.path)
+        let plain =
+            ArrowReaderMetadata::try_new(Arc::clone(&metadata), options()).reading(&self.path)?;
+        let schema = Schema::new(
+            plain
+                .schema()
+                .fields()
+                .iter()
+                .map(as_views)
+                .collect::<Vec<_>>(),
+        );
+        ArrowReaderMetadata::try_new(metadata, options().with_schema(Arc::new(schema)))
+            .reading(&self.path)
     }
 }
 
@@ -224,7 +298,15 @@ struct GroupReader {
 }
 
 impl GroupReader {
-    fn new(Stretch { file, group, group_rows, rows }: Stretch, wanted: Vec<Wanted>) -> Result<Self> {
+    fn new(
+        Stretch {
+            file,
+            group,
+            group_rows,
+            rows,
+        }: Stretch,
+        wanted: Vec<Wanted>,
+    ) -> Result<Self> {
         let footer = file.footer()?;
         let stored = wanted
             .iter()
@@ -237,34 +319,56 @@ impl GroupReader {
         if rows != group_rows {
             let within = |row: u64| (row - group_rows.start) as usize;
             let selected = std::iter::once(within(rows.start)..within(rows.end));
-            builder =
-                builder.with_row_selection(RowSelection::from_consecutive_ranges(selected, within(group_rows.end)));
+            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
+                selected,
+                within(group_rows.end),
+            ));
         }
         let mut cells = Vec::new();
         if let Some(side) = &file.side {
-            let limit = Limit { column: exact::ROW.to_owned(), values: rows.start as i64..=rows.end as i64 - 1 };
-            let table = Table { files: vec![Arc::clone(side)] };
+            let limit = Limit {
+                column: exact::ROW.to_owned(),
+                values: rows.start as i64..=rows.end as i64 - 1,
+            };
+            let table = Table {
+                files: vec![Arc::clone(side)],
+            };
             table
                 .read(&(0..table.rows()), exact::columns(), &[limit])?
                 .try_for_each(|chunk| exact::decode(&chunk?, &mut cells))?;
             cells.retain(|cell| rows.contains(&cell.row));
         }
         let decoder = builder.build().reading(&file.path)?;
-        Ok(Self { file, decoder, wanted, next_row: rows.start, exact: cells.into_iter().peekable() })
+        Ok(Self {
+            file,
+            decoder,
+            wanted,
+            next_row: rows.start,
+            exact: cells.into_iter().peekable(),
+        })
     }
 
     fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         loop {
             interrupt::check()?;
-            match self.decoder.try_decode().map_err(|cause| self.file.damaged(cause))? {
+            match self
+                .decoder
+                .try_decode()
+                .map_err(|cause| self.file.damaged(cause))?
+            {
                 DecodeResult::Finished => return Ok(None),
                 DecodeResult::Data(batch) => return self.chunk(&batch).map(Some),
                 DecodeResult::NeedsData(ranges) => {
-                    if ranges.iter().any(|range| range.start > range.end || range.end > self.file.listing.bytes) {
+                    if ranges
+                        .iter()
+                        .any(|range| range.start > range.end || range.end > self.file.listing.bytes)
+                    {
                         return Err(self.file.damaged("its footer points outside the file"));
                     }
                     let bytes = storage::read_ranges(&self.file.path, &ranges)?;
-                    self.decoder.push_ranges(ranges, bytes).reading(&self.file.path)?;
+                    self.decoder
+                        .push_ranges(ranges, bytes)
+                        .reading(&self.file.path)?;
                 }
             }
         }
@@ -273,15 +377,27 @@ impl GroupReader {
     fn chunk(&mut self, batch: &RecordBatch) -> Result<Chunk> {
         let (first, rows) = (self.next_row, batch.num_rows());
         self.next_row += rows as u64;
-        let array = |column: &Wanted| match (&column.constant, position(batch.schema_ref(), &column.name)) {
+        let array = |column: &Wanted| match (
+            &column.constant,
+            position(batch.schema_ref(), &column.name),
+        ) {
             (Some(text), _) => repeat_text(text, rows),
             (None, Some(stored)) => Arc::clone(batch.column(stored)),
             (None, None) => new_null_array(&column.kind.arrow(), rows),
         };
-        let rowids = Int64Array::from_iter_values((first..self.next_row).map(|row| (self.file.first_row + row) as i64));
-        let mut chunk = Chunk { rowids, columns: self.wanted.iter().map(array).collect(), odd: Vec::new() };
+        let rowids = Int64Array::from_iter_values(
+            (first..self.next_row).map(|row| (self.file.first_row + row) as i64),
+        );
+        let mut chunk = Chunk {
+            rowids,
+            columns: self.wanted.iter().map(array).collect(),
+            odd: Vec::new(),
+        };
         while let Some(cell) = self.exact.next_if(|cell| cell.row < self.next_row) {
-            let column = self.wanted.iter().position(|column| column.name.eq_ignore_ascii_case(&cell.column));
+            let column = self
+                .wanted
+                .iter()
+                .position(|column| column.name.eq_ignore_ascii_case(&cell.column));
             chunk.odd.extend(column.map(|column| OddCell {
                 row: cell.row.saturating_sub(first) as usize,
                 column,
@@ -291,9 +407,10 @@ impl GroupReader {
         for (column, wanted) in self.wanted.iter().enumerate() {
             match Kind::of_arrow(chunk.columns[column].data_type()) {
                 None => {
-                    return Err(self
-                        .file
-                        .damaged(format!("column {} has a type that rankfold never writes", wanted.name)));
+                    return Err(self.file.damaged(format!(
+                        "column {} has a type that rankfold never writes",
+                        wanted.name
+                    )));
                 }
                 Some(kind) if kind != wanted.kind && wanted.constant.is_none() => {
                     chunk.rewrite(column, wanted.kind, |_, _| None)
@@ -306,5 +423,8 @@ impl GroupReader {
 }
 
 fn position(schema: &Schema, name: &str) -> Option<usize> {
-    schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(name))
+    schema
+        .fields()
+        .iter()
+        .position(|field| field.name().eq_ignore_ascii_case(name))
 }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
 use parquet::basic::{Compression, Encoding as ColumnEncoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -63,7 +65,12 @@ struct Column {
 }
 
 impl Column {
-    fn write(&mut self, field: &Field, array: &ArrayRef, rows_before: usize) -> parquet::errors::Result<()> {
+    fn write(
+        &mut self,
+        field: &Field,
+        array: &ArrayRef,
+        rows_before: usize,
+    ) -> parquet::errors::Result<()> {
         if rows_before == 0 || self.constant.is_some() {
             let found = Constant::of(array);
             if found.is_some() && (rows_before == 0 || found == self.constant) {
@@ -71,11 +78,15 @@ impl Column {
                 return Ok(());
             }
         }
-        let earlier = self.constant.take().map(|constant| constant.repeat(rows_before));
-        earlier
-            .iter()
-            .chain([array])
-            .try_for_each(|array| compute_leaves(field, array)?.iter().try_for_each(|leaf| self.writer.write(leaf)))
+        let earlier = self
+            .constant
+            .take()
+            .map(|constant| constant.repeat(rows_before));
+        earlier.iter().chain([array]).try_for_each(|array| {
+            compute_leaves(field, array)?
+                .iter()
+                .try_for_each(|leaf| self.writer.write(leaf))
+        })
     }
 
     fn close(self) -> parquet::errors::Result<EncodedColumn> {
@@ -88,8 +99,10 @@ impl Column {
 
 impl Encoding {
     pub fn new(columns: &[Wanted]) -> Result<Self> {
-        let fields: Vec<Field> =
-            columns.iter().map(|column| Field::new(&column.name, column.kind.arrow(), true)).collect();
+        let fields: Vec<Field> = columns
+            .iter()
+            .map(|column| Field::new(&column.name, column.kind.arrow(), true))
+            .collect();
         let schema = Arc::new(Schema::new(fields));
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
@@ -99,19 +112,29 @@ impl Encoding {
             .set_data_page_row_count_limit(1 << 17);
         for column in columns {
             let path = ColumnPath::from(column.name.as_str());
-            if column.kind == Kind::Real || column.kind == Kind::Integer && CLIMBING.contains(&column.name.as_str()) {
+            if column.kind == Kind::Real
+                || column.kind == Kind::Integer && CLIMBING.contains(&column.name.as_str())
+            {
                 let encoding = if column.kind == Kind::Real {
                     ColumnEncoding::BYTE_STREAM_SPLIT
                 } else {
                     ColumnEncoding::DELTA_BINARY_PACKED
                 };
-                properties =
-                    properties.set_column_dictionary_enabled(path.clone(), false).set_column_encoding(path, encoding);
+                properties = properties
+                    .set_column_dictionary_enabled(path.clone(), false)
+                    .set_column_encoding(path, encoding);
             }
         }
         let properties = Arc::new(properties.build());
-        let factory = ArrowRowGroupWriterFactory::new(&open(io::sink(), &schema, &properties)?, Arc::clone(&schema));
-        Ok(Self { schema, properties, factory })
+        let factory = ArrowRowGroupWriterFactory::new(
+            &open(io::sink(), &schema, &properties)?,
+            Arc::clone(&schema),
+        );
+        Ok(Self {
+            schema,
+            properties,
+            factory,
+        })
     }
 
     pub fn encode(&self, chunks: impl IntoIterator<Item = Result<Chunk>>) -> Result<Encoded> {
@@ -131,19 +154,39 @@ impl Encoding {
         Ok(Encoded { exact, ..encoded })
     }
 
-    pub fn encode_arrays(&self, batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>) -> Result<Encoded> {
+    pub fn encode_arrays(
+        &self,
+        batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>,
+    ) -> Result<Encoded> {
         let writers = self.factory.create_column_writers(0).or_bug()?;
-        let (mut columns, mut rows): (Vec<_>, _) =
-            (writers.into_iter().map(|writer| Column { writer, constant: None }).collect(), 0);
+        let (mut columns, mut rows): (Vec<_>, _) = (
+            writers
+                .into_iter()
+                .map(|writer| Column {
+                    writer,
+                    constant: None,
+                })
+                .collect(),
+            0,
+        );
         for arrays in batches {
             let arrays = arrays?;
-            for ((column, field), array) in columns.iter_mut().zip(self.schema.fields()).zip(&arrays) {
+            for ((column, field), array) in
+                columns.iter_mut().zip(self.schema.fields()).zip(&arrays)
+            {
                 column.write(field, array, rows as usize).or_bug()?;
             }
             rows += arrays.first().map_or(0, |array| array.len() as u64);
         }
-        let columns = columns.into_iter().map(|column| column.close().or_bug()).collect::<Result<_>>()?;
-        Ok(Encoded { columns, exact: Vec::new(), rows })
+        let columns = columns
+            .into_iter()
+            .map(|column| column.close().or_bug())
+            .collect::<Result<_>>()?;
+        Ok(Encoded {
+            columns,
+            exact: Vec::new(),
+            rows,
+        })
     }
 }
 
@@ -152,7 +195,10 @@ fn open<W: Write + Send>(
     schema: &Schema,
     properties: &Arc<WriterProperties>,
 ) -> Result<SerializedFileWriter<W>> {
-    let root = ArrowSchemaConverter::new().convert(schema).or_bug()?.root_schema_ptr();
+    let root = ArrowSchemaConverter::new()
+        .convert(schema)
+        .or_bug()?
+        .root_schema_ptr();
     SerializedFileWriter::new(out, root, Arc::clone(properties)).or_bug()
 }
 
@@ -188,17 +234,40 @@ impl FileWriter {
     pub fn create(folder: &Path, path: &Path, name: &Path, encoding: &Encoding) -> Result<Self> {
         let whole = folder.join(path);
         // `folder` itself is never made: once a cancelled job has removed it, late tasks must fail.
-        let inner: Vec<&Path> = path.ancestors().skip(1).filter(|inner| !inner.as_os_str().is_empty()).collect();
-        inner.iter().rev().for_each(|inner| drop(fs::create_dir(folder.join(inner))));
+        let inner: Vec<&Path> = path
+            .ancestors()
+            .skip(1)
+            .filter(|inner| !inner.as_os_str().is_empty())
+            .collect();
+        inner
+            .iter()
+            .rev()
+            .for_each(|inner| drop(fs::create_dir(folder.join(inner))));
         let file = BufWriter::with_capacity(256 << 10, File::create_new(&whole).writing(name)?);
-        Ok(Self { path: path.to_owned(), ..Self::new(file, name, encoding)? })
+        Ok(Self {
+            path: path.to_owned(),
+            ..Self::new(file, name, encoding)?
+        })
     }
 }
 
 impl<W: Write + Send> FileWriter<W> {
     pub fn new(out: W, name: &Path, encoding: &Encoding) -> Result<Self> {
-        let file = open(Hashing { out, hasher: Sha256::new(), bytes: 0 }, &encoding.schema, &encoding.properties)?;
-        Ok(Self { file, path: PathBuf::new(), name: name.to_owned(), rows: 0 })
+        let file = open(
+            Hashing {
+                out,
+                hasher: Sha256::new(),
+                bytes: 0,
+            },
+            &encoding.schema,
+            &encoding.properties,
+        )?;
+        Ok(Self {
+            file,
+            path: PathBuf::new(),
+            name: name.to_owned(),
+            rows: 0,
+        })
     }
 
     pub fn append(&mut self, group: Encoded) -> Result<()> {
@@ -246,7 +315,11 @@ pub struct TableWriter {
 
 impl TableWriter {
     pub fn create(folder: &Path, path: &Path, name: &Path, encoding: &Encoding) -> Result<Self> {
-        Ok(Self { folder: folder.to_owned(), main: FileWriter::create(folder, path, name, encoding)?, side: None })
+        Ok(Self {
+            folder: folder.to_owned(),
+            main: FileWriter::create(folder, path, name, encoding)?,
+            side: None,
+        })
     }
 
     pub fn append(&mut self, group: Encoded) -> Result<()> {
@@ -254,19 +327,29 @@ impl TableWriter {
             let (encoding, side) = match &mut self.side {
                 Some(side) => side,
                 none => {
-                    let (encoding, path) =
-                        (Encoding::new(&exact::columns())?, Path::new(exact::FOLDER).join(&self.main.path));
+                    let (encoding, path) = (
+                        Encoding::new(&exact::columns())?,
+                        Path::new(exact::FOLDER).join(&self.main.path),
+                    );
                     let side = FileWriter::create(&self.folder, &path, &self.main.name, &encoding)?;
                     none.insert((encoding, side))
                 }
             };
-            side.append(encoding.encode_arrays([Ok(exact::encode(&group.exact, self.main.rows))])?)?;
+            side.append(
+                encoding.encode_arrays([Ok(exact::encode(&group.exact, self.main.rows))])?,
+            )?;
         }
         self.main.append(group)
     }
 
     pub fn finish(self) -> Result<Listing> {
-        let exact_cells = self.side.map(|(_, side)| side.finish().map(Box::new)).transpose()?;
-        Ok(Listing { exact_cells, ..self.main.finish()? })
+        let exact_cells = self
+            .side
+            .map(|(_, side)| side.finish().map(Box::new))
+            .transpose()?;
+        Ok(Listing {
+            exact_cells,
+            ..self.main.finish()?
+        })
     }
 }

@@ -27,8 +27,19 @@ impl Partition {
         if let Some(origin) = &self.record.origin {
             return Ok(origin.clone());
         }
-        let timed = self.tables().iter().filter(|table| TimeColumns::of(&table.definition).is_some()).collect();
-        Ok(format!("{:032x}", digest(timed, ORIGIN_ROWS, &|table, wanted| table.read(&WHOLE, wanted, &[]))?))
+        let timed = self
+            .tables()
+            .iter()
+            .filter(|table| TimeColumns::of(&table.definition).is_some())
+            .collect();
+        Ok(format!(
+            "{:032x}",
+            digest(timed, ORIGIN_ROWS, &|table, wanted| table.read(
+                &WHOLE,
+                wanted,
+                &[]
+            ))?
+        ))
     }
 }
 
@@ -41,14 +52,25 @@ fn digest(mut tables: Vec<&Table>, most_rows: usize, read: Reader<'_>) -> Result
         let mut wanted = table.own_columns();
         wanted.retain(|column| column.name != "guid");
         wanted.sort_by(|a, b| a.name.cmp(&b.name));
-        whole.update(encoder.encode(
-            [table.base()].into_iter().chain(wanted.iter().map(|column| column.name.as_str())).map(Cell::text),
-        ));
+        whole.update(
+            encoder.encode(
+                [table.base()]
+                    .into_iter()
+                    .chain(wanted.iter().map(|column| column.name.as_str()))
+                    .map(Cell::text),
+            ),
+        );
         let (mut columns, mut rows) = (vec![Xxh3::new(); wanted.len()], 0);
         for chunk in read(table, wanted)? {
-            let mut chunk = if table.base() == "rocpd_metadata" { without_own_names(chunk?)? } else { chunk? };
+            let mut chunk = if table.base() == "rocpd_metadata" {
+                without_own_names(chunk?)?
+            } else {
+                chunk?
+            };
             if chunk.rows() > most_rows - rows {
-                let first: BooleanArray = (0..chunk.rows()).map(|row| Some(row < most_rows - rows)).collect();
+                let first: BooleanArray = (0..chunk.rows())
+                    .map(|row| Some(row < most_rows - rows))
+                    .collect();
                 chunk = chunk.filter(&first)?;
             }
             for (column, hasher) in columns.iter_mut().enumerate() {
@@ -63,7 +85,9 @@ fn digest(mut tables: Vec<&Table>, most_rows: usize, read: Reader<'_>) -> Result
                 break;
             }
         }
-        columns.iter().for_each(|hasher| whole.update(&hasher.digest128().to_le_bytes()));
+        columns
+            .iter()
+            .for_each(|hasher| whole.update(&hasher.digest128().to_le_bytes()));
     }
     Ok(whole.digest128())
 }
@@ -71,7 +95,11 @@ fn digest(mut tables: Vec<&Table>, most_rows: usize, read: Reader<'_>) -> Result
 fn without_own_names(chunk: Chunk) -> Result<Chunk> {
     let mut keep = Vec::new();
     chunk.each_row(|_, cells| {
-        keep.push(!cells.iter().any(|cell| matches!(cell.as_str(), Some("uuid" | "guid"))));
+        keep.push(
+            !cells
+                .iter()
+                .any(|cell| matches!(cell.as_str(), Some("uuid" | "guid"))),
+        );
         Ok(())
     })?;
     chunk.filter(&keep.into())
@@ -81,7 +109,11 @@ fn without_own_names(chunk: Chunk) -> Result<Chunk> {
 fn words(array: &ArrayRef) -> Vec<[u8; 8]> {
     let cells = ColumnCells::new(array);
     if let (ColumnCells::Integer(integers), 0) = (cells, array.null_count()) {
-        return integers.values().iter().map(|number| number.to_le_bytes()).collect();
+        return integers
+            .values()
+            .iter()
+            .map(|number| number.to_le_bytes())
+            .collect();
     }
     let word = |row: usize| match cells.get(row) {
         Cell::Null => NULL,
@@ -89,5 +121,7 @@ fn words(array: &ArrayRef) -> Vec<[u8; 8]> {
         Cell::Real(number) => number.to_bits(),
         Cell::Text(bytes) | Cell::Blob(bytes) => xxh3_64(bytes),
     };
-    (0..array.len()).map(|row| word(row).to_le_bytes()).collect()
+    (0..array.len())
+        .map(|row| word(row).to_le_bytes())
+        .collect()
 }

@@ -24,25 +24,41 @@ pub struct Facts {
 
 impl Facts {
     pub fn read(stored: &Stored) -> Result<Self> {
-        let rows =
-            |table: &str, columns: &[&str]| stored.table(table).map_or(Ok(Vec::new()), |table| table.values(columns));
+        let rows = |table: &str, columns: &[&str]| {
+            stored
+                .table(table)
+                .map_or(Ok(Vec::new()), |table| table.values(columns))
+        };
         let processes = rows("rocpd_info_process", &["nid", "pid", "environment"])?;
         let number = |column: usize| processes.first().and_then(|row| row[column].integer());
         let nodes = rows("rocpd_info_node", &["id", "hostname"])?;
-        let node = nodes.iter().find(|node| node[0].integer() == number(0)).or(nodes.first());
-        let environment: Vec<(String, String)> =
-            processes.iter().flat_map(|row| secrets::variables(&row[2].to_string())).collect();
-        let job = environment.iter().filter(|(name, _)| ranks::is_job_variable(name));
+        let node = nodes
+            .iter()
+            .find(|node| node[0].integer() == number(0))
+            .or(nodes.first());
+        let environment: Vec<(String, String)> = processes
+            .iter()
+            .flat_map(|row| secrets::variables(&row[2].to_string()))
+            .collect();
+        let job = environment
+            .iter()
+            .filter(|(name, _)| ranks::is_job_variable(name));
         let version = input::tag(stored, "schema_version")?.unwrap_or_default();
         Ok(Self {
-            version: format!("{version}{}", ".0".repeat(2usize.saturating_sub(version.matches('.').count()))),
+            version: format!(
+                "{version}{}",
+                ".0".repeat(2usize.saturating_sub(version.matches('.').count()))
+            ),
             hostname: node.map(|node| node[1].to_string()).unwrap_or_default(),
             nid: node.and_then(|node| node[0].integer()).or(number(0)),
             pid: number(1),
 
             job: job
                 .filter_map(|(name, value)| {
-                    Some((name.clone(), value.trim().parse().ok().filter(|number| *number >= 0)?))
+                    Some((
+                        name.clone(),
+                        value.trim().parse().ok().filter(|number| *number >= 0)?,
+                    ))
                 })
                 .collect(),
             secrets: environment

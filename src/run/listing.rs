@@ -30,7 +30,13 @@ pub const COLUMNS: [(&str, Kind); 19] = [
 
 pub fn row(position: usize, partition: &Partition, record: &Record) -> Result<Vec<Value>> {
     let (window, clock) = (record.windows.last(), record.clock.as_ref());
-    let texts = [&record.guid, &record.suffix, &record.original_guid, &record.source, &record.hostname];
+    let texts = [
+        &record.guid,
+        &record.suffix,
+        &record.original_guid,
+        &record.source,
+        &record.hostname,
+    ];
     let mut row = vec![Value::Integer(position as i64)];
     row.extend(texts.map(|text| text.as_str().into()));
     row.extend([

@@ -61,22 +61,37 @@ pub struct Run {
 impl Run {
     pub fn open(resolved: &Resolved, options: &Options, context: &Context) -> Result<Self> {
         let (partitions, skipped) = open_inputs(resolved, options.skip_bad, context)?;
-        let mut partitions = identity::make_distinct(partitions, options.refuse_collisions, context)?;
+        let mut partitions =
+            identity::make_distinct(partitions, options.refuse_collisions, context)?;
         ranks::assign(&mut partitions);
 
-        let is_chosen =
-            |partition: &Partition| options.ranks.as_ref().is_none_or(|ranks| ranks.contains(partition.rank()));
+        let is_chosen = |partition: &Partition| {
+            options
+                .ranks
+                .as_ref()
+                .is_none_or(|ranks| ranks.contains(partition.rank()))
+        };
         if let Some(ranks) = &options.ranks {
             ranks.check_against(&partitions, context)?;
         }
-        align::apply(&mut partitions, &options.alignment, &options.collectives, &is_chosen, context)?;
+        align::apply(
+            &mut partitions,
+            &options.alignment,
+            &options.collectives,
+            &is_chosen,
+            context,
+        )?;
         options.window.apply(&mut partitions, &is_chosen, context)?;
         let all_ranks = Arc::new(partitions.iter().map(Partition::rank).collect());
         partitions.retain(is_chosen);
         if options.redact {
             partitions.iter_mut().for_each(Partition::redact);
         }
-        let files = resolved.inputs.iter().map(Input::path).chain(skipped.iter().filter_map(Error::path));
+        let files = resolved
+            .inputs
+            .iter()
+            .map(Input::path)
+            .chain(skipped.iter().filter_map(Error::path));
         Ok(Self {
             schema: Arc::new(Schema::of(&partitions)),
             partitions: partitions.into_iter().map(Arc::new).collect(),
@@ -90,9 +105,21 @@ impl Run {
 
     /// Partitions that another process has already opened.
     #[cfg(feature = "lake")]
-    pub fn of_partitions(partitions: Vec<Arc<Partition>>, schema: Arc<Schema>, context: &Context) -> Self {
+    pub fn of_partitions(
+        partitions: Vec<Arc<Partition>>,
+        schema: Arc<Schema>,
+        context: &Context,
+    ) -> Self {
         let (files, skipped, all_ranks, collectives) = Default::default();
-        Self { partitions, schema, files, skipped, all_ranks, collectives, context: context.clone() }
+        Self {
+            partitions,
+            schema,
+            files,
+            skipped,
+            all_ranks,
+            collectives,
+            context: context.clone(),
+        }
     }
 
     /// The same run with fewer partitions. It keeps all columns, so its views are those of the whole.
@@ -109,19 +136,34 @@ impl Run {
     }
 
     pub fn versions(&self) -> BTreeSet<&str> {
-        self.partitions.iter().map(|partition| partition.facts.version.as_str()).collect()
+        self.partitions
+            .iter()
+            .map(|partition| partition.facts.version.as_str())
+            .collect()
     }
 
     /// How many clocks the run's times come from.
     pub fn timelines(&self) -> usize {
-        self.partitions.iter().map(|partition| partition.timeline()).collect::<BTreeSet<_>>().len()
+        self.partitions
+            .iter()
+            .map(|partition| partition.timeline())
+            .collect::<BTreeSet<_>>()
+            .len()
     }
 
     /// Compares the checksums of the Parquet files that the run reads.
     pub fn verify_checksums(&self) -> Result<()> {
-        let tables = self.partitions.iter().flat_map(|partition| partition.tables());
-        let parquet = tables
-            .filter_map(|table| if let Storage::Parquet { table, .. } = &table.storage { Some(table) } else { None });
+        let tables = self
+            .partitions
+            .iter()
+            .flat_map(|partition| partition.tables());
+        let parquet = tables.filter_map(|table| {
+            if let Storage::Parquet { table, .. } = &table.storage {
+                Some(table)
+            } else {
+                None
+            }
+        });
         let mut distinct: Vec<_> = parquet.collect();
         distinct.sort_by_key(|table| Arc::as_ptr(table));
         distinct.dedup_by_key(|table| Arc::as_ptr(table));
@@ -129,14 +171,24 @@ impl Run {
     }
 }
 
-fn open_inputs(resolved: &Resolved, skip_bad: bool, context: &Context) -> Result<(Vec<Partition>, Vec<Error>)> {
+fn open_inputs(
+    resolved: &Resolved,
+    skip_bad: bool,
+    context: &Context,
+) -> Result<(Vec<Partition>, Vec<Error>)> {
     let mut skipped = resolved.faults.clone();
-    if let Some(fault) = skipped.iter().find(|fault| !skip_bad || fault.kind() != ErrorKind::Input) {
+    if let Some(fault) = skipped
+        .iter()
+        .find(|fault| !skip_bad || fault.kind() != ErrorKind::Input)
+    {
         return Err(fault.clone());
     }
     let progress = context.progress("opening", resolved.inputs.len());
     let open = |input: &Input| {
-        let partitions = input::open(input, context)?.into_iter().map(Partition::new).collect::<Result<Vec<_>>>()?;
+        let partitions = input::open(input, context)?
+            .into_iter()
+            .map(Partition::new)
+            .collect::<Result<Vec<_>>>()?;
         // Damage that showed only halfway through a job could no longer be skipped.
         if skip_bad {
             partitions.iter().try_for_each(Partition::read_everything)?;
@@ -153,14 +205,27 @@ fn open_inputs(resolved: &Resolved, skip_bad: bool, context: &Context) -> Result
     drop(progress);
     let mut partitions = Vec::new();
     for result in results {
-        result.map_or_else(|error| skipped.push(error), |found| partitions.extend(found));
+        result.map_or_else(
+            |error| skipped.push(error),
+            |found| partitions.extend(found),
+        );
     }
-    skipped.iter().for_each(|error| context.warn(format!("skipped {error}")));
+    skipped
+        .iter()
+        .for_each(|error| context.warn(format!("skipped {error}")));
     if partitions.is_empty() {
-        let names = some_of(skipped.iter().filter_map(Error::path).map(|path| path.display()));
+        let names = some_of(
+            skipped
+                .iter()
+                .filter_map(Error::path)
+                .map(|path| path.display()),
+        );
         return Err(match skipped.len() {
             0 => Error::usage("no inputs were given"),
-            bad => Error::refused(format!("no usable input is left after skipping {}: {names}", count(bad, "file"))),
+            bad => Error::refused(format!(
+                "no usable input is left after skipping {}: {names}",
+                count(bad, "file")
+            )),
         });
     }
     Ok((partitions, skipped))

@@ -47,7 +47,11 @@ pub enum Rows {
 impl Partition {
     pub fn new(stored: Stored) -> Result<Self> {
         let facts = Facts::read(&stored)?;
-        let (guid, suffix, hostname) = (stored.guid.clone(), stored.suffix.clone(), facts.hostname.clone());
+        let (guid, suffix, hostname) = (
+            stored.guid.clone(),
+            stored.suffix.clone(),
+            facts.hostname.clone(),
+        );
         let record = Record {
             guid,
             suffix,
@@ -57,7 +61,15 @@ impl Partition {
             rows: Default::default(),
             ..stored.record.clone()
         };
-        Ok(Self { stored, facts, record, shift: None, window: None, redacts: false, selection: Arc::default() })
+        Ok(Self {
+            stored,
+            facts,
+            record,
+            shift: None,
+            window: None,
+            redacts: false,
+            selection: Arc::default(),
+        })
     }
 
     pub fn guid(&self) -> &str {
@@ -74,7 +86,10 @@ impl Partition {
 
     /// Equal for partitions whose times can be compared.
     pub fn timeline(&self) -> Host<'_> {
-        self.record.clock.as_ref().map_or(self.host(), |clock| (&clock.timeline, None))
+        self.record
+            .clock
+            .as_ref()
+            .map_or(self.host(), |clock| (&clock.timeline, None))
     }
 
     /// For messages.
@@ -100,14 +115,17 @@ impl Partition {
     }
 
     pub(super) fn set_clock(&mut self, clock: Clock) {
-        self.record.time_range =
-            self.record.time_range.map(|span| Span { start: clock.apply(span.start), end: clock.apply(span.end) });
+        self.record.time_range = self.record.time_range.map(|span| Span {
+            start: clock.apply(span.start),
+            end: clock.apply(span.end),
+        });
         self.shift = (!clock.changes_nothing()).then(|| clock.clone());
         self.record.clock = Some(clock);
     }
 
     pub(super) fn set_window(&mut self, bounds: Bounds) {
-        (self.window, self.record.time_range, self.selection) = (Some(bounds), None, Arc::default());
+        (self.window, self.record.time_range, self.selection) =
+            (Some(bounds), None, Arc::default());
         self.record.windows.push(bounds);
     }
 
@@ -126,13 +144,21 @@ impl Partition {
     }
 
     fn shifts(&self, table: &Table, column: &str) -> Option<&Clock> {
-        let holds_times = table.base().starts_with("rocpd_") || TimeColumns::of(&table.definition).is_some();
-        self.shift.as_ref().filter(|_| holds_times && TIME_COLUMNS.iter().any(|time| time.eq_ignore_ascii_case(column)))
+        let holds_times =
+            table.base().starts_with("rocpd_") || TimeColumns::of(&table.definition).is_some();
+        self.shift.as_ref().filter(|_| {
+            holds_times
+                && TIME_COLUMNS
+                    .iter()
+                    .any(|time| time.eq_ignore_ascii_case(column))
+        })
     }
 
     /// Works out which rows the window drops, unless that is known already.
     pub fn selection(&self) -> Result<Option<Arc<Selection>>> {
-        let Some(bounds) = self.window else { return Ok(None) };
+        let Some(bounds) = self.window else {
+            return Ok(None);
+        };
         let mut known = lock(&self.selection);
         if known.is_none() {
             *known = Some(Arc::new(Selection::compute(self, bounds)?));
@@ -146,37 +172,61 @@ impl Partition {
         let changes = self.record.guid != self.stored.guid && definition.has("guid")
             || self.is_renamed() && table.base() == METADATA
             || self.redacts && table.base() == PROCESS
-            || definition.columns.iter().any(|column| self.shifts(table, &column.name).is_some());
+            || definition
+                .columns
+                .iter()
+                .any(|column| self.shifts(table, &column.name).is_some());
         if changes || !matches!(table.storage, Storage::Pages { .. }) {
             return Ok(None);
         }
-        Ok(match self.selection()?.and_then(|selection| selection.of(table.base())) {
-            None => Some(Rows::All),
-            Some(dropped) => {
-                selection::key_column(definition).is_none().then_some(Rows::AllBut(dropped.keys, dropped.kept))
-            }
-        })
+        Ok(
+            match self
+                .selection()?
+                .and_then(|selection| selection.of(table.base()))
+            {
+                None => Some(Rows::All),
+                Some(dropped) => selection::key_column(definition)
+                    .is_none()
+                    .then_some(Rows::AllBut(dropped.keys, dropped.kept)),
+            },
+        )
     }
 
     /// `wanted` names each column once. Rows outside `limits` may be left out.
-    pub fn read(&self, table: &Table, piece: &Piece, wanted: &[Wanted], limits: &[Limit]) -> Result<Chunks> {
+    pub fn read(
+        &self,
+        table: &Table,
+        piece: &Piece,
+        wanted: &[Wanted],
+        limits: &[Limit],
+    ) -> Result<Chunks> {
         let (asked, mut wanted, mut limits) = (wanted.len(), wanted.to_vec(), limits.to_vec());
         let Some(bounds) = self.window.filter(|_| selection::can_drop(self, table)) else {
             return self.read_unwindowed(table, piece, wanted, &limits);
         };
         let mut position = |name: &str| {
-            wanted.iter().position(|column| column.name.eq_ignore_ascii_case(name)).unwrap_or_else(|| {
-                wanted.push(Wanted::new(name, Kind::Integer));
-                wanted.len() - 1
-            })
+            wanted
+                .iter()
+                .position(|column| column.name.eq_ignore_ascii_case(name))
+                .unwrap_or_else(|| {
+                    wanted.push(Wanted::new(name, Kind::Integer));
+                    wanted.len() - 1
+                })
         };
         type Keep = Box<dyn Fn(&Chunk) -> Result<BooleanArray> + Send>;
-        let keep: Keep = match TimeColumns::of(&table.definition).filter(|_| !selection::is_referenced(self, table)) {
+        let keep: Keep = match TimeColumns::of(&table.definition)
+            .filter(|_| !selection::is_referenced(self, table))
+        {
             Some(times) => {
-                let (start, end, predicate) =
-                    (position(times.start), position(times.end), selection::Predicate::new(bounds));
+                let (start, end, predicate) = (
+                    position(times.start),
+                    position(times.end),
+                    selection::Predicate::new(bounds),
+                );
                 limits.extend(times.limits(bounds));
-                Box::new(move |chunk| predicate.evaluate(chunk.exact_integers(start), chunk.exact_integers(end)))
+                Box::new(move |chunk| {
+                    predicate.evaluate(chunk.exact_integers(start), chunk.exact_integers(end))
+                })
             }
             None => {
                 let key = selection::key_column(&table.definition).map(position);
@@ -186,18 +236,25 @@ impl Partition {
                     .map(|dropped| dropped.keys)
                     .unwrap_or_default();
                 Box::new(move |chunk| {
-                    let keys = key.map_or_else(|| chunk.rowids.clone(), |key| chunk.exact_integers(key));
-                    Ok(BooleanArray::from_unary(&keys, |key| !dropped.contains(key)))
+                    let keys =
+                        key.map_or_else(|| chunk.rowids.clone(), |key| chunk.exact_integers(key));
+                    Ok(BooleanArray::from_unary(&keys, |key| {
+                        !dropped.contains(key)
+                    }))
                 })
             }
         };
-        let chunks = self.read_unwindowed(table, piece, wanted, &limits)?.map(move |chunk| {
-            let mut chunk = chunk?;
-            let keep = keep(&chunk)?;
-            chunk.truncate(asked);
-            chunk.filter(&keep)
-        });
-        Ok(Box::new(chunks.filter(|chunk| !chunk.as_ref().is_ok_and(|chunk| chunk.rows() == 0))))
+        let chunks = self
+            .read_unwindowed(table, piece, wanted, &limits)?
+            .map(move |chunk| {
+                let mut chunk = chunk?;
+                let keep = keep(&chunk)?;
+                chunk.truncate(asked);
+                chunk.filter(&keep)
+            });
+        Ok(Box::new(chunks.filter(|chunk| {
+            !chunk.as_ref().is_ok_and(|chunk| chunk.rows() == 0)
+        })))
     }
 
     pub(super) fn read_unwindowed(
@@ -208,30 +265,44 @@ impl Partition {
         limits: &[Limit],
     ) -> Result<Chunks> {
         let mut changes = Vec::new();
-        for (column, wanted) in wanted.iter_mut().enumerate().filter(|(_, wanted)| table.definition.has(&wanted.name)) {
+        for (column, wanted) in wanted
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, wanted)| table.definition.has(&wanted.name))
+        {
             let change = if wanted.name.eq_ignore_ascii_case("guid") && wanted.kind == Kind::Text {
                 wanted.constant = Some(self.stored.guid.clone());
-                (self.record.guid != self.stored.guid).then(|| Change::Guid(self.record.guid.clone()))
+                (self.record.guid != self.stored.guid)
+                    .then(|| Change::Guid(self.record.guid.clone()))
             } else if let Some(clock) = self.shifts(table, &wanted.name) {
                 Some(Change::Shift(clock.clone()))
             } else if self.is_renamed() && table.base() == METADATA && wanted.name == "value" {
                 Some(Change::Cells(self.renamed_tags(table)?))
             } else if self.redacts && table.base() == PROCESS && wanted.kind == Kind::Text {
-                let environments: Vec<String> =
-                    table.values(&["environment"])?.iter().map(|row| row[0].to_string()).collect();
+                let environments: Vec<String> = table
+                    .values(&["environment"])?
+                    .iter()
+                    .map(|row| row[0].to_string())
+                    .collect();
                 Some(Change::Redact(Redactor::new(&environments.join("\n"))))
             } else {
                 None
             };
             changes.extend(change.map(|change| (column, wanted.kind, change)));
         }
-        let chunks = table.read(piece, wanted, if self.shift.is_some() { &[] } else { limits })?;
+        let chunks = table.read(
+            piece,
+            wanted,
+            if self.shift.is_some() { &[] } else { limits },
+        )?;
         if changes.is_empty() {
             return Ok(chunks);
         }
         Ok(Box::new(chunks.map(move |chunk| {
             let mut chunk = chunk?;
-            changes.iter().for_each(|(column, kind, change)| change.apply(&mut chunk, *column, *kind));
+            changes
+                .iter()
+                .for_each(|(column, kind, change)| change.apply(&mut chunk, *column, *kind));
             Ok(chunk)
         })))
     }
@@ -259,12 +330,15 @@ impl Partition {
         wanted: &[Wanted],
         mut visit: impl FnMut(&[Cell<'_>]) -> Result<()>,
     ) -> Result<()> {
-        let Some(table) = self.table(base) else { return Ok(()) };
-        self.read(table, &WHOLE, wanted, &[])?.try_for_each(|chunk| {
-            let mut chunk = chunk?;
-            chunk.odd.clear();
-            chunk.each_row(|_, cells| visit(cells))
-        })
+        let Some(table) = self.table(base) else {
+            return Ok(());
+        };
+        self.read(table, &WHOLE, wanted, &[])?
+            .try_for_each(|chunk| {
+                let mut chunk = chunk?;
+                chunk.odd.clear();
+                chunk.each_row(|_, cells| visit(cells))
+            })
     }
 
     /// Fails if any cell is unreadable.
@@ -273,7 +347,8 @@ impl Partition {
             if let Storage::Parquet { table, .. } = &table.storage {
                 table.verify()?;
             }
-            self.read(table, &WHOLE, &table.own_columns(), &[])?.try_for_each(|chunk| chunk.map(drop))
+            self.read(table, &WHOLE, &table.own_columns(), &[])?
+                .try_for_each(|chunk| chunk.map(drop))
         })
     }
 
@@ -284,7 +359,9 @@ impl Partition {
         }
         let mut span = None;
         for table in self.tables() {
-            let Some(times) = TimeColumns::of(&table.definition) else { continue };
+            let Some(times) = TimeColumns::of(&table.definition) else {
+                continue;
+            };
             for chunk in self.read(table, &WHOLE, &times.wanted(), &[])? {
                 let chunk = chunk?;
                 span = Span::covering([
@@ -300,7 +377,11 @@ impl Partition {
     pub fn reduced_to(&self, bases: &[&str]) -> Self {
         let mut reduced = self.clone();
         if self.window.is_none() {
-            reduced.stored.tables.retain(|table| bases.iter().any(|base| base.eq_ignore_ascii_case(table.base())));
+            reduced.stored.tables.retain(|table| {
+                bases
+                    .iter()
+                    .any(|base| base.eq_ignore_ascii_case(table.base()))
+            });
         }
         reduced
     }
@@ -320,7 +401,8 @@ impl Change {
         match self {
             Self::Guid(guid) => chunk.columns[column] = repeat_text(guid, chunk.rows()),
             Self::Shift(clock) if kind == Kind::Integer && chunk.odd.is_empty() => {
-                let shifted: arrow::array::Int64Array = chunk.integers(column).unary(|time| shift(clock, time));
+                let shifted: arrow::array::Int64Array =
+                    chunk.integers(column).unary(|time| shift(clock, time));
                 chunk.columns[column] = Arc::new(shifted);
             }
             Self::Shift(clock) => chunk.rewrite(column, kind, |_, cell| match cell {
@@ -331,13 +413,20 @@ impl Change {
             Self::Cells(cells) => {
                 let rowids = chunk.rowids.clone();
                 chunk.rewrite(column, kind, |row, _| {
-                    cells.iter().find(|(rowid, _)| *rowid == rowids.value(row)).map(|(_, value)| value.clone())
+                    cells
+                        .iter()
+                        .find(|(rowid, _)| *rowid == rowids.value(row))
+                        .map(|(_, value)| value.clone())
                 });
             }
             Self::Redact(redactor) => chunk.rewrite(column, kind, |_, cell| {
-                let (Cell::Text(bytes) | Cell::Blob(bytes)) = cell else { return None };
+                let (Cell::Text(bytes) | Cell::Blob(bytes)) = cell else {
+                    return None;
+                };
                 let text = String::from_utf8_lossy(bytes);
-                Some(redactor.clean(&text)).filter(|clean| *clean != text).map(Value::from)
+                Some(redactor.clean(&text))
+                    .filter(|clean| *clean != text)
+                    .map(Value::from)
             }),
         }
     }

@@ -20,17 +20,26 @@ const LAUNCHERS: [(&str, &str); 7] = [
     ("MPI_RANKID", "MPI_NRANKS"),
 ];
 /// These often count nodes rather than processes, so they come last.
-const SCHEDULERS: [(&str, &str); 3] =
-    [("SLURM_PROCID", "SLURM_NTASKS"), ("PALS_RANKID", "PALS_WORLD_SIZE"), ("FLUX_TASK_RANK", "FLUX_JOB_SIZE")];
+const SCHEDULERS: [(&str, &str); 3] = [
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+    ("PALS_RANKID", "PALS_WORLD_SIZE"),
+    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+];
 const BY_ORDER: &str = "order";
 
 pub fn is_job_variable(name: &str) -> bool {
-    LAUNCHERS.iter().chain(&SCHEDULERS).any(|(rank, size)| name == *rank || name == *size)
+    LAUNCHERS
+        .iter()
+        .chain(&SCHEDULERS)
+        .any(|(rank, size)| name == *rank || name == *size)
 }
 
 /// The size of the job, as the launcher that gave the rank recorded it.
 pub fn world_size(partition: &Partition) -> Option<i64> {
-    let (_, size) = LAUNCHERS.iter().chain(&SCHEDULERS).find(|(rank, _)| *rank == partition.record.rank_source)?;
+    let (_, size) = LAUNCHERS
+        .iter()
+        .chain(&SCHEDULERS)
+        .find(|(rank, _)| *rank == partition.record.rank_source)?;
     partition.facts.job.get(*size).copied()
 }
 
@@ -38,25 +47,49 @@ pub fn world_size(partition: &Partition) -> Option<i64> {
 pub fn assign(partitions: &mut [Partition]) {
     // Where torchrun runs under mpirun, the variable with more distinct values is the one that counts processes.
     let distinct = |name: &str| {
-        partitions.iter().filter_map(|partition| partition.facts.job.get(name)).collect::<HashSet<_>>().len()
+        partitions
+            .iter()
+            .filter_map(|partition| partition.facts.job.get(name))
+            .collect::<HashSet<_>>()
+            .len()
     };
     let mut variables = LAUNCHERS.map(|(rank, _)| rank).to_vec();
     variables.sort_by_cached_key(|name| std::cmp::Reverse(distinct(name)));
     variables.extend(SCHEDULERS.map(|(rank, _)| rank));
-    for partition in partitions.iter_mut().filter(|partition| partition.record.rank.is_none()) {
-        if let Some((name, rank)) = variables.iter().find_map(|name| partition.facts.job.get_key_value(*name)) {
+    for partition in partitions
+        .iter_mut()
+        .filter(|partition| partition.record.rank.is_none())
+    {
+        if let Some((name, rank)) = variables
+            .iter()
+            .find_map(|name| partition.facts.job.get_key_value(*name))
+        {
             (partition.record.rank, partition.record.rank_source) = (Some(*rank), name.clone());
         }
     }
-    partitions.sort_by(|a, b| (a.host(), a.facts.pid, a.guid()).cmp(&(b.host(), b.facts.pid, b.guid())));
-    let is_known =
-        |partition: &&mut Partition| partition.record.rank.is_some() && partition.record.rank_source != BY_ORDER;
+    partitions
+        .sort_by(|a, b| (a.host(), a.facts.pid, a.guid()).cmp(&(b.host(), b.facts.pid, b.guid())));
+    let is_known = |partition: &&mut Partition| {
+        partition.record.rank.is_some() && partition.record.rank_source != BY_ORDER
+    };
     let (known, mut others): (Vec<_>, Vec<_>) = partitions.iter_mut().partition(is_known);
     let mut taken: BTreeSet<i64> = known.iter().map(|partition| partition.rank()).collect();
     // Numbers within the job's size stay free, so that a missing rank still shows as missing.
-    let job_size = known.iter().filter_map(|partition| world_size(partition)).max().unwrap_or(0);
-    others.retain(|partition| !partition.record.rank.is_some_and(|earlier| taken.insert(earlier)));
-    let mut next = taken.last().map_or(0, |last| last.saturating_add(1)).max(job_size);
+    let job_size = known
+        .iter()
+        .filter_map(|partition| world_size(partition))
+        .max()
+        .unwrap_or(0);
+    others.retain(|partition| {
+        !partition
+            .record
+            .rank
+            .is_some_and(|earlier| taken.insert(earlier))
+    });
+    let mut next = taken
+        .last()
+        .map_or(0, |last| last.saturating_add(1))
+        .max(job_size);
     for partition in others {
         (partition.record.rank, partition.record.rank_source) = (Some(next), BY_ORDER.to_owned());
         next = next.saturating_add(1);
@@ -92,8 +125,17 @@ impl RankSet {
     }
 
     pub fn of(ranks: impl IntoIterator<Item = i64>) -> Self {
-        let sorted: Vec<i64> = ranks.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
-        Self(sorted.chunk_by(|a, b| b - a == 1).map(|run| run[0]..=run[run.len() - 1]).collect())
+        let sorted: Vec<i64> = ranks
+            .into_iter()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
+        Self(
+            sorted
+                .chunk_by(|a, b| b - a == 1)
+                .map(|run| run[0]..=run[run.len() - 1])
+                .collect(),
+        )
     }
 
     pub fn iter(&self) -> impl Iterator<Item = i64> {

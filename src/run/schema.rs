@@ -36,23 +36,38 @@ pub struct ColumnSchema {
 impl Schema {
     pub fn of<'p>(partitions: impl IntoIterator<Item = &'p Partition>) -> Self {
         let (mut schema, mut seen) = (Self::default(), HashSet::new());
-        let definitions = partitions.into_iter().flat_map(Partition::tables).map(|table| &table.definition);
+        let definitions = partitions
+            .into_iter()
+            .flat_map(Partition::tables)
+            .map(|table| &table.definition);
         for definition in definitions.filter(|definition| seen.insert(Arc::as_ptr(definition))) {
             let table = schema.entry(&definition.base, true);
             table.is_keyed_by_id &= definition.is_keyed_by_id() && definition.has("guid");
-            table.add(definition.columns.iter().map(|column| (column.name.as_str(), column.declared.as_str())), true);
+            table.add(
+                definition
+                    .columns
+                    .iter()
+                    .map(|column| (column.name.as_str(), column.declared.as_str())),
+                true,
+            );
         }
         for (base, columns) in baseline::columns() {
-            schema
-                .entry(&base, false)
-                .add(columns.iter().map(|(name, declared)| (name.as_str(), declared.as_str())), false);
+            schema.entry(&base, false).add(
+                columns
+                    .iter()
+                    .map(|(name, declared)| (name.as_str(), declared.as_str())),
+                false,
+            );
         }
         schema
     }
 
     fn entry(&mut self, base: &str, is_stored: bool) -> &mut TableSchema {
-        let position =
-            self.tables.iter().position(|table| table.base.eq_ignore_ascii_case(base)).unwrap_or_else(|| {
+        let position = self
+            .tables
+            .iter()
+            .position(|table| table.base.eq_ignore_ascii_case(base))
+            .unwrap_or_else(|| {
                 self.tables.push(TableSchema {
                     base: base.to_owned(),
                     columns: Vec::new(),
@@ -65,7 +80,9 @@ impl Schema {
     }
 
     pub fn table(&self, base: &str) -> Option<&TableSchema> {
-        self.tables.iter().find(|table| table.base.eq_ignore_ascii_case(base))
+        self.tables
+            .iter()
+            .find(|table| table.base.eq_ignore_ascii_case(base))
     }
 
     pub fn stored_tables(&self) -> impl Iterator<Item = &TableSchema> {
@@ -75,7 +92,9 @@ impl Schema {
     /// `name` is `table` or `table.column`.
     pub fn has(&self, name: &str) -> bool {
         match name.split_once('.') {
-            Some((table, column)) => self.table(table).is_some_and(|table| table.position(column).is_some()),
+            Some((table, column)) => self
+                .table(table)
+                .is_some_and(|table| table.position(column).is_some()),
             None => self.table(name).is_some(),
         }
     }
@@ -99,7 +118,9 @@ impl TableSchema {
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+        self.columns
+            .iter()
+            .position(|column| column.name.eq_ignore_ascii_case(name))
     }
 
     /// The columns that some input has.
@@ -126,7 +147,12 @@ impl TableSchema {
                 None => {
                     self.columns.insert(
                         next,
-                        ColumnSchema { name: name.to_owned(), declared: declared.to_owned(), kind, is_stored },
+                        ColumnSchema {
+                            name: name.to_owned(),
+                            declared: declared.to_owned(),
+                            kind,
+                            is_stored,
+                        },
                     );
                     next += 1;
                 }
@@ -139,11 +165,15 @@ impl ColumnSchema {
     /// False for a column that is untyped, NUMERIC or of clashing types, where no cell is the odd one out.
     pub fn has_storage_class(&self) -> bool {
         let declared = self.declared.to_ascii_uppercase();
-        ["INT", "CHAR", "CLOB", "TEXT", "REAL", "FLOA", "DOUB"].iter().any(|word| declared.contains(word))
+        ["INT", "CHAR", "CLOB", "TEXT", "REAL", "FLOA", "DOUB"]
+            .iter()
+            .any(|word| declared.contains(word))
     }
 
     fn widen(&mut self, declared: &str, kind: Kind) {
-        if !(self.declared.eq_ignore_ascii_case(declared) || kind == Kind::Integer && self.kind == Kind::Integer) {
+        if !(self.declared.eq_ignore_ascii_case(declared)
+            || kind == Kind::Integer && self.kind == Kind::Integer)
+        {
             self.declared.clear();
         }
         self.kind = self.kind.widen(kind);

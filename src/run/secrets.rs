@@ -10,7 +10,8 @@ const SHORTEST_SEARCHED: usize = 6;
 
 /// Scans for `"name": value` rather than parsing, since early writers left JSON that is not always valid.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-    let pair = r#"(?s)"((?:[^"\\]|\\.)*)"[[:space:]]*:[[:space:]]*("(?:[^"\\]|\\.)*"?|[-+.[:alnum:]]+)"#;
+    let pair =
+        r#"(?s)"((?:[^"\\]|\\.)*)"[[:space:]]*:[[:space:]]*("(?:[^"\\]|\\.)*"?|[-+.[:alnum:]]+)"#;
     Regex::new(pair).expect("the pattern is a constant")
 });
 
@@ -21,7 +22,10 @@ fn unquote(json: &str) -> String {
 pub fn variables(environment: &str) -> Vec<(String, String)> {
     match serde_json::from_str::<std::collections::BTreeMap<String, String>>(environment) {
         Ok(variables) => variables.into_iter().collect(),
-        Err(_) => PAIR.captures_iter(environment).map(|pair| (pair[1].to_owned(), unquote(&pair[2]))).collect(),
+        Err(_) => PAIR
+            .captures_iter(environment)
+            .map(|pair| (pair[1].to_owned(), unquote(&pair[2])))
+            .collect(),
     }
 }
 
@@ -39,7 +43,17 @@ pub fn looks_secret(name: &str, value: &str) -> bool {
         "COOKIE",
     ];
     const WORDS: [&str; 7] = ["KEY", "PASS", "PAT", "JWT", "AUTHORIZATION", "AUTH", "DSN"];
-    const STARTS: [&str; 9] = ["ghp_", "gho_", "github_pat_", "glpat-", "hf_", "sk-", "xoxb-", "AKIA", "eyJ"];
+    const STARTS: [&str; 9] = [
+        "ghp_",
+        "gho_",
+        "github_pat_",
+        "glpat-",
+        "hf_",
+        "sk-",
+        "xoxb-",
+        "AKIA",
+        "eyJ",
+    ];
     let upper = name.to_ascii_uppercase();
     let by_name = upper
         .split(['_', '-', '.'])
@@ -61,21 +75,32 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn new(environment: &str) -> Self {
-        let secret = PAIR.captures_iter(environment).filter(|pair| looks_secret(&pair[1], &unquote(&pair[2])));
-        let mut values: Vec<String> =
-            secret.flat_map(|pair| [unquote(&pair[2]), pair[2].trim_matches('"').to_owned()]).collect();
+        let secret = PAIR
+            .captures_iter(environment)
+            .filter(|pair| looks_secret(&pair[1], &unquote(&pair[2])));
+        let mut values: Vec<String> = secret
+            .flat_map(|pair| [unquote(&pair[2]), pair[2].trim_matches('"').to_owned()])
+            .collect();
         values.retain(|value| value.len() >= SHORTEST_SEARCHED);
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self { values }
     }
 
     pub fn clean(&self, text: &str) -> String {
-        let by_name =
-            PAIR.replace_all(text, |pair: &regex::Captures<'_>| match looks_secret(&pair[1], &unquote(&pair[2])) {
-                true => format!("{}\"{REDACTED}\"", &pair[0][..pair[0].len() - pair[2].len()]),
+        let by_name = PAIR.replace_all(text, |pair: &regex::Captures<'_>| {
+            match looks_secret(&pair[1], &unquote(&pair[2])) {
+                true => format!(
+                    "{}\"{REDACTED}\"",
+                    &pair[0][..pair[0].len() - pair[2].len()]
+                ),
                 false => pair[0].to_owned(),
-            });
-        self.values.iter().fold(by_name.into_owned(), |text, value| text.replace(value, REDACTED))
+            }
+        });
+        self.values
+            .iter()
+            .fold(by_name.into_owned(), |text, value| {
+                text.replace(value, REDACTED)
+            })
     }
 }
 
@@ -85,9 +110,12 @@ mod tests {
 
     #[test]
     fn names_and_values_give_secrets_away() {
-        for (name, value) in
-            [("WANDB_API_KEY", "x"), ("hf_token", "x"), ("PGPASSWORD", "x"), ("PROXY", "http://me:pw@host/")]
-        {
+        for (name, value) in [
+            ("WANDB_API_KEY", "x"),
+            ("hf_token", "x"),
+            ("PGPASSWORD", "x"),
+            ("PROXY", "http://me:pw@host/"),
+        ] {
             assert!(looks_secret(name, value), "{name}");
         }
         for (name, value) in [
@@ -109,6 +137,9 @@ mod tests {
             redactor.clean(environment),
             r#"{"A_TOKEN": "[redacted]", "B": "x [redacted]", "PIN_KEY": "[redacted]"}"#
         );
-        assert_eq!(redactor.clean("run --token top\"secret 12"), "run --token [redacted] 12");
+        assert_eq!(
+            redactor.clean("run --token top\"secret 12"),
+            "run --token [redacted] 12"
+        );
     }
 }

@@ -34,12 +34,18 @@ pub struct TimeColumns {
 impl TimeColumns {
     pub fn of(definition: &Definition) -> Option<Self> {
         let pairs = [("start", "end"), ("timestamp", "timestamp")];
-        let (start, end) = pairs.into_iter().find(|(start, end)| definition.has(start) && definition.has(end))?;
+        let (start, end) = pairs
+            .into_iter()
+            .find(|(start, end)| definition.has(start) && definition.has(end))?;
         is_event_data(definition).then_some(Self { start, end })
     }
 
     pub fn names(self) -> Vec<&'static str> {
-        if self.start == self.end { vec![self.start] } else { vec![self.start, self.end] }
+        if self.start == self.end {
+            vec![self.start]
+        } else {
+            vec![self.start, self.end]
+        }
     }
 
     pub fn wanted(self) -> Vec<Wanted> {
@@ -47,23 +53,42 @@ impl TimeColumns {
     }
 
     pub fn limits(self, bounds: Bounds) -> [Limit; 2] {
-        let (not_before, not_after) = if bounds.inclusive { (self.start, self.end) } else { (self.end, self.start) };
+        let (not_before, not_after) = if bounds.inclusive {
+            (self.start, self.end)
+        } else {
+            (self.end, self.start)
+        };
         [
-            Limit { column: not_before.into(), values: bounds.start..=i64::MAX },
-            Limit { column: not_after.into(), values: i64::MIN..=bounds.end },
+            Limit {
+                column: not_before.into(),
+                values: bounds.start..=i64::MAX,
+            },
+            Limit {
+                column: not_after.into(),
+                values: i64::MIN..=bounds.end,
+            },
         ]
     }
 
     pub fn span(self, chunk: &Chunk, columns: &[Wanted]) -> Option<Span> {
         let times = |name: &str| {
-            Some(chunk.exact_integers(columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))?))
+            Some(
+                chunk.exact_integers(
+                    columns
+                        .iter()
+                        .position(|column| column.name.eq_ignore_ascii_case(name))?,
+                ),
+            )
         };
         span_of(&times(self.start)?, &times(self.end)?)
     }
 }
 
 pub fn span_of(starts: &Int64Array, ends: &Int64Array) -> Option<Span> {
-    Some(Span { start: arrow::compute::min(starts)?, end: arrow::compute::max(ends)? })
+    Some(Span {
+        start: arrow::compute::min(starts)?,
+        end: arrow::compute::max(ends)?,
+    })
 }
 
 fn is_event_data(definition: &Definition) -> bool {
@@ -77,10 +102,17 @@ pub struct Predicate {
 
 impl Predicate {
     pub fn new(bounds: Bounds) -> Self {
-        let schema =
-            Arc::new(Schema::new(["start", "end"].map(|name| Field::new(name, DataType::Int64, true)).to_vec()));
+        let schema = Arc::new(Schema::new(
+            ["start", "end"]
+                .map(|name| Field::new(name, DataType::Int64, true))
+                .to_vec(),
+        ));
         let compare = |column: usize, operator, time: i64| {
-            Arc::new(BinaryExpr::new(Arc::new(Column::new(schema.field(column).name(), column)), operator, lit(time)))
+            Arc::new(BinaryExpr::new(
+                Arc::new(Column::new(schema.field(column).name(), column)),
+                operator,
+                lit(time),
+            ))
         };
         let (not_before, not_after) = if bounds.inclusive { (0, 1) } else { (1, 0) };
         let expression = BinaryExpr::new(
@@ -92,7 +124,11 @@ impl Predicate {
     }
 
     pub fn evaluate(&self, starts: Int64Array, ends: Int64Array) -> Result<BooleanArray> {
-        let batch = RecordBatch::try_new(Arc::clone(&self.schema), vec![Arc::new(starts), Arc::new(ends)]).or_bug()?;
+        let batch = RecordBatch::try_new(
+            Arc::clone(&self.schema),
+            vec![Arc::new(starts), Arc::new(ends)],
+        )
+        .or_bug()?;
         Ok(self
             .expression
             .evaluate(&batch)
@@ -115,13 +151,20 @@ fn references(partition: &Partition, table: &Table) -> Vec<ForeignKey> {
     for (column, target) in [("sample_id", "rocpd_sample"), ("event_id", EVENT)] {
         if definition.has(column)
             && is_event_data(definition)
-            && !keys.iter().any(|key| key.column.eq_ignore_ascii_case(column))
+            && !keys
+                .iter()
+                .any(|key| key.column.eq_ignore_ascii_case(column))
         {
-            keys.push(ForeignKey { column: column.into(), table: target.into() });
+            keys.push(ForeignKey {
+                column: column.into(),
+                table: target.into(),
+            });
         }
     }
     keys.retain(|key| {
-        partition.table(&key.table).is_some_and(|target| is_owner(target) || is_follower(partition, target))
+        partition
+            .table(&key.table)
+            .is_some_and(|target| is_owner(target) || is_follower(partition, target))
     });
     keys.sort_by_key(|key| key.table == EVENT);
     keys
@@ -134,7 +177,12 @@ fn is_owner(table: &Table) -> bool {
 /// A table, such as that of arguments, whose rows belong to an event or to a timed row.
 fn is_follower(partition: &Partition, table: &Table) -> bool {
     let definition = &table.definition;
-    let has_owner = || definition.foreign_keys.iter().any(|key| partition.table(&key.table).is_some_and(is_owner));
+    let has_owner = || {
+        definition
+            .foreign_keys
+            .iter()
+            .any(|key| partition.table(&key.table).is_some_and(is_owner))
+    };
     is_event_data(definition) && !is_owner(table) && (definition.has("event_id") || has_owner())
 }
 
@@ -144,7 +192,11 @@ pub fn can_drop(partition: &Partition, table: &Table) -> bool {
 
 pub fn is_referenced(partition: &Partition, table: &Table) -> bool {
     let refers = |other: &Table| {
-        other.definition.foreign_keys.iter().any(|key| key.table == table.base())
+        other
+            .definition
+            .foreign_keys
+            .iter()
+            .any(|key| key.table == table.base())
             || table.base() == "rocpd_sample" && other.definition.has("sample_id")
     };
     partition.tables().iter().any(refers)
@@ -177,13 +229,24 @@ impl Selection {
     }
 
     pub fn compute(partition: &Partition, bounds: Bounds) -> Result<Self> {
-        let mut working = Working { partition, dropped: HashMap::new(), kept: HashMap::new() };
+        let mut working = Working {
+            partition,
+            dropped: HashMap::new(),
+            kept: HashMap::new(),
+        };
         working.drop_timed_rows(&Predicate::new(bounds))?;
         // What only a follower refers to cannot change again, so plain followers can wait until the end.
-        let is_plain = |table: &&Table| references(partition, table).len() == 1 && !is_referenced(partition, table);
-        let (plain, entangled): (Vec<_>, Vec<_>) =
-            partition.tables().iter().filter(|table| is_follower(partition, table)).partition(is_plain);
-        entangled.iter().try_for_each(|table| working.follow_owners(table))?;
+        let is_plain = |table: &&Table| {
+            references(partition, table).len() == 1 && !is_referenced(partition, table)
+        };
+        let (plain, entangled): (Vec<_>, Vec<_>) = partition
+            .tables()
+            .iter()
+            .filter(|table| is_follower(partition, table))
+            .partition(is_plain);
+        entangled
+            .iter()
+            .try_for_each(|table| working.follow_owners(table))?;
         let mut first_pass = true;
         while working.restore_referenced(&plain, first_pass)? {
             first_pass = false;
@@ -191,13 +254,27 @@ impl Selection {
                 working.restore_with_owners(table)?;
             }
         }
-        plain.iter().try_for_each(|table| working.follow_owners(table))?;
+        plain
+            .iter()
+            .try_for_each(|table| working.follow_owners(table))?;
         let Working { dropped, kept, .. } = working;
         let entry = |(base, keys): (&str, IdSet)| {
             let (first, last) = kept.get(base).copied().unwrap_or((i64::MIN, i64::MAX));
-            (base.to_owned(), Dropped { keys: Arc::new(keys), kept: first..=last })
+            (
+                base.to_owned(),
+                Dropped {
+                    keys: Arc::new(keys),
+                    kept: first..=last,
+                },
+            )
         };
-        Ok(Self { dropped: dropped.into_iter().filter(|(_, keys)| !keys.is_empty()).map(entry).collect() })
+        Ok(Self {
+            dropped: dropped
+                .into_iter()
+                .filter(|(_, keys)| !keys.is_empty())
+                .map(entry)
+                .collect(),
+        })
     }
 }
 
@@ -213,10 +290,16 @@ fn scan(
         columns.push(name);
         columns.len() - 1
     });
-    partition.read_unwindowed(table, &WHOLE, Wanted::integers(&columns), &[])?.try_for_each(|chunk| {
-        let chunk = chunk?;
-        visit(key.map_or(&chunk.rowids, |key| chunk.integers(key)).values(), &chunk)
-    })
+    partition
+        .read_unwindowed(table, &WHOLE, Wanted::integers(&columns), &[])?
+        .try_for_each(|chunk| {
+            let chunk = chunk?;
+            visit(
+                key.map_or(&chunk.rowids, |key| chunk.integers(key))
+                    .values(),
+                &chunk,
+            )
+        })
 }
 
 fn value(column: &Int64Array, row: usize) -> Option<i64> {
@@ -227,12 +310,16 @@ impl<'p> Working<'p> {
     fn drop_timed_rows(&mut self, predicate: &Predicate) -> Result<()> {
         let (mut disowned, mut owned) = (IdSet::default(), IdSet::default());
         for table in self.partition.tables() {
-            let Some(times) = TimeColumns::of(&table.definition) else { continue };
+            let Some(times) = TimeColumns::of(&table.definition) else {
+                continue;
+            };
             let columns = [times.names(), vec!["event_id"]].concat();
             let (mut dropped, mut kept) = (IdSet::default(), NOTHING_KEPT);
             scan(self.partition, table, &columns, |keys, chunk| {
-                let inside =
-                    predicate.evaluate(chunk.integers(0).clone(), chunk.integers(columns.len() - 2).clone())?;
+                let inside = predicate.evaluate(
+                    chunk.integers(0).clone(),
+                    chunk.integers(columns.len() - 2).clone(),
+                )?;
                 let events = chunk.integers(columns.len() - 1);
                 for (row, (&key, inside)) in keys.iter().zip(&inside).enumerate() {
                     let events_of_its_kind = if inside == Some(true) {
@@ -259,17 +346,27 @@ impl<'p> Working<'p> {
         let mut owners = references(self.partition, table);
         owners.retain(|key| self.partition.table(&key.table).is_some_and(is_owner));
         let none = IdSet::default();
-        let gone: Vec<&IdSet> =
-            owners.iter().map(|key| self.dropped.get(key.table.as_str()).unwrap_or(&none)).collect();
+        let gone: Vec<&IdSet> = owners
+            .iter()
+            .map(|key| self.dropped.get(key.table.as_str()).unwrap_or(&none))
+            .collect();
         let (mut dropped, mut kept) = (IdSet::default(), NOTHING_KEPT);
         scan(
             self.partition,
             table,
-            &owners.iter().map(|key| key.column.as_str()).collect::<Vec<_>>(),
+            &owners
+                .iter()
+                .map(|key| key.column.as_str())
+                .collect::<Vec<_>>(),
             |keys, chunk| {
-                let columns: Vec<&Int64Array> = (0..owners.len()).map(|column| chunk.integers(column)).collect();
+                let columns: Vec<&Int64Array> = (0..owners.len())
+                    .map(|column| chunk.integers(column))
+                    .collect();
                 for (row, &key) in keys.iter().enumerate() {
-                    if columns.iter().zip(&gone).find_map(|(column, gone)| Some(gone.contains(value(column, row)?)))
+                    if columns
+                        .iter()
+                        .zip(&gone)
+                        .find_map(|(column, gone)| Some(gone.contains(value(column, row)?)))
                         == Some(true)
                     {
                         dropped.insert(key);
@@ -298,7 +395,13 @@ impl<'p> Working<'p> {
     }
 
     fn restore(&mut self, base: &str, keys: &IdSet) -> bool {
-        let Some(dropped) = self.dropped.get_mut(base).filter(|dropped| dropped.intersects(keys)) else { return false };
+        let Some(dropped) = self
+            .dropped
+            .get_mut(base)
+            .filter(|dropped| dropped.intersects(keys))
+        else {
+            return false;
+        };
         dropped.remove_all(keys);
         self.kept.remove(base);
         true
@@ -307,20 +410,29 @@ impl<'p> Working<'p> {
     /// Brings back the dropped rows that kept ones refer to. True if there were any.
     fn restore_referenced(&mut self, skipped: &[&Table], first_pass: bool) -> Result<bool> {
         let mut restored = false;
-        for table in
-            self.partition.tables().iter().filter(|table| !skipped.iter().any(|other| other.base() == table.base()))
+        for table in self
+            .partition
+            .tables()
+            .iter()
+            .filter(|table| !skipped.iter().any(|other| other.base() == table.base()))
         {
             let is_settled = |key: &ForeignKey| {
-                first_pass && key.column == "event_id" && TimeColumns::of(&table.definition).is_some()
+                first_pass
+                    && key.column == "event_id"
+                    && TimeColumns::of(&table.definition).is_some()
             };
-            for key in references(self.partition, table).into_iter().filter(|key| !is_settled(key)) {
+            for key in references(self.partition, table)
+                .into_iter()
+                .filter(|key| !is_settled(key))
+            {
                 let (mut needed, dropped) = (IdSet::default(), self.dropped.get(table.base()));
                 scan(self.partition, table, &[&key.column], |keys, chunk| {
                     let kept = keys
                         .iter()
                         .zip(chunk.integers(0))
                         .filter(|(key, _)| !dropped.is_some_and(|dropped| dropped.contains(**key)));
-                    kept.filter_map(|(_, target)| target).for_each(|target| _ = needed.insert(target));
+                    kept.filter_map(|(_, target)| target)
+                        .for_each(|target| _ = needed.insert(target));
                     Ok(())
                 })?;
                 restored |= self.restore(&key.table, &needed);

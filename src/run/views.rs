@@ -39,12 +39,27 @@ pub fn parse(file: &str, schema: &Schema) -> Vec<View> {
                 Some(_) => {}
             }
         }
-        Some(View { name: statement.split_whitespace().nth(2)?.to_owned(), sql: lines.join("\n") })
+        Some(View {
+            name: statement.split_whitespace().nth(2)?.to_owned(),
+            sql: lines.join("\n"),
+        })
     };
-    split_statements(file).0.into_iter().filter_map(view).collect()
+    split_statements(file)
+        .0
+        .into_iter()
+        .filter_map(view)
+        .collect()
 }
 
 /// The tables that go by their base name. One that is called like a view keeps only its suffixed name.
 pub fn base_tables<'s>(schema: &'s Schema, views: &[View]) -> Vec<&'s TableSchema> {
-    schema.tables.iter().filter(|table| views.iter().all(|view| !view.name.eq_ignore_ascii_case(&table.base))).collect()
+    schema
+        .tables
+        .iter()
+        .filter(|table| {
+            views
+                .iter()
+                .all(|view| !view.name.eq_ignore_ascii_case(&table.base))
+        })
+        .collect()
 }

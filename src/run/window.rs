@@ -33,7 +33,11 @@ pub struct Window {
 
 impl Default for Window {
     fn default() -> Self {
-        Self { start: None, end: None, inclusive: true }
+        Self {
+            start: None,
+            end: None,
+            inclusive: true,
+        }
     }
 }
 
@@ -41,13 +45,23 @@ impl Default for Window {
 fn scaled(text: &str, shift: u32) -> Option<i64> {
     let (digits, exponent) = text
         .split_once(['e', 'E'])
-        .map_or(Some((text, 0)), |(digits, exponent)| Some((digits, exponent.parse::<i16>().ok()?)))?;
+        .map_or(Some((text, 0)), |(digits, exponent)| {
+            Some((digits, exponent.parse::<i16>().ok()?))
+        })?;
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let all = format!("{whole}{fraction}");
-    let number: i128 = all.parse().ok().filter(|_| all.bytes().all(|byte| byte.is_ascii_digit()))?;
+    let number: i128 = all
+        .parse()
+        .ok()
+        .filter(|_| all.bytes().all(|byte| byte.is_ascii_digit()))?;
     let power = i32::from(exponent) + shift as i32 - fraction.len() as i32;
     let scale = 10i128.checked_pow(power.unsigned_abs())?;
-    i64::try_from(if power < 0 { number / scale } else { number.checked_mul(scale)? }).ok()
+    i64::try_from(if power < 0 {
+        number / scale
+    } else {
+        number.checked_mul(scale)?
+    })
+    .ok()
 }
 
 /// A length of time in nanoseconds, which is also the unit when none is given.
@@ -63,8 +77,9 @@ pub fn duration(text: &str) -> Option<i64> {
         ("h", 9, 3600),
         ("", 0, 1),
     ];
-    let (number, shift, factor) =
-        units.into_iter().find_map(|(unit, shift, factor)| Some((text.strip_suffix(unit)?, shift, factor)))?;
+    let (number, shift, factor) = units
+        .into_iter()
+        .find_map(|(unit, shift, factor)| Some((text.strip_suffix(unit)?, shift, factor)))?;
     scaled(number.trim_end(), shift)?.checked_mul(factor)
 }
 
@@ -74,14 +89,18 @@ impl FromStr for Edge {
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
         let edge = if let Some(percent) = text.strip_suffix('%') {
-            scaled(percent, PERCENT_DIGITS).filter(|share| i128::from(*share) <= WHOLE_SPAN).map(Self::Share)
+            scaled(percent, PERCENT_DIGITS)
+                .filter(|share| i128::from(*share) <= WHOLE_SPAN)
+                .map(Self::Share)
         } else if let Some(offset) = text.strip_prefix('+') {
             duration(offset).map(Self::Offset)
         } else {
             scaled(text.strip_suffix("ns").unwrap_or(text), 0).map(Self::Absolute)
         };
         edge.ok_or_else(|| {
-            Error::usage(format!("{text:?} is not a time: give nanoseconds, an offset such as +1.5s, or 0% to 100%"))
+            Error::usage(format!(
+                "{text:?} is not a time: give nanoseconds, an offset such as +1.5s, or 0% to 100%"
+            ))
         })
     }
 }
@@ -106,24 +125,39 @@ impl Window {
             }
             _ => {}
         }
-        let chosen: Vec<&Partition> = partitions.iter().filter(|partition| is_chosen(partition)).collect();
-        let timelines: BTreeSet<_> = chosen.iter().map(|partition| partition.timeline()).collect();
+        let chosen: Vec<&Partition> = partitions
+            .iter()
+            .filter(|partition| is_chosen(partition))
+            .collect();
+        let timelines: BTreeSet<_> = chosen
+            .iter()
+            .map(|partition| partition.timeline())
+            .collect();
         if timelines.len() > 1 && edges().any(|edge| matches!(edge, Edge::Absolute(_))) {
             context.warn(format!("the window has an absolute time, but the run has {} unaligned host clocks; use --align, an offset or a percentage", timelines.len()));
         }
         let mut spans = BTreeMap::new();
         if edges().any(|edge| matches!(edge, Edge::Offset(_) | Edge::Share(_))) {
-            let counted: Vec<&Partition> =
-                partitions.iter().filter(|partition| timelines.contains(&partition.timeline())).collect();
+            let counted: Vec<&Partition> = partitions
+                .iter()
+                .filter(|partition| timelines.contains(&partition.timeline()))
+                .collect();
             for (partition, span) in
-                counted.iter().zip(parallel::map(context.threads, &counted, |partition| partition.span())?)
+                counted
+                    .iter()
+                    .zip(parallel::map(context.threads, &counted, |partition| {
+                        partition.span()
+                    })?)
             {
                 let known = spans.entry(partition.timeline()).or_insert(None);
                 *known = Span::covering([*known, span]);
             }
         }
         let bounds = parallel::map(context.threads, &chosen, |partition| {
-            self.bounds(partition, spans.get(&partition.timeline()).copied().flatten())
+            self.bounds(
+                partition,
+                spans.get(&partition.timeline()).copied().flatten(),
+            )
         })?;
         partitions
             .iter_mut()
@@ -140,7 +174,10 @@ impl Window {
     }
 
     fn bounds(&self, partition: &Partition, span: Option<Span>) -> Result<Bounds> {
-        let Span { start: first, end: last } = span.unwrap_or(Span { start: 0, end: 0 });
+        let Span {
+            start: first,
+            end: last,
+        } = span.unwrap_or(Span { start: 0, end: 0 });
         let time = |edge: &Edge, of_marker: fn(Span) -> i64| match edge {
             Edge::Absolute(time) => Ok(*time),
             Edge::Offset(offset) => Ok(first.saturating_add(*offset)),
@@ -149,21 +186,40 @@ impl Window {
                 as i64),
             Edge::Marker(marker) => marker.find(partition).map(of_marker),
         };
-        let start = self.start.as_ref().map_or(Ok(i64::MIN), |edge| time(edge, |marker| marker.start))?;
-        let end = self.end.as_ref().map_or(Ok(i64::MAX), |edge| time(edge, |marker| marker.end))?;
+        let start = self
+            .start
+            .as_ref()
+            .map_or(Ok(i64::MIN), |edge| time(edge, |marker| marker.start))?;
+        let end = self
+            .end
+            .as_ref()
+            .map_or(Ok(i64::MAX), |edge| time(edge, |marker| marker.end))?;
         if start > end {
             return Err(Error::refused(format!(
                 "in {}, the window's start ({start}) lies after its end ({end})",
                 partition.label()
             )));
         }
-        Ok(Bounds { start, end, inclusive: self.inclusive })
+        Ok(Bounds {
+            start,
+            end,
+            inclusive: self.inclusive,
+        })
     }
 }
 
 pub fn has_events(partition: &Partition) -> Result<bool> {
-    for table in partition.tables().iter().filter(|table| TimeColumns::of(&table.definition).is_some()) {
-        if partition.read(table, &WHOLE, &[], &[])?.next().transpose()?.is_some() {
+    for table in partition
+        .tables()
+        .iter()
+        .filter(|table| TimeColumns::of(&table.definition).is_some())
+    {
+        if partition
+            .read(table, &WHOLE, &[], &[])?
+            .next()
+            .transpose()?
+            .is_some()
+        {
             return Ok(true);
         }
     }
@@ -177,8 +233,14 @@ mod tests {
     #[test]
     fn times_are_exact() {
         let parsed = |text: &str| text.parse::<Edge>().ok();
-        assert_eq!(parsed("9007199254740993"), Some(Edge::Absolute(9_007_199_254_740_993)));
-        assert_eq!(parsed("9.007199254740993e15"), Some(Edge::Absolute(9_007_199_254_740_993)));
+        assert_eq!(
+            parsed("9007199254740993"),
+            Some(Edge::Absolute(9_007_199_254_740_993))
+        );
+        assert_eq!(
+            parsed("9.007199254740993e15"),
+            Some(Edge::Absolute(9_007_199_254_740_993))
+        );
         assert_eq!(parsed("+1.5s"), Some(Edge::Offset(1_500_000_000)));
         assert_eq!(parsed("+250us"), Some(Edge::Offset(250_000)));
         assert_eq!(parsed("12.5%"), Some(Edge::Share(12_500_000_000)));

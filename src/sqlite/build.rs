@@ -25,7 +25,12 @@ impl PageImage {
     pub fn new(page_type: u8) -> Self {
         let mut bytes = Box::new([0; PAGE_SIZE]);
         bytes[0] = page_type;
-        Self { bytes, cells: 0, content_at: PAGE_SIZE, previous_content_at: PAGE_SIZE }
+        Self {
+            bytes,
+            cells: 0,
+            content_at: PAGE_SIZE,
+            previous_content_at: PAGE_SIZE,
+        }
     }
 
     fn is_leaf(&self) -> bool {
@@ -34,7 +39,12 @@ impl PageImage {
 
     #[inline]
     fn pointers_end(&self) -> usize {
-        2 * self.cells + if self.is_leaf() { LEAF_HEADER_BYTES } else { INTERIOR_HEADER_BYTES }
+        2 * self.cells
+            + if self.is_leaf() {
+                LEAF_HEADER_BYTES
+            } else {
+                INTERIOR_HEADER_BYTES
+            }
     }
 
     #[inline]
@@ -83,8 +93,16 @@ pub(super) struct Levels<'w> {
 }
 
 impl<'w> Levels<'w> {
-    pub(super) fn new(writer: &'w PageWriter, interior_type: u8, lowest: Option<PageImage>) -> Self {
-        Self { writer, interior_type, pages: lowest.map(|page| (page, 0)).into_iter().collect() }
+    pub(super) fn new(
+        writer: &'w PageWriter,
+        interior_type: u8,
+        lowest: Option<PageImage>,
+    ) -> Self {
+        Self {
+            writer,
+            interior_type,
+            pages: lowest.map(|page| (page, 0)).into_iter().collect(),
+        }
     }
 
     /// When a page is full, its last cell moves up as the divider. So no page is ever left empty.
@@ -99,7 +117,10 @@ impl<'w> Levels<'w> {
         }
         let last = page.pop(previous_length);
         let (child, key) = last.split_at(if page.is_leaf() { 0 } else { 4 });
-        let full = self.writer.append(page.finish(layout::u32_at(child, 0).unwrap_or(0)))?.page(0);
+        let full = self
+            .writer
+            .append(page.finish(layout::u32_at(child, 0).unwrap_or(0)))?
+            .page(0);
         page.try_push(cell);
         self.push(level + 1, &[&full.to_be_bytes(), key].concat())
     }
@@ -107,12 +128,19 @@ impl<'w> Levels<'w> {
     /// Closes every level above `rightmost` and returns the root.
     pub(super) fn finish(self, rightmost: u32) -> Result<u32> {
         let mut pages = self.pages.into_iter();
-        pages.try_fold(rightmost, |child, (mut page, _)| Ok(self.writer.append(page.finish(child))?.page(0)))
+        pages.try_fold(rightmost, |child, (mut page, _)| {
+            Ok(self.writer.append(page.finish(child))?.page(0))
+        })
     }
 }
 
 /// Appends the part of a record that stays in its cell, and writes the rest to overflow pages.
-pub(super) fn append_payload(writer: &PageWriter, cell: &mut Vec<u8>, record: &[u8], max_local: usize) -> Result<()> {
+pub(super) fn append_payload(
+    writer: &PageWriter,
+    cell: &mut Vec<u8>,
+    record: &[u8],
+    max_local: usize,
+) -> Result<()> {
     let (local, rest) = record.split_at(layout::local_bytes(record.len(), PAGE_SIZE, max_local));
     cell.extend_from_slice(local);
     if !rest.is_empty() {
@@ -142,7 +170,15 @@ pub struct LeafWriter<'w> {
 impl<'w> LeafWriter<'w> {
     pub fn new(writer: &'w PageWriter) -> Self {
         let open = PageImage::new(layout::TABLE_LEAF);
-        Self { writer, open, last_rowid: 0, batch: Vec::new(), leaves: Vec::new(), cell: Vec::new(), rows: 0 }
+        Self {
+            writer,
+            open,
+            last_rowid: 0,
+            batch: Vec::new(),
+            leaves: Vec::new(),
+            cell: Vec::new(),
+            rows: 0,
+        }
     }
 
     /// Rowids must ascend.
@@ -151,7 +187,12 @@ impl<'w> LeafWriter<'w> {
         cell.clear();
         write_varint(&mut cell, record.len() as u64);
         write_varint(&mut cell, rowid as u64);
-        append_payload(self.writer, &mut cell, record, layout::table_max_local(PAGE_SIZE))?;
+        append_payload(
+            self.writer,
+            &mut cell,
+            record,
+            layout::table_max_local(PAGE_SIZE),
+        )?;
         self.push_cell(rowid, &cell)?;
         self.cell = cell;
         Ok(())
@@ -178,7 +219,8 @@ impl<'w> LeafWriter<'w> {
             let (mut kept, mut cell_bytes, mut last_rowid, mut overflows) = (0, 0, 0, false);
             leaf.each_row(|row| {
                 if is_kept(&row) {
-                    (kept, cell_bytes, last_rowid) = (kept + 1, cell_bytes + row.cell.len(), row.rowid);
+                    (kept, cell_bytes, last_rowid) =
+                        (kept + 1, cell_bytes + row.cell.len(), row.rowid);
                     overflows |= row.overflows();
                     if !row.overflows() {
                         check_record(&leaf, row.local)?;
@@ -220,14 +262,24 @@ impl<'w> LeafWriter<'w> {
     }
 
     fn add_leaf(&mut self, last_rowid: i64) -> Result<()> {
-        self.leaves.push(WrittenLeaf { page: 0, last_rowid });
-        if self.batch.len() >= BATCH_BYTES { self.flush() } else { Ok(()) }
+        self.leaves.push(WrittenLeaf {
+            page: 0,
+            last_rowid,
+        });
+        if self.batch.len() >= BATCH_BYTES {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     fn flush(&mut self) -> Result<()> {
         let extent = self.writer.append(&self.batch)?;
         let first = self.leaves.len() - self.batch.len() / PAGE_SIZE;
-        self.leaves[first..].iter_mut().enumerate().for_each(|(index, leaf)| leaf.page = extent.page(index));
+        self.leaves[first..]
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, leaf)| leaf.page = extent.page(index));
         self.batch.clear();
         Ok(())
     }
@@ -250,7 +302,9 @@ fn check_record(leaf: &Leaf<'_>, record: &[u8]) -> Result<()> {
 /// Puts interior pages over leaves that are in rowid order, and returns the root.
 pub fn table_root(writer: &PageWriter, leaves: &[WrittenLeaf]) -> Result<u32> {
     let Some((rightmost, others)) = leaves.split_last() else {
-        return Ok(writer.append(PageImage::new(layout::TABLE_LEAF).finish(0))?.page(0));
+        return Ok(writer
+            .append(PageImage::new(layout::TABLE_LEAF).finish(0))?
+            .page(0));
     };
     let mut levels = Levels::new(writer, layout::TABLE_INTERIOR, None);
     let mut cell = Vec::new();

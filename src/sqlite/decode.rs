@@ -8,7 +8,9 @@ use super::definition::Definition;
 use super::record::Fields;
 use super::shapes::Shapes;
 use super::tree::{Leaf, Leaves, Row};
-use crate::cells::{Cell, Chunk, ColumnBuilder, Kind, OddCell, Value, Wanted, repeat_text, same_bytes};
+use crate::cells::{
+    Cell, Chunk, ColumnBuilder, Kind, OddCell, Value, Wanted, repeat_text, same_bytes,
+};
 use crate::support::error::Result;
 
 const CHUNK_ROWS: usize = 8192;
@@ -51,13 +53,26 @@ impl Decoder {
     /// `wanted` names each column once.
     pub fn new(leaves: Leaves, definition: Arc<Definition>, wanted: Vec<Wanted>) -> Self {
         // Most tables are tiny, so the first chunk starts small.
-        Self { leaves, definition, wanted, expected_rows: 16, shapes: None, finished: false }
+        Self {
+            leaves,
+            definition,
+            wanted,
+            expected_rows: 16,
+            shapes: None,
+            finished: false,
+        }
     }
 
     fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         let mut rows = Rows::new(&self.definition, &self.wanted, self.expected_rows);
-        let read = rows.actions.iter().enumerate().filter(|(_, action)| !matches!(action, Action::Skip));
-        let shapes = self.shapes.get_or_insert_with(|| Shapes::new(read.map(|(stored, _)| stored)));
+        let read = rows
+            .actions
+            .iter()
+            .enumerate()
+            .filter(|(_, action)| !matches!(action, Action::Skip));
+        let shapes = self
+            .shapes
+            .get_or_insert_with(|| Shapes::new(read.map(|(stored, _)| stored)));
         while rows.rowids.len() < CHUNK_ROWS - 256 && rows.overflow_bytes < CHUNK_OVERFLOW_BYTES {
             let Some(leaf) = self.leaves.next_leaf()? else {
                 self.finished = true;
@@ -84,7 +99,9 @@ impl Iterator for Decoder {
         }
         let chunk = self.next_chunk();
         self.finished |= chunk.is_err();
-        chunk.map_err(|error| error.within(format!("table {}", self.definition.base))).transpose()
+        chunk
+            .map_err(|error| error.within(format!("table {}", self.definition.base)))
+            .transpose()
     }
 }
 
@@ -92,30 +109,55 @@ impl<'d> Rows<'d> {
     fn new(definition: &'d Definition, wanted: &[Wanted], capacity: usize) -> Self {
         let mut actions = Vec::new();
         for column in wanted {
-            let Some(stored) = definition.position(&column.name) else { continue };
+            let Some(stored) = definition.position(&column.name) else {
+                continue;
+            };
             if definition.rowid_column == Some(stored) {
                 continue;
             }
             actions.resize_with(actions.len().max(stored + 1), || Action::Skip);
             let builder = || ColumnBuilder::new(column.kind, capacity);
             actions[stored] = match &column.constant {
-                Some(text) => Action::Expect { text: text.clone().into(), others: Vec::new() },
-                None if definition.columns[stored].has_real_affinity => Action::BuildFromReal(builder()),
+                Some(text) => Action::Expect {
+                    text: text.clone().into(),
+                    others: Vec::new(),
+                },
+                None if definition.columns[stored].has_real_affinity => {
+                    Action::BuildFromReal(builder())
+                }
                 None => Action::Build(builder()),
             };
         }
-        Self { definition, actions, rowids: Vec::with_capacity(capacity), overflow: Vec::new(), overflow_bytes: 0 }
+        Self {
+            definition,
+            actions,
+            rowids: Vec::with_capacity(capacity),
+            overflow: Vec::new(),
+            overflow_bytes: 0,
+        }
     }
 
     /// Takes a surveyed page column by column.
     fn push_page(&mut self, leaf: &Leaf<'_>, shapes: &Shapes, first_row: usize) -> Result<()> {
-        for (column, action) in self.actions.iter_mut().filter(|action| !matches!(action, Action::Skip)).enumerate() {
-            if let (Action::Build(builder), Some(integers)) = (&mut *action, shapes.integers(column, leaf.bytes)) {
+        for (column, action) in self
+            .actions
+            .iter_mut()
+            .filter(|action| !matches!(action, Action::Skip))
+            .enumerate()
+        {
+            if let (Action::Build(builder), Some(integers)) =
+                (&mut *action, shapes.integers(column, leaf.bytes))
+            {
                 builder.push_integers(integers);
                 continue;
             }
             for (field, row) in shapes.fields(column).zip(first_row..) {
-                action.take(row, field.cell(leaf.bytes).ok_or_else(|| leaf.damaged("a malformed record"))?);
+                action.take(
+                    row,
+                    field
+                        .cell(leaf.bytes)
+                        .ok_or_else(|| leaf.damaged("a malformed record"))?,
+                );
             }
         }
         Ok(())
@@ -144,12 +186,20 @@ impl<'d> Rows<'d> {
                 (None, action) => action.take_default(at, &self.definition.columns[stored].default),
             }
         }
-        if fields.total_bytes() == row.length { Ok(()) } else { Err(malformed()) }
+        if fields.total_bytes() == row.length {
+            Ok(())
+        } else {
+            Err(malformed())
+        }
     }
 
     fn finish(mut self, wanted: &[Wanted]) -> Chunk {
         let rows = self.rowids.len();
-        let mut chunk = Chunk { rowids: Int64Array::from(self.rowids), columns: Vec::new(), odd: Vec::new() };
+        let mut chunk = Chunk {
+            rowids: Int64Array::from(self.rowids),
+            columns: Vec::new(),
+            odd: Vec::new(),
+        };
         for (column, wanted) in wanted.iter().enumerate() {
             let stored = self.definition.position(&wanted.name);
             if stored.is_some() && stored == self.definition.rowid_column {
@@ -159,14 +209,22 @@ impl<'d> Rows<'d> {
                 }
                 continue;
             }
-            let action = stored.map(|stored| std::mem::replace(&mut self.actions[stored], Action::Skip));
+            let action =
+                stored.map(|stored| std::mem::replace(&mut self.actions[stored], Action::Skip));
             let (array, odd): (ArrayRef, _) = match action {
                 Some(Action::Build(builder) | Action::BuildFromReal(builder)) => builder.finish(),
-                Some(Action::Expect { text, others }) => (repeat_text(&String::from_utf8_lossy(&text), rows), others),
-                Some(Action::Skip) | None => (new_null_array(&wanted.kind.arrow(), rows), Vec::new()),
+                Some(Action::Expect { text, others }) => {
+                    (repeat_text(&String::from_utf8_lossy(&text), rows), others)
+                }
+                Some(Action::Skip) | None => {
+                    (new_null_array(&wanted.kind.arrow(), rows), Vec::new())
+                }
             };
             chunk.columns.push(array);
-            chunk.odd.extend(odd.into_iter().map(|(row, value)| OddCell { row, column, value }));
+            chunk.odd.extend(
+                odd.into_iter()
+                    .map(|(row, value)| OddCell { row, column, value }),
+            );
         }
         chunk.odd.sort_by_key(|cell| cell.row);
         chunk
@@ -199,5 +257,8 @@ impl Action {
 /// How much of a record holds its first `columns` fields, if the header is within `local`.
 fn prefix_bytes(local: &[u8], columns: usize) -> Option<usize> {
     let mut fields = Fields::new(local)?;
-    std::iter::from_fn(|| fields.next_field()).take(columns).last().map(|field| field.end)
+    std::iter::from_fn(|| fields.next_field())
+        .take(columns)
+        .last()
+        .map(|field| field.end)
 }

@@ -71,32 +71,40 @@ pub struct Index {
 
 /// Fills in a template.
 pub fn render(template: &str, suffix: &str, guid: &str) -> String {
-    template.replace(SUFFIX, suffix).replace(GUID, &guid.replace(['\'', '"'], ""))
+    template
+        .replace(SUFFIX, suffix)
+        .replace(GUID, &guid.replace(['\'', '"'], ""))
 }
 
 /// Makes a template of one statement. `base_of` gives the base name of each of the process's tables.
 pub fn to_template(sql: &str, suffix: &str, base_of: &dyn Fn(&str) -> Option<String>) -> String {
     let respell = |token: &Token<'_>, value: &str| match token.text.split_at_checked(1) {
-        Some((mark @ ("`" | "'" | "\""), _)) => format!("{mark}{}{mark}", value.replace(mark, &mark.repeat(2))),
+        Some((mark @ ("`" | "'" | "\""), _)) => {
+            format!("{mark}{}{mark}", value.replace(mark, &mark.repeat(2)))
+        }
         _ => quote_name(value),
     };
     tokens::rewrite(sql, |tokens, at| {
         let (token, before) = (&tokens[at], &tokens[at.checked_sub(1)?]);
-        let qualifies = token.class != Class::Number && tokens.get(at + 1).is_some_and(|next| next.is("."));
+        let qualifies =
+            token.class != Class::Number && tokens.get(at + 1).is_some_and(|next| next.is("."));
         if before.is_any(&["TABLE", "REFERENCES", "ON"]) || qualifies {
             return base_of(&token.value()).map(|base| respell(token, &(base + SUFFIX)));
         }
         if before.is("INDEX") && !suffix.is_empty() && token.value().contains(suffix) {
             return Some(respell(token, &token.value().replace(suffix, SUFFIX)));
         }
-        let spells_suffix = || token.class != Class::Word && suffix.get(1..) == Some(&token.value().replace('-', "_"));
+        let spells_suffix = || {
+            token.class != Class::Word && suffix.get(1..) == Some(&token.value().replace('-', "_"))
+        };
         (before.is("DEFAULT") && suffix.len() > 16 && spells_suffix()).then(|| respell(token, GUID))
     })
 }
 
 impl Definition {
     pub fn shared(template: Template) -> Result<Arc<Self>, String> {
-        static KNOWN: LazyLock<Mutex<HashMap<Template, Arc<Definition>>>> = LazyLock::new(Mutex::default);
+        static KNOWN: LazyLock<Mutex<HashMap<Template, Arc<Definition>>>> =
+            LazyLock::new(Mutex::default);
         let mut known = lock(&KNOWN);
         if let Some(definition) = known.get(&template) {
             return Ok(Arc::clone(definition));
@@ -107,13 +115,21 @@ impl Definition {
     }
 
     /// A table with these columns, given as `(name, declared type)`, and no constraints.
-    pub fn plain<'a>(base: &str, columns: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Arc<Self>, String> {
+    pub fn plain<'a>(
+        base: &str,
+        columns: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Arc<Self>, String> {
         let table = create_table(&format!("{base}{SUFFIX}"), columns);
-        Self::shared(Template { table, indexes: Vec::new() })
+        Self::shared(Template {
+            table,
+            indexes: Vec::new(),
+        })
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
-        self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+        self.columns
+            .iter()
+            .position(|column| column.name.eq_ignore_ascii_case(name))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -133,7 +149,8 @@ impl Definition {
         }
         sqlite.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
         let sql = "SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND name NOT GLOB 'sqlite_*'";
-        let (name, without_rowid): (String, bool) = sqlite.query_one(sql, [], |row| row.try_into())?;
+        let (name, without_rowid): (String, bool) =
+            sqlite.query_one(sql, [], |row| row.try_into())?;
 
         let sql = "SELECT name, type, dflt_value, pk, hidden FROM pragma_table_xinfo(?1)";
         let described: Vec<(String, String, Option<String>, u32, u32)> = rows(&sqlite, sql, &name)?;
@@ -145,14 +162,21 @@ impl Definition {
         let base_of = |name: &str| name.strip_suffix(SUFFIX).unwrap_or(name).to_owned();
         Ok(Self {
             base: base_of(&name),
-            rowid_column: described.iter().position(|column| column.3 > 0 && !key_has_index),
+            rowid_column: described
+                .iter()
+                .position(|column| column.3 > 0 && !key_has_index),
             is_plain: !without_rowid && described.iter().all(|column| column.4 == 0),
             foreign_keys: keys
                 .into_iter()
-                .map(|(column, table)| ForeignKey { column, table: base_of(&table) })
+                .map(|(column, table)| ForeignKey {
+                    column,
+                    table: base_of(&table),
+                })
                 .collect(),
             indexes: indexes(&sqlite, &name)?,
-            autoincrement: tokenize(&template.table).iter().any(|token| token.is("AUTOINCREMENT")),
+            autoincrement: tokenize(&template.table)
+                .iter()
+                .any(|token| token.is("AUTOINCREMENT")),
             columns: described
                 .into_iter()
                 .map(|(name, declared, default, ..)| column(&sqlite, name, declared, default))
@@ -163,7 +187,10 @@ impl Definition {
 }
 
 /// Declared types are quoted too: they come from an input.
-pub fn create_table<'a>(name: &str, columns: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+pub fn create_table<'a>(
+    name: &str,
+    columns: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> String {
     let column = |(name, declared): (&str, &str)| match declared {
         "" => quote_name(name),
         "INTEGER PRIMARY KEY" | "INTEGER" | "BIGINT" | "REAL" | "TEXT" | "BLOB" | "JSONB" => {
@@ -182,8 +209,13 @@ fn only_create(request: AuthContext<'_>) -> Authorization {
         | AuthAction::Reindex { .. }
         | AuthAction::Read { .. }
         | AuthAction::Function { .. }
-        | AuthAction::Insert { table_name: "sqlite_master" }
-        | AuthAction::Update { table_name: "sqlite_master", .. } => Authorization::Allow,
+        | AuthAction::Insert {
+            table_name: "sqlite_master",
+        }
+        | AuthAction::Update {
+            table_name: "sqlite_master",
+            ..
+        } => Authorization::Allow,
         _ => Authorization::Deny,
     }
 }
@@ -192,16 +224,28 @@ fn rows<T>(sqlite: &Connection, sql: &str, argument: &str) -> rusqlite::Result<V
 where
     T: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error>,
 {
-    sqlite.prepare_cached(sql)?.query_map([argument], |row| row.try_into())?.collect()
+    sqlite
+        .prepare_cached(sql)?
+        .query_map([argument], |row| row.try_into())?
+        .collect()
 }
 
 fn column(sqlite: &Connection, name: String, declared: String, default: Option<String>) -> Column {
     let upper = declared.to_ascii_uppercase();
     let kind = Kind::of_declared(&declared);
-    let has_real_affinity = kind == Kind::Real && ["REAL", "FLOA", "DOUB"].iter().any(|word| upper.contains(word));
+    let has_real_affinity = kind == Kind::Real
+        && ["REAL", "FLOA", "DOUB"]
+            .iter()
+            .any(|word| upper.contains(word));
     // Only a constant can be the default of an added column, so a failure here loses nothing.
     let default = default.and_then(|default| evaluate_default(sqlite, &declared, &default).ok());
-    Column { name, declared, kind, has_real_affinity, default: default.unwrap_or_default() }
+    Column {
+        name,
+        declared,
+        kind,
+        has_real_affinity,
+        default: default.unwrap_or_default(),
+    }
 }
 
 fn evaluate_default(sqlite: &Connection, declared: &str, default: &str) -> rusqlite::Result<Value> {
@@ -212,19 +256,36 @@ fn evaluate_default(sqlite: &Connection, declared: &str, default: &str) -> rusql
         return Ok(Value::from(&*token.value()));
     }
     // Anything that may be a number depends on the column's affinity.
-    let declared = if declared.is_empty() { String::new() } else { quote_name(declared) };
-    let default = if tokenize(default).len() == 1 { default.to_owned() } else { format!("({default})") };
+    let declared = if declared.is_empty() {
+        String::new()
+    } else {
+        quote_name(declared)
+    };
+    let default = if tokenize(default).len() == 1 {
+        default.to_owned()
+    } else {
+        format!("({default})")
+    };
     sqlite.execute("DROP TABLE IF EXISTS \"default of a column\"", [])?;
-    sqlite.execute("CREATE TABLE \"default of a column\" AS SELECT 0 AS older", [])?;
-    sqlite.execute(&format!("ALTER TABLE \"default of a column\" ADD added {declared} DEFAULT {default}"), [])?;
-    sqlite.query_one("SELECT added FROM \"default of a column\"", [], |row| Ok(Cell::from(row.get_ref(0)?).to_value()))
+    sqlite.execute(
+        "CREATE TABLE \"default of a column\" AS SELECT 0 AS older",
+        [],
+    )?;
+    sqlite.execute(
+        &format!("ALTER TABLE \"default of a column\" ADD added {declared} DEFAULT {default}"),
+        [],
+    )?;
+    sqlite.query_one("SELECT added FROM \"default of a column\"", [], |row| {
+        Ok(Cell::from(row.get_ref(0)?).to_value())
+    })
 }
 
 fn indexes(sqlite: &Connection, table: &str) -> rusqlite::Result<Vec<Index>> {
     let sql = "SELECT list.name, s.sql, list.partial FROM pragma_index_list(?1) list \
                JOIN sqlite_schema s ON s.name = list.name ORDER BY s.rowid";
     let index = |(name, sql, partial): (String, Option<String>, bool)| {
-        let parts = "SELECT cid, \"desc\", coll FROM pragma_index_xinfo(?1) WHERE key ORDER BY seqno";
+        let parts =
+            "SELECT cid, \"desc\", coll FROM pragma_index_xinfo(?1) WHERE key ORDER BY seqno";
         let key_column = |(column, descending, collation): (i64, bool, String)| {
             Some(KeyColumn {
                 column: usize::try_from(column).ok()?,
@@ -232,8 +293,15 @@ fn indexes(sqlite: &Connection, table: &str) -> rusqlite::Result<Vec<Index>> {
                 collation: Collation::named(&collation)?,
             })
         };
-        let key: Option<Vec<KeyColumn>> = rows(sqlite, parts, &name)?.into_iter().map(key_column).collect();
-        Ok(Index { name, sql, key: key.filter(|_| !partial) })
+        let key: Option<Vec<KeyColumn>> = rows(sqlite, parts, &name)?
+            .into_iter()
+            .map(key_column)
+            .collect();
+        Ok(Index {
+            name,
+            sql,
+            key: key.filter(|_| !partial),
+        })
     };
     rows(sqlite, sql, table)?.into_iter().map(index).collect()
 }
@@ -242,7 +310,10 @@ impl TryFrom<Template> for Definition {
     type Error = String;
 
     fn try_from(template: Template) -> Result<Self, String> {
-        let name = tokenize(&template.table).get(2).map(|name| name.value().replace(SUFFIX, "")).unwrap_or_default();
+        let name = tokenize(&template.table)
+            .get(2)
+            .map(|name| name.value().replace(SUFFIX, ""))
+            .unwrap_or_default();
         Self::parse(template).map_err(|error| {
             let cause = match error {
                 rusqlite::Error::SqlInputError { msg, .. } => msg,

@@ -40,7 +40,10 @@ pub struct Stamp {
 
 impl From<Metadata> for Stamp {
     fn from(metadata: Metadata) -> Self {
-        Self { bytes: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()) }
+        Self {
+            bytes: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+        }
     }
 }
 
@@ -58,7 +61,8 @@ pub fn has_live_wal(path: &Path) -> bool {
 
 pub fn refuse_hot_journal(name: &Path, path: &Path) -> Result<()> {
     let mut magic = [0; 8];
-    let read = File::open(companion(path, "-journal")).and_then(|file| file.read_exact_at(&mut magic, 0));
+    let read =
+        File::open(companion(path, "-journal")).and_then(|file| file.read_exact_at(&mut magic, 0));
     if read.is_err() || magic != JOURNAL_MAGIC {
         return Ok(());
     }
@@ -79,7 +83,9 @@ impl Database {
         let bytes = metadata.len();
         let mut header = [0; FILE_HEADER_BYTES];
         let present = &mut header[..FILE_HEADER_BYTES.min(bytes as usize)];
-        File::open(path).and_then(|file| file.read_exact_at(present, 0)).reading(name)?;
+        File::open(path)
+            .and_then(|file| file.read_exact_at(present, 0))
+            .reading(name)?;
         if present.is_empty() {
             return Err(fault("is empty (0 bytes), so it is not a rocpd database"));
         }
@@ -92,15 +98,25 @@ impl Database {
         let word = |at| u32_at(&header, at).unwrap_or(0);
         let page_size = u16_at(&header, 16).map_or(0, |size| if size == 1 { 65536 } else { size });
         let usable = page_size.saturating_sub(usize::from(header[20]));
-        if !page_size.is_power_of_two() || usable < 480 || header[19] > 2 || header[21..24] != [64, 32, 32] {
+        if !page_size.is_power_of_two()
+            || usable < 480
+            || header[19] > 2
+            || header[21..24] != [64, 32, 32]
+        {
             return Err(fault("is damaged: its header is not valid"));
         }
         // Very old writers leave the page count stale; the two change counters then differ.
         let counted = word(28) != 0 && word(24) == word(92);
-        let pages = if counted { u64::from(word(28)) } else { bytes.div_ceil(page_size as u64) };
+        let pages = if counted {
+            u64::from(word(28))
+        } else {
+            bytes.div_ceil(page_size as u64)
+        };
         let expected = pages * page_size as u64;
         if bytes < expected {
-            return Err(fault(&format!("is truncated: it has {bytes} of its {expected} bytes")));
+            return Err(fault(&format!(
+                "is truncated: it has {bytes} of its {expected} bytes"
+            )));
         }
         Ok(Self {
             name: name.to_owned(),
@@ -116,7 +132,10 @@ impl Database {
 
     /// Opens a copy that lives in `folder` and goes when the last reader does.
     pub fn open_scratch(name: &Path, path: &Path, folder: tempfile::TempDir) -> Result<Self> {
-        Ok(Self { _scratch: Some(Arc::new(folder)), ..Self::open(name, path)? })
+        Ok(Self {
+            _scratch: Some(Arc::new(folder)),
+            ..Self::open(name, path)?
+        })
     }
 
     pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
@@ -133,7 +152,10 @@ pub struct Pages {
 impl Pages {
     pub fn open(database: &Arc<Database>) -> Result<Self> {
         let file = File::open(&database.path).reading(&database.name)?;
-        let pages = Self { database: Arc::clone(database), file };
+        let pages = Self {
+            database: Arc::clone(database),
+            file,
+        };
         pages.check_unchanged()?;
         Ok(pages)
     }
@@ -143,7 +165,10 @@ impl Pages {
         if Stamp::from(self.file.metadata().reading(name)?) == *stamp {
             return Ok(());
         }
-        Err(Error::input(name, "changed while it was being read; is the profiler still running?"))
+        Err(Error::input(
+            name,
+            "changed while it was being read; is the profiler still running?",
+        ))
     }
 
     /// Fills `into` with whole pages, from page `first` on.

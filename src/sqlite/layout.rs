@@ -28,15 +28,25 @@ pub fn local_bytes(payload: usize, usable: usize, max_local: usize) -> usize {
     }
     let min_local = (usable - 12) * 32 / 255 - 23;
     let filling_last_page = min_local + (payload - min_local) % (usable - 4);
-    if filling_last_page <= max_local { filling_last_page } else { min_local }
+    if filling_last_page <= max_local {
+        filling_last_page
+    } else {
+        min_local
+    }
 }
 
 #[inline]
 pub fn u16_at(bytes: &[u8], at: usize) -> Option<usize> {
-    bytes.get(at..)?.first_chunk().map(|raw| usize::from(u16::from_be_bytes(*raw)))
+    bytes
+        .get(at..)?
+        .first_chunk()
+        .map(|raw| usize::from(u16::from_be_bytes(*raw)))
 }
 
 #[inline]
 pub fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
-    bytes.get(at..)?.first_chunk().map(|raw| u32::from_be_bytes(*raw))
+    bytes
+        .get(at..)?
+        .first_chunk()
+        .map(|raw| u32::from_be_bytes(*raw))
 }

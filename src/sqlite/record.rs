@@ -25,16 +25,26 @@ pub fn write_varint(out: &mut Vec<u8>, value: u64) {
         return out.push(value as u8);
     }
     if value >> 56 != 0 {
-        out.extend((0..8).rev().map(|group| (value >> (8 + 7 * group)) as u8 | 0x80));
+        out.extend(
+            (0..8)
+                .rev()
+                .map(|group| (value >> (8 + 7 * group)) as u8 | 0x80),
+        );
         return out.push(value as u8);
     }
-    out.extend((1..varint_bytes(value)).rev().map(|group| (value >> (7 * group)) as u8 | 0x80));
+    out.extend(
+        (1..varint_bytes(value))
+            .rev()
+            .map(|group| (value >> (7 * group)) as u8 | 0x80),
+    );
     out.push(value as u8 & 0x7f);
 }
 
 #[inline]
 fn varint_bytes(value: u64) -> usize {
-    ((64 - (value | 1).leading_zeros()) as usize).div_ceil(7).min(9)
+    ((64 - (value | 1).leading_zeros()) as usize)
+        .div_ceil(7)
+        .min(9)
 }
 
 /// Sizes of the one-byte serial types. The reserved types 10 and 11 get a size that fits no record.
@@ -43,7 +53,11 @@ static SMALL_SIZES: [u32; 128] = {
     let fixed = [0, 1, 2, 3, 4, 6, 8, 8, 0, 0, u32::MAX, u32::MAX];
     let mut serial = 0;
     while serial < 128 {
-        sizes[serial] = if serial < 12 { fixed[serial] } else { (serial as u32 - 12) / 2 };
+        sizes[serial] = if serial < 12 {
+            fixed[serial]
+        } else {
+            (serial as u32 - 12) / 2
+        };
         serial += 1;
     }
     sizes
@@ -71,7 +85,12 @@ impl<'a> Fields<'a> {
         let mut header_at = 0;
         let body_at = usize::try_from(read_varint(record, &mut header_at)?).ok()?;
         let header = record.get(..body_at).filter(|_| header_at <= body_at)?;
-        Some(Self { header, record, header_at, body_at })
+        Some(Self {
+            header,
+            record,
+            header_at,
+            body_at,
+        })
     }
 
     #[inline(always)]
@@ -82,12 +101,18 @@ impl<'a> Fields<'a> {
             (u64::from(first), SMALL_SIZES[usize::from(first)])
         } else {
             let serial = read_varint(self.header, &mut self.header_at).unwrap_or(10);
-            let size = serial.checked_sub(12).and_then(|twice| u32::try_from(twice / 2).ok());
+            let size = serial
+                .checked_sub(12)
+                .and_then(|twice| u32::try_from(twice / 2).ok());
             (serial, size.unwrap_or(u32::MAX))
         };
         let start = self.body_at;
         self.body_at += size as usize;
-        Some(Field { serial, start, end: self.body_at })
+        Some(Field {
+            serial,
+            start,
+            end: self.body_at,
+        })
     }
 
     /// The length that the whole record must have, by its header.
@@ -113,7 +138,9 @@ impl Field {
                 // The eight bytes that end with the value: one load, whatever its width.
                 let raw = match record[..self.end].last_chunk() {
                     Some(raw) => i64::from_be_bytes(*raw),
-                    None => bytes.iter().fold(0, |raw, &byte| raw << 8 | i64::from(byte)),
+                    None => bytes
+                        .iter()
+                        .fold(0, |raw, &byte| raw << 8 | i64::from(byte)),
                 };
                 let unused = 64 - 8 * bytes.len() as u32;
                 Cell::Integer(raw << unused >> unused)
@@ -179,7 +206,8 @@ impl Encoder {
                     _ => (6, 8),
                 };
                 let end = self.body.len() + size as usize;
-                self.body.extend_from_slice(&(value << (64 - 8 * size)).to_be_bytes());
+                self.body
+                    .extend_from_slice(&(value << (64 - 8 * size)).to_be_bytes());
                 self.body.truncate(end);
                 u64::from(serial)
             }

@@ -25,17 +25,28 @@ pub struct Scratch {
 const FILE_NAME: &str = "copy.db";
 
 fn temporary_folder() -> Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix("rankfold-").tempdir().writing(std::env::temp_dir())
+    tempfile::Builder::new()
+        .prefix("rankfold-")
+        .tempdir()
+        .writing(std::env::temp_dir())
 }
 
 /// Who is at fault when a copy of the input `name` fails. A lack of room must not make a sound file count as bad,
 /// which `--skip-bad` would then leave out.
 pub fn copy_fault(name: &Path, error: rusqlite::Error) -> Error {
-    match error.sqlite_error().map(|failure| (failure.code, failure.extended_code.get())) {
-        Some((_, ffi::SQLITE_IOERR_READ | ffi::SQLITE_IOERR_SHORT_READ)) => Error::input(name, error),
+    match error
+        .sqlite_error()
+        .map(|failure| (failure.code, failure.extended_code.get()))
+    {
+        Some((_, ffi::SQLITE_IOERR_READ | ffi::SQLITE_IOERR_SHORT_READ)) => {
+            Error::input(name, error)
+        }
         Some((ErrorCode::DiskFull | ErrorCode::SystemIoFailure, _)) => Error::output(
             std::env::temp_dir(),
-            format!("cannot hold a copy of {}: {error}; set TMPDIR to a folder with room", name.display()),
+            format!(
+                "cannot hold a copy of {}: {error}; set TMPDIR to a folder with room",
+                name.display()
+            ),
         ),
         Some((ErrorCode::DatabaseCorrupt, _)) => Error::input(name, format!("is damaged: {error}")),
         _ => Error::input(name, error),
@@ -49,28 +60,42 @@ impl Scratch {
         let settings = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; \
                         PRAGMA ignore_check_constraints = ON; PRAGMA trusted_schema = OFF";
         sqlite.execute_batch(settings).writing(folder.path())?;
-        sqlite.progress_handler(100_000, Some(interrupt::requested)).or_bug()?;
+        sqlite
+            .progress_handler(100_000, Some(interrupt::requested))
+            .or_bug()?;
         Ok(Self { sqlite, folder })
     }
 
     /// `name` is the input that the copy stands for.
     pub fn finish(self, name: &Path) -> Result<Database> {
-        self.sqlite.close().map_err(|(_, error)| error).writing(self.folder.path())?;
+        self.sqlite
+            .close()
+            .map_err(|(_, error)| error)
+            .writing(self.folder.path())?;
         Database::open_scratch(name, &self.folder.path().join(FILE_NAME), self.folder)
     }
 }
 
 /// A URI under which SQLite neither locks nor writes the file.
 pub fn immutable_uri(path: &Path) -> String {
-    let segments: Vec<String> = path.to_string_lossy().split('/').map(path_segment).collect();
+    let segments: Vec<String> = path
+        .to_string_lossy()
+        .split('/')
+        .map(path_segment)
+        .collect();
     format!("file:{}?immutable=1", segments.join("/"))
 }
 
 pub fn open_immutable(database: &Database) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    let mut sqlite = Connection::open_with_flags(immutable_uri(&database.path), flags).reading(&database.name)?;
-    sqlite.progress_handler(100_000, Some(interrupt::requested)).or_bug()?;
-    sqlite.execute_batch("PRAGMA trusted_schema = OFF").reading(&database.name)?;
+    let mut sqlite = Connection::open_with_flags(immutable_uri(&database.path), flags)
+        .reading(&database.name)?;
+    sqlite
+        .progress_handler(100_000, Some(interrupt::requested))
+        .or_bug()?;
+    sqlite
+        .execute_batch("PRAGMA trusted_schema = OFF")
+        .reading(&database.name)?;
     Ok(sqlite)
 }
 
@@ -96,7 +121,10 @@ pub fn checkpoint(name: &Path, path: &Path) -> Result<Database> {
             return Database::open_scratch(name, &copy, folder);
         }
     }
-    Err(Error::input(name, "keeps changing while it is being read; is the profiler still running?"))
+    Err(Error::input(
+        name,
+        "keeps changing while it is being read; is the profiler still running?",
+    ))
 }
 
 /// The same rows in UTF-8, in ordinary rowid tables, copied through SQLite's cursor.
@@ -116,33 +144,62 @@ fn copy_tables(source: &Connection, target: &Connection, database: &Database) ->
         _ => copy_fault(&database.name, error),
     };
     let listed = |sql: &str| -> rusqlite::Result<Vec<(String, String)>> {
-        source.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
+        source
+            .prepare(sql)?
+            .query_map([], |row| row.try_into())?
+            .collect()
     };
     let tables = listed(
         "SELECT name, sql FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name NOT GLOB 'sqlite_*'",
     );
     let indexes =
-        listed("SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL").map_err(fault)?;
+        listed("SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL")
+            .map_err(fault)?;
     target.execute_batch("BEGIN").or_bug()?;
     for (table, sql) in tables.map_err(fault)? {
-        let indexes = indexes.iter().filter(|(on, _)| *on == table).map(|(_, sql)| sql.clone()).collect();
-        let definition =
-            Definition::try_from(Template { table: sql, indexes }).map_err(|cause| database.damaged(cause))?;
+        let indexes = indexes
+            .iter()
+            .filter(|(on, _)| *on == table)
+            .map(|(_, sql)| sql.clone())
+            .collect();
+        let definition = Definition::try_from(Template {
+            table: sql,
+            indexes,
+        })
+        .map_err(|cause| database.damaged(cause))?;
         copy_table(source, target, &table, &definition).map_err(fault)?;
     }
     target.execute_batch("COMMIT").map_err(fault)
 }
 
-fn copy_table(source: &Connection, target: &Connection, table: &str, definition: &Definition) -> rusqlite::Result<()> {
-    let columns = || definition.columns.iter().map(|column| (column.name.as_str(), column.declared.as_str()));
-    let create = if definition.is_plain { definition.template.table.clone() } else { create_table(table, columns()) };
+fn copy_table(
+    source: &Connection,
+    target: &Connection,
+    table: &str,
+    definition: &Definition,
+) -> rusqlite::Result<()> {
+    let columns = || {
+        definition
+            .columns
+            .iter()
+            .map(|column| (column.name.as_str(), column.declared.as_str()))
+    };
+    let create = if definition.is_plain {
+        definition.template.table.clone()
+    } else {
+        create_table(table, columns())
+    };
     target.execute(&create, [])?;
     let mut names: Vec<String> = columns().map(|(name, _)| quote_name(name)).collect();
     if definition.is_plain && definition.rowid_column.is_none() {
         // A flat file tells its processes apart by rowid.
         names.push("_rowid_".to_owned());
     }
-    let (table, list, marks) = (quote_name(table), names.join(", "), vec!["?"; names.len()].join(", "));
+    let (table, list, marks) = (
+        quote_name(table),
+        names.join(", "),
+        vec!["?"; names.len()].join(", "),
+    );
     let mut insert = target.prepare(&format!("INSERT INTO {table} ({list}) VALUES ({marks})"))?;
     let mut select = source.prepare(&format!("SELECT {list} FROM {table} NOT INDEXED"))?;
     let mut rows = select.query([])?;
@@ -152,5 +209,9 @@ fn copy_table(source: &Connection, target: &Connection, table: &str, definition:
         }
         insert.raw_execute()?;
     }
-    definition.template.indexes.iter().try_for_each(|index| target.execute(index, []).map(drop))
+    definition
+        .template
+        .indexes
+        .iter()
+        .try_for_each(|index| target.execute(index, []).map(drop))
 }

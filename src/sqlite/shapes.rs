@@ -42,14 +42,31 @@ pub struct Shapes {
 impl Shapes {
     /// `stored` are the positions of the columns to read, ascending.
     pub fn new(stored: impl Iterator<Item = usize>) -> Self {
-        let columns = stored.map(|stored| Column { stored, fields: Vec::new(), integers: Some(Vec::new()) }).collect();
-        Self { headers: Vec::new(), slots: [0; SLOTS], columns, rows: Vec::new() }
+        let columns = stored
+            .map(|stored| Column {
+                stored,
+                fields: Vec::new(),
+                integers: Some(Vec::new()),
+            })
+            .collect();
+        Self {
+            headers: Vec::new(),
+            slots: [0; SLOTS],
+            columns,
+            rows: Vec::new(),
+        }
     }
 
     /// Adds the page's rowids. False, with none added, if some row needs the general path.
     pub fn survey(&mut self, leaf: &Leaf<'_>, rowids: &mut Vec<i64>) -> Result<bool> {
         if self.headers.len() > MAX_SHAPES {
-            *self = Self::new(self.columns.iter().map(|column| column.stored).collect::<Vec<_>>().into_iter());
+            *self = Self::new(
+                self.columns
+                    .iter()
+                    .map(|column| column.stored)
+                    .collect::<Vec<_>>()
+                    .into_iter(),
+            );
         }
         self.rows.clear();
         let (before, mut is_plain) = (rowids.len(), true);
@@ -74,13 +91,22 @@ impl Shapes {
 
     #[inline(always)]
     fn shape(&mut self, header: Header, record: &[u8]) -> Option<usize> {
-        let folded = header[0] ^ header[1].rotate_left(13) ^ header[2].rotate_left(29) ^ header[3].rotate_left(43);
+        let folded = header[0]
+            ^ header[1].rotate_left(13)
+            ^ header[2].rotate_left(29)
+            ^ header[3].rotate_left(43);
         let slot = (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize;
         let known = usize::from(self.slots[slot]);
         let is_same = |found: &Header| {
-            (0..found.len()).fold(0, |differences, word| differences | found[word] ^ header[word]) == 0
+            (0..found.len()).fold(0, |differences, word| {
+                differences | found[word] ^ header[word]
+            }) == 0
         };
-        if self.headers.get(known).is_some_and(|(found, _)| is_same(found)) {
+        if self
+            .headers
+            .get(known)
+            .is_some_and(|(found, _)| is_same(found))
+        {
             Some(known)
         } else {
             self.learn(record, slot)
@@ -93,7 +119,12 @@ impl Shapes {
         let (header, mut walk) = (header_at(record, 0)?, Fields::new(record)?);
         let all: Vec<Field> = std::iter::from_fn(|| walk.next_field()).collect();
         let length = walk.total_bytes();
-        if length != record.len() || self.columns.last().is_some_and(|column| column.stored >= all.len()) {
+        if length != record.len()
+            || self
+                .columns
+                .last()
+                .is_some_and(|column| column.stored >= all.len())
+        {
             return None;
         }
         for column in &mut self.columns {
@@ -106,13 +137,20 @@ impl Shapes {
                     mask: -1,
                     constant: 0,
                 }),
-                8 | 9 => Some(IntegerField { constant: field.serial as i64 - 8, ..IntegerField::default() }),
+                8 | 9 => Some(IntegerField {
+                    constant: field.serial as i64 - 8,
+                    ..IntegerField::default()
+                }),
                 _ => None,
             };
-            column.integers = column.integers.take().zip(integer).map(|(mut known, integer)| {
-                known.push(integer);
-                known
-            });
+            column.integers = column
+                .integers
+                .take()
+                .zip(integer)
+                .map(|(mut known, integer)| {
+                    known.push(integer);
+                    known
+                });
         }
         self.slots[slot] = self.headers.len() as u16;
         self.headers.push((header, length));
@@ -121,12 +159,18 @@ impl Shapes {
 
     /// The page's values of a column that has held only integers. `column` counts the columns that are read.
     #[inline(always)]
-    pub fn integers<'s>(&'s self, column: usize, page: &'s [u8]) -> Option<impl ExactSizeIterator<Item = i64> + 's> {
+    pub fn integers<'s>(
+        &'s self,
+        column: usize,
+        page: &'s [u8],
+    ) -> Option<impl ExactSizeIterator<Item = i64> + 's> {
         let fields = self.columns[column].integers.as_ref()?;
         Some(self.rows.iter().map(move |&(start, shape)| {
             let field = fields[shape as usize];
             // The eight bytes that end with the value. The page's own header is that long, so they exist.
-            let raw = page[..(start + field.end) as usize].last_chunk().map_or(0, |raw| i64::from_be_bytes(*raw));
+            let raw = page[..(start + field.end) as usize]
+                .last_chunk()
+                .map_or(0, |raw| i64::from_be_bytes(*raw));
             (raw << field.unused_bits >> field.unused_bits) & field.mask | field.constant
         }))
     }
@@ -137,7 +181,11 @@ impl Shapes {
         let fields = &self.columns[column].fields;
         self.rows.iter().map(move |&(start, shape)| {
             let field = fields[shape as usize];
-            Field { start: field.start + start as usize, end: field.end + start as usize, ..field }
+            Field {
+                start: field.start + start as usize,
+                end: field.end + start as usize,
+                ..field
+            }
         })
     }
 }
@@ -146,10 +194,21 @@ impl Shapes {
 #[inline(always)]
 fn header_at(page: &[u8], start: usize) -> Option<Header> {
     let length = usize::from(*page.get(start)?);
-    let word = |at: usize| match (length.saturating_sub(at), page.get(start + at..).and_then(<[u8]>::first_chunk)) {
+    let word = |at: usize| match (
+        length.saturating_sub(at),
+        page.get(start + at..).and_then(<[u8]>::first_chunk),
+    ) {
         (0, _) => 0,
         (used, Some(bytes)) => u64::from_le_bytes(*bytes) & u64::MAX >> (64 - 8 * used.min(8)),
-        (used, None) => page.iter().skip(start + at).take(used).rfold(0, |word, byte| word << 8 | u64::from(*byte)),
+        (used, None) => page
+            .iter()
+            .skip(start + at)
+            .take(used)
+            .rfold(0, |word, byte| word << 8 | u64::from(*byte)),
     };
-    if length <= MAX_HEADER_BYTES { Some([word(0), word(8), word(16), word(24)]) } else { None }
+    if length <= MAX_HEADER_BYTES {
+        Some([word(0), word(8), word(16), word(24)])
+    } else {
+        None
+    }
 }

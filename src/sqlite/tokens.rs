@@ -39,8 +39,14 @@ impl<'a> Token<'a> {
             return self.text.into();
         }
         let (mark, rest) = self.text.split_at(1);
-        let inner = rest.strip_suffix(if mark == "[" { "]" } else { mark }).unwrap_or(rest);
-        if mark != "[" && inner.contains(mark) { inner.replace(&mark.repeat(2), mark).into() } else { inner.into() }
+        let inner = rest
+            .strip_suffix(if mark == "[" { "]" } else { mark })
+            .unwrap_or(rest);
+        if mark != "[" && inner.contains(mark) {
+            inner.replace(&mark.repeat(2), mark).into()
+        } else {
+            inner.into()
+        }
     }
 }
 
@@ -48,7 +54,11 @@ impl<'a> Token<'a> {
 pub fn tokenize(sql: &str) -> Vec<Token<'_>> {
     let bytes = sql.as_bytes();
     let in_word = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..);
-    let past = |from: usize, mark: &str| sql[from..].find(mark).map_or(sql.len(), |at| from + at + mark.len());
+    let past = |from: usize, mark: &str| {
+        sql[from..]
+            .find(mark)
+            .map_or(sql.len(), |at| from + at + mark.len())
+    };
     let mut tokens = Vec::new();
     let mut at = 0;
     while let Some(&first) = bytes.get(at) {
@@ -69,37 +79,59 @@ pub fn tokenize(sql: &str) -> Vec<Token<'_>> {
                 while bytes.get(end) == Some(&first) {
                     end = past(end + 1, &sql[at..=at]);
                 }
-                Some(if first == b'\'' { Class::String } else { Class::Quoted })
+                Some(if first == b'\'' {
+                    Class::String
+                } else {
+                    Class::Quoted
+                })
             }
             (b'0'..=b'9', _) | (b'.', b'0'..=b'9') => {
                 let signed_exponent = |end: usize| {
-                    matches!(bytes[end], b'+' | b'-') && bytes[end - 1] | 32 == b'e' && second | 32 != b'x'
+                    matches!(bytes[end], b'+' | b'-')
+                        && bytes[end - 1] | 32 == b'e'
+                        && second | 32 != b'x'
                 };
-                while end < bytes.len() && (in_word(bytes[end]) || bytes[end] == b'.' || signed_exponent(end)) {
+                while end < bytes.len()
+                    && (in_word(bytes[end]) || bytes[end] == b'.' || signed_exponent(end))
+                {
                     end += 1;
                 }
                 Some(Class::Number)
             }
             _ if in_word(first) => {
-                end += bytes[end..].iter().take_while(|&&byte| in_word(byte)).count();
+                end += bytes[end..]
+                    .iter()
+                    .take_while(|&&byte| in_word(byte))
+                    .count();
                 Some(Class::Word)
             }
             _ => {
                 let long = ["->>", "->", "||", "<<", ">>", "<=", ">=", "<>", "!=", "=="];
                 if matches!(first, b'-' | b'|' | b'<' | b'>' | b'!' | b'=') {
-                    end = at + long.iter().find(|symbol| sql[at..].starts_with(**symbol)).map_or(1, |s| s.len());
+                    end = at
+                        + long
+                            .iter()
+                            .find(|symbol| sql[at..].starts_with(**symbol))
+                            .map_or(1, |s| s.len());
                 }
                 Some(Class::Symbol)
             }
         };
-        tokens.extend(class.map(|class| Token { class, text: &sql[at..end], at }));
+        tokens.extend(class.map(|class| Token {
+            class,
+            text: &sql[at..end],
+            at,
+        }));
         at = end;
     }
     tokens
 }
 
 /// Copies `sql` with the tokens that `replacement` picks, by position, replaced.
-pub fn rewrite(sql: &str, mut replacement: impl FnMut(&[Token<'_>], usize) -> Option<String>) -> String {
+pub fn rewrite(
+    sql: &str,
+    mut replacement: impl FnMut(&[Token<'_>], usize) -> Option<String>,
+) -> String {
     let tokens = tokenize(sql);
     let mut out = String::with_capacity(sql.len());
     let mut copied = 0;
@@ -121,12 +153,15 @@ pub fn split_statements(script: &str) -> (Vec<&str>, bool) {
     for (position, token) in tokens.iter().enumerate().filter(|(_, token)| token.is(";")) {
         let statement = &tokens[start..position];
         // The body of a trigger has semicolons of its own, up to `; END`.
-        let is_trigger =
-            matches!(statement, [create, a, b, ..] if create.is("CREATE") && (a.is("TRIGGER") || b.is("TRIGGER")));
+        let is_trigger = matches!(statement, [create, a, b, ..] if create.is("CREATE") && (a.is("TRIGGER") || b.is("TRIGGER")));
         if is_trigger && !matches!(statement, [.., last, end] if last.is(";") && end.is("END")) {
             continue;
         }
-        statements.extend(statement.first().map(|first| script[first.at..token.at].trim_end()));
+        statements.extend(
+            statement
+                .first()
+                .map(|first| script[first.at..token.at].trim_end()),
+        );
         start = position + 1;
     }
     statements.extend(tokens.get(start).map(|first| script[first.at..].trim_end()));
@@ -147,8 +182,12 @@ mod tests {
 
     #[test]
     fn semicolons_in_text_and_comments_do_not_split() {
-        let (statements, closed) = split_statements("SELECT ';', \"a;b\" /* ; */ FROM t;; -- c;\n SELECT 'it''s;'");
-        assert_eq!(statements, ["SELECT ';', \"a;b\" /* ; */ FROM t", "SELECT 'it''s;'"]);
+        let (statements, closed) =
+            split_statements("SELECT ';', \"a;b\" /* ; */ FROM t;; -- c;\n SELECT 'it''s;'");
+        assert_eq!(
+            statements,
+            ["SELECT ';', \"a;b\" /* ; */ FROM t", "SELECT 'it''s;'"]
+        );
         assert!(!closed);
     }
 

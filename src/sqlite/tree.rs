@@ -71,9 +71,19 @@ impl Row<'_> {
 
 impl Leaves {
     pub fn open(database: &Arc<Database>, root: u32, rowids: RangeInclusive<i64>) -> Result<Self> {
-        let root = Subtree { page: root, first: i64::MIN.into(), last: i64::MAX.into() };
+        let root = Subtree {
+            page: root,
+            first: i64::MIN.into(),
+            last: i64::MAX.into(),
+        };
         let pages = Pages::open(database)?;
-        Ok(Self { pages, rowids, pending: vec![(root, 0)], buffer: Vec::new(), buffered: 0..0 })
+        Ok(Self {
+            pages,
+            rowids,
+            pending: vec![(root, 0)],
+            buffer: Vec::new(),
+            buffered: 0..0,
+        })
     }
 
     pub fn next_leaf(&mut self) -> Result<Option<Leaf<'_>>> {
@@ -93,11 +103,22 @@ impl Leaves {
         if bytes[header_at] != layout::TABLE_INTERIOR {
             return Ok(false);
         }
-        let children = children(bytes, header_at, subtree).filter(|_| depth < MAX_DEPTH).ok_or_else(|| {
-            self.pages.database.damaged(format!("page {} is out of order or part of a cycle", subtree.page))
-        })?;
-        let (first, last) = (i128::from(*self.rowids.start()), i128::from(*self.rowids.end()));
-        let wanted = children.into_iter().rev().filter(|child| child.last >= first && child.first <= last);
+        let children = children(bytes, header_at, subtree)
+            .filter(|_| depth < MAX_DEPTH)
+            .ok_or_else(|| {
+                self.pages.database.damaged(format!(
+                    "page {} is out of order or part of a cycle",
+                    subtree.page
+                ))
+            })?;
+        let (first, last) = (
+            i128::from(*self.rowids.start()),
+            i128::from(*self.rowids.end()),
+        );
+        let wanted = children
+            .into_iter()
+            .rev()
+            .filter(|child| child.last >= first && child.first <= last);
         self.pending.extend(wanted.map(|child| (child, depth + 1)));
         Ok(true)
     }
@@ -107,8 +128,12 @@ impl Leaves {
             return Ok(());
         }
         interrupt::check()?;
-        let Database { page_size, pages, .. } = *self.pages.database;
-        let limit = page.saturating_add((READ_BYTES / page_size) as u32 - 1).min(pages);
+        let Database {
+            page_size, pages, ..
+        } = *self.pages.database;
+        let limit = page
+            .saturating_add((READ_BYTES / page_size) as u32 - 1)
+            .min(pages);
         let mut last = page;
         for (next, _) in self.pending.iter().rev() {
             if next.page <= last || next.page > limit || next.page - last > MAX_GAP_PAGES {
@@ -126,19 +151,39 @@ impl Leaves {
     fn page(&self, page: u32) -> (&[u8], usize) {
         let database = &self.pages.database;
         let start = (page - self.buffered.start) as usize * database.page_size;
-        (&self.buffer[start..start + database.usable], if page == 1 { layout::FILE_HEADER_BYTES } else { 0 })
+        (
+            &self.buffer[start..start + database.usable],
+            if page == 1 {
+                layout::FILE_HEADER_BYTES
+            } else {
+                0
+            },
+        )
     }
 
     fn leaf(&self, subtree: Subtree, depth: usize) -> Result<Leaf<'_>> {
         let (bytes, header_at) = self.page(subtree.page);
         let cell_count = u16_at(bytes, header_at + 3).unwrap_or(0);
-        let content_at = u16_at(bytes, header_at + 5).map_or(0, |at| if at == 0 { 65536 } else { at });
+        let content_at =
+            u16_at(bytes, header_at + 5).map_or(0, |at| if at == 0 { 65536 } else { at });
         let pointers_end = header_at + layout::LEAF_HEADER_BYTES + 2 * cell_count;
-        let laid_out = (pointers_end..=bytes.len()).contains(&content_at) && (cell_count > 0 || depth == 0);
+        let laid_out =
+            (pointers_end..=bytes.len()).contains(&content_at) && (cell_count > 0 || depth == 0);
         if bytes[header_at] != layout::TABLE_LEAF || !laid_out {
-            return Err(self.pages.database.damaged(format!("page {} is not a table page", subtree.page)));
+            return Err(self
+                .pages
+                .database
+                .damaged(format!("page {} is not a table page", subtree.page)));
         }
-        Ok(Leaf { pages: &self.pages, bytes, subtree, header_at, content_at, cell_count, rowids: self.rowids.clone() })
+        Ok(Leaf {
+            pages: &self.pages,
+            bytes,
+            subtree,
+            header_at,
+            content_at,
+            cell_count,
+            rowids: self.rowids.clone(),
+        })
     }
 
     /// Cuts the range into pieces of about `rows` rows each, with their estimated row counts.
@@ -154,25 +199,38 @@ impl Leaves {
             self.pending.clear();
             for &(subtree, depth) in &level {
                 if !self.expand(subtree, depth)? {
-                    return Err(self.pages.database.damaged("the leaves of a table are at different depths"));
+                    return Err(self
+                        .pages
+                        .database
+                        .damaged("the leaves of a table are at different depths"));
                 }
             }
             level = std::mem::take(&mut self.pending);
             level.sort_by_key(|(subtree, _)| subtree.first);
         }
         let groups = (rows_each * level.len() as u64).div_ceil(rows).max(1) as usize;
-        let clamp = |rowid: i128| rowid.clamp((*self.rowids.start()).into(), (*self.rowids.end()).into()) as i64;
-        let piece = |group: &[(Subtree, usize)]| {
-            (clamp(group[0].0.first)..=clamp(group[group.len() - 1].0.last), rows_each * group.len() as u64)
+        let clamp = |rowid: i128| {
+            rowid.clamp((*self.rowids.start()).into(), (*self.rowids.end()).into()) as i64
         };
-        Ok(level.chunks(level.len().div_ceil(groups).max(1)).map(piece).collect())
+        let piece = |group: &[(Subtree, usize)]| {
+            (
+                clamp(group[0].0.first)..=clamp(group[group.len() - 1].0.last),
+                rows_each * group.len() as u64,
+            )
+        };
+        Ok(level
+            .chunks(level.len().div_ceil(groups).max(1))
+            .map(piece)
+            .collect())
     }
 
     fn estimate_rows(&mut self, (mut subtree, mut depth): (Subtree, usize)) -> Result<u64> {
         let mut leaves = 1u64;
         while self.expand(subtree, depth)? {
             let children = std::mem::take(&mut self.pending);
-            let Some(&middle) = children.get(children.len() / 2) else { return Ok(0) };
+            let Some(&middle) = children.get(children.len() / 2) else {
+                return Ok(0);
+            };
             leaves = (leaves * children.len() as u64).min(self.pages.database.pages.into());
             (subtree, depth) = middle;
         }
@@ -190,11 +248,22 @@ fn children(bytes: &[u8], header_at: usize, parent: Subtree) -> Option<Vec<Subtr
         if last < first || last >= parent.last {
             return None;
         }
-        children.push(Subtree { page: u32_at(bytes, at)?, first, last });
+        children.push(Subtree {
+            page: u32_at(bytes, at)?,
+            first,
+            last,
+        });
         first = last + 1;
     }
-    children.push(Subtree { page: u32_at(bytes, header_at + 8)?, first, last: parent.last });
-    children.iter().all(|child| child.page > 1).then_some(children)
+    children.push(Subtree {
+        page: u32_at(bytes, header_at + 8)?,
+        first,
+        last: parent.last,
+    });
+    children
+        .iter()
+        .all(|child| child.page > 1)
+        .then_some(children)
 }
 
 impl<'a> Leaf<'a> {
@@ -204,9 +273,14 @@ impl<'a> Leaf<'a> {
         let pointers_at = self.header_at + layout::LEAF_HEADER_BYTES;
         let content_at = self.content_at;
         let mut next = self.subtree.first;
-        for pointer in self.bytes[pointers_at..][..2 * self.cell_count].as_chunks().0 {
+        for pointer in self.bytes[pointers_at..][..2 * self.cell_count]
+            .as_chunks()
+            .0
+        {
             let at = usize::from(u16::from_be_bytes(*pointer));
-            let in_order = |row: &Row<'_>| at >= content_at && (next..=self.subtree.last).contains(&row.rowid.into());
+            let in_order = |row: &Row<'_>| {
+                at >= content_at && (next..=self.subtree.last).contains(&row.rowid.into())
+            };
             let Some(row) = self.row_at(at).filter(in_order) else {
                 return Err(self.damaged("a row that is out of place"));
             };
@@ -233,17 +307,33 @@ impl<'a> Leaf<'a> {
     #[inline(always)]
     fn row_at(&self, start: usize) -> Option<Row<'a>> {
         let mut at = start;
-        let length = read_varint(self.bytes, &mut at).filter(|length| *length <= MAX_ROW_BYTES)? as usize;
+        let length =
+            read_varint(self.bytes, &mut at).filter(|length| *length <= MAX_ROW_BYTES)? as usize;
         let rowid = read_varint(self.bytes, &mut at)? as i64;
         let usable = self.bytes.len();
         let local_end = at + layout::local_bytes(length, usable, layout::table_max_local(usable));
-        let end = if local_end - at < length { local_end + 4 } else { local_end };
-        Some(Row { rowid, length, local: self.bytes.get(at..local_end)?, local_end, cell: self.bytes.get(start..end)? })
+        let end = if local_end - at < length {
+            local_end + 4
+        } else {
+            local_end
+        };
+        Some(Row {
+            rowid,
+            length,
+            local: self.bytes.get(at..local_end)?,
+            local_end,
+            cell: self.bytes.get(start..end)?,
+        })
     }
 
     /// At least the first `needed` bytes of a record, gathered in `buffer` if they overflow the page.
     #[inline(always)]
-    pub fn record<'b>(&self, row: &Row<'b>, needed: usize, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+    pub fn record<'b>(
+        &self,
+        row: &Row<'b>,
+        needed: usize,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<&'b [u8]> {
         if needed <= row.local.len() || !row.overflows() {
             return Ok(row.local);
         }
@@ -253,7 +343,12 @@ impl<'a> Leaf<'a> {
 
     #[inline(never)]
     fn gather(&self, row: &Row<'_>, needed: usize, buffer: &mut Vec<u8>) -> Result<()> {
-        let Database { page_size, usable, pages, .. } = *self.pages.database;
+        let Database {
+            page_size,
+            usable,
+            pages,
+            ..
+        } = *self.pages.database;
         let broken = || self.damaged("a row whose overflow chain is broken or cyclic");
         if row.length / usable > pages as usize {
             return Err(broken());
@@ -284,11 +379,17 @@ impl<'a> Leaf<'a> {
                 }
             }
         }
-        if buffer.len() == row.length && next != 0 { Err(broken()) } else { Ok(()) }
+        if buffer.len() == row.length && next != 0 {
+            Err(broken())
+        } else {
+            Ok(())
+        }
     }
 
     #[cold]
     pub fn damaged(&self, what: &str) -> Error {
-        self.pages.database.damaged(format!("page {} holds {what}", self.subtree.page))
+        self.pages
+            .database
+            .damaged(format!("page {} holds {what}", self.subtree.page))
     }
 }

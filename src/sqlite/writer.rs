@@ -40,19 +40,27 @@ impl Extent {
 
 impl PageWriter {
     pub fn new(file: File, name: &Path) -> Self {
-        Self { file, name: name.to_owned(), taken: AtomicU64::new(1) }
+        Self {
+            file,
+            name: name.to_owned(),
+            taken: AtomicU64::new(1),
+        }
     }
 
     pub fn reserve(&self, pages: usize) -> Result<Extent> {
         let before = self.taken.fetch_add(pages as u64, Ordering::Relaxed);
         if before + pages as u64 >= MAX_PAGES {
-            return Err(Error::output(&self.name, "would pass SQLite's limit of 16 TiB; use --format parquet"));
+            return Err(Error::output(
+                &self.name,
+                "would pass SQLite's limit of 16 TiB; use --format parquet",
+            ));
         }
         Ok(Extent(before + 1))
     }
 
     pub fn write(&self, extent: Extent, pages: &[u8]) -> Result<()> {
-        let before_lock = (LOCK_PAGE.saturating_sub(extent.0) as usize).min(pages.len() / PAGE_SIZE);
+        let before_lock =
+            (LOCK_PAGE.saturating_sub(extent.0) as usize).min(pages.len() / PAGE_SIZE);
         let (below, above) = pages.split_at(before_lock * PAGE_SIZE);
         for (bytes, page) in [(below, extent.page(0)), (above, extent.page(before_lock))] {
             let offset = u64::from(page - 1) * PAGE_SIZE as u64;
@@ -75,8 +83,16 @@ impl PageWriter {
         let count = bytes.len().div_ceil(PAGE_SIZE - 4);
         let extent = self.reserve(count)?;
         let mut pages = vec![0; count * PAGE_SIZE];
-        for (index, (page, part)) in pages.chunks_mut(PAGE_SIZE).zip(bytes.chunks(PAGE_SIZE - 4)).enumerate() {
-            let next = if index + 1 < count { extent.page(index + 1) } else { 0 };
+        for (index, (page, part)) in pages
+            .chunks_mut(PAGE_SIZE)
+            .zip(bytes.chunks(PAGE_SIZE - 4))
+            .enumerate()
+        {
+            let next = if index + 1 < count {
+                extent.page(index + 1)
+            } else {
+                0
+            };
             page[..4].copy_from_slice(&next.to_be_bytes());
             page[4..4 + part.len()].copy_from_slice(part);
         }
@@ -88,7 +104,9 @@ impl PageWriter {
     pub fn finish(self, schema: &[Entry]) -> Result<()> {
         let schema_root = build::table_of(&self, schema.iter().map(Entry::cells))?;
         // Page 1 loses room to the header, so the format lets it be an interior page with one child.
-        let mut first = PageImage::new(layout::TABLE_INTERIOR).finish(schema_root).to_vec();
+        let mut first = PageImage::new(layout::TABLE_INTERIOR)
+            .finish(schema_root)
+            .to_vec();
         first.copy_within(..layout::INTERIOR_HEADER_BYTES, FILE_HEADER_BYTES);
         first[..16].copy_from_slice(layout::MAGIC);
         first[16..18].copy_from_slice(&(PAGE_SIZE as u16).to_be_bytes());

@@ -35,12 +35,20 @@ impl Context {
     pub fn new(threads: Option<usize>, memory_limit: Option<usize>, remarks: Remarks) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = threads.unwrap_or_else(cores).max(1);
-        Self { threads, memory_limit, remarks, warnings: Arc::default() }
+        Self {
+            threads,
+            memory_limit,
+            remarks,
+            warnings: Arc::default(),
+        }
     }
 
     /// Shares this context's warnings.
     pub fn with_threads(&self, threads: usize) -> Self {
-        Self { threads, ..self.clone() }
+        Self {
+            threads,
+            ..self.clone()
+        }
     }
 
     /// Something that may change what the user concludes. Said once, even under `--quiet`.
@@ -79,7 +87,9 @@ impl Context {
         }
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {elapsed}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(steps as u64).with_style(style).with_message(label);
+        let bar = ProgressBar::new(steps as u64)
+            .with_style(style)
+            .with_message(label);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
         }
@@ -89,7 +99,9 @@ impl Context {
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("threads", &self.threads).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
     }
 }
 

@@ -145,17 +145,37 @@ impl<T, E: std::error::Error + 'static> Blame<T> for Result<T, E> {
 pub mod portable {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    use super::ErrorKind::{self, ClosedPipe, Input, Internal, Interrupted, Output, Query, Refused, Usage};
+    use super::ErrorKind::{
+        self, ClosedPipe, Input, Internal, Interrupted, Output, Query, Refused, Usage,
+    };
     use super::{Error, PathBuf};
 
-    const KINDS: [ErrorKind; 8] = [Usage, Input, Refused, Query, Output, ClosedPipe, Interrupted, Internal];
+    const KINDS: [ErrorKind; 8] = [
+        Usage,
+        Input,
+        Refused,
+        Query,
+        Output,
+        ClosedPipe,
+        Interrupted,
+        Internal,
+    ];
 
     pub fn serialize<S: Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {
-        (KINDS.iter().position(|kind| *kind == error.kind()), error.path(), &error.0.cause).serialize(to)
+        (
+            KINDS.iter().position(|kind| *kind == error.kind()),
+            error.path(),
+            &error.0.cause,
+        )
+            .serialize(to)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Error, D::Error> {
         let (kind, path, cause): (usize, Option<PathBuf>, String) = Deserialize::deserialize(from)?;
-        Ok(Error::new(KINDS.get(kind).copied().unwrap_or(Internal), path.as_deref(), cause))
+        Ok(Error::new(
+            KINDS.get(kind).copied().unwrap_or(Internal),
+            path.as_deref(),
+            cause,
+        ))
     }
 }

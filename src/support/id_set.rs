@@ -68,7 +68,9 @@ impl IdSet {
     #[inline]
     pub fn contains(&self, id: i64) -> bool {
         let (block, word, bit) = Self::locate(id);
-        self.blocks.get(&block).is_some_and(|words| words[word] & bit != 0)
+        self.blocks
+            .get(&block)
+            .is_some_and(|words| words[word] & bit != 0)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -77,7 +79,10 @@ impl IdSet {
 
     pub fn intersects(&self, other: &Self) -> bool {
         self.blocks.iter().any(|(block, ours)| {
-            other.blocks.get(block).is_some_and(|theirs| ours.iter().zip(theirs).any(|(a, b)| a & b != 0))
+            other
+                .blocks
+                .get(block)
+                .is_some_and(|theirs| ours.iter().zip(theirs).any(|(a, b)| a & b != 0))
         })
     }
 

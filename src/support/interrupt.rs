@@ -30,7 +30,11 @@ pub fn requested() -> bool {
 }
 
 pub fn check() -> Result<()> {
-    if requested() { Err(Error::interrupted()) } else { Ok(()) }
+    if requested() {
+        Err(Error::interrupted())
+    } else {
+        Ok(())
+    }
 }
 
 pub fn clear() {

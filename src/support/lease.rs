@@ -47,7 +47,8 @@ impl Lease {
                     Some(_) => {}
                 },
                 // A rival that withdrew has taken the empty folder with it.
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound && !patience_is_over => {}
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound && !patience_is_over => {
+                }
                 Err(error) => return Err(error).writing(folder),
             }
             interrupt::check()?;
@@ -67,20 +68,31 @@ impl Lease {
     fn announce(folder: &Path) -> std::io::Result<Self> {
         let created = CreatedFolders::create(folder)?;
         let prefix = format!("{PREFIX}{}", owner::tag());
-        let (handle, file) = tempfile::Builder::new().prefix(&prefix).tempfile_in(folder)?.into_parts();
+        let (handle, file) = tempfile::Builder::new()
+            .prefix(&prefix)
+            .tempfile_in(folder)?
+            .into_parts();
         let (heartbeat, ended) = mpsc::channel();
         std::thread::Builder::new().spawn(move || beat(&handle, &ended))?;
-        Ok(Self { file, _heartbeat: heartbeat, _created: created })
+        Ok(Self {
+            file,
+            _heartbeat: heartbeat,
+            _created: created,
+        })
     }
 
     /// The file of another writer that may be alive. Those of dead writers are removed.
     fn rival(&self, folder: &Path) -> Result<Option<PathBuf>> {
         // The file system's clock, which is the one that stamped the other files too.
-        let now = fs::metadata(&self.file).and_then(|own| own.modified()).writing(folder)?;
+        let now = fs::metadata(&self.file)
+            .and_then(|own| own.modified())
+            .writing(folder)?;
         for entry in fs::read_dir(folder).writing(folder)? {
             let entry = entry.writing(folder)?;
             let name = entry.file_name();
-            let Some(tagged) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)) else { continue };
+            let Some(tagged) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)) else {
+                continue;
+            };
             if self.file.file_name() == Some(&name) {
                 continue;
             }

@@ -26,5 +26,7 @@ pub fn hostname() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the buffer is writable for the length given, and its last byte stays 0.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    std::ffi::CStr::from_bytes_until_nul(&name).map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
+    std::ffi::CStr::from_bytes_until_nul(&name)
+        .map(|name| name.to_string_lossy().into_owned())
+        .unwrap_or_default()
 }

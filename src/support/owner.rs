@@ -15,7 +15,10 @@ static MACHINE: LazyLock<String> = LazyLock::new(|| {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     let identity = format!("{} {boot} {}", super::hostname(), namespace.display());
-    format!("{:012x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes()) >> 16)
+    format!(
+        "{:012x}",
+        xxhash_rust::xxh3::xxh3_64(identity.as_bytes()) >> 16
+    )
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,14 +40,24 @@ pub fn liveness(tagged: &str) -> Liveness {
     if parts.next() != Some(MACHINE.as_str()) {
         return Liveness::Unknown;
     }
-    let Some(pid) = parts.next().and_then(|pid| Pid::from_raw(pid.parse().ok()?)) else {
+    let Some(pid) = parts
+        .next()
+        .and_then(|pid| Pid::from_raw(pid.parse().ok()?))
+    else {
         return Liveness::Unknown;
     };
-    if test_kill_process(pid) == Err(Errno::SRCH) || is_zombie(pid) { Liveness::Ended } else { Liveness::Running }
+    if test_kill_process(pid) == Err(Errno::SRCH) || is_zombie(pid) {
+        Liveness::Ended
+    } else {
+        Liveness::Running
+    }
 }
 
 /// A killed process keeps its id until its parent asks after it.
 fn is_zombie(pid: Pid) -> bool {
-    let status = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
-    status.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with('Z'))
+    let status =
+        fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).unwrap_or_default();
+    status
+        .rsplit_once(") ")
+        .is_some_and(|(_, state)| state.starts_with('Z'))
 }

@@ -7,7 +7,11 @@ use super::error::{Error, Result};
 use super::{interrupt, lock};
 
 /// All results, or the error of the earliest task that failed.
-pub fn map<T: Sync, R: Send>(threads: usize, tasks: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub fn map<T: Sync, R: Send>(
+    threads: usize,
+    tasks: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     let mut results = Vec::with_capacity(tasks.len());
     ahead(threads, usize::MAX, tasks, work, |_, result| {
         results.push(result);
@@ -43,12 +47,21 @@ pub fn ahead<T: Sync, R: Send>(
 ) -> Result<()> {
     let attempt = |task: &T| interrupt::check().and_then(|()| caught(|| work(task)));
     if threads <= 1 || tasks.len() <= 1 {
-        return tasks.iter().try_for_each(|task| consume(task, attempt(task)?));
+        return tasks
+            .iter()
+            .try_for_each(|task| consume(task, attempt(task)?));
     }
-    let board = Mutex::new(Board { started: 0, consumed: 0, finished: BTreeMap::new(), stopped: false });
+    let board = Mutex::new(Board {
+        started: 0,
+        consumed: 0,
+        finished: BTreeMap::new(),
+        stopped: false,
+    });
     let changed = Condvar::new();
     let wait_while = |blocked: &dyn Fn(&Board<R>) -> bool| {
-        changed.wait_while(lock(&board), |board| blocked(board)).unwrap_or_else(PoisonError::into_inner)
+        changed
+            .wait_while(lock(&board), |board| blocked(board))
+            .unwrap_or_else(PoisonError::into_inner)
     };
     let worker = || {
         loop {
@@ -114,7 +127,11 @@ mod tests {
     #[test]
     fn the_earliest_error_wins() {
         let tasks: Vec<u32> = (0..500).collect();
-        let result = map(4, &tasks, |&n| if n >= 7 { Err(Error::usage(n)) } else { Ok(n) });
+        let result = map(
+            4,
+            &tasks,
+            |&n| if n >= 7 { Err(Error::usage(n)) } else { Ok(n) },
+        );
         assert_eq!(result.unwrap_err().to_string(), "7");
     }
 }

@@ -17,21 +17,34 @@ const STACK_BYTES: usize = 16 << 20;
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 pub fn start(threads: usize) -> Result<Runtime> {
-    let runtime =
-        Builder::new_multi_thread().worker_threads(threads).thread_stack_size(STACK_BYTES).enable_all().build();
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build();
     runtime.map_err(|error| Error::refused(format!("cannot start threads: {error}")))
 }
 
 /// Waits for cancelled tasks, which hold spill files and copies of inputs that an exit would leave behind.
 /// Tokio forbids waiting inside another runtime, where a library's caller may be.
 pub fn stop(runtime: Runtime) {
-    if Handle::try_current().is_ok() { runtime.shutdown_background() } else { runtime.shutdown_timeout(STOP_LIMIT) }
+    if Handle::try_current().is_ok() {
+        runtime.shutdown_background()
+    } else {
+        runtime.shutdown_timeout(STOP_LIMIT)
+    }
 }
 
 /// Network work has threads of its own, so a query's threads may block on it.
 pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
     static NETWORK: OnceLock<Result<Runtime>> = OnceLock::new();
-    wait_for(NETWORK.get_or_init(|| start(2)).as_ref().map_err(Error::clone)?, future)
+    wait_for(
+        NETWORK
+            .get_or_init(|| start(2))
+            .as_ref()
+            .map_err(Error::clone)?,
+        future,
+    )
 }
 
 struct Unpark(Thread);

@@ -25,7 +25,8 @@ pub fn allow_instance_credentials() {
 
 /// The bucket of an `s3://` address, and the key within it.
 pub fn locate(address: &Path) -> Result<(Arc<dyn ObjectStore>, Key)> {
-    static BUCKETS: LazyLock<Mutex<HashMap<String, Arc<dyn ObjectStore>>>> = LazyLock::new(Mutex::default);
+    static BUCKETS: LazyLock<Mutex<HashMap<String, Arc<dyn ObjectStore>>>> =
+        LazyLock::new(Mutex::default);
     let text = address.to_string_lossy();
     let rest = text.trim_start_matches("s3://");
     let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
@@ -44,18 +45,31 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>, String> {
     use std::time::Duration;
 
     let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-    let has = |setting: Setting| builder.get_config_value(&setting).is_some_and(|value| !value.is_empty());
-    if !(has(Setting::AccessKeyId) && has(Setting::SecretAccessKey) || INSTANCE_CREDENTIALS.load(Ordering::Relaxed)) {
-        return Err("no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass \
+    let has = |setting: Setting| {
+        builder
+            .get_config_value(&setting)
+            .is_some_and(|value| !value.is_empty())
+    };
+    if !(has(Setting::AccessKeyId) && has(Setting::SecretAccessKey)
+        || INSTANCE_CREDENTIALS.load(Ordering::Relaxed))
+    {
+        return Err(
+            "no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass \
                     --instance-credentials to use the role of this machine"
-            .to_owned());
+                .to_owned(),
+        );
     }
     // As with AWS's own tools, an endpoint that is spelled with http:// means it.
     let is_plain = |name: &str| std::env::var(name).is_ok_and(|url| url.starts_with("http://"));
-    if ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"].into_iter().any(is_plain) {
+    if ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]
+        .into_iter()
+        .any(is_plain)
+    {
         builder = builder.with_allow_http(true);
     }
-    let attempts = std::env::var("AWS_MAX_ATTEMPTS").ok().and_then(|text| text.parse::<usize>().ok());
+    let attempts = std::env::var("AWS_MAX_ATTEMPTS")
+        .ok()
+        .and_then(|text| text.parse::<usize>().ok());
     let retry = object_store::RetryConfig {
         backoff: object_store::BackoffConfig {
             init_backoff: Duration::from_millis(300),
@@ -65,7 +79,12 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>, String> {
         max_retries: attempts.map_or(10, |attempts| attempts.saturating_sub(1)),
         retry_timeout: Duration::from_secs(60),
     };
-    Ok(Arc::new(builder.with_retry(retry).build().map_err(|error| error.to_string())?))
+    Ok(Arc::new(
+        builder
+            .with_retry(retry)
+            .build()
+            .map_err(|error| error.to_string())?,
+    ))
 }
 
 #[cfg(not(feature = "lake"))]
@@ -96,11 +115,15 @@ pub fn upload(file: &Path, address: &Path) -> Result<()> {
     const PART: u64 = 16 << 20;
     let ((store, key), size) = (locate(address)?, storage::size(file)?);
     if size <= PART {
-        return block_on(store.put(&key, storage::read_range(file, 0..size)?.into()))?.map(drop).writing(address);
+        return block_on(store.put(&key, storage::read_range(file, 0..size)?.into()))?
+            .map(drop)
+            .writing(address);
     }
     block_on(async {
-        let mut parts =
-            WriteMultipart::new_with_chunk_size(store.put_multipart(&key).await.writing(address)?, PART as usize);
+        let mut parts = WriteMultipart::new_with_chunk_size(
+            store.put_multipart(&key).await.writing(address)?,
+            PART as usize,
+        );
         for start in (0..size).step_by(PART as usize) {
             parts.wait_for_capacity(4).await.writing(address)?;
             parts.put(storage::read_range(file, start..size.min(start + PART))?);

@@ -24,25 +24,41 @@ pub struct Sorter {
 
 /// The key of the pair at `at`, and its record.
 fn pair(arena: &[u8], at: usize) -> (&[u8], &[u8]) {
-    let length = |at: usize| u32::from_le_bytes([arena[at], arena[at + 1], arena[at + 2], arena[at + 3]]) as usize;
+    let length = |at: usize| {
+        u32::from_le_bytes([arena[at], arena[at + 1], arena[at + 2], arena[at + 3]]) as usize
+    };
     arena[at + 8..][..length(at) + length(at + 4)].split_at(length(at))
 }
 
 impl Sorter {
     pub fn push(&mut self, key: &[u8], record: &[u8]) -> Result<()> {
         let mut prefix = [0; 16];
-        prefix.iter_mut().zip(key).for_each(|(to, from)| *to = *from);
-        self.entries.push((u128::from_be_bytes(prefix), self.arena.len()));
-        for part in [&(key.len() as u32).to_le_bytes(), &(record.len() as u32).to_le_bytes(), key, record] {
+        prefix
+            .iter_mut()
+            .zip(key)
+            .for_each(|(to, from)| *to = *from);
+        self.entries
+            .push((u128::from_be_bytes(prefix), self.arena.len()));
+        for part in [
+            &(key.len() as u32).to_le_bytes(),
+            &(record.len() as u32).to_le_bytes(),
+            key,
+            record,
+        ] {
             self.arena.extend_from_slice(part);
         }
-        if self.arena.len() >= RUN_BYTES { self.spill().writing(std::env::temp_dir()) } else { Ok(()) }
+        if self.arena.len() >= RUN_BYTES {
+            self.spill().writing(std::env::temp_dir())
+        } else {
+            Ok(())
+        }
     }
 
     /// Quick on what is in order already.
     pub fn sort(&mut self) {
         let key = |at: usize| pair(&self.arena, at).0;
-        self.entries.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
+        self.entries
+            .sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
     }
 
     fn spill(&mut self) -> io::Result<()> {
@@ -53,7 +69,8 @@ impl Sorter {
             let (key, record) = pair(&self.arena, at);
             out.write_all(&self.arena[at..][..8 + key.len() + record.len()])?;
         }
-        self.run_ends.push(self.run_ends.last().unwrap_or(&0) + self.arena.len() as u64);
+        self.run_ends
+            .push(self.run_ends.last().unwrap_or(&0) + self.arena.len() as u64);
         self.arena.clear();
         out.flush()
     }
@@ -61,11 +78,16 @@ impl Sorter {
     pub fn drain(mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         if self.spill.is_none() {
             self.sort();
-            return self.entries.iter().try_for_each(|&(_, at)| visit(pair(&self.arena, at).1));
+            return self
+                .entries
+                .iter()
+                .try_for_each(|&(_, at)| visit(pair(&self.arena, at).1));
         }
         let folder = std::env::temp_dir();
         self.spill().writing(&folder)?;
-        let Some(file) = &self.spill else { return Ok(()) };
+        let Some(file) = &self.spill else {
+            return Ok(());
+        };
         let starts = std::iter::once(&0).chain(&self.run_ends);
         let reader = |(&at, &end)| BufReader::with_capacity(64 << 10, Stretch { file, at, end });
         let mut runs: Vec<_> = starts.zip(&self.run_ends).map(reader).collect();
@@ -88,7 +110,11 @@ impl Sorter {
     }
 }
 
-fn read_pair(run: &mut impl io::BufRead, key: &mut Vec<u8>, record: &mut Vec<u8>) -> io::Result<bool> {
+fn read_pair(
+    run: &mut impl io::BufRead,
+    key: &mut Vec<u8>,
+    record: &mut Vec<u8>,
+) -> io::Result<bool> {
     if run.fill_buf()?.is_empty() {
         return Ok(false);
     }

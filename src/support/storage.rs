@@ -17,11 +17,18 @@ pub fn is_remote(path: &Path) -> bool {
 }
 
 pub fn absolute(path: &Path) -> std::path::PathBuf {
-    std::path::absolute(path).ok().filter(|_| !is_remote(path)).unwrap_or_else(|| path.to_owned())
+    std::path::absolute(path)
+        .ok()
+        .filter(|_| !is_remote(path))
+        .unwrap_or_else(|| path.to_owned())
 }
 
 pub fn size(path: &Path) -> Result<u64> {
-    if is_remote(path) { s3::size(path) } else { Ok(std::fs::metadata(path).reading(path)?.len()) }
+    if is_remote(path) {
+        s3::size(path)
+    } else {
+        Ok(std::fs::metadata(path).reading(path)?.len())
+    }
 }
 
 pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -56,8 +63,11 @@ pub fn sha256(path: &Path) -> Result<String> {
 
 /// A file that a person may have edited: UTF-8 or UTF-16, with or without a byte order mark. It may be a pipe.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes =
-        if is_remote(path) { read_range(path, 0..size(path)?)?.into() } else { std::fs::read(path).reading(path)? };
+    let bytes = if is_remote(path) {
+        read_range(path, 0..size(path)?)?.into()
+    } else {
+        std::fs::read(path).reading(path)?
+    };
     let text = decode(&bytes).ok_or_else(|| Error::input(path, "is not UTF-8 or UTF-16 text"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
@@ -68,5 +78,7 @@ fn decode(bytes: &[u8]) -> Option<String> {
         [0xfe, 0xff, ..] => u16::from_be_bytes,
         _ => return String::from_utf8(bytes.to_vec()).ok(),
     };
-    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()
 }

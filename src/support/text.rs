@@ -16,7 +16,11 @@ pub fn count(number: impl Display, noun: &str) -> String {
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 8;
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    let shown: Vec<String> = items
+        .by_ref()
+        .take(SHOWN)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -40,7 +44,9 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let typed = typed.to_lowercase();
     let distance = |name: &str| strsim::damerau_levenshtein(&typed, &name.to_lowercase());
     let best = candidates.into_iter().min_by_key(|name| distance(name))?;
-    (1..=(typed.len() / 3).max(2)).contains(&distance(best)).then_some(best)
+    (1..=(typed.len() / 3).max(2))
+        .contains(&distance(best))
+        .then_some(best)
 }
 
 /// Percent-encodes all but letters, digits, `_`, `-` and an inner `.`, so any text is one path segment.

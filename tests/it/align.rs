@@ -13,22 +13,40 @@ fn collectives(inputs: &str) -> String {
 fn offsets_and_drifts_are_recovered_across_seeds() {
     let sandbox = Sandbox::new();
     for seed in 1..=4 {
-        sandbox.simulate("job", &format!("--ranks 12 --steps 8 --pause-ms 5000 --seed {seed}"));
+        sandbox.simulate(
+            "job",
+            &format!("--ranks 12 --steps 8 --pause-ms 5000 --seed {seed}"),
+        );
         assert!(spread(&sandbox, &collectives(RUN)) < 2000, "seed {seed}");
-        assert!(spread(&sandbox, &format!("{RUN} --align marker:step#1")) > 10_000, "seed {seed} has no drift to find");
+        assert!(
+            spread(&sandbox, &format!("{RUN} --align marker:step#1")) > 10_000,
+            "seed {seed} has no drift to find"
+        );
     }
 }
 
 #[test]
 fn sixty_four_ranks_of_the_reference_simulator_meet_within_two_microseconds() {
     let sandbox = Sandbox::new();
-    let Some(truth) = sandbox.make_run("run", "--ranks 64 --steps 20 --pause-ms 5000") else { return };
+    let Some(truth) = sandbox.make_run("run", "--ranks 64 --steps 20 --pause-ms 5000") else {
+        return;
+    };
     assert!(spread(&sandbox, &collectives("run")) < 2000);
-    for (host, row) in
-        sandbox.query(&collectives("run"), "SELECT drift_ppm FROM clocks ORDER BY hostname").iter().enumerate()
+    for (host, row) in sandbox
+        .query(
+            &collectives("run"),
+            "SELECT drift_ppm FROM clocks ORDER BY hostname",
+        )
+        .iter()
+        .enumerate()
     {
         assert!(
-            (row[0].as_f64().unwrap() + truth["ranks"][4 * host]["clock_drift_ppm"].as_f64().unwrap()).abs() < 0.01
+            (row[0].as_f64().unwrap()
+                + truth["ranks"][4 * host]["clock_drift_ppm"]
+                    .as_f64()
+                    .unwrap())
+            .abs()
+                < 0.01
         );
     }
 }
@@ -48,45 +66,74 @@ fn a_late_start_lost_events_and_outliers_are_coped_with() {
 #[test]
 fn a_rank_with_collectives_of_its_own_is_left_out_with_a_warning() {
     let sandbox = Sandbox::with_run(6, 10);
-    let out_of_step =
-        "UPDATE rocpd_kernel_dispatch@ SET start = start + id * id * 977, \"end\" = \"end\" + id * id * 977";
+    let out_of_step = "UPDATE rocpd_kernel_dispatch@ SET start = start + id * id * 977, \"end\" = \"end\" + id * id * 977";
     sandbox.edit("job/captures/node001/4110_results.db", out_of_step);
-    sandbox.ok(&collectives(&format!("info {RUN}"))).says("rank 5 does not help");
-    sandbox.ok(&format!("analyze stragglers {RUN}")).says("ranks 5 do not match");
+    sandbox
+        .ok(&collectives(&format!("info {RUN}")))
+        .says("rank 5 does not help");
+    sandbox
+        .ok(&format!("analyze stragglers {RUN}"))
+        .says("ranks 5 do not match");
 }
 
 #[test]
 fn poor_evidence_is_refused_with_a_reason() {
     let sandbox = Sandbox::with_run(4, 10);
     sandbox.simulate("other", "--ranks 8 --steps 10 --seed 2");
-    sandbox.fails(&collectives(&format!("info {RUN} other/captures/node001")), "node001");
-    sandbox.fails(&collectives("info other/captures --collective-pattern nothing"), "collective");
+    sandbox.fails(
+        &collectives(&format!("info {RUN} other/captures/node001")),
+        "node001",
+    );
+    sandbox.fails(
+        &collectives("info other/captures --collective-pattern nothing"),
+        "collective",
+    );
 }
 
 #[test]
 fn collectives_that_match_but_cannot_be_the_same_operations_are_refused() {
-    let (sandbox, lone) = (Sandbox::with_run(5, 20), "job/captures/node001/4100_results.db");
+    let (sandbox, lone) = (
+        Sandbox::with_run(5, 20),
+        "job/captures/node001/4100_results.db",
+    );
     // As if this rank entered each collective after the others had left it.
-    sandbox.edit(RANK_1, "UPDATE rocpd_kernel_dispatch@ SET start = \"end\" + 15000, \"end\" = \"end\" + 15000");
-    sandbox.fails(&collectives(&format!("info {RUN}")), "before they start on another");
-    sandbox.edit(lone, "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + (id - 420) * (id - 420) * 2");
+    sandbox.edit(
+        RANK_1,
+        "UPDATE rocpd_kernel_dispatch@ SET start = \"end\" + 15000, \"end\" = \"end\" + 15000",
+    );
+    sandbox.fails(
+        &collectives(&format!("info {RUN}")),
+        "before they start on another",
+    );
+    sandbox.edit(
+        lone,
+        "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + (id - 420) * (id - 420) * 2",
+    );
     sandbox.fails(&collectives(&format!("info {RUN}")), "from any one clock");
 }
 
 #[test]
 fn an_output_records_its_alignment_which_is_never_applied_twice() {
     let sandbox = Sandbox::with_run(8, 4);
-    sandbox.ok(&format!("info {RUN}")).says("hint: the 2 hosts' clocks differ");
+    sandbox
+        .ok(&format!("info {RUN}"))
+        .says("hint: the 2 hosts' clocks differ");
     let sql = "SELECT hostname, method, offset_ns, anchors, (SELECT sum(start % 1000003) FROM regions) FROM clocks ORDER BY 1";
     let expected = sandbox.query(&collectives(RUN), sql);
     for (format, output) in [("sqlite", "out/merged.db"), ("parquet", "out/merged.rpdb")] {
         sandbox.ok(&collectives(&format!("merge {RUN} -d out -f {format}")));
         assert_eq!(sandbox.try_query(output, sql).stderr, "");
         assert_eq!(
-            [sandbox.query(output, sql), sandbox.query(&collectives(output), sql)],
+            [
+                sandbox.query(output, sql),
+                sandbox.query(&collectives(output), sql)
+            ],
             [expected.clone(), expected.clone()]
         );
-        sandbox.fails(&format!("info {output} --align start"), "never applied twice");
+        sandbox.fails(
+            &format!("info {output} --align start"),
+            "never applied twice",
+        );
     }
     assert_eq!(select(&open(sandbox.path("out/merged.db")), sql), expected);
 }
@@ -96,7 +143,10 @@ fn start_markers_and_given_offsets_align_too() {
     let sandbox = Sandbox::with_run(8, 2);
     let first_events = "SELECT max(first) - min(first) FROM (SELECT min(start) AS first FROM regions GROUP BY nid)";
     for method in ["start", "marker:step#1"] {
-        assert_eq!(sandbox.number(&format!("{RUN} --align {method}"), first_events), 0);
+        assert_eq!(
+            sandbox.number(&format!("{RUN} --align {method}"), first_events),
+            0
+        );
     }
     let apart = sandbox.number(RUN, first_events);
     for text in [
@@ -106,43 +156,68 @@ fn start_markers_and_given_offsets_align_too() {
         format!("host;offset\rnode000;0;\r;;\r\"node001\";{apart};"),
     ] {
         sandbox.write("offsets.txt", &text);
-        assert_eq!(sandbox.number(&format!("{RUN} --align offsets:offsets.txt"), first_events), 0, "{text}");
+        assert_eq!(
+            sandbox.number(&format!("{RUN} --align offsets:offsets.txt"), first_events),
+            0,
+            "{text}"
+        );
     }
-    for (text, reason) in
-        [("node000: 0", "node001"), ("node000 0\nnode000 1", "twice"), ("node000 1.5ms", "whole number")]
-    {
+    for (text, reason) in [
+        ("node000: 0", "node001"),
+        ("node000 0\nnode000 1", "twice"),
+        ("node000 1.5ms", "whole number"),
+    ] {
         sandbox.write("offsets.txt", text);
         sandbox.fails(&format!("info {RUN} --align offsets:offsets.txt"), reason);
     }
     sandbox.write("offsets.txt", "node000 0\nnode001 0\nnode1 5");
-    sandbox.ok(&format!("info {RUN} --align offsets:offsets.txt")).says("hosts that the run lacks: node1");
+    sandbox
+        .ok(&format!("info {RUN} --align offsets:offsets.txt"))
+        .says("hosts that the run lacks: node1");
 }
 
 #[test]
 fn the_real_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
-    let (Some(real), sandbox) = (shared("data/mixtral-8-ranks"), Sandbox::new()) else { return };
+    let (Some(real), sandbox) = (shared("data/mixtral-8-ranks"), Sandbox::new()) else {
+        return;
+    };
     let (shift, mut expected) = (86_400_123_456_789_i64, Rows::new());
     for rank in 0..8 {
-        let file = format!("job/{}/trace_{rank}.rpd", if rank < 4 { "first" } else { "second" });
+        let file = format!(
+            "job/{}/trace_{rank}.rpd",
+            if rank < 4 { "first" } else { "second" }
+        );
         sandbox.copy(real.join(format!("trace_{rank}.rpd")), &file);
         let sqlite = rusqlite::Connection::open(sandbox.path(&file)).unwrap();
         let totals = "(SELECT count(*), sum(end - start) FROM op WHERE opType IN ('KernelExecution', 'Task')), (SELECT count(*), sum(end - start) FROM op), (SELECT count(*), sum(end - start) FROM api)";
         expected.extend(select(&sqlite, &format!("SELECT {rank}, * FROM {totals}")));
         for table in ["rocpd_op", "rocpd_api"].into_iter().filter(|_| rank >= 4) {
-            sqlite.execute_batch(&format!("UPDATE {table} SET start = start + {shift}, end = end + {shift}")).unwrap();
+            sqlite
+                .execute_batch(&format!(
+                    "UPDATE {table} SET start = start + {shift}, end = end + {shift}"
+                ))
+                .unwrap();
         }
     }
     let operations = ["kernels", "memory_copies", "rocpd_other_operation"]
         .map(|rows| format!("SELECT guid, end - start AS duration FROM {rows}"))
         .join(" UNION ALL ");
-    let totals = |view: &str| format!("(SELECT guid, count(*) AS n, sum(duration) AS ns FROM {view} GROUP BY 1)");
+    let totals = |view: &str| {
+        format!("(SELECT guid, count(*) AS n, sum(duration) AS ns FROM {view} GROUP BY 1)")
+    };
     let sql = format!(
         "SELECT rank, k.n, k.ns, o.n, o.ns, r.n, r.ns FROM ranks JOIN {} k USING (guid) JOIN {} o USING (guid) JOIN {} r USING (guid) ORDER BY 1",
         totals("kernels"),
         totals(&format!("({operations})")),
         totals("regions_and_samples")
     );
-    assert_eq!(sandbox.try_query("job", &sql).says("not carried over").rows(), expected);
+    assert_eq!(
+        sandbox
+            .try_query("job", &sql)
+            .says("not carried over")
+            .rows(),
+        expected
+    );
     let moved = sandbox.number(
         &collectives("job"),
         "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6",
@@ -151,10 +226,16 @@ fn the_real_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
         real.to_str().unwrap(),
         "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6",
     );
-    assert!((moved - original).abs() < 2000, "{moved} against {original}");
+    assert!(
+        (moved - original).abs() < 2000,
+        "{moved} against {original}"
+    );
     assert_eq!(
         sandbox.query("job/first", "SELECT guid FROM ranks"),
-        sandbox.query(&format!("{} --ranks 0-3", real.display()), "SELECT guid FROM ranks")
+        sandbox.query(
+            &format!("{} --ranks 0-3", real.display()),
+            "SELECT guid FROM ranks"
+        )
     );
 }
 
@@ -164,7 +245,12 @@ fn empty_traces_and_unchosen_hosts_need_no_evidence() {
     let lone = "job/captures/node002/4100_results.db";
     sandbox.edit(lone, "DELETE FROM rocpd_kernel_dispatch@");
     sandbox.fails(&collectives(&format!("info {RUN}")), "node002");
-    assert!(spread(&sandbox, &collectives(&format!("{RUN} --ranks 3-4 --start 20% --end 80%"))) < 2000);
+    assert!(
+        spread(
+            &sandbox,
+            &collectives(&format!("{RUN} --ranks 3-4 --start 20% --end 80%"))
+        ) < 2000
+    );
     sandbox.edit(
         lone,
         &["region", "sample", "memory_copy", "memory_allocate"]
@@ -172,6 +258,11 @@ fn empty_traces_and_unchosen_hosts_need_no_evidence() {
             .concat(),
     );
     sandbox.ok(&format!("info {RUN} --align marker:step#1"));
-    sandbox.ok(&collectives(&format!("report {RUN} -o -"))).prints("recorded no kernels: 8");
-    sandbox.fails(&format!("diff {RUN} {lone} --fail-above 5%"), "nothing to compare");
+    sandbox
+        .ok(&collectives(&format!("report {RUN} -o -")))
+        .prints("recorded no kernels: 8");
+    sandbox.fails(
+        &format!("diff {RUN} {lone} --fail-above 5%"),
+        "nothing to compare",
+    );
 }

@@ -5,7 +5,10 @@ const COLLECTIVE: i64 = 7;
 /// One process with only these kernels: the symbol, start, end, and when the launch returned.
 fn trace(kernels: &[(i64, i64, i64, i64)]) -> Sandbox {
     let sandbox = Sandbox::with_run(1, 1);
-    let mut sql = format!("DELETE FROM rocpd_kernel_dispatch@ WHERE id > {};", kernels.len());
+    let mut sql = format!(
+        "DELETE FROM rocpd_kernel_dispatch@ WHERE id > {};",
+        kernels.len()
+    );
     for ((symbol, start, end, returned), id) in kernels.iter().zip(1..) {
         sql += &format!(
             "UPDATE rocpd_kernel_dispatch@ SET kernel_id = {symbol}, start = {start}, \"end\" = {end} WHERE id = {id};
@@ -17,16 +20,28 @@ fn trace(kernels: &[(i64, i64, i64, i64)]) -> Sandbox {
 }
 
 fn analysis(sandbox: &Sandbox, name: &str, inputs: &str, columns: &str) -> Rows {
-    let rows = sandbox.ok(&format!("analyze {name} {inputs} -f json -o - --engine datafusion")).json();
+    let rows = sandbox
+        .ok(&format!(
+            "analyze {name} {inputs} -f json -o - --engine datafusion"
+        ))
+        .json();
     let rows: Rows = rows
         .as_array()
         .unwrap()
         .iter()
-        .map(|row| columns.split(", ").map(|column| row[column].clone()).collect())
+        .map(|row| {
+            columns
+                .split(", ")
+                .map(|column| row[column].clone())
+                .collect()
+        })
         .collect();
     assert!(same_rows(
         &rows,
-        &sandbox.query(&format!("{inputs} --engine sqlite"), &format!("SELECT {columns} FROM {name}")),
+        &sandbox.query(
+            &format!("{inputs} --engine sqlite"),
+            &format!("SELECT {columns} FROM {name}")
+        ),
         true
     ));
     rows
@@ -43,9 +58,17 @@ fn overlap_and_idle_come_from_unions_of_intervals() {
         (COLLECTIVE, 900, 1000, 660),
     ]);
     let columns = "span_ns, compute_ns, communication_ns, both_ns, neither_ns";
-    assert_rows(analysis(&sandbox, "overlap", RUN, columns), json!([[900, 300, 200, 100, 300]]));
     assert_rows(
-        analysis(&sandbox, "idle", RUN, "gaps, idle_ns, launch_bound_ns, other_ns, longest_gap_ns"),
+        analysis(&sandbox, "overlap", RUN, columns),
+        json!([[900, 300, 200, 100, 300]]),
+    );
+    assert_rows(
+        analysis(
+            &sandbox,
+            "idle",
+            RUN,
+            "gaps, idle_ns, launch_bound_ns, other_ns, longest_gap_ns",
+        ),
         json!([[2, 300, 200, 100, 200]]),
     );
 }
@@ -58,7 +81,12 @@ fn peak_memory_matches_frees_by_address() {
         (1, 'ALLOC', 'REAL', 2, 16, 100), (2, 'ALLOC', 'REAL', 2, 32, 50), (3, 'FREE', 'REAL', NULL, 16, 0), (4, 'ALLOC', 'REAL', 2, 16, 120),
         (5, 'ALLOC', 'VIRTUAL', 2, 64, 9000), (6, 'ALLOC', 'REAL', 1, 80, 7000), (7, 'FREE', 'REAL', NULL, 99, 0), (8, 'FREE', 'REAL', NULL, 32, 0))");
     assert_rows(
-        analysis(&sandbox, "memory", RUN, "peak_bytes, allocations, allocated_bytes, copy_bytes, to_gpu_gb_per_s"),
+        analysis(
+            &sandbox,
+            "memory",
+            RUN,
+            "peak_bytes, allocations, allocated_bytes, copy_bytes, to_gpu_gb_per_s",
+        ),
         json!([[170, 3, 270, 1000, 4.0]]),
     );
 }
@@ -67,14 +95,28 @@ fn peak_memory_matches_frees_by_address() {
 fn only_the_slow_rank_is_called_slow() {
     let sandbox = Sandbox::new();
     for (seed, straggler) in [(1, 0), (2, 6), (3, -1), (4, -1)] {
-        sandbox.simulate("job", &format!("--steps 4 --seed {seed} --straggler {straggler}"));
+        sandbox.simulate(
+            "job",
+            &format!("--steps 4 --seed {seed} --straggler {straggler}"),
+        );
         let reference = sandbox
-            .make_run(&format!("run{seed}"), &format!("--seed {seed} --straggler {straggler}"))
+            .make_run(
+                &format!("run{seed}"),
+                &format!("--seed {seed} --straggler {straggler}"),
+            )
             .map(|_| format!("run{seed}"));
         for input in reference.into_iter().chain([RUN.to_owned()]) {
             let rows = analysis(&sandbox, "stragglers", &input, "rank, slow");
-            let slow: Vec<_> = rows.iter().filter(|row| row[1] == 1).map(|row| row[0].as_i64().unwrap()).collect();
-            assert_eq!((rows.len(), slow), (8, Vec::from_iter((straggler >= 0).then_some(straggler))), "{input}");
+            let slow: Vec<_> = rows
+                .iter()
+                .filter(|row| row[1] == 1)
+                .map(|row| row[0].as_i64().unwrap())
+                .collect();
+            assert_eq!(
+                (rows.len(), slow),
+                (8, Vec::from_iter((straggler >= 0).then_some(straggler))),
+                "{input}"
+            );
             assert!(straggler < 0 || rows[0][0] == straggler);
         }
     }
@@ -85,8 +127,10 @@ fn gpu_time_per_marker_equals_the_quadratic_join() {
     let sandbox = Sandbox::with_run(2, 3);
     let join = "SELECT m.guid, m.id, count(*), sum(k.duration) FROM markers m JOIN regions r ON r.guid = m.guid AND r.start BETWEEN m.start AND m.end
         JOIN kernels k ON k.guid = r.guid AND k.stack_id = r.stack_id WHERE m.duration > 0 GROUP BY 1, 2";
-    let rows =
-        sandbox.query(&format!("{RUN} --engine datafusion"), "SELECT guid, id, kernels, gpu_ns FROM marker_gpu_time");
+    let rows = sandbox.query(
+        &format!("{RUN} --engine datafusion"),
+        "SELECT guid, id, kernels, gpu_ns FROM marker_gpu_time",
+    );
     assert!(rows.len() == 6 && same_rows(&rows, &sandbox.query(RUN, join), false));
 }
 
@@ -98,17 +142,35 @@ fn diff_finds_a_regression_and_fails_above_the_limit() {
         "slower.db",
         "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + (\"end\" - start) / 10 WHERE kernel_id = 4",
     );
-    let top = sandbox.ok(&format!("diff {RUN} slower.db --fail-above 11% -f json -o -")).json()[0].take();
+    let top = sandbox
+        .ok(&format!(
+            "diff {RUN} slower.db --fail-above 11% -f json -o -"
+        ))
+        .json()[0]
+        .take();
     assert!(
         top["name"].as_str().unwrap().starts_with("flash")
             && top["status"] == "slower"
             && (top["change_percent"].as_f64().unwrap() - 10.0).abs() < 0.01
     );
-    sandbox.fails(&format!("diff {RUN} slower.db --fail-above 5%"), "flash_attention").prints("hipLaunchKernel");
+    sandbox
+        .fails(
+            &format!("diff {RUN} slower.db --fail-above 5%"),
+            "flash_attention",
+        )
+        .prints("hipLaunchKernel");
     sandbox.ok(&format!("diff slower.db {RUN} --fail-above 0%"));
-    sandbox.ok(&format!("diff {RUN} slower.db --fail-above 5% --ignore-below 1s"));
-    sandbox.edit("slower.db", "UPDATE rocpd_info_kernel_symbol@ SET display_name = 'renamed' WHERE id = 2");
-    sandbox.fails(&format!("diff {RUN} slower.db --fail-above 15%"), "renamed").prints("gone").prints("new");
+    sandbox.ok(&format!(
+        "diff {RUN} slower.db --fail-above 5% --ignore-below 1s"
+    ));
+    sandbox.edit(
+        "slower.db",
+        "UPDATE rocpd_info_kernel_symbol@ SET display_name = 'renamed' WHERE id = 2",
+    );
+    sandbox
+        .fails(&format!("diff {RUN} slower.db --fail-above 15%"), "renamed")
+        .prints("gone")
+        .prints("new");
 }
 
 #[test]
@@ -116,7 +178,11 @@ fn the_report_is_offline_and_names_stay_text_in_a_browser() {
     let sandbox = Sandbox::with_run(8, 3);
     sandbox.edit(RANK_0, "UPDATE rocpd_info_kernel_symbol@ SET display_name = '<script>document.title = 1</script><img src=x>' WHERE id = 2");
     sandbox.write("job/captures/broken.db", "");
-    sandbox.run(&format!("report {RUN} -d out --align collectives --skip-bad")).exits(3);
+    sandbox
+        .run(&format!(
+            "report {RUN} -d out --align collectives --skip-bad"
+        ))
+        .exits(3);
     let page = sandbox.read("out/out_report.html");
     assert!(
         page.contains("Rank 5 on node001 is holding the job up")
@@ -141,6 +207,12 @@ fn the_report_is_offline_and_names_stay_text_in_a_browser() {
                 && dom.contains("&lt;script&gt;")
                 && !dom.contains("<img")
         );
-        assert_eq!((dom.matches("<section>").count(), dom.matches("<rect").count()), (7, 8 * 120 + 21));
+        assert_eq!(
+            (
+                dom.matches("<section>").count(),
+                dom.matches("<rect").count()
+            ),
+            (7, 8 * 120 + 21)
+        );
     }
 }

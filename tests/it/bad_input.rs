@@ -6,34 +6,60 @@ use crate::support::*;
 
 /// The offset of the root of the table of regions, which is an interior page.
 fn root_of_regions(sandbox: &Sandbox) -> usize {
-    let root =
-        select(&open(sandbox.path(RANK_0)), "SELECT rootpage FROM sqlite_master WHERE name LIKE 'rocpd_region%'");
+    let root = select(
+        &open(sandbox.path(RANK_0)),
+        "SELECT rootpage FROM sqlite_master WHERE name LIKE 'rocpd_region%'",
+    );
     (root[0][0].as_u64().unwrap() as usize - 1) * 4096
 }
 
 #[test]
 fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     let sandbox = Sandbox::with_run(2, 3);
-    let (whole, root) = (fs::read(sandbox.path(RANK_0)).unwrap(), root_of_regions(&sandbox));
-    let patched = |at: usize, bytes: &[u8]| [&whole[..at], bytes, &whole[at + bytes.len()..]].concat();
+    let (whole, root) = (
+        fs::read(sandbox.path(RANK_0)).unwrap(),
+        root_of_regions(&sandbox),
+    );
+    let patched =
+        |at: usize, bytes: &[u8]| [&whole[..at], bytes, &whole[at + bytes.len()..]].concat();
     sandbox.write("bad/empty.db", "");
-    sandbox.write("bad/text.db", "a note that somebody called a database\n".repeat(9));
+    sandbox.write(
+        "bad/text.db",
+        "a note that somebody called a database\n".repeat(9),
+    );
     sandbox.write("bad/header.db", &whole[..60]);
     sandbox.write("bad/page-size.db", patched(16, &[3, 3]));
     sandbox.write("bad/cut.db", &whole[..whole.len() - 4096]);
-    sandbox.write("bad/cycle.db", patched(root + 8, &(root as u32 / 4096 + 1).to_be_bytes()));
+    sandbox.write(
+        "bad/cycle.db",
+        patched(root + 8, &(root as u32 / 4096 + 1).to_be_bytes()),
+    );
     sandbox.write("bad/zeroed.db", patched(root, &[0; 4096]));
     sandbox.write("bad/hot.db", &whole);
-    sandbox.write("bad/hot.db-journal", [&[0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7][..], &[1; 600]].concat());
+    sandbox.write(
+        "bad/hot.db-journal",
+        [
+            &[0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7][..],
+            &[1; 600],
+        ]
+        .concat(),
+    );
     sandbox.write("bad/four.db", &whole);
-    sandbox.edit("bad/four.db", "UPDATE rocpd_metadata@ SET value = '4.0.0' WHERE tag = 'schema_version'");
+    sandbox.edit(
+        "bad/four.db",
+        "UPDATE rocpd_metadata@ SET value = '4.0.0' WHERE tag = 'schema_version'",
+    );
     for (name, tables) in [
         ("compute", ["compute_workload", "compute_kernel"]),
         ("nsight", ["CUPTI_ACTIVITY_KIND_KERNEL", "StringIds"]),
         ("other", ["people", "pets"]),
     ] {
         let sqlite = rusqlite::Connection::open(sandbox.path(format!("bad/{name}.db"))).unwrap();
-        tables.iter().for_each(|table| sqlite.execute_batch(&format!("CREATE TABLE {table} (id)")).unwrap());
+        tables.iter().for_each(|table| {
+            sqlite
+                .execute_batch(&format!("CREATE TABLE {table} (id)"))
+                .unwrap()
+        });
     }
     let mut cases = vec![
         ("empty", "is empty"),
@@ -59,13 +85,20 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     let before = sandbox.snapshot("");
     for (name, cause) in &cases {
         for command in ["merge -d out", "merge -d out -f parquet", "summary"] {
-            sandbox.fails(&format!("{command} {RANK_1} bad/{name}.db"), cause).says(&format!("bad/{name}.db"));
+            sandbox
+                .fails(&format!("{command} {RANK_1} bad/{name}.db"), cause)
+                .says(&format!("bad/{name}.db"));
         }
-        sandbox.run(&format!("check bad/{name}.db")).exits(1).prints(cause);
+        sandbox
+            .run(&format!("check bad/{name}.db"))
+            .exits(1)
+            .prints(cause);
     }
     assert!(sandbox.snapshot("") == before);
     assert_eq!(sandbox.names_in("out"), ["merged.db", "merged.rpdb"]);
-    let ran = sandbox.run(&format!("merge {RANK_1} bad --skip-bad -d rest")).exits(3);
+    let ran = sandbox
+        .run(&format!("merge {RANK_1} bad --skip-bad -d rest"))
+        .exits(3);
     assert_eq!(ran.stderr.matches("skipped bad/").count(), cases.len() - 1);
     assert!(cells(sandbox.path("rest/merged.db")) == cells(sandbox.path(RANK_1)));
     sandbox.fails("merge bad --skip-bad -d none", "no usable input");
@@ -76,7 +109,13 @@ fn a_live_log_gives_its_committed_rows_and_stays_untouched() {
     let sandbox = Sandbox::with_run(1, 1);
     let (writer, suffix) = sandbox.writable(RANK_0);
     let delete = |id: i64| format!("DELETE FROM rocpd_kernel_dispatch{suffix} WHERE id = {id};");
-    writer.execute_batch(&format!("PRAGMA journal_mode = WAL; {} BEGIN; {}", delete(1), delete(2))).unwrap();
+    writer
+        .execute_batch(&format!(
+            "PRAGMA journal_mode = WAL; {} BEGIN; {}",
+            delete(1),
+            delete(2)
+        ))
+        .unwrap();
     let before = sandbox.snapshot(RUN);
     assert_eq!(sandbox.kernels(RUN), 41);
     sandbox.ok(&format!("merge {RUN} -d out"));
@@ -88,11 +127,26 @@ fn a_live_log_gives_its_committed_rows_and_stays_untouched() {
 #[test]
 fn a_file_that_changes_after_it_was_opened_is_refused() {
     let sandbox = Sandbox::with_run(1, 1);
-    let mut shell = Running(sandbox.command(&format!("shell {RUN}")).env("RANKFOLD_READER", "pages").spawn().unwrap());
-    shell.0.stdin.as_mut().unwrap().write_all(b".mode csv\nSELECT 1 AS a;\n").unwrap();
+    let mut shell = Running(
+        sandbox
+            .command(&format!("shell {RUN}"))
+            .env("RANKFOLD_READER", "pages")
+            .spawn()
+            .unwrap(),
+    );
+    shell
+        .0
+        .stdin
+        .as_mut()
+        .unwrap()
+        .write_all(b".mode csv\nSELECT 1 AS a;\n")
+        .unwrap();
     assert!(!shell.line().is_empty());
     sandbox.edit(RANK_0, "CREATE TABLE later AS SELECT * FROM rocpd_region@");
-    shell.finish("SELECT sum(duration) FROM kernels;\n").says(RANK_0).says("changed while it was being read");
+    shell
+        .finish("SELECT sum(duration) FROM kernels;\n")
+        .says(RANK_0)
+        .says("changed while it was being read");
 }
 
 #[test]
@@ -105,12 +159,24 @@ fn an_output_is_never_an_input_or_a_folder_of_other_files() {
     sandbox.copy(RANK_0, "named.csv");
     std::os::unix::fs::symlink(sandbox.path(RANK_0), sandbox.path("link.db")).unwrap();
     let before = sandbox.snapshot("");
-    sandbox.fails(&format!("merge {RUN} -d {RUN}/node000 -o 4100_results"), "also an input");
+    sandbox.fails(
+        &format!("merge {RUN} -d {RUN}/node000 -o 4100_results"),
+        "also an input",
+    );
     sandbox.fails(&format!("merge {RUN} -d . -o link"), "also an input");
     sandbox.fails("merge out/merged.rpdb -d out -f parquet", "input");
-    sandbox.fails("query named.csv --query 'SELECT 1' -f csv -d . -o named", "also an input");
-    sandbox.fails(&format!("merge {RUN} -d out -o only -f parquet"), "no merge wrote");
-    sandbox.fails(&format!("merge {RUN} -d out -o noted -f parquet"), "notes.txt");
+    sandbox.fails(
+        "query named.csv --query 'SELECT 1' -f csv -d . -o named",
+        "also an input",
+    );
+    sandbox.fails(
+        &format!("merge {RUN} -d out -o only -f parquet"),
+        "no merge wrote",
+    );
+    sandbox.fails(
+        &format!("merge {RUN} -d out -o noted -f parquet"),
+        "notes.txt",
+    );
     assert!(sandbox.snapshot("") == before);
 }
 
@@ -130,8 +196,13 @@ fn a_read_only_folder_can_be_read_but_not_written() {
         })
     };
     as_plain_user(&format!("merge {RUN} -d out")).exits(0);
-    as_plain_user(&format!("merge {RUN} -d job")).exits(1).says("job/merged.db").says("ermission denied");
-    as_plain_user(&format!("package {RUN} -c -d moved")).exits(1).says("ermission denied");
+    as_plain_user(&format!("merge {RUN} -d job"))
+        .exits(1)
+        .says("job/merged.db")
+        .says("ermission denied");
+    as_plain_user(&format!("package {RUN} -c -d moved"))
+        .exits(1)
+        .says("ermission denied");
     assert_eq!(sandbox.kernels(RUN), 84);
     sandbox.script("chmod -R u+w job").exits(0);
 }
@@ -144,20 +215,35 @@ fn a_damaged_package_is_named() {
     let mut bytes = fs::read(sandbox.path(file)).unwrap();
     bytes[200] ^= 1;
     sandbox.write(file, bytes);
-    sandbox.run("check out/merged.rpdb").exits(1).prints("checksum");
+    sandbox
+        .run("check out/merged.rpdb")
+        .exits(1)
+        .prints("checksum");
     sandbox.fails("merge out/merged.rpdb -d back", "part-00000.parquet");
-    sandbox.try_query("out/merged.rpdb", "SELECT sum(duration) FROM kernels").exits(1).says("checksum");
+    sandbox
+        .try_query("out/merged.rpdb", "SELECT sum(duration) FROM kernels")
+        .exits(1)
+        .says("checksum");
     let index = sandbox.read("out/merged.rpdb/index.yaml");
     for (from, to, reason) in [
         ("rocpd_kernel_dispatch/part", "../part", "is not valid"),
-        ("rocpd_kernel_dispatch: 42", "rocpd_kernel_dispatch: 41", "but its files have 84"),
+        (
+            "rocpd_kernel_dispatch: 42",
+            "rocpd_kernel_dispatch: 41",
+            "but its files have 84",
+        ),
     ] {
         sandbox.write("out/merged.rpdb/index.yaml", index.replace(from, to));
-        sandbox.fails("info out/merged.rpdb", reason).says("index.yaml");
+        sandbox
+            .fails("info out/merged.rpdb", reason)
+            .says("index.yaml");
     }
     sandbox.write("out/merged.rpdb/index.yaml", index);
     sandbox.write(file, "cut short");
-    sandbox.try_query("out/merged.rpdb", "SELECT sum(duration) FROM kernels").exits(1).says("it has 9 bytes");
+    sandbox
+        .try_query("out/merged.rpdb", "SELECT sum(duration) FROM kernels")
+        .exits(1)
+        .says("it has 9 bytes");
     fs::remove_file(sandbox.path(file)).unwrap();
     sandbox.fails("info out/merged.rpdb", "part-00000.parquet: is missing");
 }
@@ -168,7 +254,10 @@ fn nesting_beyond_the_limit_is_refused() {
     sandbox.copy(RANK_0, &format!("{}a.db", "d/".repeat(70)));
     sandbox.fails("info d", "limit of 64");
     for level in 0..70 {
-        let index = format!("rocprofiler-sdk: {{rocpd: {{files: [{}.yaml]}}}}", level + 1);
+        let index = format!(
+            "rocprofiler-sdk: {{rocpd: {{files: [{}.yaml]}}}}",
+            level + 1
+        );
         sandbox.write(&format!("{level}.yaml"), index);
     }
     sandbox.fails("info 0.yaml", "64 nested indexes");
@@ -184,7 +273,11 @@ fn random_damage_never_panics_or_leaves_output() {
     for round in 0..rounds {
         let mut bytes = whole.clone();
         for _ in 0..random.usize(1..12) {
-            let within = if random.bool() { random.usize(..24) } else { random.usize(..4096) };
+            let within = if random.bool() {
+                random.usize(..24)
+            } else {
+                random.usize(..4096)
+            };
             bytes[random.usize(..whole.len() / 4096) * 4096 + within] = random.u8(..);
         }
         sandbox.write("fuzzed.db", bytes);
@@ -197,9 +290,16 @@ fn random_damage_never_panics_or_leaves_output() {
             "report",
         ][round % 6];
         let ran = sandbox.run(&format!("{command} fuzzed.db -d out"));
-        assert!(ran.status == Some(0) || ran.status == Some(1), "round {round}: {ran:?}");
         assert!(
-            ran.status == Some(0) || sandbox.names_in("out").iter().all(|name| name.ends_with(".pftrace")),
+            ran.status == Some(0) || ran.status == Some(1),
+            "round {round}: {ran:?}"
+        );
+        assert!(
+            ran.status == Some(0)
+                || sandbox
+                    .names_in("out")
+                    .iter()
+                    .all(|name| name.ends_with(".pftrace")),
             "round {round}: {ran:?}"
         );
         let _ = fs::remove_dir_all(sandbox.path("out"));

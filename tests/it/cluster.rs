@@ -24,9 +24,18 @@ impl Cluster {
         sandbox.variables = vec![(TOKEN.into(), "a secret of this test".into())];
         let (scheduler, address) = serve(sandbox, "cluster scheduler --listen 127.0.0.1:0");
         let executors = (0..executors)
-            .map(|_| serve(sandbox, &format!("cluster executor --scheduler {address} --threads 1")))
+            .map(|_| {
+                serve(
+                    sandbox,
+                    &format!("cluster executor --scheduler {address} --threads 1"),
+                )
+            })
             .collect();
-        Self { address, executors, _scheduler: scheduler }
+        Self {
+            address,
+            executors,
+            _scheduler: scheduler,
+        }
     }
 
     fn with(&self, line: &str) -> String {
@@ -37,7 +46,11 @@ impl Cluster {
 /// In hundredths of a second.
 fn cpu_time(process: &Running) -> u64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.0.id())).unwrap();
-    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    stat.split(' ')
+        .skip(13)
+        .take(2)
+        .map(|ticks| ticks.parse::<u64>().unwrap())
+        .sum()
 }
 
 fn wait_until_busy(executor: &Running, before: u64) {
@@ -71,22 +84,35 @@ fn answers_equal_local_ones() {
         format!("{RUN} --align collectives --start 20% --end 90% --ranks 1-11"),
         "local/merged.rpdb".to_owned(),
     ] {
-        let ((here, _), (there, warnings)) =
-            (sandbox.query_all(&inputs, &statements), sandbox.query_all(&cluster.with(&inputs), &statements));
+        let ((here, _), (there, warnings)) = (
+            sandbox.query_all(&inputs, &statements),
+            sandbox.query_all(&cluster.with(&inputs), &statements),
+        );
         assert_eq!(warnings, "");
         for ((sql, here), there) in statements.iter().zip(here).zip(there) {
-            assert!(same_rows(&here.unwrap().rows, &there.unwrap().rows, true), "{inputs}: {sql}");
+            assert!(
+                same_rows(&here.unwrap().rows, &there.unwrap().rows, true),
+                "{inputs}: {sql}"
+            );
         }
     }
     let summary = format!("summary {RUN} --domain-summary");
-    assert_eq!(sandbox.ok(&cluster.with(&summary)).stdout, sandbox.ok(&summary).stdout);
+    assert_eq!(
+        sandbox.ok(&cluster.with(&summary)).stdout,
+        sandbox.ok(&summary).stdout
+    );
     sandbox
         .try_query(&cluster.with(RUN), "SELECT group_concat(id) FROM kernels")
         .exits(0)
         .says("cannot be distributed");
-    sandbox.ok(&cluster.with(&format!("merge {RUN} -d local"))).says("cannot be distributed");
+    sandbox
+        .ok(&cluster.with(&format!("merge {RUN} -d local")))
+        .says("cannot be distributed");
     sandbox.edit(RANK_0, "UPDATE rocpd_info_agent@ SET uuid = 'text'");
-    sandbox.try_query(&cluster.with(RUN), "SELECT sum(uuid) FROM rocpd_info_agent").exits(0).says("has 2 cells");
+    sandbox
+        .try_query(&cluster.with(RUN), "SELECT sum(uuid) FROM rocpd_info_agent")
+        .exits(0)
+        .says("has 2 cells");
 }
 
 #[test]
@@ -100,7 +126,9 @@ fn executors_write_the_same_package_and_lake() {
     sandbox.ok(&format!("merge {inputs} -d here"));
     assert!(cells(sandbox.path("there/merged.db")) == cells(sandbox.path("here/merged.db")));
     if cfg!(feature = "lake") {
-        sandbox.ok(&cluster.with(&format!("export {inputs} --to lake --run there"))).says("2 cells");
+        sandbox
+            .ok(&cluster.with(&format!("export {inputs} --to lake --run there")))
+            .says("2 cells");
         sandbox.ok(&format!("export {inputs} --to lake --run here"));
         let rows = sandbox.query(
             &cluster.with("lake"),
@@ -114,8 +142,7 @@ fn executors_write_the_same_package_and_lake() {
 fn a_job_outlives_a_killed_executor_with_no_row_lost_or_doubled() {
     let mut sandbox = Sandbox::with_run(8, 80);
     let mut cluster = Cluster::start(&mut sandbox, 2);
-    let sql =
-        "SELECT a.name, count(*), sum(a.duration % b.id) FROM kernels a JOIN memory_copies b USING (guid) GROUP BY 1";
+    let sql = "SELECT a.name, count(*), sum(a.duration % b.id) FROM kernels a JOIN memory_copies b USING (guid) GROUP BY 1";
     let mut query = sandbox.command(&cluster.with(&format!("query {RUN} -f json -o -")));
     let merge = sandbox.start(&cluster.with(&format!("merge {RUN} -d out -f parquet")));
     let query = Running(query.args(["--query", sql]).spawn().unwrap());
@@ -127,7 +154,10 @@ fn a_job_outlives_a_killed_executor_with_no_row_lost_or_doubled() {
     let rows = query.finish("").exits(0).rows();
     assert!(began.elapsed() < Duration::from_secs(90));
     assert_eq!(rows, sandbox.query(RUN, sql));
-    let ran = sandbox.try_query(&format!("{RUN} out/merged.rpdb --on-collision error"), "SELECT count(*) FROM ranks");
+    let ran = sandbox.try_query(
+        &format!("{RUN} out/merged.rpdb --on-collision error"),
+        "SELECT count(*) FROM ranks",
+    );
     assert_rows(ran.says("counts once").rows(), json!([[8]]));
     sandbox.ok("check out/merged.rpdb");
 }
@@ -137,8 +167,10 @@ fn every_port_requires_the_token() {
     let mut sandbox = Sandbox::with_run(1, 1);
     sandbox.fails("cluster scheduler --listen 127.0.0.1:0", TOKEN);
     let cluster = Cluster::start(&mut sandbox, 1);
-    let (summary, executor) =
-        (cluster.with(&format!("summary {RUN}")), format!("cluster executor --scheduler {}", cluster.address));
+    let (summary, executor) = (
+        cluster.with(&format!("summary {RUN}")),
+        format!("cluster executor --scheduler {}", cluster.address),
+    );
     sandbox.write("token", "a secret of this test\n");
     sandbox.variables.clear();
     sandbox.ok(&format!("{summary} --token-file token"));
@@ -148,13 +180,17 @@ fn every_port_requires_the_token() {
         sandbox.fails(&executor, message);
     }
     // An executor's port serves Arrow Flight.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     let refusal = runtime.block_on(async {
-        let channel = tonic::transport::Endpoint::from_shared(format!("http://{}", cluster.executors[0].1))
-            .unwrap()
-            .connect()
-            .await
-            .unwrap();
+        let channel =
+            tonic::transport::Endpoint::from_shared(format!("http://{}", cluster.executors[0].1))
+                .unwrap()
+                .connect()
+                .await
+                .unwrap();
         arrow_flight::flight_service_client::FlightServiceClient::new(channel)
             .do_get(arrow_flight::Ticket::default())
             .await
@@ -170,10 +206,21 @@ fn what_is_missing_is_said_promptly_and_nothing_is_written() {
     let merge = cluster.with(&format!("merge {RUN} -d out -f parquet"));
     sandbox.fails(&merge, "no executors");
     // This path names the client's working folder to the client, and another one to the executor.
-    let mut elsewhere = sandbox.command(&format!("cluster executor --scheduler {} --threads 1", cluster.address));
-    cluster.executors.push((Running(elsewhere.current_dir(sandbox.path("tmp")).spawn().unwrap()), String::new()));
+    let mut elsewhere = sandbox.command(&format!(
+        "cluster executor --scheduler {} --threads 1",
+        cluster.address
+    ));
+    cluster.executors.push((
+        Running(elsewhere.current_dir(sandbox.path("tmp")).spawn().unwrap()),
+        String::new(),
+    ));
     cluster.executors[0].0.line();
-    sandbox.fails(&merge.replace("-d out", "-d /proc/self/cwd/out"), "on an executor").says("cwd/out");
+    sandbox
+        .fails(
+            &merge.replace("-d out", "-d /proc/self/cwd/out"),
+            "on an executor",
+        )
+        .says("cwd/out");
     drop(cluster);
     sandbox.fails(&merge, "cannot reach the scheduler");
     assert!(!sandbox.path("out").exists());
@@ -184,8 +231,10 @@ fn ctrl_c_cancels_the_job_on_the_executors_too() {
     let mut sandbox = Sandbox::with_run(2, 60);
     let cluster = Cluster::start(&mut sandbox, 1);
     let executor = &cluster.executors[0].0;
-    let (before, query) =
-        (cpu_time(executor), sandbox.start(&cluster.with(&format!("query {RUN} --query '{ENDLESS}'"))));
+    let (before, query) = (
+        cpu_time(executor),
+        sandbox.start(&cluster.with(&format!("query {RUN} --query '{ENDLESS}'"))),
+    );
     wait_until_busy(executor, before + 100);
     query.signal(libc::SIGINT);
     query.finish("").exits(130);
@@ -198,7 +247,10 @@ fn the_slurm_script_starts_a_cluster_runs_a_job_and_stops_it() {
     let sandbox = Sandbox::with_run(2, 1);
     // Stand-ins for Slurm, with one node on loopback.
     sandbox.write("bin/hostname", "#!/bin/sh\necho 127.0.0.1");
-    sandbox.write("bin/srun", "#!/bin/sh\nshift 3; echo $$ > executor.pid; exec \"$@\"");
+    sandbox.write(
+        "bin/srun",
+        "#!/bin/sh\nshift 3; echo $$ > executor.pid; exec \"$@\"",
+    );
     let script = project().join("examples/cluster.sbatch");
     let ran = sandbox.script(&format!(
         "ln -s $0 bin/rankfold; chmod +x bin/hostname bin/srun; export PATH=$PWD/bin:$PATH SLURM_CPUS_ON_NODE=1 SLURM_JOB_NUM_NODES=1

@@ -1,6 +1,7 @@
 use crate::support::*;
 
-const COMPLAINTS: &str = "SELECT name, value FROM stats WHERE value > 0 AND severity IN ('error', 'data_loss')";
+const COMPLAINTS: &str =
+    "SELECT name, value FROM stats WHERE value > 0 AND severity IN ('error', 'data_loss')";
 const SLICES: &str = "SELECT name, count(*), sum(dur), min(ts) FROM slice GROUP BY 1";
 const OUR_SLICES: &str =
     "SELECT name, count(*), sum(duration), min(start) FROM (SELECT name, start, duration FROM kernels
@@ -16,9 +17,13 @@ fn tangled_run() -> Sandbox {
 
 /// The real captures, and 16 simulated ranks with counters.
 fn reference_runs() -> Vec<(Sandbox, String)> {
-    let rpd =
-        shared("data/mixtral-8-ranks").map(|folder| (Sandbox::new(), format!("{} --ranks 0-1", folder.display())));
-    Sandbox::with_mixed_run(16).map(|sandbox| (sandbox, "mixed".to_owned())).into_iter().chain(rpd).collect()
+    let rpd = shared("data/mixtral-8-ranks")
+        .map(|folder| (Sandbox::new(), format!("{} --ranks 0-1", folder.display())));
+    Sandbox::with_mixed_run(16)
+        .map(|sandbox| (sandbox, "mixed".to_owned()))
+        .into_iter()
+        .chain(rpd)
+        .collect()
 }
 
 fn has_perfetto() -> bool {
@@ -26,9 +31,11 @@ fn has_perfetto() -> bool {
 }
 
 fn ask_perfetto(sandbox: &Sandbox, trace: &str, queries: &[&str]) -> Vec<Rows> {
-    let mut answers: Vec<Rows> =
-        serde_json::from_value(sandbox.reader("trace_processor.py", &[&[trace, COMPLAINTS], queries].concat()))
-            .unwrap();
+    let mut answers: Vec<Rows> = serde_json::from_value(sandbox.reader(
+        "trace_processor.py",
+        &[&[trace, COMPLAINTS], queries].concat(),
+    ))
+    .unwrap();
     assert_eq!(answers.remove(0), Rows::new());
     answers
 }
@@ -36,7 +43,9 @@ fn ask_perfetto(sandbox: &Sandbox, trace: &str, queries: &[&str]) -> Vec<Rows> {
 #[test]
 fn csv_files_have_rocpds_names_headers_and_spellings() {
     let sandbox = tangled_run();
-    sandbox.ok(&format!("convert -f CSV {RUN} -d out --agent-index-value type-relative --engine datafusion"));
+    sandbox.ok(&format!(
+        "convert -f CSV {RUN} -d out --agent-index-value type-relative --engine datafusion"
+    ));
     let files = [
         "agent_info",
         "counter_collection_trace",
@@ -45,11 +54,19 @@ fn csv_files_have_rocpds_names_headers_and_spellings() {
         "memory_copy_trace",
         "regions_trace",
     ];
-    assert_eq!(sandbox.names_in("out"), files.map(|file| format!("out_{file}.csv")));
-    let [agents, _, kernels, allocations, copies, regions] =
-        files.map(|file| sandbox.read(&format!("out/out_{file}.csv")).replace('"', ""));
+    assert_eq!(
+        sandbox.names_in("out"),
+        files.map(|file| format!("out_{file}.csv"))
+    );
+    let [agents, _, kernels, allocations, copies, regions] = files.map(|file| {
+        sandbox
+            .read(&format!("out/out_{file}.csv"))
+            .replace('"', "")
+    });
     assert!(kernels.starts_with("Guid,Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp,Lds_Block_Size,"));
-    assert!(agents.contains(",Fw_Version,Cap_Hotpluggable,") && agents.contains(",Cap_Queuesize32Bit,"));
+    assert!(
+        agents.contains(",Fw_Version,Cap_Hotpluggable,") && agents.contains(",Cap_Queuesize32Bit,")
+    );
     assert!(
         allocations.contains(",MEMORY_ALLOCATION_FREE,,0,0x00007F0000000000,")
             && allocations.contains(",MEMORY_ALLOCATION_ALLOCATE,GPU 3,")
@@ -57,7 +74,14 @@ fn csv_files_have_rocpds_names_headers_and_spellings() {
     assert!(copies.contains(",MEMORY_COPY,MEMORY_COPY_HOST_TO_DEVICE,1,CPU 0,GPU 0,"));
     let sql = "SELECT printf('%s,%s,%s,%d,%d,%d,%d,%d', guid, category, coalesce(extdata ->> 'message', name), pid, tid, stack_id, start, end)
         FROM regions_and_samples ORDER BY guid, start, end DESC";
-    assert_eq!(regions.lines().skip(1).map(|line| vec![json!(line)]).collect::<Rows>(), sandbox.query(RUN, sql));
+    assert_eq!(
+        regions
+            .lines()
+            .skip(1)
+            .map(|line| vec![json!(line)])
+            .collect::<Rows>(),
+        sandbox.query(RUN, sql)
+    );
     assert_eq!(kernels.lines().count(), 1 + 8 * 126);
     sandbox.ok(&format!("convert -f csv -i {RUN} -d out --start 1 --end 2"));
     assert_eq!(sandbox.read("out/out_kernel_trace.csv").lines().count(), 1);
@@ -68,17 +92,27 @@ fn perfetto_finds_the_slices_that_sql_finds() {
     if !has_perfetto() {
         return;
     }
-    for (sandbox, inputs) in
-        reference_runs().into_iter().chain([(tangled_run(), format!("{RUN} --align collectives --start 10%"))])
-    {
+    for (sandbox, inputs) in reference_runs().into_iter().chain([(
+        tangled_run(),
+        format!("{RUN} --align collectives --start 10%"),
+    )]) {
         sandbox.ok(&format!("convert -i {inputs} -f perfetto -d out --perfetto-buffer-size 9 --perfetto-backend system --engine datafusion")).says("not needed");
         let answers = ask_perfetto(
             &sandbox,
             "out/out_results.pftrace",
-            &[SLICES, "SELECT count(*) FROM process WHERE name GLOB 'rank * on *'"],
+            &[
+                SLICES,
+                "SELECT count(*) FROM process WHERE name GLOB 'rank * on *'",
+            ],
         );
-        assert!(same_rows(&answers[0], &sandbox.query(&inputs, OUR_SLICES), false), "{inputs}");
-        assert_eq!(answers[1], sandbox.query(&inputs, "SELECT count(*) FROM ranks"));
+        assert!(
+            same_rows(&answers[0], &sandbox.query(&inputs, OUR_SLICES), false),
+            "{inputs}"
+        );
+        assert_eq!(
+            answers[1],
+            sandbox.query(&inputs, "SELECT count(*) FROM ranks")
+        );
     }
 }
 
@@ -88,7 +122,9 @@ fn perfetto_shows_flows_counters_queues_and_annotations() {
         return;
     }
     let sandbox = Sandbox::with_run(5, 2);
-    sandbox.ok(&format!("convert {RUN} -f pftrace -d out --group-by-queue --annotate-args --annotate-pmc"));
+    sandbox.ok(&format!(
+        "convert {RUN} -f pftrace -d out --group-by-queue --annotate-args --annotate-pmc"
+    ));
     let flows = "SELECT a.name, count(*) FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in WHERE b.category = 'kernel_dispatch' GROUP BY 1";
     let notes =
         "SELECT DISTINCT extract_arg(a.arg_set_id, 'debug.numBlocks'), extract_arg(b.arg_set_id, 'debug.SQ_WAVES')
@@ -98,20 +134,32 @@ fn perfetto_shows_flows_counters_queues_and_annotations() {
     let expected = json!([
         [["hipLaunchKernel", 420]],
         [["64", 256.0]],
-        [["COMPUTE Agent [1] QUEUE [0] GPU", 84], ["COPY to AGENT [1] THREAD [0] (GPU)", 2]],
+        [
+            ["COMPUTE Agent [1] QUEUE [0] GPU", 84],
+            ["COPY to AGENT [1] THREAD [0] (GPU)", 2]
+        ],
         [
             ["ALLOCATE BYTES on Agent [1] (GPU)", 0.0, 1],
             ["Agent [1] PMC SQ_WAVES", 0.0, 1],
             ["COPY BYTES to Agent [1] (GPU)", 0.0, 1]
         ],
     ]);
-    assert_eq!(json!(ask_perfetto(&sandbox, "out/out_results.pftrace", &[flows, notes, tracks, gauges])), expected);
+    assert_eq!(
+        json!(ask_perfetto(
+            &sandbox,
+            "out/out_results.pftrace",
+            &[flows, notes, tracks, gauges]
+        )),
+        expected
+    );
 }
 
 #[test]
 fn each_part_of_a_split_trace_opens_alone() {
     let sandbox = tangled_run();
-    sandbox.ok(&format!("convert {RUN} -f pftrace -d out --split-size 120K"));
+    sandbox.ok(&format!(
+        "convert {RUN} -f pftrace -d out --split-size 120K"
+    ));
     let parts = sandbox.snapshot("out");
     assert!(parts.len() > 2 && parts.values().all(|bytes| bytes.len() <= 120 << 10));
     if has_perfetto() {
@@ -126,7 +174,11 @@ fn each_part_of_a_split_trace_opens_alone() {
         };
         assert_eq!(
             parts.keys().map(count).sum::<i64>(),
-            sandbox.query(RUN, OUR_SLICES).iter().map(|row| row[1].as_i64().unwrap()).sum::<i64>()
+            sandbox
+                .query(RUN, OUR_SLICES)
+                .iter()
+                .map(|row| row[1].as_i64().unwrap())
+                .sum::<i64>()
         );
     }
 }
@@ -137,21 +189,41 @@ fn otf2_print_reads_the_archive_with_the_same_counts_and_times() {
         return;
     }
     let large = Sandbox::with_run(1, 250);
-    for (sandbox, inputs) in
-        reference_runs().into_iter().chain([(tangled_run(), RUN.to_owned()), (large, RUN.to_owned())])
+    for (sandbox, inputs) in reference_runs()
+        .into_iter()
+        .chain([(tangled_run(), RUN.to_owned()), (large, RUN.to_owned())])
     {
         for _ in 0..2 {
             sandbox.ok(&format!("convert -i {inputs} -f otf2 -d out"));
         }
-        let printed =
-            finish(sandbox.program("otf2-print").args(["--warnings-as-errors", "-A", "out/out_results.otf2"])).exits(0);
+        let printed = finish(sandbox.program("otf2-print").args([
+            "--warnings-as-errors",
+            "-A",
+            "out/out_results.otf2",
+        ]))
+        .exits(0);
         assert_eq!(printed.stderr, "");
-        let (mut open, mut count, mut total) = (std::collections::HashMap::<&str, Vec<(i64, &str)>>::new(), 0, 0);
-        for line in printed.stdout.lines().filter(|line| line.starts_with("ENTER") || line.starts_with("LEAVE")) {
+        let (mut open, mut count, mut total) = (
+            std::collections::HashMap::<&str, Vec<(i64, &str)>>::new(),
+            0,
+            0,
+        );
+        for line in printed
+            .stdout
+            .lines()
+            .filter(|line| line.starts_with("ENTER") || line.starts_with("LEAVE"))
+        {
             let words: Vec<&str> = line.split_whitespace().collect();
-            let (stack, time, region) =
-                (open.entry(words[1]).or_default(), words[2].parse::<i64>().unwrap(), words[words.len() - 1]);
-            match if words[0] == "LEAVE" { stack.pop() } else { None } {
+            let (stack, time, region) = (
+                open.entry(words[1]).or_default(),
+                words[2].parse::<i64>().unwrap(),
+                words[words.len() - 1],
+            );
+            match if words[0] == "LEAVE" {
+                stack.pop()
+            } else {
+                None
+            } {
                 Some((start, entered)) => {
                     assert!(entered == region && start <= time);
                     (count, total) = (count + 1, total + time - start);
@@ -166,24 +238,49 @@ fn otf2_print_reads_the_archive_with_the_same_counts_and_times() {
             "regions",
             "sample_regions WHERE category LIKE 'MARKER%'",
         ];
-        let all = sources.map(|rows| format!("SELECT duration FROM {rows}")).join(" UNION ALL ");
+        let all = sources
+            .map(|rows| format!("SELECT duration FROM {rows}"))
+            .join(" UNION ALL ");
         assert_rows(
-            sandbox.query(&inputs, &format!("SELECT count(*), sum(duration) FROM ({all})")),
+            sandbox.query(
+                &inputs,
+                &format!("SELECT count(*), sum(duration) FROM ({all})"),
+            ),
             json!([[count, total]]),
         );
         assert!(open.values().all(Vec::is_empty));
-        printed.prints("Class: \"host\"").prints("Class: \"process\"").prints("Class: \"AMD GPU\"");
+        printed
+            .prints("Class: \"host\"")
+            .prints("Class: \"process\"")
+            .prints("Class: \"AMD GPU\"");
     }
 }
 
 #[test]
 fn links_act_as_rocpds_wrappers() {
     let sandbox = Sandbox::with_run(1, 1);
-    for (wrapper, file) in [("csv", "kernel_trace.csv"), ("pftrace", "results.pftrace"), ("otf2", "results.otf2")] {
-        sandbox.script(&format!("ln -s $0 rocpd2{wrapper} && ./rocpd2{wrapper} -i {RUN}")).exits(0);
-        assert!(sandbox.path(format!("rocpd-output-data/out_{file}")).is_file());
+    for (wrapper, file) in [
+        ("csv", "kernel_trace.csv"),
+        ("pftrace", "results.pftrace"),
+        ("otf2", "results.otf2"),
+    ] {
+        sandbox
+            .script(&format!(
+                "ln -s $0 rocpd2{wrapper} && ./rocpd2{wrapper} -i {RUN}"
+            ))
+            .exits(0);
+        assert!(
+            sandbox
+                .path(format!("rocpd-output-data/out_{file}"))
+                .is_file()
+        );
     }
-    sandbox.script(&format!("ln -s $0 rocpd2summary && ./rocpd2summary -i {RUN}")).exits(0).prints("KERNELS_SUMMARY:");
+    sandbox
+        .script(&format!(
+            "ln -s $0 rocpd2summary && ./rocpd2summary -i {RUN}"
+        ))
+        .exits(0)
+        .prints("KERNELS_SUMMARY:");
 }
 
 #[test]
@@ -203,14 +300,27 @@ fn the_tables_of_later_schemas_reach_every_output() {
     for (file, ending) in [
         ("graph_launch", ",7,12\n"),
         ("hip_event", ",99,1,"),
-        ("spm_counter_collection", "SQ_WAVES[XCC: 3, SE: , Instance: ]"),
+        (
+            "spm_counter_collection",
+            "SQ_WAVES[XCC: 3, SE: , Instance: ]",
+        ),
         ("kernel", "\"Graph_Node_Id\""),
     ] {
-        assert!(sandbox.read(&format!("out/out_{file}_trace.csv")).contains(ending), "{file}");
+        assert!(
+            sandbox
+                .read(&format!("out/out_{file}_trace.csv"))
+                .contains(ending),
+            "{file}"
+        );
     }
-    sandbox.ok(&format!("summary {RUN}")).prints("GRAPH_LAUNCHES_SUMMARY").prints("HIP_EVENTS_SUMMARY");
+    sandbox
+        .ok(&format!("summary {RUN}"))
+        .prints("GRAPH_LAUNCHES_SUMMARY")
+        .prints("HIP_EVENTS_SUMMARY");
     if cfg!(feature = "lake") {
-        sandbox.ok(&format!("export {RUN} --to lake --run a")).says("rocpd_graph_launch, rocpd_hip_event");
+        sandbox
+            .ok(&format!("export {RUN} --to lake --run a"))
+            .says("rocpd_graph_launch, rocpd_hip_event");
     }
     if has_program("otf2-print") {
         finish(sandbox.program("otf2-print").arg("out/out_results.otf2"))
@@ -219,8 +329,10 @@ fn the_tables_of_later_schemas_reach_every_output() {
             .prints("UINT64; 99");
     }
     if has_perfetto() {
-        let sql =
-            "SELECT extract_arg(arg_set_id, 'debug.kernel_dispatch_count') FROM slice WHERE name = 'Graph Execution'";
-        assert_eq!(json!(ask_perfetto(&sandbox, "out/out_results.pftrace", &[sql])), json!([[[12]]]));
+        let sql = "SELECT extract_arg(arg_set_id, 'debug.kernel_dispatch_count') FROM slice WHERE name = 'Graph Execution'";
+        assert_eq!(
+            json!(ask_perfetto(&sandbox, "out/out_results.pftrace", &[sql])),
+            json!([[[12]]])
+        );
     }
 }

@@ -58,10 +58,14 @@ SELECT name, type FROM pragma_table_info('rocpd_region') WHERE name = 'start'"#;
 /// Returns how many statements DataFusion ran alone.
 fn compare(sandbox: &Sandbox, inputs: &str, oracle: &str, statements: &[String]) -> usize {
     let sqlite = open(sandbox.path(oracle));
-    let expected: Vec<Option<Table>> = statements.iter().map(|sql| try_select(&sqlite, sql).ok()).collect();
+    let expected: Vec<Option<Table>> = statements
+        .iter()
+        .map(|sql| try_select(&sqlite, sql).ok())
+        .collect();
     let mut in_datafusion = 0;
     for engine in ["auto", "unfolded"] {
-        let (answers, errors) = sandbox.query_all(&format!("{inputs} --engine {engine}"), statements);
+        let (answers, errors) =
+            sandbox.query_all(&format!("{inputs} --engine {engine}"), statements);
         for ((sql, ours), theirs) in statements.iter().zip(answers).zip(&expected) {
             match (ours, theirs) {
                 (Some(ours), Some(theirs)) => {
@@ -72,7 +76,10 @@ fn compare(sandbox: &Sandbox, inputs: &str, oracle: &str, statements: &[String])
                         json!(theirs.rows).to_string()
                     );
                     assert!(
-                        ours.names.iter().zip(&theirs.names).all(|(ours, theirs)| ours.starts_with(theirs)),
+                        ours.names
+                            .iter()
+                            .zip(&theirs.names)
+                            .all(|(ours, theirs)| ours.starts_with(theirs)),
                         "{sql}: {:?}",
                         ours.names
                     );
@@ -80,7 +87,10 @@ fn compare(sandbox: &Sandbox, inputs: &str, oracle: &str, statements: &[String])
                 }
                 (Some(_), None) => panic!("{engine} answers what SQLite refuses: {sql}"),
                 (None, Some(theirs)) => {
-                    assert!(engine == "unfolded" || theirs.names.is_empty(), "no answer to {sql}: {errors}")
+                    assert!(
+                        engine == "unfolded" || theirs.names.is_empty(),
+                        "no answer to {sql}: {errors}"
+                    )
                 }
                 (None, None) => {}
             }
@@ -99,17 +109,26 @@ fn run_and_oracle() -> Sandbox {
 
 #[test]
 fn written_statements_give_sqlites_answers() {
-    let statements: Vec<String> = WRITTEN.split(";\n").map(|sql| sql.trim().to_owned()).collect();
+    let statements: Vec<String> = WRITTEN
+        .split(";\n")
+        .map(|sql| sql.trim().to_owned())
+        .collect();
     assert!(compare(&run_and_oracle(), RUN, "out/merged.db", &statements) >= 8);
 }
 
 #[test]
 fn the_fields_habits_give_sqlites_answers() {
-    let (Some(habits), Some(sandbox)) = (shared("queries/sqlite-habits.sql"), Sandbox::with_mixed_run(2)) else {
+    let (Some(habits), Some(sandbox)) = (
+        shared("queries/sqlite-habits.sql"),
+        Sandbox::with_mixed_run(2),
+    ) else {
         return;
     };
     let habits = std::fs::read_to_string(habits).unwrap();
-    let script: Vec<&str> = habits.lines().filter(|line| !line.starts_with("--")).collect();
+    let script: Vec<&str> = habits
+        .lines()
+        .filter(|line| !line.starts_with("--"))
+        .collect();
     let statements: Vec<String> = script
         .join("\n")
         .split_terminator(';')
@@ -118,20 +137,36 @@ fn the_fields_habits_give_sqlites_answers() {
         .collect();
     // A capture has AMD's views, which lack the columns of later versions, as ours then do.
     for file in ["mixed/real/llama-cpp.db", "mixed/node000/1000_results.db"] {
-        let (same, views): (Vec<String>, Vec<String>) =
-            statements.iter().cloned().partition(|sql| !sql.starts_with("PRAGMA"));
+        let (same, views): (Vec<String>, Vec<String>) = statements
+            .iter()
+            .cloned()
+            .partition(|sql| !sql.starts_with("PRAGMA"));
         compare(&sandbox, file, file, &same);
-        let names = |rows: Rows| rows.into_iter().map(|row| row[1].clone()).collect::<Vec<_>>();
-        let (ours, theirs) =
-            (names(sandbox.query(file, &views[0])), names(select(&open(sandbox.path(file)), &views[0])));
-        assert_eq!(ours.into_iter().filter(|name| theirs.contains(name)).collect::<Vec<_>>(), theirs);
+        let names = |rows: Rows| {
+            rows.into_iter()
+                .map(|row| row[1].clone())
+                .collect::<Vec<_>>()
+        };
+        let (ours, theirs) = (
+            names(sandbox.query(file, &views[0])),
+            names(select(&open(sandbox.path(file)), &views[0])),
+        );
+        assert_eq!(
+            ours.into_iter()
+                .filter(|name| theirs.contains(name))
+                .collect::<Vec<_>>(),
+            theirs
+        );
     }
     sandbox.ok("merge mixed/node000 -d out");
     compare(
         &sandbox,
         "mixed/node000",
         "out/merged.db",
-        &statements.into_iter().filter(|sql| !sql.starts_with("PRAGMA")).collect::<Vec<_>>(),
+        &statements
+            .into_iter()
+            .filter(|sql| !sql.starts_with("PRAGMA"))
+            .collect::<Vec<_>>(),
     );
 }
 
@@ -139,7 +174,10 @@ struct Generator(Rng);
 
 impl Generator {
     fn pick(&mut self, choices: &str) -> String {
-        self.0.choice(choices.split('¦').collect::<Vec<_>>()).unwrap().to_owned()
+        self.0
+            .choice(choices.split('¦').collect::<Vec<_>>())
+            .unwrap()
+            .to_owned()
     }
 
     /// Fills each `N`, `T` and `C` of a pattern with a number, a text and a condition.
@@ -148,13 +186,19 @@ impl Generator {
         let mut sql = parts.next().unwrap().to_owned();
         for part in parts {
             // Now and then a value of the wrong type.
-            let kind = if self.0.u8(..25) == 0 { self.pick("N¦T¦C") } else { part[..1].to_owned() };
+            let kind = if self.0.u8(..25) == 0 {
+                self.pick("N¦T¦C")
+            } else {
+                part[..1].to_owned()
+            };
             let choices = match (kind.as_str(), depth == 0 || self.0.u8(..3) == 0) {
                 ("N", true) => {
                     "k.id¦k.duration¦k.kernel_id¦k.lds_size¦k.stack_id¦k.grid_x¦k.start¦0¦1¦-3¦7¦2.5¦1e3¦NULL"
                 }
                 ("T", true) => "k.name¦k.category¦k.region¦k.queue¦'gemm%'¦'12'¦''¦'%A%'",
-                ("C", true) => "(k.id % 3 = 0)¦(k.duration > 20000)¦(k.name IS NULL)¦(k.lds_size = 0)",
+                ("C", true) => {
+                    "(k.id % 3 = 0)¦(k.duration > 20000)¦(k.name IS NULL)¦(k.lds_size = 0)"
+                }
                 ("N", _) => {
                     "($N + $N)¦($N - $N)¦($N * $N)¦($N / $N)¦($N % $N)¦(- $N)¦abs($N)¦length($T)¦coalesce($N, $N)¦iif($C, $N, $N)¦max($N, $N)¦nullif($N, $N)¦CAST($N AS INTEGER)¦CAST($N AS REAL)¦round($N)¦($N & 6)¦CASE $N WHEN $N THEN $N END"
                 }
@@ -198,7 +242,10 @@ fn generated_statements_give_sqlites_answers() {
     let mut generator = Generator(Rng::with_seed(6));
     let statements: Vec<String> = (0..count).map(|_| generator.statement()).collect();
     let in_datafusion = compare(&run_and_oracle(), RUN, "out/merged.db", &statements);
-    assert!(in_datafusion > count / 2, "DataFusion ran only {in_datafusion} of {count}");
+    assert!(
+        in_datafusion > count / 2,
+        "DataFusion ran only {in_datafusion} of {count}"
+    );
 }
 
 #[test]
@@ -211,8 +258,9 @@ fn lookups_by_task_agree_with_joins_on_tables_of_many_pieces() {
         UPDATE rocpd_kernel_dispatch@ SET event_id = id * 7001");
     sandbox.ok(&format!("merge {RUN} -d out"));
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
-    let statements = ["regions", "kernels"]
-        .map(|view| format!("SELECT category, count(*), sum(stack_id * (id % 5)) FROM {view} GROUP BY 1"));
+    let statements = ["regions", "kernels"].map(|view| {
+        format!("SELECT category, count(*), sum(stack_id * (id % 5)) FROM {view} GROUP BY 1")
+    });
     for input in [RUN, "out/merged.rpdb"] {
         assert_eq!(compare(&sandbox, input, "out/merged.db", &statements), 2);
     }
@@ -222,22 +270,41 @@ fn lookups_by_task_agree_with_joins_on_tables_of_many_pieces() {
 fn names_of_single_processes_temporary_views_and_extras_work() {
     let sandbox = Sandbox::with_run(2, 1);
     let suffix = sandbox.writable(RANK_1).1;
-    assert_eq!(sandbox.number(RUN, &format!("SELECT count(*) FROM rocpd_kernel_dispatch{suffix}")), 42);
     assert_eq!(
-        sandbox.number(RUN, "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_region_%'"),
+        sandbox.number(
+            RUN,
+            &format!("SELECT count(*) FROM rocpd_kernel_dispatch{suffix}")
+        ),
+        42
+    );
+    assert_eq!(
+        sandbox.number(
+            RUN,
+            "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_region_%'"
+        ),
         2
     );
     assert_eq!(sandbox.number(RUN, "CREATE VIEW v AS SELECT * FROM kernels WHERE id < 3; CREATE TEMP TABLE t AS SELECT id FROM v; SELECT sum(id) FROM t"), 6);
     for engine in ["datafusion", "sqlite"] {
-        let sql = "SELECT median(id), stddev(id), percentile_cont(id, 0.25) FROM kernels WHERE id <= 3";
-        assert_rows(sandbox.query(&format!("{RANK_0} --engine {engine}"), sql), json!([[2.0, 1.0, 1.5]]));
+        let sql =
+            "SELECT median(id), stddev(id), percentile_cont(id, 0.25) FROM kernels WHERE id <= 3";
+        assert_rows(
+            sandbox.query(&format!("{RANK_0} --engine {engine}"), sql),
+            json!([[2.0, 1.0, 1.5]]),
+        );
     }
     assert_eq!(
-        sandbox.try_query(RUN, "SELECT approx_distinct(name) FROM kernels").says("DataFusion's rules").rows()[0][0],
+        sandbox
+            .try_query(RUN, "SELECT approx_distinct(name) FROM kernels")
+            .says("DataFusion's rules")
+            .rows()[0][0],
         7
     );
     sandbox
-        .try_query(RUN, "EXPLAIN ANALYZE SELECT name, count(*) FROM kernels GROUP BY 1")
+        .try_query(
+            RUN,
+            "EXPLAIN ANALYZE SELECT name, count(*) FROM kernels GROUP BY 1",
+        )
         .prints("lookups=[rocpd_info_kernel_symbol]")
         .prints("output_rows");
     for refused in [
@@ -260,7 +327,10 @@ fn columns_without_a_type_keep_their_cells() {
         INSERT INTO rocpd_loose@ VALUES (1, 9, 9007199254740993, 1), (2, 10, 2, 2.5), (3, 100, 2.5, 3)",
     );
     let ran = sandbox
-        .try_query(RUN, "SELECT max(v), min(v), max(n), sum(v > 50), sum(i) FROM rocpd_loose")
+        .try_query(
+            RUN,
+            "SELECT max(v), min(v), max(n), sum(v > 50), sum(i) FROM rocpd_loose",
+        )
         .says("rocpd_loose.i has 1 cell");
     assert_rows(ran.rows(), json!([[100, 9, 9007199254740993_i64, 1, 6]]));
 }
@@ -270,18 +340,33 @@ fn mathematical_functions_agree_with_those_of_sqlite3() {
     if !has_program("sqlite3") {
         return;
     }
-    let unary = ["sqrt", "exp", "ln", "log", "log2", "cos", "acos", "atan", "degrees", "floor", "ceil", "trunc"];
+    let unary = [
+        "sqrt", "exp", "ln", "log", "log2", "cos", "acos", "atan", "degrees", "floor", "ceil",
+        "trunc",
+    ];
     let calls = (unary.iter().map(|name| format!("{name}(column1)"))).chain(
         ["pow", "mod", "atan2", "log"]
             .iter()
             .flat_map(|name| [format!("{name}(column1, 2)"), format!("{name}(3, column1)")]),
     );
     let list = calls.collect::<Vec<_>>().join(", ");
-    let sql = format!("SELECT {list} FROM (VALUES (9), (0.25), (-2.5), (1), (' 4 '), ('1.5'), ('3x'), (NULL))");
+    let sql = format!(
+        "SELECT {list} FROM (VALUES (9), (0.25), (-2.5), (1), (' 4 '), ('1.5'), ('3x'), (NULL))"
+    );
     let sandbox = Sandbox::with_run(1, 1);
-    let theirs = finish(sandbox.program("sqlite3").args(["-quote", ":memory:", &sql])).exits(0).stdout;
-    let row = |line: &str| serde_json::from_str(&format!("[{}]", line.replace("NULL", "null"))).unwrap();
-    assert_rows(sandbox.query(RUN, &sql), Json::Array(theirs.lines().map(row).collect()));
+    let theirs = finish(
+        sandbox
+            .program("sqlite3")
+            .args(["-quote", ":memory:", &sql]),
+    )
+    .exits(0)
+    .stdout;
+    let row =
+        |line: &str| serde_json::from_str(&format!("[{}]", line.replace("NULL", "null"))).unwrap();
+    assert_rows(
+        sandbox.query(RUN, &sql),
+        Json::Array(theirs.lines().map(row).collect()),
+    );
 }
 
 #[test]
@@ -290,10 +375,28 @@ fn statistics_slide_with_their_frame() {
     let sql = "SELECT median(nullif(id * id, 4)) OVER last, var_pop(id) OVER last FROM kernels WHERE id <= 5
         WINDOW last AS (ORDER BY id ROWS 1 PRECEDING) ORDER BY id";
     for engine in ["auto", "sqlite"] {
-        let expected = json!([[1.0, 0.0], [1.0, 0.25], [9.0, 0.25], [12.5, 0.25], [20.5, 0.25]]);
-        assert_rows(sandbox.query(&format!("{RUN} --engine {engine}"), sql), expected);
+        let expected = json!([
+            [1.0, 0.0],
+            [1.0, 0.25],
+            [9.0, 0.25],
+            [12.5, 0.25],
+            [20.5, 0.25]
+        ]);
+        assert_rows(
+            sandbox.query(&format!("{RUN} --engine {engine}"), sql),
+            expected,
+        );
     }
-    sandbox.try_query(RUN, "SELECT percentile(id, 101) FROM kernels").exits(1).says("between 0 and 100");
-    sandbox.try_query(RUN, "PRAGMA writable_schema = ON").exits(1).says("not available");
-    sandbox.try_query(RUN, "EXPLAIN SELECT group_concat(id) FROM kernels").exits(0).prints("embedded SQLite");
+    sandbox
+        .try_query(RUN, "SELECT percentile(id, 101) FROM kernels")
+        .exits(1)
+        .says("between 0 and 100");
+    sandbox
+        .try_query(RUN, "PRAGMA writable_schema = ON")
+        .exits(1)
+        .says("not available");
+    sandbox
+        .try_query(RUN, "EXPLAIN SELECT group_concat(id) FROM kernels")
+        .exits(0)
+        .prints("embedded SQLite");
 }

@@ -2,34 +2,59 @@
 
 use crate::support::*;
 
-const FACTS: &str =
-    "SELECT count(*), sum(duration), max(start), count(DISTINCT guid), count(DISTINCT name) FROM kernels";
+const FACTS: &str = "SELECT count(*), sum(duration), max(start), count(DISTINCT guid), count(DISTINCT name) FROM kernels";
 
 #[test]
 fn version_1_opens_whole() {
     let (sandbox, fixtures) = (Sandbox::new(), project().join("tests/fixtures/v1"));
     let fixture = |name: &str| format!("'{}'", fixtures.join(name).display());
-    let expected = select(&open(fixtures.join("per-process.rpdb/per-process.db")), FACTS);
+    let expected = select(
+        &open(fixtures.join("per-process.rpdb/per-process.db")),
+        FACTS,
+    );
     assert_eq!(expected[0][3], 2);
     for name in ["per-process.rpdb", "flat.db", "parquet.rpdb"] {
         sandbox.ok(&format!("check {}", fixture(name)));
         sandbox.ok(&format!("merge {} -d out", fixture(name)));
         assert!(
-            cells(sandbox.path("out/merged.db")) == cells(fixtures.join("per-process.rpdb/per-process.db")),
+            cells(sandbox.path("out/merged.db"))
+                == cells(fixtures.join("per-process.rpdb/per-process.db")),
             "{name}"
         );
         assert_rows(
-            sandbox.query(&fixture(name), "SELECT rank, method FROM ranks JOIN clocks USING (hostname) ORDER BY 1"),
+            sandbox.query(
+                &fixture(name),
+                "SELECT rank, method FROM ranks JOIN clocks USING (hostname) ORDER BY 1",
+            ),
             json!([[3, "collectives"], [4, "collectives"]]),
         );
     }
-    sandbox.ok(&format!("check {}", fixture("gathered.rpdb"))).prints("1 process");
+    sandbox
+        .ok(&format!("check {}", fixture("gathered.rpdb")))
+        .prints("1 process");
     // The digests that tell a slice from its origin, and one run from another, have not changed.
-    sandbox.fails(&format!("info {} {}", fixture("gathered.rpdb"), fixture("parquet.rpdb")), "count twice");
-    for lake in ["delta", "hive"].into_iter().filter(|_| cfg!(feature = "lake")) {
+    sandbox.fails(
+        &format!(
+            "info {} {}",
+            fixture("gathered.rpdb"),
+            fixture("parquet.rpdb")
+        ),
+        "count twice",
+    );
+    for lake in ["delta", "hive"]
+        .into_iter()
+        .filter(|_| cfg!(feature = "lake"))
+    {
         assert_eq!(sandbox.query(&fixture(lake), FACTS), expected);
-        sandbox.script(&format!("cp -r {} .", fixture(lake))).exits(0);
-        sandbox.ok(&format!("export {} --to {lake} --run v1", fixture("flat.db"))).prints("nothing changed");
+        sandbox
+            .script(&format!("cp -r {} .", fixture(lake)))
+            .exits(0);
+        sandbox
+            .ok(&format!(
+                "export {} --to {lake} --run v1",
+                fixture("flat.db")
+            ))
+            .prints("nothing changed");
     }
 }
 
@@ -37,6 +62,9 @@ fn version_1_opens_whole() {
 fn a_later_version_is_refused() {
     let sandbox = Sandbox::with_run(1, 1);
     sandbox.ok(&format!("merge {RUN} -d out"));
-    sandbox.edit("out/merged.db", "UPDATE rankfold_manifest SET value = '2' WHERE key = 'format_version'");
+    sandbox.edit(
+        "out/merged.db",
+        "UPDATE rankfold_manifest SET value = '2' WHERE key = 'format_version'",
+    );
     sandbox.fails("info out/merged.db", "format_version 2");
 }

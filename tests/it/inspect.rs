@@ -6,18 +6,34 @@ fn info_reports_missing_ranks_and_empty_traces() {
     std::fs::remove_file(sandbox.path(RANK_1)).unwrap();
     sandbox.edit(
         RANK_0,
-        &["kernel_dispatch", "region", "memory_copy", "memory_allocate"]
-            .map(|table| format!("DELETE FROM rocpd_{table}@;"))
-            .concat(),
+        &[
+            "kernel_dispatch",
+            "region",
+            "memory_copy",
+            "memory_allocate",
+        ]
+        .map(|table| format!("DELETE FROM rocpd_{table}@;"))
+        .concat(),
     );
     let info = sandbox.ok(&format!("info {RUN} --format json")).json();
     assert_eq!(
-        [&info["world_size"], &info["missing_ranks"], &info["empty_ranks"], &info["tables"]["rocpd_kernel_dispatch"]],
+        [
+            &info["world_size"],
+            &info["missing_ranks"],
+            &info["empty_ranks"],
+            &info["tables"]["rocpd_kernel_dispatch"]
+        ],
         [&json!(6), &json!([1]), &json!([0]), &json!(168)]
     );
     assert_eq!(info["hosts"][1]["ranks"], json!([4, 5]));
-    sandbox.ok(&format!("info {RUN}")).prints("Missing ranks: [1]").prints("empty traces: [0]").prints("Simulated GPU");
-    sandbox.ok(&format!("merge {RUN}")).says("missing from the inputs: 1");
+    sandbox
+        .ok(&format!("info {RUN}"))
+        .prints("Missing ranks: [1]")
+        .prints("empty traces: [0]")
+        .prints("Simulated GPU");
+    sandbox
+        .ok(&format!("merge {RUN}"))
+        .says("missing from the inputs: 1");
 }
 
 #[test]
@@ -31,17 +47,28 @@ fn a_launchers_rank_wins_over_the_schedulers_and_order_comes_last() {
     let sql = "SELECT rank, rank_source, pid FROM ranks";
     assert_rows(
         sandbox.query(RUN, sql),
-        json!([[2, "RANK", 4120], [7, "OMPI_COMM_WORLD_RANK", 4100], [8, "order", 4110]]),
+        json!([
+            [2, "RANK", 4120],
+            [7, "OMPI_COMM_WORLD_RANK", 4100],
+            [8, "order", 4110]
+        ]),
     );
-    sandbox.ok(&format!("merge {RUN} --ranks 0-2,8 -d out")).says("lacks: 0-1");
-    assert_rows(sandbox.query("out/merged.db", sql), json!([[2, "RANK", 4120], [8, "order", 4110]]));
+    sandbox
+        .ok(&format!("merge {RUN} --ranks 0-2,8 -d out"))
+        .says("lacks: 0-1");
+    assert_rows(
+        sandbox.query("out/merged.db", sql),
+        json!([[2, "RANK", 4120], [8, "order", 4110]]),
+    );
     sandbox.fails(&format!("info {RUN} --ranks 99"), "selects nothing");
 }
 
 #[test]
 fn check_counts_dangling_keys_and_reversed_events() {
     let sandbox = Sandbox::with_run(2, 1);
-    sandbox.ok(&format!("check {RUN} --thorough")).prints("ok: 2 files");
+    sandbox
+        .ok(&format!("check {RUN} --thorough"))
+        .prints("ok: 2 files");
     sandbox.ok(&format!("package {RUN} -d indexed"));
     sandbox.edit(RANK_1, "DELETE FROM rocpd_info_kernel_symbol@ WHERE id = 2; UPDATE rocpd_region@ SET \"end\" = start - 1 WHERE id <= 3");
     let problems = sandbox.run(&format!("check {RUN} --json")).exits(1).json()["problems"].take();
@@ -50,8 +77,14 @@ fn check_counts_dangling_keys_and_reversed_events() {
         {"file": RANK_1, "table": "rocpd_kernel_dispatch", "problem": "foreign key kernel_id has no row in rocpd_info_kernel_symbol", "count": 6},
     ]);
     assert_eq!(problems, expected);
-    sandbox.run("check indexed.rpdb").exits(1).prints("checksum");
+    sandbox
+        .run("check indexed.rpdb")
+        .exits(1)
+        .prints("checksum");
     sandbox.fails(&format!("merge {RUN} --check -d out"), "(6 rows)");
     assert!(!sandbox.path("out").exists());
-    assert_rows(sandbox.query(RUN, "SELECT count(*), count(name) FROM kernels"), json!([[84, 78]]));
+    assert_rows(
+        sandbox.query(RUN, "SELECT count(*), count(name) FROM kernels"),
+        json!([[84, 78]]),
+    );
 }

@@ -4,11 +4,18 @@ use std::time::Instant;
 
 use crate::support::*;
 
-const WRITERS: [&str; 4] =
-    ["merge", "merge -f parquet", "convert -f csv -i", "query --query 'SELECT * FROM kernels' -f csv"];
+const WRITERS: [&str; 4] = [
+    "merge",
+    "merge -f parquet",
+    "convert -f csv -i",
+    "query --query 'SELECT * FROM kernels' -f csv",
+];
 
 fn has_work_in(sandbox: &Sandbox, folder: &str) -> bool {
-    sandbox.names_in(folder).iter().any(|name| name.starts_with('.'))
+    sandbox
+        .names_in(folder)
+        .iter()
+        .any(|name| name.starts_with('.'))
 }
 
 #[test]
@@ -36,8 +43,13 @@ fn ctrl_c_leaves_the_earlier_output_and_no_litter() {
     let (sandbox, mut interrupted) = (Sandbox::with_run(6, 120), 0);
     for writer in WRITERS {
         sandbox.ok(&format!("{writer} {RUN} -d out --end 1%"));
-        let (before, mut running) = (sandbox.snapshot("out"), sandbox.start(&format!("{writer} {RUN} -d out")));
-        wait_until("work to begin", || has_work_in(&sandbox, "out") || running.has_ended());
+        let (before, mut running) = (
+            sandbox.snapshot("out"),
+            sandbox.start(&format!("{writer} {RUN} -d out")),
+        );
+        wait_until("work to begin", || {
+            has_work_in(&sandbox, "out") || running.has_ended()
+        });
         running.signal(libc::SIGINT);
         // A quick machine may finish first.
         if running.finish("").status == Some(130) {
@@ -55,7 +67,9 @@ fn a_file_size_limit_fails_cleanly() {
     for writer in WRITERS {
         // The cursor reader would meet the limit earlier, in its temporary copy.
         sandbox
-            .script(&format!("ulimit -f 8; RANKFOLD_READER=pages $0 {writer} {RUN} -d out"))
+            .script(&format!(
+                "ulimit -f 8; RANKFOLD_READER=pages $0 {writer} {RUN} -d out"
+            ))
             .exits(1)
             .says("out/")
             .says("too large");
@@ -66,9 +80,18 @@ fn a_file_size_limit_fails_cleanly() {
 #[test]
 fn no_room_for_a_temporary_copy_does_not_make_a_file_bad() {
     let sandbox = Sandbox::with_run(2, 20);
-    sandbox.edit(RANK_0, "CREATE TABLE notes@ (name TEXT PRIMARY KEY) WITHOUT ROWID");
-    for input in [Some(RUN.into()), shared("data/mixtral-8-ranks/trace_0.rpd")].into_iter().flatten() {
-        let ran = sandbox.script(&format!("ulimit -f 8; $0 info {RANK_1} '{}' --skip-bad", input.display()));
+    sandbox.edit(
+        RANK_0,
+        "CREATE TABLE notes@ (name TEXT PRIMARY KEY) WITHOUT ROWID",
+    );
+    for input in [Some(RUN.into()), shared("data/mixtral-8-ranks/trace_0.rpd")]
+        .into_iter()
+        .flatten()
+    {
+        let ran = sandbox.script(&format!(
+            "ulimit -f 8; $0 info {RANK_1} '{}' --skip-bad",
+            input.display()
+        ));
         ran.exits(1).says("cannot hold a copy").says("TMPDIR");
     }
     assert_eq!(sandbox.names_in("tmp"), [""; 0]);
@@ -79,16 +102,31 @@ fn a_full_file_system_fails_cleanly() {
     let sandbox = Sandbox::with_run(4, 20);
     let on_small_disk = |script: &str| {
         let script = format!("mkdir -p disk && mount -t tmpfs -o size=48k none disk && {script}");
-        finish(sandbox.program("unshare").args(["-rm", "bash", "-c", &script, BINARY]))
+        finish(
+            sandbox
+                .program("unshare")
+                .args(["-rm", "bash", "-c", &script, BINARY]),
+        )
     };
-    if sandbox.script("unshare -rm true").status != Some(0) || on_small_disk("true").status != Some(0) {
+    if sandbox.script("unshare -rm true").status != Some(0)
+        || on_small_disk("true").status != Some(0)
+    {
         return skip("leave to mount a small file system of its own");
     }
     let before = sandbox.snapshot(RUN);
     let lines = WRITERS.map(|writer| format!("{writer} {RUN} -d disk/out"));
-    for line in lines.into_iter().chain([format!("package {RUN} -c -d disk/moved")]) {
-        let ran = on_small_disk(&format!("echo old > disk/kept; $0 {line}; echo status $?; ls -A disk; cat disk/kept"));
-        assert_eq!(ran.says("No space left").stdout, "status 1\nkept\nold\n", "{line}");
+    for line in lines
+        .into_iter()
+        .chain([format!("package {RUN} -c -d disk/moved")])
+    {
+        let ran = on_small_disk(&format!(
+            "echo old > disk/kept; $0 {line}; echo status $?; ls -A disk; cat disk/kept"
+        ));
+        assert_eq!(
+            ran.says("No space left").stdout,
+            "status 1\nkept\nold\n",
+            "{line}"
+        );
     }
     assert!(sandbox.snapshot(RUN) == before);
 }
@@ -98,24 +136,44 @@ fn a_killed_move_loses_nothing_and_is_finished_by_running_it_again() {
     let (sandbox, mut random) = (Sandbox::with_run(12, 2), fastrand::Rng::with_seed(5));
     let originals = sandbox.snapshot(RUN);
     // Memory is another file system, where files must be copied.
-    let elsewhere = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    let elsewhere = tempfile::tempdir_in("/dev/shm")
+        .or_else(|_| tempfile::tempdir())
+        .unwrap();
     for round in 0..10 {
         let (source, package) = (
             format!("source{round}"),
-            format!("{}/{round}.rpdb", if round % 2 == 0 { elsewhere.path().to_str().unwrap() } else { "." }),
+            format!(
+                "{}/{round}.rpdb",
+                if round % 2 == 0 {
+                    elsewhere.path().to_str().unwrap()
+                } else {
+                    "."
+                }
+            ),
         );
-        originals.iter().for_each(|(name, bytes)| sandbox.write(&format!("{source}/{}", name.display()), bytes));
+        originals.iter().for_each(|(name, bytes)| {
+            sandbox.write(&format!("{source}/{}", name.display()), bytes)
+        });
         let line = format!("package {source} -c -d {package}");
         let mut moving = sandbox.start(&line);
-        wait_until("the move to begin", || sandbox.path(&package).exists() || moving.has_ended());
+        wait_until("the move to begin", || {
+            sandbox.path(&package).exists() || moving.has_ended()
+        });
         std::thread::sleep(std::time::Duration::from_millis(random.u64(..1 << round)));
         drop(moving);
-        let somewhere: Vec<Vec<u8>> =
-            [&source, &package].iter().flat_map(|folder| sandbox.snapshot(folder).into_values()).collect();
-        assert!(originals.values().all(|bytes| somewhere.contains(bytes)), "round {round}");
+        let somewhere: Vec<Vec<u8>> = [&source, &package]
+            .iter()
+            .flat_map(|folder| sandbox.snapshot(folder).into_values())
+            .collect();
+        assert!(
+            originals.values().all(|bytes| somewhere.contains(bytes)),
+            "round {round}"
+        );
         sandbox.ok(&line);
         assert!(sandbox.snapshot(&source).is_empty(), "round {round}");
         assert_eq!(sandbox.names_in(&package).len(), 13, "round {round}");
-        sandbox.ok(&format!("check {package}")).prints("12 processes");
+        sandbox
+            .ok(&format!("check {package}"))
+            .prints("12 processes");
     }
 }

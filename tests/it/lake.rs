@@ -17,13 +17,22 @@ fn expected(sandbox: &Sandbox, runs: &[(&str, &str)]) -> Rows {
             "SELECT '{name}', count(*), count(DISTINCT rank), max(hostname), max(start) FROM kernels JOIN ranks USING (guid)"
         )
     };
-    runs.iter().flat_map(|(name, inputs)| sandbox.query(inputs, &sql(name))).collect()
+    runs.iter()
+        .flat_map(|(name, inputs)| sandbox.query(inputs, &sql(name)))
+        .collect()
 }
 
 fn by_other_readers(sandbox: &Sandbox, lake: &str, format: &str) -> Rows {
     match format {
-        "delta" => sandbox.table_reader(&["delta", &format!("{lake}/kernels"), &BY_RUN.replace("kernels", "t")]),
-        _ => sandbox.table_reader(&["duckdb", &BY_RUN.replace("kernels", &format!("'{lake}/kernels/*/*.parquet'"))]),
+        "delta" => sandbox.table_reader(&[
+            "delta",
+            &format!("{lake}/kernels"),
+            &BY_RUN.replace("kernels", "t"),
+        ]),
+        _ => sandbox.table_reader(&[
+            "duckdb",
+            &BY_RUN.replace("kernels", &format!("'{lake}/kernels/*/*.parquet'")),
+        ]),
     }
 }
 
@@ -37,28 +46,49 @@ fn runs_are_added_once_refused_when_they_differ_and_replaced_on_request() {
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
     for format in ["delta", "parquet"] {
         let (lake, second) = (format!("{format}-é#1"), "b/ü %2F=x");
-        let export =
-            |inputs: &str, name: &str| format!("export {inputs} --to {lake} --run '{name}' --table-format {format}");
+        let export = |inputs: &str, name: &str| {
+            format!("export {inputs} --to {lake} --run '{name}' --table-format {format}")
+        };
         sandbox.ok(&(export(RUN, "a") + " --tag commit=3f=a"));
         sandbox.ok(&export(OTHER, second));
         let before = sandbox.snapshot(&lake);
-        sandbox.ok(&export("out/merged.rpdb", "a")).prints("nothing changed");
+        sandbox
+            .ok(&export("out/merged.rpdb", "a"))
+            .prints("nothing changed");
         sandbox.fails(&export(OTHER, "a"), "--replace");
         assert!(sandbox.snapshot(&lake) == before);
-        assert_eq!(sandbox.query(&lake, BY_RUN), expected(&sandbox, &[("a", RUN), (second, OTHER)]));
+        assert_eq!(
+            sandbox.query(&lake, BY_RUN),
+            expected(&sandbox, &[("a", RUN), (second, OTHER)])
+        );
         let facts = "SELECT tags ->> 'commit', ranks, (SELECT max(environment ->> 'HF_TOKEN') FROM processes), (SELECT count(*) FROM counters WHERE run = 'a') FROM runs WHERE run IN ('a', 'c')";
-        assert_rows(sandbox.query(&lake, facts), json!([["3f=a", 5, "[redacted]", 420]]));
+        assert_rows(
+            sandbox.query(&lake, facts),
+            json!([["3f=a", 5, "[redacted]", 420]]),
+        );
         let slice = format!("{RUN} --ranks 3-4 --align collectives --end 50%");
         sandbox.ok(&(export(&slice, "a") + " --replace"));
         let rows = expected(&sandbox, &[("a", &slice), (second, OTHER)]);
         assert_eq!(
-            (sandbox.query(&lake, BY_RUN), sandbox.number(&lake, "SELECT count(*) FROM runs")),
+            (
+                sandbox.query(&lake, BY_RUN),
+                sandbox.number(&lake, "SELECT count(*) FROM runs")
+            ),
             (rows.clone(), 2)
         );
-        assert!(!has_table_readers() || by_other_readers(&sandbox, &lake, format) == rows, "{format}");
+        assert!(
+            !has_table_readers() || by_other_readers(&sandbox, &lake, format) == rows,
+            "{format}"
+        );
     }
-    sandbox.fails(&format!("export {RUN} --to delta-é#1 --run c --table-format parquet"), "one --table-format");
-    sandbox.fails(&format!("export {RUN} --to 100%41 --run c"), "has a % in its path");
+    sandbox.fails(
+        &format!("export {RUN} --to delta-é#1 --run c --table-format parquet"),
+        "one --table-format",
+    );
+    sandbox.fails(
+        &format!("export {RUN} --to 100%41 --run c"),
+        "has a % in its path",
+    );
 }
 
 #[test]
@@ -71,31 +101,62 @@ fn tables_that_others_have_rewritten_still_take_runs_with_new_columns() {
     for table in ["kernels", "runs"] {
         sandbox.table_reader(&["maintain", &format!("lake/{table}")]);
     }
-    sandbox.ok(&format!("export {OTHER} --to lake --run a")).prints("nothing changed");
-    sandbox.edit(RANK_0, "ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_exec_id INTEGER DEFAULT 3");
+    sandbox
+        .ok(&format!("export {OTHER} --to lake --run a"))
+        .prints("nothing changed");
+    sandbox.edit(
+        RANK_0,
+        "ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_exec_id INTEGER DEFAULT 3",
+    );
     sandbox.ok(&format!("export {RUN} --to lake --run b"));
     let sql = "SELECT run, count(graph_exec_id), count(*) FROM t GROUP BY run ORDER BY run";
-    assert_rows(sandbox.table_reader(&["delta", "lake/kernels", sql]), json!([["a", 0, 84], ["b", 84, 420]]));
-    assert_rows(sandbox.query("lake", &sql.replace(" t ", " kernels ")), json!([["a", 0, 84], ["b", 84, 420]]));
-    assert!(sandbox.read("lake/regions/_delta_log/00000000000000000001.json").contains(r#"\"minValues\":{"#));
+    assert_rows(
+        sandbox.table_reader(&["delta", "lake/kernels", sql]),
+        json!([["a", 0, 84], ["b", 84, 420]]),
+    );
+    assert_rows(
+        sandbox.query("lake", &sql.replace(" t ", " kernels ")),
+        json!([["a", 0, 84], ["b", 84, 420]]),
+    );
+    assert!(
+        sandbox
+            .read("lake/regions/_delta_log/00000000000000000001.json")
+            .contains(r#"\"minValues\":{"#)
+    );
     sandbox.ok(&format!("export {RUN} --to lake --run a --replace"));
-    assert_eq!(by_other_readers(&sandbox, "lake", "delta"), expected(&sandbox, &[("a", RUN), ("b", RUN)]));
+    assert_eq!(
+        by_other_readers(&sandbox, "lake", "delta"),
+        expected(&sandbox, &[("a", RUN), ("b", RUN)])
+    );
 }
 
 #[test]
 fn a_run_that_does_not_fit_the_tables_takes_nothing_away() {
     let sandbox = two_runs();
     sandbox.ok(&format!("export {OTHER} --to lake --run a"));
-    sandbox.run("query lake --query 'SELECT 1' --end 50%").exits(2).says("use WHERE");
+    sandbox
+        .run("query lake --query 'SELECT 1' --end 50%")
+        .exits(2)
+        .says("use WHERE");
     sandbox.fails("summary lake", "only to query and shell");
     if !has_table_readers() {
         return;
     }
-    for (partition, reason) in [("run", "has the column duration as TEXT"), ("duration", "partitioned by run")] {
+    for (partition, reason) in [
+        ("run", "has the column duration as TEXT"),
+        ("duration", "partitioned by run"),
+    ] {
         std::fs::remove_dir_all(sandbox.path("lake/regions")).unwrap();
-        sandbox.table_reader(&["create", "lake/regions", "SELECT 'z' AS run, 'long' AS duration", partition]);
+        sandbox.table_reader(&[
+            "create",
+            "lake/regions",
+            "SELECT 'z' AS run, 'long' AS duration",
+            partition,
+        ]);
         let before = sandbox.snapshot("lake");
-        sandbox.fails(&format!("export {RUN} --to lake --run a --replace"), reason).says("lake/regions");
+        sandbox
+            .fails(&format!("export {RUN} --to lake --run a --replace"), reason)
+            .says("lake/regions");
         assert!(sandbox.snapshot("lake") == before);
     }
 }
@@ -104,7 +165,12 @@ fn a_run_that_does_not_fit_the_tables_takes_nothing_away() {
 fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
     let (sandbox, mut random) = (two_runs(), fastrand::Rng::with_seed(7));
     let [whole, other] = [RUN, OTHER].map(|inputs| expected(&sandbox, &[("a", inputs)]));
-    for (round, table) in ["runs", "agents", "kernels", "markers", "counters", "regions"].into_iter().enumerate() {
+    for (round, table) in [
+        "runs", "agents", "kernels", "markers", "counters", "regions",
+    ]
+    .into_iter()
+    .enumerate()
+    {
         let lake = format!("lake{round}");
         let export = |inputs: &str| {
             format!(
@@ -117,7 +183,9 @@ fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
         }
         let (folder, mut running) = (format!("{lake}/{table}"), sandbox.start(&export(RUN)));
         let before = sandbox.snapshot(&folder).len();
-        wait_until("the export to reach a table", || sandbox.snapshot(&folder).len() != before || running.has_ended());
+        wait_until("the export to reach a table", || {
+            sandbox.snapshot(&folder).len() != before || running.has_ended()
+        });
         std::thread::sleep(Duration::from_micros(random.u64(..3000)));
         drop(running);
         let seen = sandbox.try_query(&lake, BY_RUN);
@@ -127,21 +195,41 @@ fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
         );
         sandbox.ok(&export(RUN).replace(" --replace", if round >= 2 { " --replace" } else { "" }));
         assert_eq!(sandbox.query(&lake, BY_RUN), whole, "round {round}");
-        assert!(sandbox.names_in(&lake).iter().all(|name| !name.starts_with('.')));
+        assert!(
+            sandbox
+                .names_in(&lake)
+                .iter()
+                .all(|name| !name.starts_with('.'))
+        );
     }
 }
 
 fn race(sandbox: &Sandbox, lake: &str, options: &str) {
-    let exports = [(RUN, "same"), (RUN, "same"), (OTHER, "alone"), (RUN, "contested"), (OTHER, "contested")];
-    let running =
-        exports.map(|(inputs, name)| sandbox.start(&format!("export {inputs} --to {lake} --run {name} {options}")));
+    let exports = [
+        (RUN, "same"),
+        (RUN, "same"),
+        (OTHER, "alone"),
+        (RUN, "contested"),
+        (OTHER, "contested"),
+    ];
+    let running = exports.map(|(inputs, name)| {
+        sandbox.start(&format!(
+            "export {inputs} --to {lake} --run {name} {options}"
+        ))
+    });
     let ran = running.map(|export| export.finish(""));
     let statuses: Vec<i32> = ran.iter().map(|ran| ran.status.unwrap()).collect();
-    assert!(statuses == [0, 0, 0, 0, 1] || statuses == [0, 0, 0, 1, 0], "{ran:?}");
+    assert!(
+        statuses == [0, 0, 0, 0, 1] || statuses == [0, 0, 0, 1, 0],
+        "{ran:?}"
+    );
     let winner = if statuses[3] == 0 { RUN } else { OTHER };
     assert_eq!(
         sandbox.query(lake, BY_RUN),
-        expected(sandbox, &[("alone", OTHER), ("contested", winner), ("same", RUN)])
+        expected(
+            sandbox,
+            &[("alone", OTHER), ("contested", winner), ("same", RUN)]
+        )
     );
     assert_eq!(sandbox.number(lake, "SELECT count(*) FROM runs"), 3);
 }
@@ -159,8 +247,9 @@ fn without_credentials_s3_fails_at_once() {
     // Should the refusal ever break, every request still goes to a port of this test's own.
     let trap = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", trap.local_addr().unwrap());
-    sandbox.variables =
-        ["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"].map(|name| (name.to_owned(), address.clone())).into();
+    sandbox.variables = ["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"]
+        .map(|name| (name.to_owned(), address.clone()))
+        .into();
     for line in [
         format!("export {RUN} --to s3://lake --run a"),
         format!("merge {RUN} -f parquet -d s3://lake"),
@@ -182,19 +271,32 @@ struct Minio {
 impl Minio {
     /// With the bucket `lake`.
     fn start(sandbox: &mut Sandbox, address: Option<&str>) -> Self {
-        let free = || std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let free = || {
+            std::net::TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap()
+                .to_string()
+        };
         let address = address.map_or_else(free, str::to_owned);
         std::fs::create_dir_all(sandbox.path("minio/lake")).unwrap();
         let mut command = sandbox.program("minio");
-        command.args(["server", "minio", "--quiet", "--address", &address]).env("HOME", sandbox.path("tmp"));
+        command
+            .args(["server", "minio", "--quiet", "--address", &address])
+            .env("HOME", sandbox.path("tmp"));
         command.envs([
             ("MINIO_UPDATE", "off"),
             ("MINIO_BROWSER", "off"),
             ("MINIO_ROOT_USER", "tester"),
             ("MINIO_ROOT_PASSWORD", SECRET),
         ]);
-        let server =
-            Running(command.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap());
+        let server = Running(
+            command
+                .stdout(std::process::Stdio::null())
+                .stderr(std::process::Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         wait_until("MinIO", || std::net::TcpStream::connect(&address).is_ok());
         let endpoint = format!("http://{address}");
         let variables = [
@@ -203,8 +305,13 @@ impl Minio {
             ("AWS_SECRET_ACCESS_KEY", SECRET),
             ("AWS_REGION", "us-east-1"),
         ];
-        sandbox.variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        Self { address, _server: server }
+        sandbox.variables = variables
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into();
+        Self {
+            address,
+            _server: server,
+        }
     }
 }
 
@@ -227,11 +334,17 @@ fn lakes_and_packages_work_on_s3() {
     }
     sandbox.ok("merge s3://lake/packages/merged.rpdb -d back");
     assert!(cells(sandbox.path("back/merged.db")) == sandbox.cells_under(RUN));
-    assert_eq!(sandbox.kernels("s3://lake/packages/merged.rpdb --end-marker step#1"), 210);
+    assert_eq!(
+        sandbox.kernels("s3://lake/packages/merged.rpdb --end-marker step#1"),
+        210
+    );
     sandbox.variables[2].1 = "a-wrong-secret".into();
     assert!(
         !sandbox
-            .fails(&format!("export {RUN} --to s3://lake/x --run a"), "s3://lake/x")
+            .fails(
+                &format!("export {RUN} --to s3://lake/x --run a"),
+                "s3://lake/x"
+            )
             .stderr
             .contains("a-wrong-secret")
     );
@@ -247,8 +360,15 @@ fn a_server_that_stops_mid_export_costs_a_retry_or_a_second_run() {
     for (lake, comes_back_in_time) in [("paused", true), ("stopped", false)] {
         let line = format!("export {RUN} --to s3://lake/{lake} --run a");
         let mut command = sandbox.command(&line);
-        let mut export =
-            Running(command.env("AWS_MAX_ATTEMPTS", if comes_back_in_time { "30" } else { "2" }).spawn().unwrap());
+        let mut export = Running(
+            command
+                .env(
+                    "AWS_MAX_ATTEMPTS",
+                    if comes_back_in_time { "30" } else { "2" },
+                )
+                .spawn()
+                .unwrap(),
+        );
         wait_until("the export to be midway", || {
             sandbox.path(format!("minio/lake/{lake}/agents")).exists() || export.has_ended()
         });
@@ -258,11 +378,20 @@ fn a_server_that_stops_mid_export_costs_a_retry_or_a_second_run() {
             minio = Minio::start(&mut sandbox, Some(&address));
             export.finish("").exits(0);
         } else {
-            assert!(!export.finish("").exits(1).stderr.contains(SECRET) && began.elapsed() < Duration::from_secs(60));
+            assert!(
+                !export.finish("").exits(1).stderr.contains(SECRET)
+                    && began.elapsed() < Duration::from_secs(60)
+            );
             minio = Minio::start(&mut sandbox, Some(&address));
-            assert_eq!(sandbox.number(&format!("s3://lake/{lake}"), "SELECT count(*) FROM runs"), 0);
+            assert_eq!(
+                sandbox.number(&format!("s3://lake/{lake}"), "SELECT count(*) FROM runs"),
+                0
+            );
             sandbox.ok(&line);
         }
-        assert_eq!(sandbox.query(&format!("s3://lake/{lake}"), BY_RUN), expected(&sandbox, &[("a", RUN)]));
+        assert_eq!(
+            sandbox.query(&format!("s3://lake/{lake}"), BY_RUN),
+            expected(&sandbox, &[("a", RUN)])
+        );
     }
 }

@@ -10,14 +10,25 @@ fn statements(name: &str) -> Vec<String> {
     page(name)
         .split("```sql\n")
         .skip(1)
-        .map(|block| block.split("```").next().unwrap().trim().trim_end_matches(';').to_owned())
+        .map(|block| {
+            block
+                .split("```")
+                .next()
+                .unwrap()
+                .trim()
+                .trim_end_matches(';')
+                .to_owned()
+        })
         .collect()
 }
 
 fn assert_all_give_rows(sandbox: &Sandbox, inputs: &str, statements: &[String]) {
     let (answers, warnings) = sandbox.query_all(inputs, statements);
     assert!(warnings.is_empty() && !statements.is_empty(), "{warnings}");
-    statements.iter().zip(answers).for_each(|(sql, answer)| assert!(!answer.unwrap().rows.is_empty(), "{sql}"));
+    statements
+        .iter()
+        .zip(answers)
+        .for_each(|(sql, answer)| assert!(!answer.unwrap().rows.is_empty(), "{sql}"));
 }
 
 #[test]
@@ -30,8 +41,13 @@ fn every_recipe_gives_rows() {
 fn the_cross_run_query_finds_a_regression() {
     let sandbox = Sandbox::new();
     for (name, straggler) in [("monday", -1), ("tuesday", 1)] {
-        sandbox.simulate("job", &format!("--ranks 2 --steps 2 --straggler {straggler}"));
-        sandbox.ok(&format!("export {RUN} --to lake --run {name} --tag commit={name}"));
+        sandbox.simulate(
+            "job",
+            &format!("--ranks 2 --steps 2 --straggler {straggler}"),
+        );
+        sandbox.ok(&format!(
+            "export {RUN} --to lake --run {name} --tag commit={name}"
+        ));
     }
     assert_all_give_rows(&sandbox, "lake", &statements("lakes.md"));
 }
@@ -56,8 +72,12 @@ fn manuals_cover_each_command() {
     let sandbox = Sandbox::new();
     sandbox.ok("manuals share");
     assert!(
-        sandbox.read("share/man/man1/rankfold-merge.1").contains("redact")
-            && sandbox.read("share/bash-completion/completions/rankfold").contains("--skip-bad")
+        sandbox
+            .read("share/man/man1/rankfold-merge.1")
+            .contains("redact")
+            && sandbox
+                .read("share/bash-completion/completions/rankfold")
+                .contains("--skip-bad")
     );
     sandbox.ok("").prints("Usage: rankfold");
     sandbox.ok("-v").prints(env!("CARGO_PKG_VERSION"));

@@ -13,8 +13,14 @@ const ODDITIES: &str = "
 fn odd_run() -> Sandbox {
     let sandbox = Sandbox::with_run(5, 2);
     sandbox.edit(RANK_0, ODDITIES);
-    sandbox.edit(RANK_1, "PRAGMA page_size = 512; PRAGMA auto_vacuum = FULL; VACUUM");
-    sandbox.edit("job/captures/node000/4120_results.db", "PRAGMA page_size = 65536; VACUUM");
+    sandbox.edit(
+        RANK_1,
+        "PRAGMA page_size = 512; PRAGMA auto_vacuum = FULL; VACUUM",
+    );
+    sandbox.edit(
+        "job/captures/node000/4120_results.db",
+        "PRAGMA page_size = 65536; VACUUM",
+    );
     sandbox
 }
 
@@ -30,9 +36,15 @@ fn every_cell_survives_every_layout() {
     for source in ["direct.db", "flat.db", "columns.rpdb", "boxed.rpdb"] {
         sandbox.ok(&format!("merge out/{source} -d back"));
         assert_sound(sandbox.path("back/merged.db"));
-        assert!(cells(sandbox.path("back/merged.db")) == expected, "{source}");
+        assert!(
+            cells(sandbox.path("back/merged.db")) == expected,
+            "{source}"
+        );
         let indexes = "SELECT count(*) FROM sqlite_master WHERE name LIKE 'by_start%'";
-        assert_rows(select(&open(sandbox.path("back/merged.db")), indexes), json!([[1]]));
+        assert_rows(
+            select(&open(sandbox.path("back/merged.db")), indexes),
+            json!([[1]]),
+        );
     }
     assert!(sandbox.snapshot(RUN) == before);
     assert_eq!(sandbox.names_in("tmp"), [""; 0]);
@@ -41,7 +53,9 @@ fn every_cell_survives_every_layout() {
 #[test]
 fn the_cursor_reader_and_one_thread_give_the_same_cells() {
     let mut sandbox = odd_run();
-    sandbox.variables.push(("RANKFOLD_READER".into(), "cursor".into()));
+    sandbox
+        .variables
+        .push(("RANKFOLD_READER".into(), "cursor".into()));
     sandbox.ok(&format!("merge {RUN} -d out --threads 1"));
     assert!(cells(sandbox.path("out/merged.db")) == sandbox.cells_under(RUN));
 }
@@ -52,10 +66,19 @@ fn a_cell_of_another_class_reads_as_its_cast_with_a_count() {
     sandbox.ok(&format!("merge {RUN} -d out --format parquet"));
     for input in [RUN, "out/merged.rpdb"] {
         let ran = sandbox
-            .try_query(input, "SELECT uuid FROM rocpd_info_agent WHERE uuid IS NOT NULL")
+            .try_query(
+                input,
+                "SELECT uuid FROM rocpd_info_agent WHERE uuid IS NOT NULL",
+            )
             .says("uuid has 2 cells");
         assert_rows(ran.rows(), json!([[i64::MAX], [0]]));
-        assert_rows(sandbox.query(input, "SELECT count(added), sum(added = 7) FROM rocpd_region"), json!([[92, 1]]));
+        assert_rows(
+            sandbox.query(
+                input,
+                "SELECT count(added), sum(added = 7) FROM rocpd_region",
+            ),
+            json!([[92, 1]]),
+        );
     }
 }
 
@@ -63,9 +86,16 @@ fn a_cell_of_another_class_reads_as_its_cast_with_a_count() {
 fn utf16_and_tables_without_rowids_are_read_through_sqlite() {
     let sandbox = Sandbox::with_run(1, 1);
     sandbox.edit(RANK_0, "CREATE TABLE rocpd_keyed@ (name TEXT PRIMARY KEY, size INT) WITHOUT ROWID; INSERT INTO rocpd_keyed@ VALUES ('é', 3)");
-    let (narrow, wide) = (open(sandbox.path(RANK_0)), rusqlite::Connection::open(sandbox.path("wide.db")).unwrap());
-    wide.execute_batch("PRAGMA encoding = 'UTF-16le'; PRAGMA foreign_keys = OFF; BEGIN").unwrap();
-    for table in select(&narrow, "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd%'") {
+    let (narrow, wide) = (
+        open(sandbox.path(RANK_0)),
+        rusqlite::Connection::open(sandbox.path("wide.db")).unwrap(),
+    );
+    wide.execute_batch("PRAGMA encoding = 'UTF-16le'; PRAGMA foreign_keys = OFF; BEGIN")
+        .unwrap();
+    for table in select(
+        &narrow,
+        "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd%'",
+    ) {
         let name = table[0].as_str().unwrap();
         wide.execute_batch(table[1].as_str().unwrap()).unwrap();
         let quoted = texts(
@@ -75,7 +105,8 @@ fn utf16_and_tables_without_rowids_are_read_through_sqlite() {
             ),
         );
         for row in texts(&narrow, &format!("SELECT {} FROM {name}", quoted[0])) {
-            wide.execute_batch(&format!("INSERT INTO {name} VALUES ({row})")).unwrap();
+            wide.execute_batch(&format!("INSERT INTO {name} VALUES ({row})"))
+                .unwrap();
         }
     }
     wide.execute_batch("COMMIT").unwrap();
@@ -92,14 +123,27 @@ fn no_trigger_or_view_of_an_input_is_run_or_kept() {
     sandbox.edit(RANK_0, "CREATE TRIGGER wipe AFTER INSERT ON rocpd_region@ BEGIN DELETE FROM rocpd_event@; END; CREATE VIEW kernels AS SELECT 1");
     sandbox.ok(&format!("merge {RUN} -d out"));
     let merged = open(sandbox.path("out/merged.db"));
-    assert_rows(select(&merged, "SELECT count(*) FROM sqlite_master WHERE type = 'trigger'"), json!([[0]]));
-    assert_rows(select(&merged, "SELECT count(category) FROM kernels"), json!([[84]]));
+    assert_rows(
+        select(
+            &merged,
+            "SELECT count(*) FROM sqlite_master WHERE type = 'trigger'",
+        ),
+        json!([[0]]),
+    );
+    assert_rows(
+        select(&merged, "SELECT count(category) FROM kernels"),
+        json!([[84]]),
+    );
 }
 
 #[test]
 fn real_and_simulated_captures_keep_their_cells_and_views() {
-    let Some(sandbox) = Sandbox::with_mixed_run(5) else { return };
-    sandbox.ok("merge mixed -d out").says("AMD's rocpd refuses a mixed file");
+    let Some(sandbox) = Sandbox::with_mixed_run(5) else {
+        return;
+    };
+    sandbox
+        .ok("merge mixed -d out")
+        .says("AMD's rocpd refuses a mixed file");
     sandbox.ok("merge mixed -d out --format parquet");
     sandbox.ok("merge out/merged.rpdb -d out -o back");
     for merged in ["out/merged.db", "out/back.db"] {
@@ -107,21 +151,32 @@ fn real_and_simulated_captures_keep_their_cells_and_views() {
         assert!(cells(sandbox.path(merged)) == sandbox.cells_under("mixed"));
     }
     if has_program("sqlite3") {
-        finish(
-            sandbox.program("sqlite3").args(["out/merged.db", "PRAGMA integrity_check; SELECT count(*) FROM kernels"]),
-        )
+        finish(sandbox.program("sqlite3").args([
+            "out/merged.db",
+            "PRAGMA integrity_check; SELECT count(*) FROM kernels",
+        ]))
         .prints("ok\n6727\n");
     }
     let inputs: Vec<_> = sandbox.databases("mixed").into_iter().map(open).collect();
-    let views = texts(&inputs[0], "SELECT name FROM sqlite_master WHERE type = 'view'");
+    let views = texts(
+        &inputs[0],
+        "SELECT name FROM sqlite_master WHERE type = 'view'",
+    );
     let columns = |view: &String| {
-        texts(&inputs[0], &format!("SELECT group_concat('\"' || name || '\"') FROM pragma_table_info('{view}')"))
-            .remove(0)
+        texts(
+            &inputs[0],
+            &format!("SELECT group_concat('\"' || name || '\"') FROM pragma_table_info('{view}')"),
+        )
+        .remove(0)
     };
     let (totals, plain): (Vec<_>, Vec<_>) = views
         .iter()
         .map(|view| format!("SELECT {} FROM {view}", columns(view)))
-        .partition(|sql| ["top", "top_kernels", "busy"].iter().any(|view| sql.ends_with(&format!(" {view}"))));
+        .partition(|sql| {
+            ["top", "top_kernels", "busy"]
+                .iter()
+                .any(|view| sql.ends_with(&format!(" {view}")))
+        });
     assert!(plain.len() > 30 && totals.len() == 3);
     let merged = open(sandbox.path("out/merged.db"));
     for source in ["mixed", "out/merged.rpdb"] {
@@ -130,16 +185,32 @@ fn real_and_simulated_captures_keep_their_cells_and_views() {
             if sql.ends_with("rocpd_info_agent") {
                 // The real capture has a REAL in this INTEGER column, which SQL reads as its cast.
                 let cast = sql.replace("\"uuid\"", "CAST(uuid AS INTEGER)");
-                own = inputs.iter().flat_map(|input| select(input, &cast)).collect();
+                own = inputs
+                    .iter()
+                    .flat_map(|input| select(input, &cast))
+                    .collect();
             } else {
-                assert!(same_rows(&select(&merged, sql), &own, false), "merged: {sql}");
+                assert!(
+                    same_rows(&select(&merged, sql), &own, false),
+                    "merged: {sql}"
+                );
             }
-            assert!(same_rows(&answer.unwrap().rows, &own, false), "{source}: {sql}");
+            assert!(
+                same_rows(&answer.unwrap().rows, &own, false),
+                "{source}: {sql}"
+            );
         }
     }
     for file in ["mixed/real/llama-cpp.db", "mixed/node000/1000_results.db"] {
         for (sql, answer) in totals.iter().zip(sandbox.query_all(file, &totals).0) {
-            assert!(same_rows(&answer.unwrap().rows, &select(&open(sandbox.path(file)), sql), false), "{file}: {sql}");
+            assert!(
+                same_rows(
+                    &answer.unwrap().rows,
+                    &select(&open(sandbox.path(file)), sql),
+                    false
+                ),
+                "{file}: {sql}"
+            );
         }
     }
 }
@@ -154,23 +225,43 @@ fn duckdb_reads_a_package_unaided() {
     let sql = "SELECT guid, nid, extdata, count(*), max(start), min(grid_size_x) FROM rocpd_kernel_dispatch WHERE workgroup_size_x = 256 GROUP BY 1, 2, 3 ORDER BY 1";
     let read = sandbox.table_reader(&[
         "duckdb",
-        &sql.replace("rocpd_kernel_dispatch", "'out/merged.rpdb/rocpd_kernel_dispatch/**/*.parquet'"),
+        &sql.replace(
+            "rocpd_kernel_dispatch",
+            "'out/merged.rpdb/rocpd_kernel_dispatch/**/*.parquet'",
+        ),
     ]);
     assert_eq!(read, sandbox.query(RUN, sql));
     let chunks = "SELECT DISTINCT compression, stats_min_value IS NOT NULL FROM parquet_metadata('out/merged.rpdb/rocpd_region/*.parquet') WHERE path_in_schema <> 'added'";
-    assert_rows(sandbox.table_reader(&["duckdb", chunks]), json!([["ZSTD", true]]));
+    assert_rows(
+        sandbox.table_reader(&["duckdb", chunks]),
+        json!([["ZSTD", true]]),
+    );
 }
 
 #[test]
 fn beyond_500_processes_the_layout_is_flat_and_few_files_are_open() {
     let sandbox = Sandbox::with_run(510, 1);
-    sandbox.script(&format!("ulimit -n 64; $0 merge {RUN} -d out --threads 2")).exits(0).says("flat layout");
-    sandbox.script(&format!("ulimit -n 64; $0 merge {RUN} -d out -o each --layout per-process --threads 2")).exits(0);
-    sandbox.script(&format!("ulimit -n 64; $0 merge {RUN} -d out -f parquet --threads 2")).exits(0);
+    sandbox
+        .script(&format!("ulimit -n 64; $0 merge {RUN} -d out --threads 2"))
+        .exits(0)
+        .says("flat layout");
+    sandbox
+        .script(&format!(
+            "ulimit -n 64; $0 merge {RUN} -d out -o each --layout per-process --threads 2"
+        ))
+        .exits(0);
+    sandbox
+        .script(&format!(
+            "ulimit -n 64; $0 merge {RUN} -d out -f parquet --threads 2"
+        ))
+        .exits(0);
     assert!(sandbox.snapshot("out/merged.rpdb").len() < 30);
     for database in ["out/merged.db", "out/each.db"] {
         assert_rows(
-            select(&open(sandbox.path(database)), "SELECT count(*) FROM rocpd_kernel_dispatch"),
+            select(
+                &open(sandbox.path(database)),
+                "SELECT count(*) FROM rocpd_kernel_dispatch",
+            ),
             json!([[510 * 42]]),
         );
     }
@@ -178,7 +269,11 @@ fn beyond_500_processes_the_layout_is_flat_and_few_files_are_open() {
         &open(sandbox.path("out/merged.db")),
         "EXPLAIN QUERY PLAN SELECT name FROM regions WHERE start BETWEEN 1 AND 2",
     );
-    assert!(plan.iter().all(|step| step[3].as_str().unwrap().starts_with("SEARCH")), "{plan:?}");
+    assert!(
+        plan.iter()
+            .all(|step| step[3].as_str().unwrap().starts_with("SEARCH")),
+        "{plan:?}"
+    );
     for input in ["out/merged.db", "out/each.db", "out/merged.rpdb"] {
         assert_eq!(sandbox.kernels(input), 510 * 42);
     }
@@ -188,10 +283,15 @@ fn beyond_500_processes_the_layout_is_flat_and_few_files_are_open() {
 fn an_earlier_output_in_the_folder_does_not_count_again() {
     let sandbox = Sandbox::with_run(2, 1);
     for format in ["sqlite", "parquet", "sqlite"] {
-        sandbox.ok(&format!("merge -i {RUN} -d {RUN} --format {format}")).prints("Merged 2 processes");
+        sandbox
+            .ok(&format!("merge -i {RUN} -d {RUN} --format {format}"))
+            .prints("Merged 2 processes");
     }
     sandbox.ok(&format!("info {RUN}")).says("passing over");
-    assert_eq!(sandbox.kernels(&format!("'{RUN}/node*/41?0_results.db'")), 84);
+    assert_eq!(
+        sandbox.kernels(&format!("'{RUN}/node*/41?0_results.db'")),
+        84
+    );
 }
 
 #[test]
@@ -201,26 +301,48 @@ fn secrets_are_named_and_redaction_leaves_no_trace() {
     sandbox.edit(RANK_0, &format!(
         "UPDATE rocpd_info_process@ SET environment = json_object('PAD', printf('%.*c', 9000, 'x'), 'OLD_TOKEN', '{secret}');
          UPDATE rocpd_info_process@ SET environment = json_object('RANK', '0', 'HF_TOKEN', '{secret}'), command = 'train --key {secret}'"));
-    for command in [format!("merge {RUN} -d kept"), format!("package {RUN} -d indexed")] {
-        assert!(!sandbox.ok(&command).says("HF_TOKEN").stderr.contains(secret));
+    for command in [
+        format!("merge {RUN} -d kept"),
+        format!("package {RUN} -d indexed"),
+    ] {
+        assert!(
+            !sandbox
+                .ok(&command)
+                .says("HF_TOKEN")
+                .stderr
+                .contains(secret)
+        );
     }
     for layout in ["per-process", "flat"] {
         sandbox.ok(&format!("merge {RUN} -d out --redact --layout {layout}"));
-        assert!(!String::from_utf8_lossy(&std::fs::read(sandbox.path("out/merged.db")).unwrap()).contains(secret));
+        assert!(
+            !String::from_utf8_lossy(&std::fs::read(sandbox.path("out/merged.db")).unwrap())
+                .contains(secret)
+        );
     }
     sandbox.ok(&format!("merge {RUN} -d out --redact -f parquet"));
     let sql = "SELECT environment ->> 'HF_TOKEN', command FROM rocpd_info_process WHERE environment ->> 'RANK' = '0'";
-    assert_rows(sandbox.query("out/merged.rpdb", sql), json!([["[redacted]", "train --key [redacted]"]]));
+    assert_rows(
+        sandbox.query("out/merged.rpdb", sql),
+        json!([["[redacted]", "train --key [redacted]"]]),
+    );
 }
 
 #[test]
 fn the_demo_runs_twice_and_spares_other_files() {
     let sandbox = Sandbox::new();
     for ranks in [8, 6] {
-        sandbox.ok(&format!("demo --ranks {ranks} --steps 3")).prints("flash_attention").prints("Try next");
+        sandbox
+            .ok(&format!("demo --ranks {ranks} --steps 3"))
+            .prints("flash_attention")
+            .prints("Try next");
         assert_eq!(sandbox.kernels("rankfold-demo/merged.db"), ranks * 126);
     }
-    assert!(sandbox.read("rankfold-demo/report.html").contains("Rank 5 on node001 is holding the job up"));
+    assert!(
+        sandbox
+            .read("rankfold-demo/report.html")
+            .contains("Rank 5 on node001 is holding the job up")
+    );
     sandbox.write("rankfold-demo/captures/mine.db", "mine");
     sandbox.fails("demo", "did not write");
 }
@@ -236,16 +358,24 @@ fn indexes_that_users_added_under_one_name_are_all_rebuilt() {
     }
     sandbox.ok(&format!("merge {RUN} -d out"));
     assert_sound(sandbox.path("out/merged.db"));
-    let indexes =
-        "SELECT count(*) FROM sqlite_master WHERE name LIKE 'by_start%' OR name LIKE 'long%' GROUP BY tbl_name";
-    assert_rows(select(&open(sandbox.path("out/merged.db")), indexes), json!([[2], [2]]));
+    let indexes = "SELECT count(*) FROM sqlite_master WHERE name LIKE 'by_start%' OR name LIKE 'long%' GROUP BY tbl_name";
+    assert_rows(
+        select(&open(sandbox.path("out/merged.db")), indexes),
+        json!([[2], [2]]),
+    );
 }
 
 #[test]
 fn a_table_that_a_user_added_to_a_flat_merge_is_kept() {
     let sandbox = Sandbox::with_run(2, 1);
     sandbox.ok(&format!("merge {RUN} -d out --layout flat"));
-    sandbox.edit("out/merged.db", "CREATE TABLE notes (note TEXT); INSERT INTO notes VALUES ('mine')");
+    sandbox.edit(
+        "out/merged.db",
+        "CREATE TABLE notes (note TEXT); INSERT INTO notes VALUES ('mine')",
+    );
     sandbox.ok("merge out/merged.db -d out -f parquet");
-    assert_rows(sandbox.query("out/merged.rpdb", "SELECT note FROM notes"), json!([["mine"]]));
+    assert_rows(
+        sandbox.query("out/merged.rpdb", "SELECT note FROM notes"),
+        json!([["mine"]]),
+    );
 }

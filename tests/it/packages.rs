@@ -5,7 +5,10 @@ use crate::support::*;
 fn listed(sandbox: &Sandbox, index: &str) -> Vec<String> {
     let index: serde_yaml::Value = serde_yaml::from_str(&sandbox.read(index)).unwrap();
     let amd = &index["rocprofiler-sdk"]["rocpd"];
-    assert_eq!((amd["path"].as_str(), amd["rocpd_package_version"].as_str()), (Some("."), Some("1.0")));
+    assert_eq!(
+        (amd["path"].as_str(), amd["rocpd_package_version"].as_str()),
+        (Some("."), Some("1.0"))
+    );
     serde_yaml::from_value(amd["files"].clone()).unwrap()
 }
 
@@ -15,10 +18,15 @@ fn an_index_in_place_points_at_the_files() {
     sandbox.ok(&format!("package -i {RUN}"));
     assert_eq!(listed(&sandbox, "index.yaml"), [RANK_0, RANK_1]);
     sandbox.ok("package index.yaml -d deeper/inner");
-    assert_eq!(listed(&sandbox, "deeper/inner.rpdb/index.yaml"), [RANK_0, RANK_1].map(|file| format!("../../{file}")));
+    assert_eq!(
+        listed(&sandbox, "deeper/inner.rpdb/index.yaml"),
+        [RANK_0, RANK_1].map(|file| format!("../../{file}"))
+    );
     assert_eq!(sandbox.kernels("deeper/inner.rpdb"), 84);
     fs::remove_file(sandbox.path(RANK_1)).unwrap();
-    sandbox.fails("info index.yaml", "4110_results.db").says("index.yaml lists it");
+    sandbox
+        .fails("info index.yaml", "4110_results.db")
+        .says("index.yaml lists it");
 }
 
 #[test]
@@ -27,10 +35,19 @@ fn equal_names_are_all_kept_and_a_package_can_be_moved_and_extended() {
     sandbox.simulate("late", "--ranks 2 --steps 1 --seed 9");
     sandbox.ok(&format!("package {RUN} --consolidate --copy -d copied"));
     sandbox.ok(&format!("package {RUN} -c -d moved"));
-    assert_eq!((listed(&sandbox, "moved.rpdb/index.yaml").len(), sandbox.databases(RUN).len()), (8, 0));
+    assert_eq!(
+        (
+            listed(&sandbox, "moved.rpdb/index.yaml").len(),
+            sandbox.databases(RUN).len()
+        ),
+        (8, 0)
+    );
     assert!(sandbox.cells_under("moved.rpdb") == sandbox.cells_under("copied.rpdb"));
     fs::rename(sandbox.path("moved.rpdb"), sandbox.path("it's [new].rpdb")).unwrap();
-    sandbox.script(r#"$0 package late/captures -c -d "it's [new]""#).exits(1).says("name it among the inputs");
+    sandbox
+        .script(r#"$0 package late/captures -c -d "it's [new]""#)
+        .exits(1)
+        .says("name it among the inputs");
     sandbox
         .script(r#"$0 package "it's [new].rpdb" late/captures -c -d "it's [new]" && $0 check "it's [new].rpdb""#)
         .exits(0)
@@ -44,15 +61,30 @@ fn logs_and_journals_travel_with_their_database() {
     let sandbox = Sandbox::with_run(2, 1);
     let (writer, suffix) = sandbox.writable(RANK_0);
     writer
-        .execute_batch(&format!("PRAGMA journal_mode = WAL; DELETE FROM rocpd_kernel_dispatch{suffix} WHERE id = 1"))
+        .execute_batch(&format!(
+            "PRAGMA journal_mode = WAL; DELETE FROM rocpd_kernel_dispatch{suffix} WHERE id = 1"
+        ))
         .unwrap();
-    for (from, to) in [(RANK_0, "a.db"), (&format!("{RANK_0}-wal"), "a.db-wal"), (RANK_1, "b.db")] {
+    for (from, to) in [
+        (RANK_0, "a.db"),
+        (&format!("{RANK_0}-wal"), "a.db-wal"),
+        (RANK_1, "b.db"),
+    ] {
         sandbox.copy(from, &format!("crashed/{to}"));
     }
     sandbox.write("crashed/b.db-journal", [0; 512]);
     sandbox.ok("package crashed -c -d kept");
-    assert_eq!(sandbox.names_in("kept.rpdb"), ["a.db", "a.db-wal", "b.db", "b.db-journal", "index.yaml"]);
-    assert_eq!((sandbox.kernels("kept.rpdb"), sandbox.names_in("crashed").len()), (83, 0));
+    assert_eq!(
+        sandbox.names_in("kept.rpdb"),
+        ["a.db", "a.db-wal", "b.db", "b.db-journal", "index.yaml"]
+    );
+    assert_eq!(
+        (
+            sandbox.kernels("kept.rpdb"),
+            sandbox.names_in("crashed").len()
+        ),
+        (83, 0)
+    );
 }
 
 #[test]
@@ -70,7 +102,10 @@ fn hand_edited_and_draft_indexes_read_like_clean_ones() {
         assert_eq!(sandbox.kernels("edited.yml"), 84, "{index}");
     }
     for (index, cause) in [
-        ("rocprofiler-sdk: {rocpd: {files: [edited.yml]}}", "lists itself"),
+        (
+            "rocprofiler-sdk: {rocpd: {files: [edited.yml]}}",
+            "lists itself",
+        ),
         ("a: [", "not valid YAML"),
         ("a: 1", "not a rocpd index"),
         ("rankfold: {format_version: 2}", "upgrade rankfold"),
@@ -83,21 +118,37 @@ fn hand_edited_and_draft_indexes_read_like_clean_ones() {
 #[test]
 fn automerge_happens_only_when_asked_and_says_where() {
     let sandbox = Sandbox::with_run(5, 2);
-    let packages = || sandbox.names_in("").into_iter().filter(|name| name.starts_with("rocpd-2")).collect::<Vec<_>>();
+    let packages = || {
+        sandbox
+            .names_in("")
+            .into_iter()
+            .filter(|name| name.starts_with("rocpd-2"))
+            .collect::<Vec<_>>()
+    };
     assert_eq!(
-        (sandbox.kernels(RUN), sandbox.kernels(&format!("{RUN} --automerge-limit 5")), packages().len()),
+        (
+            sandbox.kernels(RUN),
+            sandbox.kernels(&format!("{RUN} --automerge-limit 5")),
+            packages().len()
+        ),
         (420, 420, 0)
     );
-    let ran =
-        sandbox.try_query(&format!("{RUN} --automerge-limit 2 --end-marker step#1"), "SELECT count(*) FROM kernels");
+    let ran = sandbox.try_query(
+        &format!("{RUN} --automerge-limit 2 --end-marker step#1"),
+        "SELECT count(*) FROM kernels",
+    );
     assert_rows(ran.says(&packages()[0]).rows(), json!([[210]]));
     let files = listed(&sandbox, &format!("{}/index.yaml", packages()[0]));
     assert!(
-        files.len() == 2 && files[0].starts_with("merged_db_0_") && files[1].starts_with("merged_db_1_"),
+        files.len() == 2
+            && files[0].starts_with("merged_db_0_")
+            && files[1].starts_with("merged_db_1_"),
         "{files:?}"
     );
     assert_eq!(sandbox.kernels(&packages()[0]), 420);
-    sandbox.run(&format!("summary {RUN} --automerge-limit 0")).exits(2);
+    sandbox
+        .run(&format!("summary {RUN} --automerge-limit 0"))
+        .exits(2);
 }
 
 #[test]
@@ -113,15 +164,22 @@ fn of_two_moves_into_one_package_one_is_refused_and_nothing_is_lost() {
                 sandbox.write(&format!("{round}/{job}/{}", file.display()), bytes);
             }
         }
-        let racers = jobs.map(|(job, _)| sandbox.start(&format!("package {round}/{job} -c -d {round}/both")));
+        let racers = jobs
+            .map(|(job, _)| sandbox.start(&format!("package {round}/{job} -c -d {round}/both")));
         let statuses = racers.map(|racer| racer.finish("").status.unwrap());
         assert!(statuses == [0, 1] || statuses == [1, 0], "{statuses:?}");
         for ((job, ranks), status) in jobs.into_iter().zip(statuses) {
             let left = sandbox.databases(&format!("{round}/{job}")).len();
             assert_eq!(left, if status == 0 { 0 } else { ranks });
             if status == 0 {
-                assert_eq!(listed(&sandbox, &format!("{round}/both.rpdb/index.yaml")).len(), ranks);
-                assert_eq!(sandbox.names_in(&format!("{round}/both.rpdb")).len(), ranks + 1);
+                assert_eq!(
+                    listed(&sandbox, &format!("{round}/both.rpdb/index.yaml")).len(),
+                    ranks
+                );
+                assert_eq!(
+                    sandbox.names_in(&format!("{round}/both.rpdb")).len(),
+                    ranks + 1
+                );
                 sandbox.ok(&format!("check {round}/both.rpdb"));
             }
         }
@@ -134,10 +192,16 @@ fn a_writer_on_another_machine_is_respected_until_it_falls_silent() {
     let sandbox = Sandbox::with_run(2, 1);
     let lock = "both.rpdb/.rankfold-lock-elsewhere-77-abc";
     sandbox.write(lock, "");
-    sandbox.fails(&format!("package {RUN} -c -d both"), "another rankfold command is writing here");
+    sandbox.fails(
+        &format!("package {RUN} -c -d both"),
+        "another rankfold command is writing here",
+    );
     assert_eq!(sandbox.databases(RUN).len(), 2);
     let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(600);
-    fs::File::open(sandbox.path(lock)).unwrap().set_modified(long_ago).unwrap();
+    fs::File::open(sandbox.path(lock))
+        .unwrap()
+        .set_modified(long_ago)
+        .unwrap();
     sandbox.ok(&format!("package {RUN} -c -d both"));
     assert_eq!(sandbox.names_in("both.rpdb").len(), 3);
 }

@@ -13,7 +13,10 @@ fn senseless_options_are_usage_errors() {
         ("info --align soon", "collectives"),
         ("info --start-marker step#0", "count from 1"),
         ("query --query ;", "no statement"),
-        ("query --query 'SELECT 1' -f dashboard --template-path page.html", "table_html"),
+        (
+            "query --query 'SELECT 1' -f dashboard --template-path page.html",
+            "table_html",
+        ),
         ("convert -f pdf -i", "no format"),
         ("convert -f csv -o -", "stdout"),
         ("convert -f pftrace --split-size 1K", "32K"),
@@ -32,15 +35,25 @@ fn odd_files_and_targets_are_refused_with_their_cause() {
     let sandbox = Sandbox::with_run(1, 1);
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
     sandbox.ok(&format!("merge {RUN} -d out --layout flat"));
-    sandbox.edit("out/merged.db", "DELETE FROM rankfold_manifest WHERE key = 'format_version'");
+    sandbox.edit(
+        "out/merged.db",
+        "DELETE FROM rankfold_manifest WHERE key = 'format_version'",
+    );
     for (name, sql) in [
         ("four.db", "CREATE TABLE rocpd_timestamp@ (id INTEGER)"),
-        ("early.db", "UPDATE rocpd_region@ SET start = -5 WHERE id = 1"),
+        (
+            "early.db",
+            "UPDATE rocpd_region@ SET start = -5 WHERE id = 1",
+        ),
     ] {
         sandbox.copy(RANK_0, name);
         sandbox.edit(name, sql);
     }
-    for file in ["taken/merged.db/mine", "taken/merged.rpdb", "taken/out_results/mine"] {
+    for file in [
+        "taken/merged.db/mine",
+        "taken/merged.rpdb",
+        "taken/out_results/mine",
+    ] {
         sandbox.write(file, "mine");
     }
     sandbox.write("odd.yaml", "rocprofiler-sdk: {rocpd: {files: [[a]]}}");
@@ -72,21 +85,32 @@ fn files_whose_processes_cannot_be_told_apart_are_refused() {
         UPDATE copy SET id = id + 1, guid = 'another'; INSERT INTO rocpd_info_process@ SELECT * FROM copy";
     for (sql, reason) in [
         (second_process, "several guids"),
-        ("CREATE TABLE rocpd_string (id INTEGER)", "with and without a suffix"),
-        ("DELETE FROM rocpd_metadata@ WHERE tag = 'schema_version'", "no schema_version"),
+        (
+            "CREATE TABLE rocpd_string (id INTEGER)",
+            "with and without a suffix",
+        ),
+        (
+            "DELETE FROM rocpd_metadata@ WHERE tag = 'schema_version'",
+            "no schema_version",
+        ),
     ] {
         sandbox.copy(RANK_0, "odd.db");
         sandbox.edit("odd.db", sql);
         sandbox.fails("merge odd.db -d none", reason).says("odd.db");
     }
     for (sql, reason) in [
-        ("UPDATE rocpd_region@ SET rowid = 1 WHERE rowid = (SELECT min(rowid) FROM rocpd_region@)", "renumbered"),
+        (
+            "UPDATE rocpd_region@ SET rowid = 1 WHERE rowid = (SELECT min(rowid) FROM rocpd_region@)",
+            "renumbered",
+        ),
         ("DROP TABLE rocpd_sample@", "is missing"),
         ("DROP TABLE rankfold_partitions", "manifest cannot be read"),
     ] {
         sandbox.ok(&format!("merge {RUN} -d out --layout flat"));
         sandbox.edit("out/merged.db", sql);
-        sandbox.fails("merge out/merged.db -d none", reason).says("out/merged.db");
+        sandbox
+            .fails("merge out/merged.db -d none", reason)
+            .says("out/merged.db");
         std::fs::remove_file(sandbox.path("out/merged.db")).unwrap();
     }
     assert_eq!(sandbox.names_in("none"), [""; 0]);

@@ -7,7 +7,12 @@ fn table(sandbox: &Sandbox, name: &str) -> Table {
 fn names_written(sandbox: &Sandbox, options: &str) -> String {
     let _ = std::fs::remove_dir_all(sandbox.path("out"));
     sandbox.ok(&format!("summary -i {RUN} -f json -d out {options}"));
-    sandbox.names_in("out").join(" ").replace("out_", "").replace("_summary", "").replace(".json", "")
+    sandbox
+        .names_in("out")
+        .join(" ")
+        .replace("out_", "")
+        .replace("_summary", "")
+        .replace(".json", "")
 }
 
 #[test]
@@ -33,18 +38,37 @@ fn totals_equal_those_of_sql_and_domains_are_not_sums_of_averages() {
     ];
     for (summary, name, rows) in sources {
         assert!(
-            same_rows(&table(&sandbox, &format!("{summary}_summary")).rows, &expected(name, rows), false),
+            same_rows(
+                &table(&sandbox, &format!("{summary}_summary")).rows,
+                &expected(name, rows),
+                false
+            ),
             "{summary}"
         );
     }
     let all = sources
-        .map(|(summary, _, rows)| format!("SELECT upper('{summary}') AS domain, duration FROM {rows}"))
+        .map(|(summary, _, rows)| {
+            format!("SELECT upper('{summary}') AS domain, duration FROM {rows}")
+        })
         .join(" UNION ALL ");
     let domains = table(&sandbox, "domain_summary");
-    assert!(same_rows(&domains.rows, &expected("domain", &format!("({all})")), true));
+    assert!(same_rows(
+        &domains.rows,
+        &expected("domain", &format!("({all})")),
+        true
+    ));
     assert_eq!(
         domains.names,
-        ["Name", "Calls", "DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)", "MIN (nsec)", "MAX (nsec)", "STD_DEV"]
+        [
+            "Name",
+            "Calls",
+            "DURATION (nsec)",
+            "AVERAGE (nsec)",
+            "PERCENT (INC)",
+            "MIN (nsec)",
+            "MAX (nsec)",
+            "STD_DEV"
+        ]
     );
 }
 
@@ -55,11 +79,17 @@ fn by_rank_keeps_processes_with_one_pid_apart() {
     let copies = table(&sandbox, "memory_copies_summary_by_rank");
     assert_eq!(
         (copies.rows.len(), &copies.names[..4]),
-        (8, &["Rank", "ProcessID", "Hostname", "Name"].map(String::from)[..])
+        (
+            8,
+            &["Rank", "ProcessID", "Hostname", "Name"].map(String::from)[..]
+        )
     );
     assert_rows(
         vec![copies.rows[4][..5].to_vec(), copies.rows[4][7..8].to_vec()],
-        json!([["4", 4100, "node001", "MEMORY_COPY_HOST_TO_DEVICE", 1], [100.0]]),
+        json!([
+            ["4", 4100, "node001", "MEMORY_COPY_HOST_TO_DEVICE", 1],
+            [100.0]
+        ]),
     );
 }
 
@@ -73,20 +103,43 @@ fn categories_select_tables_in_either_spelling() {
         ("markers", "files markers"),
         ("MARKER KERNEL", "files kernels markers"),
         ("scratch", "files scratch_memory"),
-        ("NONE", "files kernels memory_allocations memory_copies scratch_memory"),
+        (
+            "NONE",
+            "files kernels memory_allocations memory_copies scratch_memory",
+        ),
     ];
     for (categories, expected) in cases {
-        assert_eq!(names_written(&sandbox, &format!("--region-categories {categories}")), expected);
+        assert_eq!(
+            names_written(&sandbox, &format!("--region-categories {categories}")),
+            expected
+        );
     }
     names_written(&sandbox, "");
-    assert_eq!(table(&sandbox, "markers_summary").rows[0][..2], [json!("step"), json!(2)]);
+    assert_eq!(
+        table(&sandbox, "markers_summary").rows[0][..2],
+        [json!("step"), json!(2)]
+    );
 }
 
 #[test]
 fn kernel_names_follow_the_flags_and_fit_the_terminal() {
     let mut sandbox = Sandbox::with_run(1, 1);
-    sandbox.ok(&format!("summary {RUN} --truncate-kernels")).prints("KERNELS_SUMMARY:").prints(" gemm     12 ");
-    sandbox.ok(&format!("summary {RUN} --truncate-kernels --mangled-kernels")).prints("_Z4gemm1.kd");
+    sandbox
+        .ok(&format!("summary {RUN} --truncate-kernels"))
+        .prints("KERNELS_SUMMARY:")
+        .prints(" gemm     12 ");
+    sandbox
+        .ok(&format!(
+            "summary {RUN} --truncate-kernels --mangled-kernels"
+        ))
+        .prints("_Z4gemm1.kd");
     sandbox.variables.push(("COLUMNS".into(), "120".into()));
-    assert!(sandbox.ok(&format!("summary {RUN}")).prints("…").stdout.lines().all(|line| line.chars().count() <= 120));
+    assert!(
+        sandbox
+            .ok(&format!("summary {RUN}"))
+            .prints("…")
+            .stdout
+            .lines()
+            .all(|line| line.chars().count() <= 120)
+    );
 }

@@ -31,7 +31,9 @@ impl Fields {
     }
 
     pub fn numbers(&mut self, numbers: &[u64]) -> &mut Self {
-        numbers.iter().fold(self, |fields, number| fields.number(*number))
+        numbers
+            .iter()
+            .fold(self, |fields, number| fields.number(*number))
     }
 
     pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
@@ -43,7 +45,10 @@ impl Fields {
     pub fn record(&mut self, kind: u8, body: &Self) -> &mut Self {
         match body.0.len() {
             length @ ..0xff => self.byte(kind).byte(length as u8),
-            length => self.byte(kind).byte(0xff).raw(&(length as u64).to_le_bytes()),
+            length => self
+                .byte(kind)
+                .byte(0xff)
+                .raw(&(length as u64).to_le_bytes()),
         }
         .raw(&body.0)
     }
@@ -60,7 +65,13 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn new(path: PathBuf, chunk_bytes: usize) -> Self {
-        Self { path, chunk_bytes, records: Vec::new(), events_before: 0, events: 0 }
+        Self {
+            path,
+            chunk_bytes,
+            records: Vec::new(),
+            events_before: 0,
+            events: 0,
+        }
     }
 
     /// `fields` stay together in one chunk.
@@ -74,12 +85,20 @@ impl Buffer {
     }
 
     fn write_chunk(&mut self) -> io::Result<()> {
-        let chunk =
-            [&CHUNK_START[..], &(self.events_before + 1).to_le_bytes(), &self.events.to_le_bytes(), &self.records]
-                .concat();
+        let chunk = [
+            &CHUNK_START[..],
+            &(self.events_before + 1).to_le_bytes(),
+            &self.events.to_le_bytes(),
+            &self.records,
+        ]
+        .concat();
         self.events_before = self.events;
         self.records.clear();
-        OpenOptions::new().create(true).append(true).open(&self.path)?.write_all(&chunk)
+        OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&self.path)?
+            .write_all(&chunk)
     }
 
     pub fn finish(mut self) -> io::Result<()> {

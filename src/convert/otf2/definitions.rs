@@ -3,7 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::buffer::{Buffer, CHUNK_START, DEFINITION_CHUNK, EVENT_CHUNK, FILE_END, Fields, UNDEFINED};
+use super::buffer::{
+    Buffer, CHUNK_START, DEFINITION_CHUNK, EVENT_CHUNK, FILE_END, Fields, UNDEFINED,
+};
 use crate::convert::events::{Name, Names};
 use crate::package::manifest::{Span, WRITER};
 
@@ -47,7 +49,12 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    fn add(&mut self, record: Record, name: Name, fill: impl FnOnce(&mut Fields) -> &mut Fields) -> u64 {
+    fn add(
+        &mut self,
+        record: Record,
+        name: Name,
+        fill: impl FnOnce(&mut Fields) -> &mut Fields,
+    ) -> u64 {
         let (id, mut fields) = (self.count(record), Fields::default());
         fill(fields.numbers(&[id, name as u64]));
         self.records.push((record as u8, fields));
@@ -60,12 +67,18 @@ impl Definitions {
     }
 
     pub fn attribute(&mut self, name: Name, kind: u8) -> u64 {
-        self.add(Record::Attribute, name, |fields| fields.byte(kind).number(name as u64))
+        self.add(Record::Attribute, name, |fields| {
+            fields.byte(kind).number(name as u64)
+        })
     }
 
     pub fn node(&mut self, name: Name, class: Name, parent: u64, domain: Domain) -> u64 {
-        let (id, mut fields) =
-            (self.add(Record::Node, name, |fields| fields.numbers(&[class as u64, parent])), Fields::default());
+        let (id, mut fields) = (
+            self.add(Record::Node, name, |fields| {
+                fields.numbers(&[class as u64, parent])
+            }),
+            Fields::default(),
+        );
         fields.number(id).byte(domain as u8);
         self.records.push((NODE_DOMAIN, fields));
         id
@@ -74,12 +87,18 @@ impl Definitions {
     /// A process, or with a `creator` an accelerator that it uses.
     pub fn group(&mut self, name: Name, node: u64, creator: Option<u64>) -> u64 {
         self.add(Record::Group, name, |fields| {
-            fields.byte(if creator.is_some() { 2 } else { 1 }).numbers(&[node, creator.unwrap_or(UNDEFINED)])
+            fields
+                .byte(if creator.is_some() { 2 } else { 1 })
+                .numbers(&[node, creator.unwrap_or(UNDEFINED)])
         })
     }
 
     pub fn location(&mut self, name: Name, is_thread: bool, events: u64, group: u64) {
-        self.add(Record::Location, name, |fields| fields.byte(if is_thread { 1 } else { 2 }).numbers(&[events, group]));
+        self.add(Record::Location, name, |fields| {
+            fields
+                .byte(if is_thread { 1 } else { 2 })
+                .numbers(&[events, group])
+        });
     }
 
     pub fn region(&mut self, name: Name, description: Name, role: Role) -> u64 {
@@ -96,28 +115,56 @@ impl Definitions {
 
     /// Writes the definitions, and returns the contents of the anchor file.
     pub fn write(mut self, path: PathBuf, names: &Names, span: Span) -> io::Result<Vec<u8>> {
-        let (mut buffer, mut digest) = (Buffer::new(path, DEFINITION_CHUNK), xxhash_rust::xxh3::Xxh3::new());
+        let (mut buffer, mut digest) = (
+            Buffer::new(path, DEFINITION_CHUNK),
+            xxhash_rust::xxh3::Xxh3::new(),
+        );
         let mut push = |kind: u8, body: &Fields| {
             digest.update(&body.0);
             buffer.push(Fields::default().record(kind, body))
         };
         push(
             CLOCK_PROPERTIES,
-            Fields::default().numbers(&[1_000_000_000, span.start as u64, span.end.abs_diff(span.start), UNDEFINED]),
+            Fields::default().numbers(&[
+                1_000_000_000,
+                span.start as u64,
+                span.end.abs_diff(span.start),
+                UNDEFINED,
+            ]),
         )?;
         for (id, text) in names.all().iter().enumerate() {
-            let text = text[..text.floor_char_boundary(DEFINITION_CHUNK / 4)].replace('\0', "\u{fffd}");
-            push(STRING, Fields::default().number(id as u64).raw(text.as_bytes()).byte(0))?;
+            let text =
+                text[..text.floor_char_boundary(DEFINITION_CHUNK / 4)].replace('\0', "\u{fffd}");
+            push(
+                STRING,
+                Fields::default()
+                    .number(id as u64)
+                    .raw(text.as_bytes())
+                    .byte(0),
+            )?;
         }
         self.records.sort_by_key(|(kind, _)| *kind);
-        self.records.iter().try_for_each(|(kind, body)| push(*kind, body))?;
+        self.records
+            .iter()
+            .try_for_each(|(kind, body)| push(*kind, body))?;
         buffer.finish()?;
-        let (mut anchor, definitions) = (Fields::default(), 1 + names.all().len() + self.records.len());
+        let (mut anchor, definitions) = (
+            Fields::default(),
+            1 + names.all().len() + self.records.len(),
+        );
         // The anchor's own version, the trace format's, and OTF2 3.0.0.
-        anchor.raw(&CHUNK_START).raw(b"OTF2\0").raw(&[3, 2, 3, 0, 0]);
-        anchor.raw(&(EVENT_CHUNK as u64).to_le_bytes()).raw(&(DEFINITION_CHUNK as u64).to_le_bytes());
+        anchor
+            .raw(&CHUNK_START)
+            .raw(b"OTF2\0")
+            .raw(&[3, 2, 3, 0, 0]);
+        anchor
+            .raw(&(EVENT_CHUNK as u64).to_le_bytes())
+            .raw(&(DEFINITION_CHUNK as u64).to_le_bytes());
         // Plain files, not compressed.
-        anchor.raw(&[1, 1]).raw(&self.count(Record::Location).to_le_bytes()).raw(&(definitions as u64).to_le_bytes());
+        anchor
+            .raw(&[1, 1])
+            .raw(&self.count(Record::Location).to_le_bytes())
+            .raw(&(definitions as u64).to_le_bytes());
         // No machine name, description or properties; after the trace's id, no snapshots or thumbnails.
         anchor
             .byte(0)

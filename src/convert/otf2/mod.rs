@@ -25,27 +25,50 @@ const TIMESTAMP: u8 = 5;
 const ATTRIBUTES: u8 = 6;
 const ENTER: u8 = 12;
 const LEAVE: u8 = 13;
-const KEPT_DETAILS: [&str; 5] =
-    ["graph_exec_id", "graph_node_id", "kernel_dispatch_count", "hip_event_handle", "source_queue_id"];
+const KEPT_DETAILS: [&str; 5] = [
+    "graph_exec_id",
+    "graph_node_id",
+    "kernel_dispatch_count",
+    "hip_event_handle",
+    "source_queue_id",
+];
 
 pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<'_>) -> Result<()> {
     let target = bundle.target("_results");
     refuse_to_replace(&target)?;
     check_file(&bundle.target("_results.def"), &run.files)?;
-    let mut writer = Writer { folder: bundle.add("_results"), target, ..Writer::default() };
+    let mut writer = Writer {
+        folder: bundle.add("_results"),
+        target,
+        ..Writer::default()
+    };
     std::fs::create_dir(&writer.folder).writing(&writer.target)?;
-    let names = events::stream(run, setup, settings.agent_index, &[Kind::Argument, Kind::Counter], &mut writer)?;
+    let names = events::stream(
+        run,
+        setup,
+        settings.agent_index,
+        &[Kind::Argument, Kind::Counter],
+        &mut writer,
+    )?;
     writer.end_process().writing(&writer.target)?;
     let span = writer.span.unwrap_or(Span { start: 0, end: 0 });
-    let anchor = writer.definitions.write(bundle.add("_results.def"), &names, span).writing(&writer.target)?;
+    let anchor = writer
+        .definitions
+        .write(bundle.add("_results.def"), &names, span)
+        .writing(&writer.target)?;
     let mut file = bundle.create("_results.otf2")?;
-    file.write_all(&anchor).and_then(|()| file.flush()).writing(&writer.target)
+    file.write_all(&anchor)
+        .and_then(|()| file.flush())
+        .writing(&writer.target)
 }
 
 fn refuse_to_replace(folder: &Path) -> Result<()> {
     let is_ours = |file: &PathBuf| {
         let name = file.to_string_lossy();
-        [".evt", ".def"].iter().any(|ending| name.strip_suffix(ending).is_some_and(|id| id.parse::<u64>().is_ok()))
+        [".evt", ".def"].iter().any(|ending| {
+            name.strip_suffix(ending)
+                .is_some_and(|id| id.parse::<u64>().is_ok())
+        })
     };
     match files_under(folder) {
         Ok(files) if files.iter().all(is_ours) => Ok(()),
@@ -88,7 +111,13 @@ struct Location {
 }
 
 impl Location {
-    fn record(&mut self, time: i64, attributes: Option<&Fields>, kind: u8, region: u64) -> io::Result<()> {
+    fn record(
+        &mut self,
+        time: i64,
+        attributes: Option<&Fields>,
+        kind: u8,
+        region: u64,
+    ) -> io::Result<()> {
         self.fields.0.clear();
         self.fields.byte(TIMESTAMP).raw(&time.to_le_bytes());
         attributes.map(|attributes| self.fields.record(ATTRIBUTES, attributes));
@@ -144,9 +173,21 @@ fn classify(kind: Kind, name: &str, category: &str) -> Option<(Option<String>, R
         (Kind::Instant, _) if events::family(kind, category) != "marker_api" => return None,
         (Kind::Kernel, _) => (None, Role::Function, Activity::Compute),
         (Kind::Copy, _) => (None, Role::DataTransfer, Activity::Copy),
-        (Kind::Allocation, "ALLOC") => (Some(format!("{memory}_ALLOCATE")), Role::Allocate, Activity::Allocate),
-        (Kind::Allocation, "FREE") => (Some(format!("{memory}_FREE")), Role::Deallocate, Activity::Free),
-        (Kind::Allocation, _) => (Some(format!("{category}_MEMORY_NONE")), Role::Function, Activity::OtherMemory),
+        (Kind::Allocation, "ALLOC") => (
+            Some(format!("{memory}_ALLOCATE")),
+            Role::Allocate,
+            Activity::Allocate,
+        ),
+        (Kind::Allocation, "FREE") => (
+            Some(format!("{memory}_FREE")),
+            Role::Deallocate,
+            Activity::Free,
+        ),
+        (Kind::Allocation, _) => (
+            Some(format!("{category}_MEMORY_NONE")),
+            Role::Function,
+            Activity::OtherMemory,
+        ),
         (Kind::GraphLaunch, _) => (Some(format!("[{name}]")), Role::Function, Activity::Graphs),
         (Kind::Barrier, _) => (None, Role::Function, Activity::Barriers),
         _ => (None, Role::Function, Activity::Calls),
@@ -181,14 +222,20 @@ impl Row {
         format!(
             "Thread {}{activity}{}",
             shown(self.tid),
-            if lane == 0 { String::new() } else { format!(" (overlap {lane})") }
+            if lane == 0 {
+                String::new()
+            } else {
+                format!(" (overlap {lane})")
+            }
         )
     }
 }
 
 impl Writer {
     fn add_location(&mut self, row: Row, lane: usize, names: &mut Names) -> Result<()> {
-        let Some(current) = &mut self.current else { return Ok(()) };
+        let Some(current) = &mut self.current else {
+            return Ok(());
+        };
         let mut name = |text: String| names.number(text.as_bytes());
         let group = match row.agent {
             None => current.group,
@@ -208,10 +255,19 @@ impl Writer {
             }),
         };
         let path = |ending: &str| self.folder.join(format!("{}.{ending}", self.locations));
-        Buffer::new(path("def"), EVENT_CHUNK).finish().writing(&self.target)?;
-        let (is_thread, buffer) =
-            ([Activity::Calls, Activity::Graphs].contains(&row.activity), Buffer::new(path("evt"), EVENT_CHUNK));
-        current.rows.entry(row).or_default().1.push(current.locations.len());
+        Buffer::new(path("def"), EVENT_CHUNK)
+            .finish()
+            .writing(&self.target)?;
+        let (is_thread, buffer) = (
+            [Activity::Calls, Activity::Graphs].contains(&row.activity),
+            Buffer::new(path("evt"), EVENT_CHUNK),
+        );
+        current
+            .rows
+            .entry(row)
+            .or_default()
+            .1
+            .push(current.locations.len());
         current.locations.push(Location {
             name: name(row.name(&current.process, lane)),
             is_thread,
@@ -225,9 +281,19 @@ impl Writer {
     }
 
     fn end_process(&mut self) -> io::Result<()> {
-        for mut location in self.current.take().into_iter().flat_map(|current| current.locations) {
+        for mut location in self
+            .current
+            .take()
+            .into_iter()
+            .flat_map(|current| current.locations)
+        {
             location.leave_until(i64::MAX)?;
-            self.definitions.location(location.name, location.is_thread, location.buffer.events, location.group);
+            self.definitions.location(
+                location.name,
+                location.is_thread,
+                location.buffer.events,
+                location.group,
+            );
             location.buffer.finish()?;
         }
         Ok(())
@@ -236,12 +302,21 @@ impl Writer {
     /// Attribute 0 is the category.
     fn attributes_of(&mut self, event: &Event<'_>, family: Name, names: &Names) -> Fields {
         let (mut list, mut count) = (Fields(Vec::with_capacity(32)), 1);
-        list.numbers(&[1, 0]).byte(TYPE_STRING).number(family as u64);
+        list.numbers(&[1, 0])
+            .byte(TYPE_STRING)
+            .number(family as u64);
         for (&name, value) in event.detail_names.iter().zip(event.details) {
-            let define =
-                || KEPT_DETAILS.contains(&names.text(name)).then(|| self.definitions.attribute(name, TYPE_UINT64));
-            if let (Some(attribute), Some(value)) = (*self.attributes.entry(name).or_insert_with(define), value) {
-                list.number(attribute).byte(TYPE_UINT64).number(*value as u64);
+            let define = || {
+                KEPT_DETAILS
+                    .contains(&names.text(name))
+                    .then(|| self.definitions.attribute(name, TYPE_UINT64))
+            };
+            if let (Some(attribute), Some(value)) =
+                (*self.attributes.entry(name).or_insert_with(define), value)
+            {
+                list.number(attribute)
+                    .byte(TYPE_UINT64)
+                    .number(*value as u64);
                 count += 1;
             }
         }
@@ -253,7 +328,9 @@ impl Writer {
 impl Trace for Writer {
     fn process(&mut self, process: Process, names: &mut Names) -> Result<()> {
         self.end_process().writing(&self.target)?;
-        let (definitions, mut name) = (&mut self.definitions, |text: &str| names.number(text.as_bytes()));
+        let (definitions, mut name) = (&mut self.definitions, |text: &str| {
+            names.number(text.as_bytes())
+        });
         let root = *self.root.get_or_insert_with(|| {
             definitions.attribute(name("category"), TYPE_STRING);
             definitions.node(name("job"), name("machine"), UNDEFINED, Domain::Machine)
@@ -261,11 +338,28 @@ impl Trace for Writer {
         let host = *self
             .hosts
             .entry(process.hostname.clone())
-            .or_insert_with(|| definitions.node(name(&process.hostname), name("host"), root, Domain::SharedMemory));
-        let node = definitions.node(name(&process.label()), name("process"), host, Domain::SharedMemory);
+            .or_insert_with(|| {
+                definitions.node(
+                    name(&process.hostname),
+                    name("host"),
+                    root,
+                    Domain::SharedMemory,
+                )
+            });
+        let node = definitions.node(
+            name(&process.label()),
+            name("process"),
+            host,
+            Domain::SharedMemory,
+        );
         let group = definitions.group(name(&process.label()), node, None);
         // Readers want every process to have a location, so the main thread gets one even without events.
-        let main = Row { activity: Activity::Calls, tid: process.pid, agent: None, queue: None };
+        let main = Row {
+            activity: Activity::Calls,
+            tid: process.pid,
+            agent: None,
+            queue: None,
+        };
         self.current = Some(Current {
             process,
             node,
@@ -278,23 +372,49 @@ impl Trace for Writer {
     }
 
     fn event(&mut self, event: &Event<'_>, names: &mut Names) -> Result<()> {
-        let known = *self.regions.entry((event.kind as u8, event.name, event.category)).or_insert_with(|| {
-            let (name, role, activity) = classify(event.kind, names.text(event.name), names.text(event.category))?;
-            let name = name.map_or(event.name, |name| names.number(name.as_bytes()));
-            let family = names.number(events::family(event.kind, names.text(event.category)).as_bytes());
-            Some((self.definitions.region(name, event.category, role), family, activity))
-        });
-        let (Some((region, family, activity)), Some(current)) = (known, &mut self.current) else { return Ok(()) };
+        let known = *self
+            .regions
+            .entry((event.kind as u8, event.name, event.category))
+            .or_insert_with(|| {
+                let (name, role, activity) = classify(
+                    event.kind,
+                    names.text(event.name),
+                    names.text(event.category),
+                )?;
+                let name = name.map_or(event.name, |name| names.number(name.as_bytes()));
+                let family =
+                    names.number(events::family(event.kind, names.text(event.category)).as_bytes());
+                Some((
+                    self.definitions.region(name, event.category, role),
+                    family,
+                    activity,
+                ))
+            });
+        let (Some((region, family, activity)), Some(current)) = (known, &mut self.current) else {
+            return Ok(());
+        };
         let row = Row::of(activity, event);
         let (lanes, locations) = current.rows.entry(row).or_default();
         let lane = lanes.place(event.start, event.end, activity == Activity::Calls);
-        let (position, is_new) = locations.get(lane).map_or((current.locations.len(), true), |known| (*known, false));
+        let (position, is_new) = locations
+            .get(lane)
+            .map_or((current.locations.len(), true), |known| (*known, false));
         if is_new {
             self.add_location(row, lane, names)?;
         }
-        self.span = Span::covering([self.span, Some(Span { start: event.start, end: event.end })]);
+        self.span = Span::covering([
+            self.span,
+            Some(Span {
+                start: event.start,
+                end: event.end,
+            }),
+        ]);
         let attributes = self.attributes_of(event, family, names);
-        let Some(location) = self.current.as_mut().map(|current| &mut current.locations[position]) else {
+        let Some(location) = self
+            .current
+            .as_mut()
+            .map(|current| &mut current.locations[position])
+        else {
             return Ok(());
         };
         location

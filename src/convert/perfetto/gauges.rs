@@ -26,9 +26,17 @@ struct Gauge {
 
 impl Gauge {
     fn expire(&mut self, until: i64, packets: &mut Packets) {
-        while let Some(&Reverse((time, bits))) = self.endings.peek().filter(|Reverse((time, _))| *time <= until) {
+        while let Some(&Reverse((time, bits))) = self
+            .endings
+            .peek()
+            .filter(|Reverse((time, _))| *time <= until)
+        {
             self.endings.pop();
-            self.level = if self.endings.is_empty() { 0.0 } else { self.level - f64::from_bits(bits) };
+            self.level = if self.endings.is_empty() {
+                0.0
+            } else {
+                self.level - f64::from_bits(bits)
+            };
             packets.counter(self.track, time, self.level);
         }
     }
@@ -42,21 +50,54 @@ pub struct Gauges {
 }
 
 impl Gauges {
-    pub fn add(&mut self, event: &Event<'_>, process: &Process, parent: u64, names: &Names, packets: &mut Packets) {
+    pub fn add(
+        &mut self,
+        event: &Event<'_>,
+        process: &Process,
+        parent: u64,
+        names: &Names,
+        packets: &mut Packets,
+    ) {
         let amount = event.details[0].unwrap_or(0);
         let mut changes = Vec::new();
-        match (event.kind, names.text(event.category), names.text(event.name)) {
-            (Kind::Copy, ..) => changes.push(((Measure::Copying, event.agent), amount as f64, Some(event.end))),
+        match (
+            event.kind,
+            names.text(event.category),
+            names.text(event.name),
+        ) {
+            (Kind::Copy, ..) => changes.push((
+                (Measure::Copying, event.agent),
+                amount as f64,
+                Some(event.end),
+            )),
             (Kind::Counter, ..) => changes.push((
                 (Measure::Counter(event.name), event.agent),
                 f64::from_bits(amount as u64),
                 Some(event.end),
             )),
             (Kind::Allocation, level @ ("REAL" | "SCRATCH"), operation) => {
-                let key = (if level == "REAL" { Measure::Allocated } else { Measure::Scratch }, event.agent);
+                let key = (
+                    if level == "REAL" {
+                        Measure::Allocated
+                    } else {
+                        Measure::Scratch
+                    },
+                    event.agent,
+                );
                 // Scratch memory is recorded by queue, with no address of its own.
-                let place = (key.0, if level == "REAL" { event.details[1] } else { event.queue });
-                changes.extend(self.held.remove(&place).map(|(key, size)| (key, -size, None)));
+                let place = (
+                    key.0,
+                    if level == "REAL" {
+                        event.details[1]
+                    } else {
+                        event.queue
+                    },
+                );
+                changes.extend(
+                    self.held
+                        .remove(&place)
+                        .map(|(key, size)| (key, -size, None)),
+                );
                 if operation.ends_with("ALLOC") {
                     self.held.insert(place, (key, amount as f64));
                     changes.push((key, amount as f64, None));
@@ -72,13 +113,17 @@ impl Gauges {
             });
             gauge.expire(event.start, packets);
             gauge.level += amount;
-            gauge.endings.extend(until.map(|end| Reverse((end, amount.to_bits()))));
+            gauge
+                .endings
+                .extend(until.map(|end| Reverse((end, amount.to_bits()))));
             packets.counter(gauge.track, event.start, gauge.level);
         }
     }
 
     pub fn finish(self, packets: &mut Packets) {
-        self.gauges.into_values().for_each(|mut gauge| gauge.expire(i64::MAX, packets));
+        self.gauges
+            .into_values()
+            .for_each(|mut gauge| gauge.expire(i64::MAX, packets));
     }
 }
 
@@ -91,5 +136,8 @@ fn track((measure, agent): Key, process: &Process, names: &Names) -> Track {
         Measure::Scratch => format!("SCRATCH MEMORY on {label} ({kind})"),
         Measure::Counter(name) => format!("{label} PMC {}", names.text(name)),
     };
-    Track::Counter { name, counts_bytes: !matches!(measure, Measure::Counter(_)) }
+    Track::Counter {
+        name,
+        counts_bytes: !matches!(measure, Measure::Counter(_)),
+    }
 }

@@ -53,10 +53,22 @@ pub enum Note {
 }
 
 pub enum Track {
-    Process { pid: u64, name: String, command: String, hostname: String },
-    Thread { pid: u64, tid: u64, name: String },
+    Process {
+        pid: u64,
+        name: String,
+        command: String,
+        hostname: String,
+    },
+    Thread {
+        pid: u64,
+        tid: u64,
+        name: String,
+    },
     Slices(String),
-    Counter { name: String, counts_bytes: bool },
+    Counter {
+        name: String,
+        counts_bytes: bool,
+    },
 }
 
 pub struct Slice<'s> {
@@ -86,7 +98,9 @@ impl Packets {
     pub fn begin_part(&mut self) {
         (self.declared, self.interned) = Default::default();
         self.out.nested(field::PACKET, |packet| {
-            packet.number(field::SEQUENCE, 1).number(field::SEQUENCE_FLAGS, STATE_CLEARED)
+            packet
+                .number(field::SEQUENCE, 1)
+                .number(field::SEQUENCE_FLAGS, STATE_CLEARED)
         });
     }
 
@@ -103,30 +117,60 @@ impl Packets {
         if !self.declared.insert(uuid as i64) {
             return;
         }
-        self.tracks[&uuid].0.into_iter().for_each(|parent| self.declare(parent));
+        self.tracks[&uuid]
+            .0
+            .into_iter()
+            .for_each(|parent| self.declare(parent));
         let (parent, track) = &self.tracks[&uuid];
         let parent = parent.unwrap_or(0);
         self.out.nested(field::PACKET, |packet| {
-            packet.number(field::SEQUENCE, 1).nested(field::TRACK_DESCRIPTOR, |descriptor| {
-                match (track, descriptor.number(1, uuid)) {
-                    (Track::Process { pid, name, command, hostname }, descriptor) => descriptor.nested(3, |process| {
-                        process.number(1, *pid).bytes(2, command).bytes(6, name).bytes(8, hostname)
-                    }),
-                    (Track::Thread { pid, tid, name }, descriptor) => {
-                        descriptor.nested(4, |thread| thread.number(1, *pid).number(2, *tid).bytes(5, name))
+            packet
+                .number(field::SEQUENCE, 1)
+                .nested(field::TRACK_DESCRIPTOR, |descriptor| {
+                    match (track, descriptor.number(1, uuid)) {
+                        (
+                            Track::Process {
+                                pid,
+                                name,
+                                command,
+                                hostname,
+                            },
+                            descriptor,
+                        ) => descriptor.nested(3, |process| {
+                            process
+                                .number(1, *pid)
+                                .bytes(2, command)
+                                .bytes(6, name)
+                                .bytes(8, hostname)
+                        }),
+                        (Track::Thread { pid, tid, name }, descriptor) => descriptor
+                            .nested(4, |thread| {
+                                thread.number(1, *pid).number(2, *tid).bytes(5, name)
+                            }),
+                        (Track::Slices(name), descriptor) => {
+                            descriptor.bytes(2, name).number(5, parent)
+                        }
+                        (Track::Counter { name, counts_bytes }, descriptor) => descriptor
+                            .bytes(2, name)
+                            .number(5, parent)
+                            .nested(8, |counter| {
+                                if *counts_bytes {
+                                    counter.number(3, UNIT_BYTES)
+                                } else {
+                                    counter
+                                }
+                            }),
                     }
-                    (Track::Slices(name), descriptor) => descriptor.bytes(2, name).number(5, parent),
-                    (Track::Counter { name, counts_bytes }, descriptor) => descriptor
-                        .bytes(2, name)
-                        .number(5, parent)
-                        .nested(8, |counter| if *counts_bytes { counter.number(3, UNIT_BYTES) } else { counter }),
-                }
-            })
+                })
         });
     }
 
     fn intern(&mut self, table: Interned, name: Name, names: &Names) {
-        if self.interned.get(name).is_none_or(|tables| tables & 1 << table as u32 == 0) {
+        if self
+            .interned
+            .get(name)
+            .is_none_or(|tables| tables & 1 << table as u32 == 0)
+        {
             self.interned.resize(self.interned.len().max(name + 1), 0);
             self.interned[name] |= 1 << table as u32;
             self.out.nested(field::PACKET, |packet| {
@@ -134,20 +178,32 @@ impl Packets {
                     .number(field::SEQUENCE, 1)
                     .number(field::SEQUENCE_FLAGS, NEEDS_STATE)
                     .nested(field::INTERNED_DATA, |data| {
-                        data.nested(table as u64, |entry| entry.number(1, id(name)).bytes(2, names.text(name)))
+                        data.nested(table as u64, |entry| {
+                            entry.number(1, id(name)).bytes(2, names.text(name))
+                        })
                     })
             });
         }
     }
 
-    fn event(&mut self, track: u64, time: i64, kind: Type, fill: impl FnOnce(&mut Message) -> &mut Message) {
+    fn event(
+        &mut self,
+        track: u64,
+        time: i64,
+        kind: Type,
+        fill: impl FnOnce(&mut Message) -> &mut Message,
+    ) {
         self.out.nested(field::PACKET, |packet| {
             packet
                 .number(field::TIMESTAMP, time as u64)
                 .number(field::SEQUENCE, 1)
                 .number(field::SEQUENCE_FLAGS, NEEDS_STATE);
             packet.nested(field::TRACK_EVENT, |event| {
-                fill(event.number(field::TYPE, kind as u64).number(field::TRACK, track))
+                fill(
+                    event
+                        .number(field::TYPE, kind as u64)
+                        .number(field::TRACK, track),
+                )
             })
         });
     }
@@ -163,24 +219,50 @@ impl Packets {
                 self.intern(Interned::AnnotationText, *text, names);
             }
         }
-        self.event(slice.track, slice.start, if slice.end.is_some() { Type::Begin } else { Type::Instant }, |event| {
-            event.number(field::NAME, id(slice.name)).number(field::CATEGORY, id(slice.category));
-            for (name, note) in slice.notes {
-                event.nested(field::ANNOTATION, |annotation| match (note, annotation.number(1, id(*name))) {
-                    (Note::Integer(number), annotation) => annotation.number(4, *number as u64),
-                    (Note::Real(number), annotation) => annotation.fixed(5, number.to_bits()),
-                    (Note::Text(text), annotation) => annotation.bytes(6, text),
-                    (Note::Name(text), annotation) => annotation.number(17, id(*text)),
-                });
-            }
-            if let Some(flow) = slice.flow { event.fixed(field::FLOW, flow) } else { event }
-        });
-        slice.end.into_iter().for_each(|end| self.event(slice.track, end, Type::End, |event| event));
+        self.event(
+            slice.track,
+            slice.start,
+            if slice.end.is_some() {
+                Type::Begin
+            } else {
+                Type::Instant
+            },
+            |event| {
+                event
+                    .number(field::NAME, id(slice.name))
+                    .number(field::CATEGORY, id(slice.category));
+                for (name, note) in slice.notes {
+                    event.nested(field::ANNOTATION, |annotation| {
+                        match (note, annotation.number(1, id(*name))) {
+                            (Note::Integer(number), annotation) => {
+                                annotation.number(4, *number as u64)
+                            }
+                            (Note::Real(number), annotation) => {
+                                annotation.fixed(5, number.to_bits())
+                            }
+                            (Note::Text(text), annotation) => annotation.bytes(6, text),
+                            (Note::Name(text), annotation) => annotation.number(17, id(*text)),
+                        }
+                    });
+                }
+                if let Some(flow) = slice.flow {
+                    event.fixed(field::FLOW, flow)
+                } else {
+                    event
+                }
+            },
+        );
+        slice
+            .end
+            .into_iter()
+            .for_each(|end| self.event(slice.track, end, Type::End, |event| event));
     }
 
     pub fn counter(&mut self, track: u64, time: i64, value: f64) {
         self.declare(track);
-        self.event(track, time, Type::Counter, |event| event.fixed(field::COUNTER_VALUE, value.to_bits()));
+        self.event(track, time, Type::Counter, |event| {
+            event.fixed(field::COUNTER_VALUE, value.to_bits())
+        });
     }
 }
 

@@ -37,7 +37,8 @@ pub fn is_aggregate(call: &Call) -> bool {
         "var_samp",
         "var_pop",
     ];
-    plain.contains(&call.name.as_str()) || ["min", "max"].contains(&call.name.as_str()) && call.arguments.len() == 1
+    plain.contains(&call.name.as_str())
+        || ["min", "max"].contains(&call.name.as_str()) && call.arguments.len() == 1
 }
 
 /// Writes an aggregate of SQLite's in terms of DataFusion's. `compute` runs one of those, over a group or a frame.
@@ -47,7 +48,10 @@ pub fn translate(
     filter: Option<Expr>,
     compute: &mut dyn FnMut(Arc<AggregateUDF>, Vec<Expr>) -> Expr,
 ) -> Bound<Typed> {
-    let mut value = arguments.first().cloned().unwrap_or(Typed::literal(&Value::Integer(1)));
+    let mut value = arguments
+        .first()
+        .cloned()
+        .unwrap_or(Typed::literal(&Value::Integer(1)));
     if let Some(filter) = filter {
         value = choice(vec![(filter, value)], None);
     }
@@ -56,24 +60,50 @@ pub fn translate(
     }
     // Integers are summed in 128 bits, so that an overflow is seen rather than wrapped.
     let is_real = value.of == REAL;
-    let summand = if is_real { value.expr.clone() } else { Function::Wide.call(vec![value.expr.clone()]) };
-    let real_sum = |sum: Expr| Typed::new(if is_real { sum } else { cast(sum, DataType::Float64) }, REAL);
+    let summand = if is_real {
+        value.expr.clone()
+    } else {
+        Function::Wide.call(vec![value.expr.clone()])
+    };
+    let real_sum = |sum: Expr| {
+        Typed::new(
+            if is_real {
+                sum
+            } else {
+                cast(sum, DataType::Float64)
+            },
+            REAL,
+        )
+    };
     let spread = |function| (function, vec![value.clone().real()]);
     let (function, arguments) = match name {
         "count" => return Ok(Typed::new(compute(count_udaf(), vec![value.expr]), INTEGER)),
         "min" | "max" => {
             return Ok(Typed::new(
-                compute(if name == "min" { min_udaf() } else { max_udaf() }, vec![value.expr]),
+                compute(
+                    if name == "min" {
+                        min_udaf()
+                    } else {
+                        max_udaf()
+                    },
+                    vec![value.expr],
+                ),
                 value.of,
             ));
         }
         "sum" if !is_real => {
-            return Ok(Typed::new(Function::Integer.call(vec![compute(sum_udaf(), vec![summand])]), INTEGER));
+            return Ok(Typed::new(
+                Function::Integer.call(vec![compute(sum_udaf(), vec![summand])]),
+                INTEGER,
+            ));
         }
         "sum" => (sum_udaf(), vec![summand]),
         "total" => {
             let sum = real_sum(compute(sum_udaf(), vec![summand]));
-            return Ok(choice(vec![(sum.expr.clone().is_not_null(), sum)], Some(Typed::literal(&Value::Real(0.0)))));
+            return Ok(choice(
+                vec![(sum.expr.clone().is_not_null(), sum)],
+                Some(Typed::literal(&Value::Real(0.0))),
+            ));
         }
         "avg" => {
             return Ok(arithmetic(
@@ -84,8 +114,14 @@ pub fn translate(
         }
         "median" => (percentile_cont_udaf(), vec![value.real(), lit(0.5)]),
         "percentile_cont" => {
-            match arguments.get(1).filter(|share| share.constant().is_some() && share.of.is_number()) {
-                Some(share) => (percentile_cont_udaf(), vec![value.real(), share.clone().real()]),
+            match arguments
+                .get(1)
+                .filter(|share| share.constant().is_some() && share.of.is_number())
+            {
+                Some(share) => (
+                    percentile_cont_udaf(),
+                    vec![value.real(), share.clone().real()],
+                ),
                 None => return decline("a percentile that is not a constant"),
             }
         }
@@ -99,16 +135,31 @@ pub fn translate(
 }
 
 fn over_group(function: Arc<AggregateUDF>, arguments: Vec<Expr>, distinct: bool) -> Expr {
-    Expr::AggregateFunction(AggregateFunction::new_udf(function, arguments, distinct, None, Vec::new(), None))
+    Expr::AggregateFunction(AggregateFunction::new_udf(
+        function,
+        arguments,
+        distinct,
+        None,
+        Vec::new(),
+        None,
+    ))
 }
 
 impl Binder<'_> {
     pub fn aggregate_call(&mut self, call: &Call, scope: &mut Scope<'_>) -> Bound<Typed> {
         let arguments = self.values(&call.arguments, scope)?;
-        let filter = call.filter.as_ref().map(|filter| self.condition(filter, scope)).transpose()?;
+        let filter = call
+            .filter
+            .as_ref()
+            .map(|filter| self.condition(filter, scope))
+            .transpose()?;
         translate(&call.name, arguments, filter, &mut |function, arguments| {
             let label = function.name().to_owned();
-            scope.aggregates.add(over_group(function, arguments, call.distinct), || self.fresh(&label))
+            scope
+                .aggregates
+                .add(over_group(function, arguments, call.distinct), || {
+                    self.fresh(&label)
+                })
         })
     }
 
@@ -126,12 +177,18 @@ impl Binder<'_> {
                 (Some(key), _) => key,
                 (_, Expr::Column(bare)) if inputs.contains(&bare.name) => {
                     let bare = || column(&bare.name);
-                    let parts =
-                        [(min_udaf(), bare()), (max_udaf(), bare()), (count_udaf(), bare()), (count_udaf(), lit(1i64))];
+                    let parts = [
+                        (min_udaf(), bare()),
+                        (max_udaf(), bare()),
+                        (count_udaf(), bare()),
+                        (count_udaf(), lit(1i64)),
+                    ];
                     Function::Only.call(
                         parts
                             .map(|(function, argument)| {
-                                aggregates.add(over_group(function, vec![argument], false), || self.fresh("bare"))
+                                aggregates.add(over_group(function, vec![argument], false), || {
+                                    self.fresh("bare")
+                                })
                             })
                             .into(),
                     )

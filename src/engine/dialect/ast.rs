@@ -147,7 +147,11 @@ impl Expr {
     }
 
     pub fn negated_if(self, negated: bool) -> Self {
-        if negated { Self::Unary("NOT", Box::new(self)) } else { self }
+        if negated {
+            Self::Unary("NOT", Box::new(self))
+        } else {
+            self
+        }
     }
 
     /// The value of a whole number with its signs.

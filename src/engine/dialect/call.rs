@@ -40,8 +40,12 @@ const GIVING_INTEGER: &[&str] = &[
     "json_valid",
     "json_array_length",
 ];
-const GIVING_REAL: &[&str] = &["round", "sqrt", "pow", "power", "exp", "ln", "log", "log2", "log10", "mod", "pi"];
-const GIVING_THEIR_ARGUMENT: &[&str] = &["abs", "ceil", "ceiling", "floor", "trunc", "min", "max", "nullif"];
+const GIVING_REAL: &[&str] = &[
+    "round", "sqrt", "pow", "power", "exp", "ln", "log", "log2", "log10", "mod", "pi",
+];
+const GIVING_THEIR_ARGUMENT: &[&str] = &[
+    "abs", "ceil", "ceiling", "floor", "trunc", "min", "max", "nullif",
+];
 
 impl Binder<'_> {
     pub fn call(&mut self, call: &Call, scope: &mut Scope<'_>) -> Bound<Typed> {
@@ -52,23 +56,43 @@ impl Binder<'_> {
             return self.aggregate_call(call, scope);
         }
         let name = call.name.as_str();
-        let arguments =
-            call.arguments.iter().map(|argument| self.expression(argument, scope)).collect::<Bound<Vec<_>>>()?;
-        let are_alike =
-            || arguments.iter().all(|argument| argument.of == arguments[0].of && sqlite_call(&argument.expr).is_none());
+        let arguments = call
+            .arguments
+            .iter()
+            .map(|argument| self.expression(argument, scope))
+            .collect::<Bound<Vec<_>>>()?;
+        let are_alike = || {
+            arguments.iter().all(|argument| {
+                argument.of == arguments[0].of && sqlite_call(&argument.expr).is_none()
+            })
+        };
         let likely = match (name, &arguments[..]) {
             ("coalesce" | "ifnull", [first @ .., last]) => {
                 return Ok(choice(
-                    first.iter().map(|value| (value.expr.clone().is_not_null(), value.clone())).collect(),
+                    first
+                        .iter()
+                        .map(|value| (value.expr.clone().is_not_null(), value.clone()))
+                        .collect(),
                     Some(last.clone()),
                 ));
             }
             ("iif" | "if", [test, result, otherwise @ ..]) if otherwise.len() < 2 => {
-                return Ok(choice(vec![(test.clone().truth()?, result.clone())], otherwise.first().cloned()));
+                return Ok(choice(
+                    vec![(test.clone().truth()?, result.clone())],
+                    otherwise.first().cloned(),
+                ));
             }
             ("min" | "max", [a, b]) if are_alike() => {
-                let first_wins = self.binary(if name == "min" { "<" } else { ">" }, a.clone(), b.clone())?.truth()?;
-                return Ok(choice(vec![(first_wins, a.clone()), (a.expr.clone().is_not_null(), b.clone())], None));
+                let first_wins = self
+                    .binary(if name == "min" { "<" } else { ">" }, a.clone(), b.clone())?
+                    .truth()?;
+                return Ok(choice(
+                    vec![
+                        (first_wins, a.clone()),
+                        (a.expr.clone().is_not_null(), b.clone()),
+                    ],
+                    None,
+                ));
             }
             ("nullif", [a, b]) if are_alike() => {
                 let equal = self.binary("=", a.clone(), b.clone())?.truth()?;
@@ -80,6 +104,8 @@ impl Binder<'_> {
             _ if GIVING_REAL.contains(&name) => Kind::Real,
             _ => return decline(format!("the function {name}")),
         };
-        Ok(self.in_sqlite(arguments, likely, |parts| format!("{name}({})", parts.join(", "))))
+        Ok(self.in_sqlite(arguments, likely, |parts| {
+            format!("{name}({})", parts.join(", "))
+        }))
     }
 }

@@ -3,7 +3,9 @@
 //! Such a join never leaves a process, so an array lookup does the work of a hash join over the whole run.
 
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
+};
 
 use super::Bound;
 use super::ast::JoinKind;
@@ -23,19 +25,36 @@ pub enum Node {
 }
 
 impl Node {
-    pub fn join(mut self, kind: JoinKind, right: Self, conditions: Vec<Expr>, may_fold: bool) -> Self {
+    pub fn join(
+        mut self,
+        kind: JoinKind,
+        right: Self,
+        conditions: Vec<Expr>,
+        may_fold: bool,
+    ) -> Self {
         if may_fold && self.fold(kind, &right, &conditions).is_some() {
             return self;
         }
-        Self::Join { kind, left: Box::new(self), right: Box::new(right), conditions }
+        Self::Join {
+            kind,
+            left: Box::new(self),
+            right: Box::new(right),
+            conditions,
+        }
     }
 
     fn fold(&mut self, kind: JoinKind, right: &Self, conditions: &[Expr]) -> Option<()> {
-        let (Self::Scan(lookup, _), JoinKind::Inner | JoinKind::Left, 2) = (right, kind, conditions.len()) else {
+        let (Self::Scan(lookup, _), JoinKind::Inner | JoinKind::Left, 2) =
+            (right, kind, conditions.len())
+        else {
             return None;
         };
         let (own_guid, own_id) = lookup.key_columns()?;
-        let partner = |own: &str| conditions.iter().find_map(|condition| equated_with(condition, own));
+        let partner = |own: &str| {
+            conditions
+                .iter()
+                .find_map(|condition| equated_with(condition, own))
+        };
         let (guid, key) = (partner(own_guid)?, partner(own_id)?);
         let (scan, required) = self.scan_with(key)?;
         scan.add_lookup(lookup, guid, key)?;
@@ -47,10 +66,17 @@ impl Node {
     fn scan_with(&mut self, name: &str) -> Option<(&mut Scan, &mut Vec<Expr>)> {
         match self {
             Self::Scan(scan, required) => scan.has_column(name).then_some((scan, required)),
-            Self::Join { kind: JoinKind::Inner, left, right, .. } => {
-                left.scan_with(name).or_else(|| right.scan_with(name))
-            }
-            Self::Join { kind: JoinKind::Left, left, .. } => left.scan_with(name),
+            Self::Join {
+                kind: JoinKind::Inner,
+                left,
+                right,
+                ..
+            } => left.scan_with(name).or_else(|| right.scan_with(name)),
+            Self::Join {
+                kind: JoinKind::Left,
+                left,
+                ..
+            } => left.scan_with(name),
             Self::Join { .. } | Self::Plan(_) => None,
         }
     }
@@ -58,11 +84,19 @@ impl Node {
     pub fn into_plan(self) -> Bound<LogicalPlan> {
         let builder = match self {
             Self::Plan(plan) => return Ok(plan),
-            Self::Scan(scan, required) => {
-                conjunction(required).into_iter().try_fold(scan.into_builder()?, LogicalPlanBuilder::filter)?
-            }
-            Self::Join { kind, left, right, conditions } => {
-                let (left, right) = (LogicalPlanBuilder::from(left.into_plan()?), right.into_plan()?);
+            Self::Scan(scan, required) => conjunction(required)
+                .into_iter()
+                .try_fold(scan.into_builder()?, LogicalPlanBuilder::filter)?,
+            Self::Join {
+                kind,
+                left,
+                right,
+                conditions,
+            } => {
+                let (left, right) = (
+                    LogicalPlanBuilder::from(left.into_plan()?),
+                    right.into_plan()?,
+                );
                 match kind {
                     JoinKind::Inner if conditions.is_empty() => left.cross_join(right)?,
                     JoinKind::Inner => left.join_on(right, JoinType::Inner, conditions)?,
@@ -78,7 +112,20 @@ impl Node {
 
 /// The column that `condition` says equals the column `name`.
 fn equated_with<'e>(condition: &'e Expr, name: &str) -> Option<&'e str> {
-    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else { return None };
-    let (left, right) = (left.try_as_col()?.name.as_str(), right.try_as_col()?.name.as_str());
-    [(left, right), (right, left)].into_iter().find(|(own, _)| *own == name).map(|(_, other)| other)
+    let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: Operator::Eq,
+        right,
+    }) = condition
+    else {
+        return None;
+    };
+    let (left, right) = (
+        left.try_as_col()?.name.as_str(),
+        right.try_as_col()?.name.as_str(),
+    );
+    [(left, right), (right, left)]
+        .into_iter()
+        .find(|(own, _)| *own == name)
+        .map(|(_, other)| other)
 }

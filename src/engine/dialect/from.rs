@@ -21,8 +21,18 @@ struct Sourced {
 }
 
 impl From<Relation> for Sourced {
-    fn from(Relation { plan, fields, order }: Relation) -> Self {
-        Self { node: Node::Plan(plan), fields, order }
+    fn from(
+        Relation {
+            plan,
+            fields,
+            order,
+        }: Relation,
+    ) -> Self {
+        Self {
+            node: Node::Plan(plan),
+            fields,
+            order,
+        }
     }
 }
 
@@ -35,18 +45,36 @@ impl Binder<'_> {
                 order: Vec::new(),
             });
         };
-        let Sourced { mut node, mut fields, mut order } = self.source(first)?;
+        let Sourced {
+            mut node,
+            mut fields,
+            mut order,
+        } = self.source(first)?;
         for joined in others {
             let right = self.source(joined)?;
             let conditions = self.join_conditions(joined, &mut fields, right.fields)?;
-            node = node.join(joined.kind, right.node, conditions, self.surroundings.folds_lookups);
+            node = node.join(
+                joined.kind,
+                right.node,
+                conditions,
+                self.surroundings.folds_lookups,
+            );
             order.clear();
         }
-        Ok(Relation { plan: node.into_plan()?, fields, order })
+        Ok(Relation {
+            plan: node.into_plan()?,
+            fields,
+            order,
+        })
     }
 
     /// Also adds the right side's fields to `fields`.
-    fn join_conditions(&mut self, joined: &Joined, fields: &mut Vec<Field>, mut right: Vec<Field>) -> Bound<Vec<Expr>> {
+    fn join_conditions(
+        &mut self,
+        joined: &Joined,
+        fields: &mut Vec<Field>,
+        mut right: Vec<Field>,
+    ) -> Bound<Vec<Expr>> {
         let shared: Vec<String> = match &joined.condition {
             Condition::Using(names) => names.clone(),
             Condition::Natural => right
@@ -74,7 +102,13 @@ impl Binder<'_> {
         if let Condition::On(condition) = &joined.condition {
             // Here a name may also be an alias or a later table's column, which this scope does not know.
             let was_strict = std::mem::replace(&mut self.refuses_quoted_strings, true);
-            conditions = split_conjunction_owned(self.condition(condition, &mut Scope { fields, ..Scope::default() })?);
+            conditions = split_conjunction_owned(self.condition(
+                condition,
+                &mut Scope {
+                    fields,
+                    ..Scope::default()
+                },
+            )?);
             self.refuses_quoted_strings = was_strict;
         }
         Ok(conditions)
@@ -85,30 +119,47 @@ impl Binder<'_> {
             Source::Select(select) => (self.select(select)?.into(), None),
             Source::Table(name) => (self.table(name)?, Some(name)),
         };
-        sourced.fields.iter_mut().for_each(|field| field.table = joined.alias.as_ref().or(name).cloned());
+        sourced
+            .fields
+            .iter_mut()
+            .for_each(|field| field.table = joined.alias.as_ref().or(name).cloned());
         Ok(sourced)
     }
 
     fn table(&mut self, name: &str) -> Bound<Sourced> {
         let scopes = self.visible.common_tables.clone();
         for (depth, scope) in scopes.iter().enumerate().rev() {
-            if let Some(common) = scope.iter().find(|common| common.name.eq_ignore_ascii_case(name)) {
+            if let Some(common) = scope
+                .iter()
+                .find(|common| common.name.eq_ignore_ascii_case(name))
+            {
                 return self.expand(
                     common,
-                    Visible { common_tables: scopes[..=depth].to_vec(), is_builtin: self.visible.is_builtin },
+                    Visible {
+                        common_tables: scopes[..=depth].to_vec(),
+                        is_builtin: self.visible.is_builtin,
+                    },
                 );
             }
         }
         let surroundings = self.surroundings;
-        match surroundings.temporary.get(&name.to_ascii_lowercase()).filter(|_| !self.visible.is_builtin) {
+        match surroundings
+            .temporary
+            .get(&name.to_ascii_lowercase())
+            .filter(|_| !self.visible.is_builtin)
+        {
             Some(Some(view)) => return self.expand(&parser::parse_view(view)?, Visible::default()),
             Some(None) => return decline(format!("the temporary table {name}")),
             None => {}
         }
         match surroundings.catalog.find(name) {
-            Some(Entry::View(view)) => {
-                self.expand(&parser::parse_view(&view.sql)?, Visible { is_builtin: true, ..Visible::default() })
-            }
+            Some(Entry::View(view)) => self.expand(
+                &parser::parse_view(&view.sql)?,
+                Visible {
+                    is_builtin: true,
+                    ..Visible::default()
+                },
+            ),
             Some(Entry::Table(table)) => {
                 let field = |column: &crate::run::schema::ColumnSchema| Field {
                     table: None,
@@ -118,16 +169,28 @@ impl Binder<'_> {
                     is_hidden: false,
                 };
                 let fields: Vec<Field> = table.schema.columns.iter().map(field).collect();
-                let scan = Scan::new(surroundings.catalog, &table, fields.iter().map(|field| field.column.clone()))?;
-                Ok(Sourced { node: Node::Scan(scan, Vec::new()), fields, order: Vec::new() })
+                let scan = Scan::new(
+                    surroundings.catalog,
+                    &table,
+                    fields.iter().map(|field| field.column.clone()),
+                )?;
+                Ok(Sourced {
+                    node: Node::Scan(scan, Vec::new()),
+                    fields,
+                    order: Vec::new(),
+                })
             }
             None => decline(format!("the table {name}")),
         }
     }
 
     fn expand(&mut self, named: &Named, visible: Visible) -> Bound<Sourced> {
-        let identity =
-            format!("{} {} {}", named.name.to_ascii_lowercase(), visible.is_builtin, visible.common_tables.len());
+        let identity = format!(
+            "{} {} {}",
+            named.name.to_ascii_lowercase(),
+            visible.is_builtin,
+            visible.common_tables.len()
+        );
         if self.expanding.contains(&identity) || self.expanding.len() == MAX_NESTED_VIEWS {
             return decline("a recursive query");
         }
@@ -136,7 +199,11 @@ impl Binder<'_> {
         let mut relation = self.select(&named.select)?;
         self.visible = outer;
         self.expanding.pop();
-        relation.fields.iter_mut().zip(&named.columns).for_each(|(field, name)| field.name = name.clone());
+        relation
+            .fields
+            .iter_mut()
+            .zip(&named.columns)
+            .for_each(|(field, name)| field.name = name.clone());
         Ok(relation.into())
     }
 }

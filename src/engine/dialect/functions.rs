@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Datum, Float64Array, Int64Array, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Datum, Float64Array, Int64Array, UInt32Array, new_null_array,
+};
 use arrow::compute::kernels::{cmp, numeric};
 use arrow::compute::{nullif, take};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
@@ -73,13 +75,14 @@ impl Function {
         match self {
             // The optimizer tries expressions on untyped nulls, and takes a failure for "unknown".
             _ if !matches!(self, Self::Sqlite { .. })
-                && arguments.iter().any(|argument| argument.data_type().is_null()) =>
+                && arguments
+                    .iter()
+                    .any(|argument| argument.data_type().is_null()) =>
             {
                 decline("an untyped null")
             }
-            Self::Arithmetic(operator) => {
-                arithmetic(*operator, first, &arguments[1]).or_else(|_| decline("arithmetic that overflows"))
-            }
+            Self::Arithmetic(operator) => arithmetic(*operator, first, &arguments[1])
+                .or_else(|_| decline("arithmetic that overflows")),
             Self::ExactReal => {
                 let exact = |number: i64| {
                     if number.unsigned_abs() <= EXACT_AS_REAL {
@@ -88,26 +91,40 @@ impl Function {
                         decline("a comparison of a real with an integer above 2^53")
                     }
                 };
-                Ok(Arc::new(first.as_primitive::<Int64Type>().try_unary::<_, Float64Type, _>(exact)?))
+                Ok(Arc::new(
+                    first
+                        .as_primitive::<Int64Type>()
+                        .try_unary::<_, Float64Type, _>(exact)?,
+                ))
             }
             Self::Wide => Ok(Arc::new(
-                first.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from).with_data_type(WIDE),
+                first
+                    .as_primitive::<Int64Type>()
+                    .unary::<_, Decimal128Type>(i128::from)
+                    .with_data_type(WIDE),
             )),
             Self::Integer => Ok(Arc::new(match first.as_primitive_opt::<Decimal128Type>() {
                 Some(sums) => sums.try_unary::<_, Int64Type, _>(|sum| {
                     i64::try_from(sum).or_else(|_| decline("a sum that overflows"))
                 })?,
-                None => first.as_primitive::<Float64Type>().unary(|real| real as i64),
+                None => first
+                    .as_primitive::<Float64Type>()
+                    .unary(|real| real as i64),
             })),
             Self::Absent(kind) if first.logical_null_count() == first.len() => {
                 Ok(new_null_array(&kind.arrow(), first.len()))
             }
             Self::Absent(_) => decline("an expression whose values have several types"),
             Self::Only => {
-                let (values, rows) =
-                    (arguments[2].as_primitive::<Int64Type>(), arguments[3].as_primitive::<Int64Type>());
-                let is_uniform =
-                    values.values().iter().zip(rows.values()).all(|(values, rows)| *values == 0 || values == rows);
+                let (values, rows) = (
+                    arguments[2].as_primitive::<Int64Type>(),
+                    arguments[3].as_primitive::<Int64Type>(),
+                );
+                let is_uniform = values
+                    .values()
+                    .iter()
+                    .zip(rows.values())
+                    .all(|(values, rows)| *values == 0 || values == rows);
                 match cmp::distinct(first, &arguments[1]) {
                     Ok(differs) if is_uniform && differs.true_count() == 0 => Ok(Arc::clone(first)),
                     _ => decline("a bare column that varies within its group"),
@@ -141,8 +158,14 @@ impl ScalarUDFImpl for Udf {
         if call.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_null_array(call.return_type(), 0)));
         }
-        let result = self.function.evaluate(&ColumnarValue::values_to_arrays(&call.args)?)?;
-        match call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+        let result = self
+            .function
+            .evaluate(&ColumnarValue::values_to_arrays(&call.args)?)?;
+        match call
+            .args
+            .iter()
+            .all(|argument| matches!(argument, ColumnarValue::Scalar(_)))
+        {
             true => ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar),
             false => Ok(ColumnarValue::Array(result)),
         }
@@ -167,14 +190,19 @@ fn arithmetic(operator: char, left: &ArrayRef, right: &ArrayRef) -> Result<Array
     }?;
     // SQLite has no NaN, and its two zeros are equal; Arrow tells them apart.
     Ok(match result.as_primitive_opt::<Float64Type>() {
-        Some(reals) => Arc::new(reals.unary_opt::<_, Float64Type>(|real| (!real.is_nan()).then_some(real + 0.0))),
+        Some(reals) => Arc::new(
+            reals.unary_opt::<_, Float64Type>(|real| (!real.is_nan()).then_some(real + 0.0)),
+        ),
         None => result,
     })
 }
 
 /// Names and ids repeat, so with one argument each distinct value is evaluated once.
 fn in_sqlite(sql: &str, kind: Kind, arguments: &[ArrayRef]) -> Bound<ArrayRef> {
-    let (rows, columns) = (arguments[0].len(), arguments.iter().map(ColumnCells::new).collect::<Vec<_>>());
+    let (rows, columns) = (
+        arguments[0].len(),
+        arguments.iter().map(ColumnCells::new).collect::<Vec<_>>(),
+    );
     let key = |row: usize| match columns[..] {
         [only] if only.get(row) == Cell::Null => Some(u128::MAX),
         [ColumnCells::Text(texts)] => Some(texts.views()[row]),
@@ -182,38 +210,48 @@ fn in_sqlite(sql: &str, kind: Kind, arguments: &[ArrayRef]) -> Bound<ArrayRef> {
         _ => None,
     };
     let (mut results, mut other_kind) = (ColumnBuilder::new(kind, 0), None);
-    let (mut positions, mut known, mut evaluated) = (Vec::with_capacity(rows), FastMap::<u128, u32>::default(), 0);
-    let outcome = extras::with_connection(|sqlite| {
-        let mut statement = sqlite.prepare_cached(&format!("SELECT {sql}"))?;
-        let parameters = statement.parameter_count();
-        for row in 0..rows {
-            let key = key(row);
-            if let Some(position) = key.and_then(|key| known.get(&key)) {
-                positions.push(*position);
-                continue;
+    let (mut positions, mut known, mut evaluated) =
+        (Vec::with_capacity(rows), FastMap::<u128, u32>::default(), 0);
+    let outcome =
+        extras::with_connection(|sqlite| {
+            let mut statement = sqlite.prepare_cached(&format!("SELECT {sql}"))?;
+            let parameters = statement.parameter_count();
+            for row in 0..rows {
+                let key = key(row);
+                if let Some(position) = key.and_then(|key| known.get(&key)) {
+                    positions.push(*position);
+                    continue;
+                }
+                columns.iter().take(parameters).enumerate().try_for_each(
+                    |(position, column)| {
+                        statement.raw_bind_parameter(position + 1, column.get(row))
+                    },
+                )?;
+                let mut answer = statement.raw_query();
+                let cell = answer
+                    .next()?
+                    .map_or(Ok(Cell::Null), |answer| answer.get_ref(0).map(Cell::from))?;
+                other_kind = cell.kind().filter(|found| *found != kind);
+                if other_kind.is_some() {
+                    break;
+                }
+                results.push(if let Cell::Real(real) = cell {
+                    Cell::Real(real + 0.0)
+                } else {
+                    cell
+                });
+                known.extend(key.map(|key| (key, evaluated)));
+                positions.push(evaluated);
+                evaluated += 1;
             }
-            columns
-                .iter()
-                .take(parameters)
-                .enumerate()
-                .try_for_each(|(position, column)| statement.raw_bind_parameter(position + 1, column.get(row)))?;
-            let mut answer = statement.raw_query();
-            let cell = answer.next()?.map_or(Ok(Cell::Null), |answer| answer.get_ref(0).map(Cell::from))?;
-            other_kind = cell.kind().filter(|found| *found != kind);
-            if other_kind.is_some() {
-                break;
-            }
-            results.push(if let Cell::Real(real) = cell { Cell::Real(real + 0.0) } else { cell });
-            known.extend(key.map(|key| (key, evaluated)));
-            positions.push(evaluated);
-            evaluated += 1;
-        }
-        Ok(())
-    });
+            Ok(())
+        });
     outcome.or_else(decline)?;
     match (other_kind, results.finish()) {
         (Some(found), _) => Err(Stop::Misguessed(sql.to_owned(), found)),
-        (None, (values, odd)) if odd.is_empty() => take(&values, &UInt32Array::from(positions), None).or_else(decline),
+        (None, (values, odd)) if odd.is_empty() => {
+            take(&values, &UInt32Array::from(positions), None).or_else(decline)
+        }
         _ => decline("text that is not UTF-8"),
     }
 }

@@ -46,15 +46,18 @@ impl Parser<'_> {
         self.deepen()?;
         let mut left = self.operand()?;
         loop {
-            if let Some(&(operator, rank)) =
-                OPERATORS.iter().find(|(operator, rank)| *rank >= least && self.take(&[operator]))
+            if let Some(&(operator, rank)) = OPERATORS
+                .iter()
+                .find(|(operator, rank)| *rank >= least && self.take(&[operator]))
             {
                 left = Expr::binary(operator, left, self.binding_at_least(rank + 1)?);
             } else if self.sees(&["COLLATE"]) || self.sees(&["MATCH"]) {
                 return self.unexpected();
             } else if least <= EQUALITY
                 && self.peek(0).is_some_and(|token| {
-                    token.is_any(&["IS", "ISNULL", "NOTNULL", "NOT", "IN", "BETWEEN", "LIKE", "GLOB", "REGEXP"])
+                    token.is_any(&[
+                        "IS", "ISNULL", "NOTNULL", "NOT", "IN", "BETWEEN", "LIKE", "GLOB", "REGEXP",
+                    ])
                 })
             {
                 left = self.test(left)?;
@@ -70,7 +73,10 @@ impl Parser<'_> {
         let is_null = |subject: Expr| Expr::binary("IS", subject, Expr::Literal(Value::Null));
         if self.take(&["IS"]) {
             let negated = self.take(&["NOT"]) != self.take(&["DISTINCT", "FROM"]);
-            return Ok(Expr::binary("IS", subject, self.binding_at_least(EQUALITY + 1)?).negated_if(negated));
+            return Ok(
+                Expr::binary("IS", subject, self.binding_at_least(EQUALITY + 1)?)
+                    .negated_if(negated),
+            );
         }
         let negated = self.take(&["NOT"]);
         let word = self.advance()?.text.to_ascii_lowercase();
@@ -86,12 +92,23 @@ impl Parser<'_> {
                     Expr::binary("<=", subject, self.binding_at_least(EQUALITY + 1)?),
                 )
             }
-            "in" if self.sees_select() => Expr::InSelect(Box::new(subject), Box::new(self.bracketed(Self::select)?)),
-            "in" => Expr::InList(Box::new(subject), self.bracketed(|parser| parser.list(Self::expression))?),
+            "in" if self.sees_select() => {
+                Expr::InSelect(Box::new(subject), Box::new(self.bracketed(Self::select)?))
+            }
+            "in" => Expr::InList(
+                Box::new(subject),
+                self.bracketed(|parser| parser.list(Self::expression))?,
+            ),
             "like" | "glob" | "regexp" => {
                 let mut arguments = vec![self.binding_at_least(EQUALITY + 1)?, subject];
-                arguments.extend(self.clause(&["ESCAPE"], |parser| parser.binding_at_least(EQUALITY + 1))?);
-                Expr::Call(Box::new(Call { name: word, arguments, ..Call::default() }))
+                arguments.extend(
+                    self.clause(&["ESCAPE"], |parser| parser.binding_at_least(EQUALITY + 1))?,
+                );
+                Expr::Call(Box::new(Call {
+                    name: word,
+                    arguments,
+                    ..Call::default()
+                }))
             }
             _ => return decline(format!("the operator {word}")),
         };
@@ -103,7 +120,10 @@ impl Parser<'_> {
             .into_iter()
             .find(|(operator, _)| self.take(&[operator]))
         {
-            return Ok(Expr::Unary(operator, Box::new(self.binding_at_least(rank)?)));
+            return Ok(Expr::Unary(
+                operator,
+                Box::new(self.binding_at_least(rank)?),
+            ));
         }
         if self.sees_select() {
             return Ok(Expr::Select(Box::new(self.bracketed(Self::select)?)));
@@ -112,8 +132,10 @@ impl Parser<'_> {
             return self.bracketed(Self::expression);
         }
         let token = self.advance()?;
-        let is_blob =
-            token.is("x") && self.peek(0).is_some_and(|next| next.class == Class::String && next.at == token.end());
+        let is_blob = token.is("x")
+            && self
+                .peek(0)
+                .is_some_and(|next| next.class == Class::String && next.at == token.end());
         match token.class {
             Class::Number => number(token.text),
             Class::Symbol => decline(format!("the syntax at {}", token.text)),
@@ -121,30 +143,43 @@ impl Parser<'_> {
             _ if token.is("EXISTS") => decline("EXISTS"),
             _ if token.is("NULL") => Ok(Expr::Literal(Value::Null)),
             _ if token.is("CASE") => self.case(),
-            _ if self.take(&["."]) => {
-                Ok(Expr::Name { table: Some(token.value().into_owned()), name: self.name()?, quote: None })
-            }
+            _ if self.take(&["."]) => Ok(Expr::Name {
+                table: Some(token.value().into_owned()),
+                name: self.name()?,
+                quote: None,
+            }),
             Class::String => Ok(Expr::Literal(Value::from(&*token.value()))),
             _ if token.is("CAST") && self.sees(&["("]) => self.bracketed(Self::cast),
             _ if self.sees(&["("]) => self.call(token),
             _ => Ok(Expr::Name {
                 table: None,
                 name: token.value().into_owned(),
-                quote: token.text.chars().next().filter(|_| token.class == Class::Quoted),
+                quote: token
+                    .text
+                    .chars()
+                    .next()
+                    .filter(|_| token.class == Class::Quoted),
             }),
         }
     }
 
     fn case(&mut self) -> Bound<Expr> {
-        let subject = (!self.sees(&["WHEN"])).then(|| self.expression()).transpose()?;
+        let subject = (!self.sees(&["WHEN"]))
+            .then(|| self.expression())
+            .transpose()?;
         let mut arms = Vec::new();
         while let Some(test) = self.clause(&["WHEN"], Self::expression)? {
             self.expect(&["THEN"])?;
-            let test = if let Some(subject) = &subject { Expr::binary("=", subject.clone(), test) } else { test };
+            let test = if let Some(subject) = &subject {
+                Expr::binary("=", subject.clone(), test)
+            } else {
+                test
+            };
             arms.push((test, self.expression()?));
         }
         let otherwise = self.clause(&["ELSE"], Self::expression)?.map(Box::new);
-        self.expect(&["END"]).map(|()| Expr::Case { arms, otherwise })
+        self.expect(&["END"])
+            .map(|()| Expr::Case { arms, otherwise })
     }
 
     fn cast(&mut self) -> Bound<Expr> {
@@ -162,29 +197,47 @@ impl Parser<'_> {
             let distinct = !parser.take(&["ALL"]) && parser.take(&["DISTINCT"]);
             Ok((
                 distinct,
-                if parser.take(&["*"]) || parser.sees(&[")"]) { Vec::new() } else { parser.list(Self::expression)? },
+                if parser.take(&["*"]) || parser.sees(&[")"]) {
+                    Vec::new()
+                } else {
+                    parser.list(Self::expression)?
+                },
             ))
         })?;
         let filter = self.clause(&["FILTER", "(", "WHERE"], |parser| {
-            parser.expression().and_then(|filter| parser.expect(&[")"]).map(|()| filter))
+            parser
+                .expression()
+                .and_then(|filter| parser.expect(&[")"]).map(|()| filter))
         })?;
         let over = self.clause(&["OVER"], |parser| match parser.sees(&["("]) {
             true => parser.bracketed(Self::window),
-            false => Ok(Window { base: Some(parser.name()?), ..Window::default() }),
+            false => Ok(Window {
+                base: Some(parser.name()?),
+                ..Window::default()
+            }),
         })?;
-        Ok(Expr::Call(Box::new(Call { name: name.value().to_ascii_lowercase(), arguments, distinct, filter, over })))
+        Ok(Expr::Call(Box::new(Call {
+            name: name.value().to_ascii_lowercase(),
+            arguments,
+            distinct,
+            filter,
+            over,
+        })))
     }
 }
 
 /// SQLite reads all but plain integers, so that a real has its very bits.
 fn number(text: &str) -> Bound<Expr> {
     if text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return text
-            .parse()
-            .map_or_else(|_| decline("an integer beyond 64 bits"), |number| Ok(Expr::Literal(Value::Integer(number))));
+        return text.parse().map_or_else(
+            |_| decline("an integer beyond 64 bits"),
+            |number| Ok(Expr::Literal(Value::Integer(number))),
+        );
     }
     let value = with_sqlite(|sqlite| {
-        sqlite.query_row(&format!("SELECT {text}"), [], |row| Ok(Cell::from(row.get_ref(0)?).to_value()))
+        sqlite.query_row(&format!("SELECT {text}"), [], |row| {
+            Ok(Cell::from(row.get_ref(0)?).to_value())
+        })
     });
     value.map_or_else(decline, |value| Ok(Expr::Literal(value)))
 }

@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use super::ast::{Compound, Condition, Core, Frame, JoinKind, Joined, Named, Ordering, Output, Select, Source, Window};
+use super::ast::{
+    Compound, Condition, Core, Frame, JoinKind, Joined, Named, Ordering, Output, Select, Source,
+    Window,
+};
 use super::{Bound, decline};
 use crate::sqlite::tokens::{Class, Token, tokenize};
 
@@ -54,16 +57,29 @@ pub fn parse_view(sql: &str) -> Bound<Named> {
     let (name, columns) = (parser.name()?, parser.names_if_any()?);
     parser.expect(&["AS"])?;
     let select = parser.select()?;
-    parser.finish(Named { name, columns, select })
+    parser.finish(Named {
+        name,
+        columns,
+        select,
+    })
 }
 
 impl<'a> Parser<'a> {
     fn new(sql: &'a str) -> Self {
-        Self { sql, tokens: tokenize(sql), at: 0, depth: 0 }
+        Self {
+            sql,
+            tokens: tokenize(sql),
+            at: 0,
+            depth: 0,
+        }
     }
 
     fn finish<T>(&self, parsed: T) -> Bound<T> {
-        if self.at == self.tokens.len() { Ok(parsed) } else { self.unexpected() }
+        if self.at == self.tokens.len() {
+            Ok(parsed)
+        } else {
+            self.unexpected()
+        }
     }
 
     pub fn peek(&self, ahead: usize) -> Option<Token<'a>> {
@@ -77,7 +93,10 @@ impl<'a> Parser<'a> {
     }
 
     pub fn sees(&self, words: &[&str]) -> bool {
-        words.iter().enumerate().all(|(ahead, word)| self.peek(ahead).is_some_and(|token| token.is(word)))
+        words
+            .iter()
+            .enumerate()
+            .all(|(ahead, word)| self.peek(ahead).is_some_and(|token| token.is(word)))
     }
 
     pub fn take(&mut self, words: &[&str]) -> bool {
@@ -87,23 +106,35 @@ impl<'a> Parser<'a> {
     }
 
     pub fn expect(&mut self, words: &[&str]) -> Bound<()> {
-        if self.take(words) { Ok(()) } else { self.unexpected() }
+        if self.take(words) {
+            Ok(())
+        } else {
+            self.unexpected()
+        }
     }
 
     pub fn unexpected<T>(&self) -> Bound<T> {
-        decline(format!("the syntax at {}", self.peek(0).map_or("the end", |token| token.text)))
+        decline(format!(
+            "the syntax at {}",
+            self.peek(0).map_or("the end", |token| token.text)
+        ))
     }
 
     pub fn deepen(&mut self) -> Bound<()> {
         self.depth += 1;
-        if self.depth > MAX_DEPTH { decline("deep nesting") } else { Ok(()) }
+        if self.depth > MAX_DEPTH {
+            decline("deep nesting")
+        } else {
+            Ok(())
+        }
     }
 
     pub fn name(&mut self) -> Bound<String> {
         match self.peek(0) {
-            Some(Token { class: Class::Word | Class::Quoted | Class::String, .. }) => {
-                Ok(self.advance()?.value().into_owned())
-            }
+            Some(Token {
+                class: Class::Word | Class::Quoted | Class::String,
+                ..
+            }) => Ok(self.advance()?.value().into_owned()),
             _ => self.unexpected(),
         }
     }
@@ -123,23 +154,43 @@ impl<'a> Parser<'a> {
     }
 
     /// The clause that these words begin, if it is there.
-    pub fn clause<T>(&mut self, words: &[&str], body: impl FnOnce(&mut Self) -> Bound<T>) -> Bound<Option<T>> {
+    pub fn clause<T>(
+        &mut self,
+        words: &[&str],
+        body: impl FnOnce(&mut Self) -> Bound<T>,
+    ) -> Bound<Option<T>> {
         self.take(words).then(|| body(self)).transpose()
     }
 
-    fn list_clause<T>(&mut self, words: &[&str], item: impl FnMut(&mut Self) -> Bound<T>) -> Bound<Vec<T>> {
-        Ok(self.clause(words, |parser| parser.list(item))?.unwrap_or_default())
+    fn list_clause<T>(
+        &mut self,
+        words: &[&str],
+        item: impl FnMut(&mut Self) -> Bound<T>,
+    ) -> Bound<Vec<T>> {
+        Ok(self
+            .clause(words, |parser| parser.list(item))?
+            .unwrap_or_default())
     }
 
     fn names_if_any(&mut self) -> Bound<Vec<String>> {
-        if self.sees(&["("]) { self.bracketed(|parser| parser.list(Self::name)) } else { Ok(Vec::new()) }
+        if self.sees(&["("]) {
+            self.bracketed(|parser| parser.list(Self::name))
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     fn alias(&mut self) -> Bound<Option<String>> {
         let is_alias = |token: Token<'_>| {
-            !matches!(token.class, Class::Symbol | Class::Number) && !token.is_any(&NOT_AN_ALIAS) && !token.is("NOT")
+            !matches!(token.class, Class::Symbol | Class::Number)
+                && !token.is_any(&NOT_AN_ALIAS)
+                && !token.is("NOT")
         };
-        if self.take(&["AS"]) || self.peek(0).is_some_and(is_alias) { self.name().map(Some) } else { Ok(None) }
+        if self.take(&["AS"]) || self.peek(0).is_some_and(is_alias) {
+            self.name().map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     pub fn sees_select(&self) -> bool {
@@ -172,14 +223,25 @@ impl<'a> Parser<'a> {
             offset = limit.replace(self.expression()?);
         }
         self.depth = depth;
-        Ok(Select { with: Rc::new(with), first, compounds, order_by, limit, offset })
+        Ok(Select {
+            with: Rc::new(with),
+            first,
+            compounds,
+            order_by,
+            limit,
+            offset,
+        })
     }
 
     fn common_table(&mut self) -> Bound<Named> {
         let (name, columns) = (self.name()?, self.names_if_any()?);
         self.expect(&["AS"])?;
         let _ = self.take(&["MATERIALIZED"]) || self.take(&["NOT", "MATERIALIZED"]);
-        Ok(Named { name, columns, select: self.bracketed(Self::select)? })
+        Ok(Named {
+            name,
+            columns,
+            select: self.bracketed(Self::select)?,
+        })
     }
 
     fn core(&mut self) -> Bound<Core> {
@@ -205,14 +267,20 @@ impl<'a> Parser<'a> {
         if self.take(&["*"]) {
             return Ok(Output::All(None));
         }
-        if self.peek(1).is_some_and(|token| token.is(".")) && self.peek(2).is_some_and(|token| token.is("*")) {
+        if self.peek(1).is_some_and(|token| token.is("."))
+            && self.peek(2).is_some_and(|token| token.is("*"))
+        {
             let table = self.name()?;
             return self.expect(&[".", "*"]).map(|()| Output::All(Some(table)));
         }
         let start = self.peek(0).map_or(0, |token| token.at);
         let expr = self.expression()?;
         let text = self.sql[start..self.tokens[self.at - 1].end()].to_owned();
-        Ok(Output::One { expr, alias: self.alias()?, text })
+        Ok(Output::One {
+            expr,
+            alias: self.alias()?,
+            text,
+        })
     }
 
     fn sources(&mut self) -> Bound<Vec<Joined>> {
@@ -226,7 +294,10 @@ impl<'a> Parser<'a> {
                 ("INNER", JoinKind::Inner),
                 ("CROSS", JoinKind::Inner),
             ];
-            let kind = kinds.into_iter().find(|(word, _)| self.take(&[word])).map(|(_, kind)| kind);
+            let kind = kinds
+                .into_iter()
+                .find(|(word, _)| self.take(&[word]))
+                .map(|(_, kind)| kind);
             if is_natural || kind.is_some() {
                 self.take(&["OUTER"]);
                 self.expect(&["JOIN"])?;
@@ -256,19 +327,30 @@ impl<'a> Parser<'a> {
         } else {
             Condition::None
         };
-        Ok(Joined { kind, source, alias, condition })
+        Ok(Joined {
+            kind,
+            source,
+            alias,
+            condition,
+        })
     }
 
     fn ordering(&mut self) -> Bound<Ordering> {
         let expr = self.expression()?;
         let ascending = self.take(&["ASC"]) || !self.take(&["DESC"]);
-        let nulls_first = self.take(&["NULLS", "FIRST"]) || !self.take(&["NULLS", "LAST"]) && ascending;
-        Ok(Ordering { expr, ascending, nulls_first })
+        let nulls_first =
+            self.take(&["NULLS", "FIRST"]) || !self.take(&["NULLS", "LAST"]) && ascending;
+        Ok(Ordering {
+            expr,
+            ascending,
+            nulls_first,
+        })
     }
 
     pub fn window(&mut self) -> Bound<Window> {
-        let has_base =
-            self.peek(0).is_some_and(|token| !token.is_any(&["PARTITION", "ORDER", "ROWS", "RANGE", "GROUPS", ")"]));
+        let has_base = self.peek(0).is_some_and(|token| {
+            !token.is_any(&["PARTITION", "ORDER", "ROWS", "RANGE", "GROUPS", ")"])
+        });
         Ok(Window {
             base: has_base.then(|| self.name()).transpose()?,
             partition_by: self.list_clause(&["PARTITION", "BY"], Self::expression)?,
@@ -284,11 +366,20 @@ impl<'a> Parser<'a> {
         }
         let is_pair = self.take(&["BETWEEN"]);
         let start = self.frame_edge(counts_rows)?;
-        let end = if is_pair { self.expect(&["AND"]).and_then(|()| self.frame_edge(counts_rows))? } else { Some(0) };
+        let end = if is_pair {
+            self.expect(&["AND"])
+                .and_then(|()| self.frame_edge(counts_rows))?
+        } else {
+            Some(0)
+        };
         if start.zip(end).is_some_and(|(start, end)| start > end) {
             return decline("a window frame that is always empty");
         }
-        Ok(Some(Frame { counts_rows, start, end }))
+        Ok(Some(Frame {
+            counts_rows,
+            start,
+            end,
+        }))
     }
 
     fn frame_edge(&mut self, counts_rows: bool) -> Bound<Option<i64>> {
@@ -298,7 +389,14 @@ impl<'a> Parser<'a> {
         if self.take(&["CURRENT", "ROW"]) {
             return Ok(Some(0));
         }
-        let Some(distance) = self.advance()?.text.parse::<u32>().ok().filter(|_| counts_rows).map(i64::from) else {
+        let Some(distance) = self
+            .advance()?
+            .text
+            .parse::<u32>()
+            .ok()
+            .filter(|_| counts_rows)
+            .map(i64::from)
+        else {
             return decline("a window frame by value");
         };
         if self.take(&["PRECEDING"]) {

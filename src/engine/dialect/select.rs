@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use datafusion::functions_window::row_number::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, JoinType, LogicalPlan, LogicalPlanBuilder as Builder, SortExpr, lit};
+use datafusion::logical_expr::{
+    Expr, ExprFunctionExt, JoinType, LogicalPlan, LogicalPlanBuilder as Builder, SortExpr, lit,
+};
 
 use super::ast::{self, Compound, Core, Named, Output, Select};
 use super::typed::{Type, Typed, column, comparable};
@@ -73,7 +75,11 @@ impl Field {
     }
 
     fn belongs_to(&self, table: Option<&str>) -> bool {
-        table.map_or(!self.is_hidden, |table| self.table.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(table)))
+        table.map_or(!self.is_hidden, |table| {
+            self.table
+                .as_ref()
+                .is_some_and(|own| own.eq_ignore_ascii_case(table))
+        })
     }
 
     pub fn value(&self) -> Typed {
@@ -83,7 +89,12 @@ impl Field {
 
 impl Output {
     pub fn aliased(&self, name: &str) -> Option<&ast::Expr> {
-        if let Self::One { expr, alias: Some(alias), .. } = self {
+        if let Self::One {
+            expr,
+            alias: Some(alias),
+            ..
+        } = self
+        {
             alias.eq_ignore_ascii_case(name).then_some(expr)
         } else {
             None
@@ -93,7 +104,10 @@ impl Output {
 
 impl Computed {
     pub fn column_of(&self, expr: &Expr) -> Option<Expr> {
-        self.0.iter().find(|(known, _)| known == expr).map(|(_, name)| column(name))
+        self.0
+            .iter()
+            .find(|(known, _)| known == expr)
+            .map(|(_, name)| column(name))
     }
 
     pub fn add(&mut self, expr: Expr, name: impl FnOnce() -> String) -> Expr {
@@ -104,13 +118,20 @@ impl Computed {
     }
 
     fn aliased(self) -> Vec<Expr> {
-        self.0.into_iter().map(|(expr, name)| expr.alias(name)).collect()
+        self.0
+            .into_iter()
+            .map(|(expr, name)| expr.alias(name))
+            .collect()
     }
 }
 
 impl Relation {
     fn sorted(self) -> Bound<LogicalPlan> {
-        if self.order.is_empty() { Ok(self.plan) } else { Ok(Builder::from(self.plan).sort(self.order)?.build()?) }
+        if self.order.is_empty() {
+            Ok(self.plan)
+        } else {
+            Ok(Builder::from(self.plan).sort(self.order)?.build()?)
+        }
     }
 }
 
@@ -132,7 +153,11 @@ impl<'s> Binder<'s> {
 
     pub fn spend(&mut self) -> Bound<()> {
         self.steps += 1;
-        if self.steps > MAX_STEPS { decline("a statement of this size") } else { Ok(()) }
+        if self.steps > MAX_STEPS {
+            decline("a statement of this size")
+        } else {
+            Ok(())
+        }
     }
 
     pub fn fresh(&mut self, label: &str) -> String {
@@ -150,9 +175,15 @@ impl<'s> Binder<'s> {
 
     pub fn statement(mut self, select: &Select) -> Bound<Planned> {
         let relation = self.select(select)?;
-        let columns: Vec<Expr> = relation.fields.iter().map(|field| column(&field.column)).collect();
+        let columns: Vec<Expr> = relation
+            .fields
+            .iter()
+            .map(|field| column(&field.column))
+            .collect();
         Ok(Planned {
-            plan: Builder::from(relation.sorted()?).project(columns)?.build()?,
+            plan: Builder::from(relation.sorted()?)
+                .project(columns)?
+                .build()?,
             is_sequential: self.is_sequential,
             may_run_by_process: self.surroundings.folds_lookups,
         })
@@ -176,7 +207,13 @@ impl<'s> Binder<'s> {
             None => Ok(relation),
             Some(limit) => self.limit(
                 relation,
-                select.offset.as_ref().map(count).transpose()?.flatten().unwrap_or(0),
+                select
+                    .offset
+                    .as_ref()
+                    .map(count)
+                    .transpose()?
+                    .flatten()
+                    .unwrap_or(0),
                 count(limit)?,
             ),
         }
@@ -186,21 +223,33 @@ impl<'s> Binder<'s> {
     /// count to the sort below without the offset, and rows go missing. So the first `skip + fetch`
     /// rows are numbered, and a filter drops the first `skip`.
     fn limit(&mut self, relation: Relation, skip: usize, fetch: Option<usize>) -> Bound<Relation> {
-        self.is_sequential |= relation.order.is_empty() && relation.plan.max_rows().is_none_or(|rows| rows > 1);
+        self.is_sequential |=
+            relation.order.is_empty() && relation.plan.max_rows().is_none_or(|rows| rows > 1);
         let fields = relation.fields.clone();
         let order = relation.order.clone();
         let mut builder = Builder::from(relation.sorted()?);
         // No table has more rows than this, so a greater count limits nothing.
-        let rows = fetch.and_then(|fetch| fetch.checked_add(skip)).filter(|rows| i64::try_from(*rows).is_ok());
+        let rows = fetch
+            .and_then(|fetch| fetch.checked_add(skip))
+            .filter(|rows| i64::try_from(*rows).is_ok());
         if rows.is_some() {
             builder = builder.limit(0, rows)?;
         }
         if skip > 0 {
             let position = self.fresh("position");
-            let numbering = row_number().order_by(order.clone()).build()?.alias(&position);
-            builder = builder.window([numbering])?.filter(column(&position).gt(lit(skip as u64)))?;
+            let numbering = row_number()
+                .order_by(order.clone())
+                .build()?
+                .alias(&position);
+            builder = builder
+                .window([numbering])?
+                .filter(column(&position).gt(lit(skip as u64)))?;
         }
-        Ok(Relation { plan: builder.build()?, fields, order })
+        Ok(Relation {
+            plan: builder.build()?,
+            fields,
+            order,
+        })
     }
 
     /// A subquery that gives one column, and if `first_only` one row at most.
@@ -211,35 +260,58 @@ impl<'s> Binder<'s> {
         first_only: bool,
     ) -> Bound<(LogicalPlan, Typed)> {
         let enclosing = self.outer_names.len();
-        let aliases = scope
-            .outputs
-            .iter()
-            .filter_map(|output| if let Output::One { alias, .. } = output { alias.clone() } else { None });
-        self.outer_names.extend(scope.fields.iter().map(|field| field.name.clone()).chain(aliases));
+        let aliases = scope.outputs.iter().filter_map(|output| {
+            if let Output::One { alias, .. } = output {
+                alias.clone()
+            } else {
+                None
+            }
+        });
+        self.outer_names.extend(
+            scope
+                .fields
+                .iter()
+                .map(|field| field.name.clone())
+                .chain(aliases),
+        );
         let mut relation = self.select(select)?;
         self.outer_names.truncate(enclosing);
         if first_only {
             relation = self.limit(relation, 0, Some(1))?;
         }
-        if let [field] = &relation.fields[..] { Ok((relation.plan, field.value())) } else { decline("a row value") }
+        if let [field] = &relation.fields[..] {
+            Ok((relation.plan, field.value()))
+        } else {
+            decline("a row value")
+        }
     }
 
     fn compound(&mut self, select: &Select) -> Bound<Relation> {
         let mut left = self.core(&select.first, &[])?;
         for (compound, core) in &select.compounds {
             let right = self.core(core, &[])?;
-            let types =
-                left.fields.iter().zip(&right.fields).map(|(a, b)| if a.of == Type::Null { b.of } else { a.of });
+            let types = left
+                .fields
+                .iter()
+                .zip(&right.fields)
+                .map(|(a, b)| if a.of == Type::Null { b.of } else { a.of });
             let types: Vec<Type> = types.collect();
-            if right.fields.iter().zip(&types).any(|(field, of)| field.of != Type::Null && field.of != *of) {
+            if right
+                .fields
+                .iter()
+                .zip(&types)
+                .any(|(field, of)| field.of != Type::Null && field.of != *of)
+            {
                 return decline("a compound SELECT whose sides differ in type");
             }
             let mut conform = |side: Relation| {
-                let selected = side
-                    .fields
-                    .iter()
-                    .zip(&types)
-                    .map(|(field, of)| (field.name.clone(), true, Typed::new(field.value().assumed(*of), *of)));
+                let selected = side.fields.iter().zip(&types).map(|(field, of)| {
+                    (
+                        field.name.clone(),
+                        true,
+                        Typed::new(field.value().assumed(*of), *of),
+                    )
+                });
                 self.project(side.plan, selected.collect(), Vec::new())
             };
             let (Relation { plan, fields, .. }, right) = (conform(left)?, conform(right)?.plan);
@@ -255,28 +327,52 @@ impl<'s> Binder<'s> {
                 .filter(|_| *compound != Compound::UnionAll)
                 .map(|field| SortExpr::new(column(&field.column), true, true))
                 .collect();
-            left = Relation { plan, fields, order };
+            left = Relation {
+                plan,
+                fields,
+                order,
+            };
         }
         let key = |ordering: &ast::Ordering| {
             let field = match (&ordering.expr, ordering.expr.whole_number()) {
                 (_, Some(position)) => left.fields.get(position as usize - 1),
-                (ast::Expr::Name { table: None, name, .. }, _) => {
-                    left.fields.iter().find(|field| field.is_called(None, name))
-                }
+                (
+                    ast::Expr::Name {
+                        table: None, name, ..
+                    },
+                    _,
+                ) => left.fields.iter().find(|field| field.is_called(None, name)),
                 _ => None,
             };
             field.map_or_else(
                 || decline("this ORDER BY of a compound SELECT"),
-                |field| Ok(SortExpr::new(column(&field.column), ordering.ascending, ordering.nulls_first)),
+                |field| {
+                    Ok(SortExpr::new(
+                        column(&field.column),
+                        ordering.ascending,
+                        ordering.nulls_first,
+                    ))
+                },
             )
         };
         let order = select.order_by.iter().map(key).collect::<Bound<Vec<_>>>()?;
-        Ok(Relation { order: distinct_keys([order, left.order].concat()), ..left })
+        Ok(Relation {
+            order: distinct_keys([order, left.order].concat()),
+            ..left
+        })
     }
 
     fn core(&mut self, core: &Core, order_by: &[ast::Ordering]) -> Bound<Relation> {
-        let Relation { plan, fields, order: input_order } = self.from(&core.from)?;
-        let mut scope = Scope { fields: &fields, named_windows: &core.windows, ..Scope::default() };
+        let Relation {
+            plan,
+            fields,
+            order: input_order,
+        } = self.from(&core.from)?;
+        let mut scope = Scope {
+            fields: &fields,
+            named_windows: &core.windows,
+            ..Scope::default()
+        };
         let mut selected = self.outputs(&core.outputs, &mut scope)?;
         scope.outputs = &core.outputs;
         let mut plan = self.filter(plan, core.filter.as_ref(), &mut scope)?;
@@ -287,22 +383,45 @@ impl<'s> Binder<'s> {
         };
         let mut keys = Computed::default();
         for key in &core.group_by {
-            let key = by_position(key, &selected).map_or_else(|| self.expression(key, &mut scope), Ok)?.value();
+            let key = by_position(key, &selected)
+                .map_or_else(|| self.expression(key, &mut scope), Ok)?
+                .value();
             keys.add(key.expr, || self.fresh("key"));
         }
-        let mut having = core.having.as_ref().map(|having| self.condition(having, &mut scope)).transpose()?;
+        let mut having = core
+            .having
+            .as_ref()
+            .map(|having| self.condition(having, &mut scope))
+            .transpose()?;
         let mut order = Vec::new();
-        for ast::Ordering { expr, ascending, nulls_first } in order_by {
+        for ast::Ordering {
+            expr,
+            ascending,
+            nulls_first,
+        } in order_by
+        {
             let is_its_alias = |(alias, is_alias, _): &&Selected| {
                 *is_alias
                     && matches!(expr, ast::Expr::Name { table: None, name, .. } if name.eq_ignore_ascii_case(alias))
             };
-            let chosen = by_position(expr, &selected)
-                .or_else(|| selected.iter().find(is_its_alias).map(|(_, _, value)| value.clone()));
-            let key = chosen.map_or_else(|| self.expression(expr, &mut scope), Ok)?.value();
-            order.extend(aggregate::varies(&key).then(|| SortExpr::new(key.expr, *ascending, *nulls_first)));
+            let chosen = by_position(expr, &selected).or_else(|| {
+                selected
+                    .iter()
+                    .find(is_its_alias)
+                    .map(|(_, _, value)| value.clone())
+            });
+            let key = chosen
+                .map_or_else(|| self.expression(expr, &mut scope), Ok)?
+                .value();
+            order.extend(
+                aggregate::varies(&key).then(|| SortExpr::new(key.expr, *ascending, *nulls_first)),
+            );
         }
-        let Scope { mut aggregates, mut windows, .. } = scope;
+        let Scope {
+            mut aggregates,
+            mut windows,
+            ..
+        } = scope;
         let mut implied_order = input_order;
         if !keys.0.is_empty() || !aggregates.0.is_empty() {
             let inputs: HashSet<String> = fields.iter().map(|field| field.column.clone()).collect();
@@ -314,24 +433,42 @@ impl<'s> Binder<'s> {
             {
                 *expr = self.regroup(std::mem::take(expr), &keys, &inputs, &mut aggregates)?;
             }
-            implied_order = keys.0.iter().map(|(_, name)| SortExpr::new(column(name), true, true)).collect();
-            plan = Builder::from(plan).aggregate(keys.aliased(), aggregates.aliased())?.build()?;
+            implied_order = keys
+                .0
+                .iter()
+                .map(|(_, name)| SortExpr::new(column(name), true, true))
+                .collect();
+            plan = Builder::from(plan)
+                .aggregate(keys.aliased(), aggregates.aliased())?
+                .build()?;
         }
         if let Some(having) = having {
             plan = Builder::from(plan).filter(having)?.build()?;
         }
-        let window_order = windows.0.first().map(|(first, _)| window::sort_keys(first)).unwrap_or_default();
+        let window_order = windows
+            .0
+            .first()
+            .map(|(first, _)| window::sort_keys(first))
+            .unwrap_or_default();
         plan = window::apply(plan, windows)?;
         if !core.distinct {
-            return self.project(plan, selected, [order, window_order, implied_order].concat());
+            return self.project(
+                plan,
+                selected,
+                [order, window_order, implied_order].concat(),
+            );
         }
-        let is_selected = |key: &SortExpr| selected.iter().any(|(_, _, value)| value.expr == key.expr);
+        let is_selected =
+            |key: &SortExpr| selected.iter().any(|(_, _, value)| value.expr == key.expr);
         if !order.iter().all(is_selected) {
             return decline("DISTINCT with an ORDER BY on other columns");
         }
         order.extend(implied_order.into_iter().take_while(is_selected));
         let relation = self.project(plan, selected, order)?;
-        Ok(Relation { plan: Builder::from(relation.plan).distinct()?.build()?, ..relation })
+        Ok(Relation {
+            plan: Builder::from(relation.plan).distinct()?.build()?,
+            ..relation
+        })
     }
 
     fn outputs(&mut self, outputs: &[Output], scope: &mut Scope<'_>) -> Bound<Vec<Selected>> {
@@ -347,8 +484,18 @@ impl<'s> Binder<'s> {
                 ),
                 Output::One { expr, alias, text } => {
                     let name =
-                        alias.as_ref().unwrap_or(if let ast::Expr::Name { name, .. } = expr { name } else { text });
-                    selected.push((name.clone(), alias.is_some(), self.expression(expr, scope)?.value()));
+                        alias
+                            .as_ref()
+                            .unwrap_or(if let ast::Expr::Name { name, .. } = expr {
+                                name
+                            } else {
+                                text
+                            });
+                    selected.push((
+                        name.clone(),
+                        alias.is_some(),
+                        self.expression(expr, scope)?.value(),
+                    ));
                 }
             }
         }
@@ -356,7 +503,12 @@ impl<'s> Binder<'s> {
     }
 
     /// A condition `x IN (SELECT …)` that stands alone becomes a semi join.
-    fn filter(&mut self, plan: LogicalPlan, filter: Option<&ast::Expr>, scope: &mut Scope<'_>) -> Bound<LogicalPlan> {
+    fn filter(
+        &mut self,
+        plan: LogicalPlan,
+        filter: Option<&ast::Expr>,
+        scope: &mut Scope<'_>,
+    ) -> Bound<LogicalPlan> {
         match filter {
             None => Ok(plan),
             Some(ast::Expr::Binary("AND", left, right)) => {
@@ -367,24 +519,44 @@ impl<'s> Binder<'s> {
                 let (candidates, candidate) = self.single_column(select, scope, false)?;
                 let mut sides = comparable(vec![self.expression(subject, scope)?, candidate])?;
                 Ok(Builder::from(plan)
-                    .join_on(candidates, JoinType::LeftSemi, [sides.remove(0).eq(sides.remove(0))])?
+                    .join_on(
+                        candidates,
+                        JoinType::LeftSemi,
+                        [sides.remove(0).eq(sides.remove(0))],
+                    )?
                     .build()?)
             }
-            Some(condition) => Ok(Builder::from(plan).filter(self.condition(condition, scope)?)?.build()?),
+            Some(condition) => Ok(Builder::from(plan)
+                .filter(self.condition(condition, scope)?)?
+                .build()?),
         }
     }
 
     /// Sort keys that are not selected travel along as extra columns.
-    fn project(&mut self, plan: LogicalPlan, selected: Vec<Selected>, order: Vec<SortExpr>) -> Bound<Relation> {
+    fn project(
+        &mut self,
+        plan: LogicalPlan,
+        selected: Vec<Selected>,
+        order: Vec<SortExpr>,
+    ) -> Bound<Relation> {
         let (mut columns, mut fields) = (Computed::default(), Vec::new());
         for (name, _, value) in selected {
             let column = self.fresh(&name);
             columns.0.push((value.expr, column.clone()));
-            fields.push(Field { table: None, name, column, of: value.of, is_hidden: false });
+            fields.push(Field {
+                table: None,
+                name,
+                column,
+                of: value.of,
+                is_hidden: false,
+            });
         }
         let order = order
             .into_iter()
-            .map(|key| SortExpr { expr: columns.add(key.expr, || self.fresh("order")), ..key })
+            .map(|key| SortExpr {
+                expr: columns.add(key.expr, || self.fresh("order")),
+                ..key
+            })
             .collect();
         Ok(Relation {
             plan: Builder::from(plan).project(columns.aliased())?.build()?,

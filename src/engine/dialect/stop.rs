@@ -28,8 +28,15 @@ pub fn decline<T>(construct: impl fmt::Display) -> Bound<T> {
 impl Stop {
     /// The reason within the text of a DataFusion error, which is all that a cluster sends back.
     pub fn carried_in(message: &str) -> Option<Self> {
-        let carried = message.split(MARK).nth(1).and_then(|text| serde_json::from_str(&from_path_segment(text)).ok());
-        carried.or_else(|| message.contains("ResourcesExhausted").then(|| out_of_memory("on an executor")))
+        let carried = message
+            .split(MARK)
+            .nth(1)
+            .and_then(|text| serde_json::from_str(&from_path_segment(text)).ok());
+        carried.or_else(|| {
+            message
+                .contains("ResourcesExhausted")
+                .then(|| out_of_memory("on an executor"))
+        })
     }
 }
 
@@ -44,7 +51,9 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Declined(construct) => f.write_str(construct),
-            Self::Misguessed(expression, _) => write!(f, "values of several types from {expression}"),
+            Self::Misguessed(expression, _) => {
+                write!(f, "values of several types from {expression}")
+            }
             Self::Failed(error) => error.fmt(f),
         }
     }
@@ -59,18 +68,25 @@ impl From<Error> for Stop {
 /// Survives any wrapping and quoting, since it is plain letters between two marks.
 impl From<Stop> for DataFusionError {
     fn from(stop: Stop) -> Self {
-        let text = serde_json::to_string(&stop).or_else(|_| serde_json::to_string(&Stop::Failed(Error::query(&stop))));
-        Self::Execution(format!("{MARK}{}{MARK}", path_segment(&text.unwrap_or_default())))
+        let text = serde_json::to_string(&stop)
+            .or_else(|_| serde_json::to_string(&Stop::Failed(Error::query(&stop))));
+        Self::Execution(format!(
+            "{MARK}{}{MARK}",
+            path_segment(&text.unwrap_or_default())
+        ))
     }
 }
 
 impl From<DataFusionError> for Stop {
     fn from(error: DataFusionError) -> Self {
         Self::carried_in(&error.to_string()).unwrap_or_else(|| match error.find_root() {
-            DataFusionError::ResourcesExhausted(detail) => out_of_memory(detail.lines().last().unwrap_or("").trim()),
-            DataFusionError::IoError(cause) => {
-                Self::Failed(Error::output(std::env::temp_dir(), format!("cannot spill: {cause}")))
+            DataFusionError::ResourcesExhausted(detail) => {
+                out_of_memory(detail.lines().last().unwrap_or("").trim())
             }
+            DataFusionError::IoError(cause) => Self::Failed(Error::output(
+                std::env::temp_dir(),
+                format!("cannot spill: {cause}"),
+            )),
             other => Self::Declined(other.to_string()),
         })
     }

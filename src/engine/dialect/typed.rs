@@ -35,7 +35,11 @@ pub fn column(name: &str) -> Expr {
 
 impl Type {
     pub fn kind(self) -> Kind {
-        if let Self::Of(kind) = self { kind } else { Kind::Integer }
+        if let Self::Of(kind) = self {
+            kind
+        } else {
+            Kind::Integer
+        }
     }
 
     pub fn is_number(self) -> bool {
@@ -69,16 +73,28 @@ impl Typed {
     }
 
     pub fn constant(&self) -> Option<&ScalarValue> {
-        if let Expr::Literal(value, _) = &self.expr { Some(value) } else { None }
+        if let Expr::Literal(value, _) = &self.expr {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn whole_constant(&self) -> Option<i64> {
-        if let Some(ScalarValue::Int64(number)) = self.constant() { *number } else { None }
+        if let Some(ScalarValue::Int64(number)) = self.constant() {
+            *number
+        } else {
+            None
+        }
     }
 
     /// As a value that can be stored or computed with.
     pub fn value(self) -> Self {
-        if self.of == Type::Truth { Self::new(cast(self.expr, Kind::Integer.arrow()), INTEGER) } else { self }
+        if self.of == Type::Truth {
+            Self::new(cast(self.expr, Kind::Integer.arrow()), INTEGER)
+        } else {
+            self
+        }
     }
 
     /// As a condition.
@@ -112,7 +128,9 @@ impl Typed {
 
 /// Makes values comparable with one another, exactly as SQLite compares them.
 pub fn comparable(values: Vec<Typed>) -> Bound<Vec<Expr>> {
-    let has_integer_column = values.iter().any(|value| value.of == INTEGER && value.constant().is_none());
+    let has_integer_column = values
+        .iter()
+        .any(|value| value.of == INTEGER && value.constant().is_none());
     let whole = |value: Typed| match value.constant() {
         Some(&ScalarValue::Float64(Some(real)))
             if has_integer_column && real.fract() == 0.0 && real.abs() < i64::MAX as f64 =>
@@ -122,7 +140,12 @@ pub fn comparable(values: Vec<Typed>) -> Bound<Vec<Expr>> {
         _ => value.value(),
     };
     let values: Vec<Typed> = values.into_iter().map(whole).collect();
-    let kinds = || values.iter().filter(|value| value.of != Type::Null).map(|value| value.of.kind());
+    let kinds = || {
+        values
+            .iter()
+            .filter(|value| value.of != Type::Null)
+            .map(|value| value.of.kind())
+    };
     let widest = Type::Of(kinds().max().unwrap_or(Kind::Integer));
     if !widest.is_number() && kinds().any(|kind| kind != widest.kind()) {
         return decline("a comparison of text with a number");
@@ -137,7 +160,12 @@ pub fn comparable(values: Vec<Typed>) -> Bound<Vec<Expr>> {
 
 /// `CASE`. Its type is that of the first result that is no constant, since constants are mostly rare defaults.
 pub fn choice(arms: Vec<(Expr, Typed)>, otherwise: Option<Typed>) -> Typed {
-    let results = || arms.iter().map(|(_, result)| result).chain(&otherwise).filter(|result| result.of != Type::Null);
+    let results = || {
+        arms.iter()
+            .map(|(_, result)| result)
+            .chain(&otherwise)
+            .filter(|result| result.of != Type::Null)
+    };
     let Some(of) = results()
         .find(|result| result.constant().is_none())
         .or(results().next())
@@ -149,6 +177,12 @@ pub fn choice(arms: Vec<(Expr, Typed)>, otherwise: Option<Typed>) -> Typed {
     if arms.is_empty() {
         return Typed::new(otherwise, of);
     }
-    let arms = arms.into_iter().map(|(test, result)| (Box::new(test), Box::new(result.assumed(of)))).collect();
-    Typed::new(Expr::Case(Case::new(None, arms, Some(Box::new(otherwise)))), of)
+    let arms = arms
+        .into_iter()
+        .map(|(test, result)| (Box::new(test), Box::new(result.assumed(of))))
+        .collect();
+    Typed::new(
+        Expr::Case(Case::new(None, arms, Some(Box::new(otherwise)))),
+        of,
+    )
 }

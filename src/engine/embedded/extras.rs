@@ -23,7 +23,9 @@ type Unary = fn(f64) -> f64;
 type Binary = fn(f64, f64) -> f64;
 
 /// Lends this thread's connection for evaluating expressions.
-pub fn with_connection<R>(ask: impl FnOnce(&Connection) -> rusqlite::Result<R>) -> rusqlite::Result<R> {
+pub fn with_connection<R>(
+    ask: impl FnOnce(&Connection) -> rusqlite::Result<R>,
+) -> rusqlite::Result<R> {
     thread_local! {
         static IS_PREPARED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
     }
@@ -39,15 +41,19 @@ pub fn with_connection<R>(ask: impl FnOnce(&Connection) -> rusqlite::Result<R>) 
 fn argument(call: &Context<'_>, position: usize) -> Value {
     let cell = Cell::from(call.get_raw(position));
     let parsed = |text: &str| {
-        text.parse::<i64>()
-            .map(Value::from)
-            .ok()
-            .or_else(|| text.parse::<f64>().ok().filter(|real| real.is_finite()).map(Value::from))
+        text.parse::<i64>().map(Value::from).ok().or_else(|| {
+            text.parse::<f64>()
+                .ok()
+                .filter(|real| real.is_finite())
+                .map(Value::from)
+        })
     };
     if cell.number().is_some() {
         cell.to_value()
     } else {
-        cell.as_str().and_then(|text| parsed(text.trim())).unwrap_or_default()
+        cell.as_str()
+            .and_then(|text| parsed(text.trim()))
+            .unwrap_or_default()
     }
 }
 
@@ -56,7 +62,9 @@ fn logarithm(number: f64, of: Unary) -> f64 {
 }
 
 pub fn register(sqlite: &Connection) -> rusqlite::Result<()> {
-    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
+    let flags = FunctionFlags::SQLITE_UTF8
+        | FunctionFlags::SQLITE_DETERMINISTIC
+        | FunctionFlags::SQLITE_INNOCUOUS;
     let unary: [(&str, Unary); 14] = [
         ("sqrt", f64::sqrt),
         ("exp", f64::exp),
@@ -78,25 +86,42 @@ pub fn register(sqlite: &Connection) -> rusqlite::Result<()> {
             Ok(Value::from(argument(call, 0).number().map(function)))
         })?;
     }
-    for (name, function) in
-        [("floor", f64::floor as Unary), ("ceil", f64::ceil), ("ceiling", f64::ceil), ("trunc", f64::trunc)]
-    {
+    for (name, function) in [
+        ("floor", f64::floor as Unary),
+        ("ceil", f64::ceil),
+        ("ceiling", f64::ceil),
+        ("trunc", f64::trunc),
+    ] {
         sqlite.create_scalar_function(name, 1, flags, move |call| {
-            Ok(if let Value::Real(real) = argument(call, 0) { function(real).into() } else { argument(call, 0) })
+            Ok(if let Value::Real(real) = argument(call, 0) {
+                function(real).into()
+            } else {
+                argument(call, 0)
+            })
         })?;
     }
-    for (name, function) in
-        [("pow", f64::powf as Binary), ("power", f64::powf), ("mod", |x, y| x % y), ("atan2", f64::atan2)]
-    {
+    for (name, function) in [
+        ("pow", f64::powf as Binary),
+        ("power", f64::powf),
+        ("mod", |x, y| x % y),
+        ("atan2", f64::atan2),
+    ] {
         sqlite.create_scalar_function(name, 2, flags, move |call| {
-            Ok(Value::from(argument(call, 0).number().zip(argument(call, 1).number()).map(|(x, y)| function(x, y))))
+            Ok(Value::from(
+                argument(call, 0)
+                    .number()
+                    .zip(argument(call, 1).number())
+                    .map(|(x, y)| function(x, y)),
+            ))
         })?;
     }
     sqlite.create_scalar_function("log", 2, flags, |call| {
         // SQLite casts this one argument, so '3x' counts as 3.
         let number = Cell::from(call.get_raw(1)).cast(Kind::Real).number();
         let base = argument(call, 0).number().filter(|base| *base > 1.0);
-        Ok(Value::from(base.zip(number).map(|(base, number)| logarithm(number, f64::ln) / base.ln())))
+        Ok(Value::from(base.zip(number).map(|(base, number)| {
+            logarithm(number, f64::ln) / base.ln()
+        })))
     })?;
     sqlite.create_scalar_function("pi", 0, flags, |_| Ok(std::f64::consts::PI))?;
     sqlite.create_scalar_function("regexp", 2, flags, |call| {
@@ -110,7 +135,12 @@ pub fn register(sqlite: &Connection) -> rusqlite::Result<()> {
         ))
     })?;
     AGGREGATES.into_iter().try_for_each(|name| {
-        sqlite.create_window_function(name, if name.starts_with("percentile") { 2 } else { 1 }, flags, Statistic(name))
+        sqlite.create_window_function(
+            name,
+            if name.starts_with("percentile") { 2 } else { 1 },
+            flags,
+            Statistic(name),
+        )
     })
 }
 
@@ -120,7 +150,10 @@ fn is_match(pattern: &str, text: &str) -> Result<bool, regex::Error> {
         static LAST: std::cell::RefCell<Option<Regex>> = const { std::cell::RefCell::new(None) };
     }
     LAST.with_borrow_mut(|last| {
-        let regex = last.take().filter(|regex| regex.as_str() == pattern).map_or_else(|| Regex::new(pattern), Ok)?;
+        let regex = last
+            .take()
+            .filter(|regex| regex.as_str() == pattern)
+            .map_or_else(|| Regex::new(pattern), Ok)?;
         Ok(last.insert(regex).is_match(text))
     })
 }
@@ -140,14 +173,34 @@ impl Statistic {
             let mut sorted: Vec<f64> = sample.values.iter().copied().collect();
             sorted.sort_unstable_by(f64::total_cmp);
             let position = sample.share * (count - 1.0);
-            let (below, above) = (*sorted.get(position.floor() as usize)?, *sorted.get(position.ceil() as usize)?);
-            return Some(if self.0 == "percentile_disc" { below } else { below + (above - below) * position.fract() });
+            let (below, above) = (
+                *sorted.get(position.floor() as usize)?,
+                *sorted.get(position.ceil() as usize)?,
+            );
+            return Some(if self.0 == "percentile_disc" {
+                below
+            } else {
+                below + (above - below) * position.fract()
+            });
         }
         let mean = sample.values.iter().sum::<f64>() / count;
-        let freedom =
-            Some(if self.0.ends_with("_pop") { count } else { count - 1.0 }).filter(|freedom| *freedom > 0.0)?;
-        let variance = sample.values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom;
-        Some(if self.0.starts_with("stddev") { variance.sqrt() } else { variance })
+        let freedom = Some(if self.0.ends_with("_pop") {
+            count
+        } else {
+            count - 1.0
+        })
+        .filter(|freedom| *freedom > 0.0)?;
+        let variance = sample
+            .values
+            .iter()
+            .map(|value| (value - mean).powi(2))
+            .sum::<f64>()
+            / freedom;
+        Some(if self.0.starts_with("stddev") {
+            variance.sqrt()
+        } else {
+            variance
+        })
     }
 }
 
@@ -157,14 +210,24 @@ impl Aggregate<Sample, Option<f64>> for Statistic {
         let share = if call.len() == 1 {
             Some(0.5)
         } else {
-            argument(call, 1).number().map(|share| share / whole).filter(|share| (0.0..=1.0).contains(share))
+            argument(call, 1)
+                .number()
+                .map(|share| share / whole)
+                .filter(|share| (0.0..=1.0).contains(share))
         };
         let share = share.ok_or_else(|| {
             rusqlite::Error::UserFunctionError(
-                format!("the second argument of {} must lie between 0 and {whole}", self.0).into(),
+                format!(
+                    "the second argument of {} must lie between 0 and {whole}",
+                    self.0
+                )
+                .into(),
             )
         })?;
-        Ok(Sample { share, ..Sample::default() })
+        Ok(Sample {
+            share,
+            ..Sample::default()
+        })
     }
 
     fn step(&self, call: &mut Context<'_>, sample: &mut Sample) -> rusqlite::Result<()> {
@@ -172,7 +235,11 @@ impl Aggregate<Sample, Option<f64>> for Statistic {
         Ok(())
     }
 
-    fn finalize(&self, _: &mut Context<'_>, sample: Option<Sample>) -> rusqlite::Result<Option<f64>> {
+    fn finalize(
+        &self,
+        _: &mut Context<'_>,
+        sample: Option<Sample>,
+    ) -> rusqlite::Result<Option<f64>> {
         Ok(sample.and_then(|sample| self.of(&sample)))
     }
 }
@@ -183,7 +250,9 @@ impl WindowAggregate<Sample, Option<f64>> for Statistic {
     }
 
     fn inverse(&self, call: &mut Context<'_>, sample: &mut Sample) -> rusqlite::Result<()> {
-        argument(call, 0).number().map(|_| sample.values.pop_front());
+        argument(call, 0)
+            .number()
+            .map(|_| sample.values.pop_front());
         Ok(())
     }
 }

@@ -36,12 +36,17 @@ impl Guard {
     pub fn install(sqlite: &mut Connection) -> rusqlite::Result<Self> {
         let guard = Self::default();
         let state = Arc::clone(&guard.0);
-        sqlite.authorizer(Some(move |request: AuthContext<'_>| lock(&state).decide(&request)))?;
+        sqlite.authorizer(Some(move |request: AuthContext<'_>| {
+            lock(&state).decide(&request)
+        }))?;
         Ok(guard)
     }
 
     pub fn watching<R>(&self, work: impl FnOnce() -> R) -> R {
-        *lock(&self.0) = State { is_watching: true, ..State::default() };
+        *lock(&self.0) = State {
+            is_watching: true,
+            ..State::default()
+        };
         let result = work();
         lock(&self.0).is_watching = false;
         result
@@ -52,12 +57,18 @@ impl Guard {
     }
 
     /// In lower case. Where SQLite names no database, the table may be in either.
-    pub fn take_reads(&self, is_temporary: impl Fn(&str) -> bool) -> BTreeMap<(bool, String), BTreeSet<String>> {
+    pub fn take_reads(
+        &self,
+        is_temporary: impl Fn(&str) -> bool,
+    ) -> BTreeMap<(bool, String), BTreeSet<String>> {
         let mut tables: BTreeMap<_, BTreeSet<String>> = BTreeMap::new();
         let reads = std::mem::take(&mut lock(&self.0).reads);
         for (database, table, column) in reads {
             tables
-                .entry((database.map_or_else(|| is_temporary(&table), |database| database == "temp"), table))
+                .entry((
+                    database.map_or_else(|| is_temporary(&table), |database| database == "temp"),
+                    table,
+                ))
                 .or_default()
                 .insert(column);
         }

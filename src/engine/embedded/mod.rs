@@ -29,7 +29,8 @@ pub struct Embedded {
 }
 
 /// Streams the named columns of a table or view, with `None` for a fresh start. False if DataFusion cannot give them.
-pub type Copier<'c> = &'c dyn Fn(&str, &[String], &mut dyn FnMut(Option<Chunk>) -> Result<()>) -> Result<bool>;
+pub type Copier<'c> =
+    &'c dyn Fn(&str, &[String], &mut dyn FnMut(Option<Chunk>) -> Result<()>) -> Result<bool>;
 
 pub fn query_error(error: rusqlite::Error) -> Error {
     match error {
@@ -58,10 +59,16 @@ impl Embedded {
                 "PRAGMA journal_mode = OFF; PRAGMA cache_size = -{cache_kib}; PRAGMA temp.cache_size = -{cache_kib}"
             ))
             .or_bug()?;
-        sqlite.progress_handler(50_000, Some(interrupt::requested)).or_bug()?;
+        sqlite
+            .progress_handler(50_000, Some(interrupt::requested))
+            .or_bug()?;
         extras::register(&sqlite).or_bug()?;
         let guard = Guard::install(&mut sqlite).or_bug()?;
-        Ok(Self { sqlite, guard, declared: HashSet::new() })
+        Ok(Self {
+            sqlite,
+            guard,
+            declared: HashSet::new(),
+        })
     }
 
     fn execute(&self, sql: &str) -> Result<()> {
@@ -71,12 +78,23 @@ impl Embedded {
     /// Makes known to SQLite whatever `sql` mentions.
     pub fn declare(&mut self, catalog: &Catalog, sql: &str) -> Result<()> {
         for name in mentioned(sql) {
-            let Some(entry) = catalog.find(&name).filter(|_| self.declared.insert(name.clone())) else { continue };
+            let Some(entry) = catalog
+                .find(&name)
+                .filter(|_| self.declared.insert(name.clone()))
+            else {
+                continue;
+            };
             match entry {
-                Entry::View(view) => self.declare(catalog, &view.sql).and_then(|()| self.execute(&view.sql))?,
+                Entry::View(view) => self
+                    .declare(catalog, &view.sql)
+                    .and_then(|()| self.execute(&view.sql))?,
                 Entry::Table(table) => self.execute(&create_table(
                     &name,
-                    table.schema.columns.iter().map(|column| (column.name.as_str(), column.declared.as_str())),
+                    table
+                        .schema
+                        .columns
+                        .iter()
+                        .map(|column| (column.name.as_str(), column.declared.as_str())),
                 ))?,
             }
         }
@@ -89,7 +107,9 @@ impl Embedded {
             .watching(|| self.sqlite.prepare(sql))
             .map_err(|error| self.guard.refusal().unwrap_or_else(|| query_error(error)))?;
         if statement.parameter_count() > 0 {
-            Err(Error::query("the statement has a parameter, and nothing binds it"))
+            Err(Error::query(
+                "the statement has a parameter, and nothing binds it",
+            ))
         } else {
             Ok(statement)
         }
@@ -97,22 +117,36 @@ impl Embedded {
 
     /// Checks a user's statement, and returns the names of its columns.
     pub fn column_names(&self, sql: &str) -> Result<Vec<String>> {
-        Ok(self.prepare(sql)?.column_names().map(str::to_owned).collect())
+        Ok(self
+            .prepare(sql)?
+            .column_names()
+            .map(str::to_owned)
+            .collect())
     }
 
     /// The name and declared type of each column of a table or view.
     pub fn columns_of(&self, name: &str) -> Result<Vec<(String, String)>> {
-        let statement = self.sqlite.prepare(&format!("SELECT * FROM {}", quote_name(name))).map_err(query_error)?;
+        let statement = self
+            .sqlite
+            .prepare(&format!("SELECT * FROM {}", quote_name(name)))
+            .map_err(query_error)?;
         Ok(statement
             .columns()
-            .map(|column| (column.name().to_owned(), column.decl_type().unwrap_or("").to_owned()))
+            .map(|column| {
+                (
+                    column.name().to_owned(),
+                    column.decl_type().unwrap_or("").to_owned(),
+                )
+            })
             .collect())
     }
 
     /// The user's views with their SQL, and tables without.
     pub fn temporary(&self) -> Result<HashMap<String, Option<String>>> {
         let mut list = self.sqlite.prepare_cached("SELECT lower(name), iif(type = 'view', sql, NULL) FROM temp.sqlite_schema WHERE type IN ('view', 'table')").map_err(query_error)?;
-        list.query_map([], |row| row.try_into()).and_then(Iterator::collect).map_err(query_error)
+        list.query_map([], |row| row.try_into())
+            .and_then(Iterator::collect)
+            .map_err(query_error)
     }
 
     pub fn function_names(&self) -> Vec<String> {
@@ -133,8 +167,9 @@ impl Embedded {
         sink: &mut dyn Sink,
     ) -> Result<()> {
         let mut undo = Vec::new();
-        let result =
-            self.copy_inputs(catalog, sql, copier, copies_views, &mut undo).and_then(|()| self.deliver(sql, sink));
+        let result = self
+            .copy_inputs(catalog, sql, copier, copies_views, &mut undo)
+            .and_then(|()| self.deliver(sql, sink));
         let undone = interrupt::suspended(|| undo.iter().try_for_each(|sql| self.execute(sql)));
         result.and(undone)
     }
@@ -149,9 +184,15 @@ impl Embedded {
     ) -> Result<()> {
         let temporary = self.temporary()?;
         let mut names = mentioned(sql);
-        names.extend(temporary.values().flatten().flat_map(|view| mentioned(view)));
+        names.extend(
+            temporary
+                .values()
+                .flatten()
+                .flat_map(|view| mentioned(view)),
+        );
         let is_about_names = tokenize(sql).iter().any(|token| {
-            token.text.to_ascii_lowercase().starts_with("pragma") || token.is_any(&["VIEW", "DROP", "ALTER"])
+            token.text.to_ascii_lowercase().starts_with("pragma")
+                || token.is_any(&["VIEW", "DROP", "ALTER"])
         });
         let mut hidden = BTreeSet::new();
         for name in names.iter().filter(|name| {
@@ -162,15 +203,23 @@ impl Embedded {
         }) {
             let columns = self.columns_of(name)?;
             self.execute(
-                &create_table(name, columns.iter().map(|(name, declared)| (name.as_str(), declared.as_str())))
-                    .replacen("CREATE", "CREATE TEMP", 1),
+                &create_table(
+                    name,
+                    columns
+                        .iter()
+                        .map(|(name, declared)| (name.as_str(), declared.as_str())),
+                )
+                .replacen("CREATE", "CREATE TEMP", 1),
             )?;
             undo.push(format!("DROP TABLE IF EXISTS temp.{}", quote_name(name)));
             hidden.insert(name.clone());
         }
         // SQLite does not report the columns of USING and NATURAL joins as read.
         let is_needed = |read: &BTreeSet<String>, column: &str| {
-            [read, &names].iter().any(|set| set.contains(&column.to_ascii_lowercase())) || names.contains("natural")
+            [read, &names]
+                .iter()
+                .any(|set| set.contains(&column.to_ascii_lowercase()))
+                || names.contains("natural")
         };
         let needed = |table: &str, read: &BTreeSet<String>| {
             Ok::<Vec<String>, Error>(
@@ -192,7 +241,9 @@ impl Embedded {
             }
         }
         for ((is_temporary, table), read) in self.reads(sql, &names)? {
-            if !is_temporary && !temporary.contains_key(&table) && matches!(catalog.find(&table), Some(Entry::Table(_)))
+            if !is_temporary
+                && !temporary.contains_key(&table)
+                && matches!(catalog.find(&table), Some(Entry::Table(_)))
             {
                 undo.push(format!(
                     "DROP INDEX IF EXISTS main.{}; DELETE FROM main.{}",
@@ -208,7 +259,11 @@ impl Embedded {
     }
 
     /// The columns that a statement reads, by whether their table is temporary and by its name.
-    fn reads(&self, sql: &str, mentioned: &BTreeSet<String>) -> Result<BTreeMap<(bool, String), BTreeSet<String>>> {
+    fn reads(
+        &self,
+        sql: &str,
+        mentioned: &BTreeSet<String>,
+    ) -> Result<BTreeMap<(bool, String), BTreeSet<String>>> {
         self.prepare(sql)?;
         let temporary = self.temporary()?;
         let mut reads = self.guard.take_reads(|table| temporary.contains_key(table));
@@ -217,34 +272,68 @@ impl Embedded {
             mentioned
                 .iter()
                 .filter(|name| self.declared.contains(*name))
-                .for_each(|name| _ = reads.entry((temporary.contains_key(name), name.clone())).or_default());
+                .for_each(|name| {
+                    _ = reads
+                        .entry((temporary.contains_key(name), name.clone()))
+                        .or_default()
+                });
         }
         Ok(reads)
     }
 
-    fn copy(&self, database: &str, table: &str, columns: &[String], copier: Copier<'_>) -> Result<bool> {
+    fn copy(
+        &self,
+        database: &str,
+        table: &str,
+        columns: &[String],
+        copier: Copier<'_>,
+    ) -> Result<bool> {
         let mut columns = columns.to_vec();
         if columns.is_empty() {
-            columns.extend(self.columns_of(table)?.into_iter().map(|(name, _)| name).take(1));
+            columns.extend(
+                self.columns_of(table)?
+                    .into_iter()
+                    .map(|(name, _)| name)
+                    .take(1),
+            );
         }
         let (list, marks) = (
-            columns.iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(", "),
+            columns
+                .iter()
+                .map(|name| quote_name(name))
+                .collect::<Vec<_>>()
+                .join(", "),
             vec!["?"; columns.len()].join(", "),
         );
         let mut insert = self
             .sqlite
-            .prepare(&format!("INSERT INTO {database}.{} ({list}) VALUES ({marks})", quote_name(table)))
+            .prepare(&format!(
+                "INSERT INTO {database}.{} ({list}) VALUES ({marks})",
+                quote_name(table)
+            ))
             .map_err(query_error)?;
         self.execute("SAVEPOINT copying")?;
         let copied = copier(table, &columns, &mut |chunk| match chunk {
-            Some(chunk) => chunk
-                .each_row(|_, cells| insert.execute(rusqlite::params_from_iter(cells)).map(drop).map_err(query_error)),
+            Some(chunk) => chunk.each_row(|_, cells| {
+                insert
+                    .execute(rusqlite::params_from_iter(cells))
+                    .map(drop)
+                    .map_err(query_error)
+            }),
             None => self.execute(&format!("DELETE FROM {database}.{}", quote_name(table))),
         });
-        interrupt::suspended(|| if self.sqlite.is_autocommit() { Ok(()) } else { self.execute("RELEASE copying") })?;
+        interrupt::suspended(|| {
+            if self.sqlite.is_autocommit() {
+                Ok(())
+            } else {
+                self.execute("RELEASE copying")
+            }
+        })?;
         if database == "main"
             && copied.is_ok()
-            && ["id", "guid"].iter().all(|key| columns.iter().any(|column| column == key))
+            && ["id", "guid"]
+                .iter()
+                .all(|key| columns.iter().any(|column| column == key))
         {
             self.execute(&format!(
                 "CREATE INDEX main.{} ON {} (id, guid)",
@@ -259,13 +348,22 @@ impl Embedded {
         let mut statement = self.prepare(sql)?;
         let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
         if names.is_empty() {
-            return self.guard.watching(|| statement.raw_execute()).map(drop).map_err(query_error);
+            return self
+                .guard
+                .watching(|| statement.raw_execute())
+                .map(drop)
+                .map_err(query_error);
         }
         let mut kinds: Vec<Option<Kind>> = vec![None; names.len()];
         if sink.needs_settled_kinds() {
             self.each_chunk(&mut statement, &mut kinds, &mut |_, _| Ok(()))?;
         }
-        let settled = |kinds: &[Option<Kind>]| kinds.iter().map(|kind| kind.unwrap_or(Kind::Text)).collect::<Vec<_>>();
+        let settled = |kinds: &[Option<Kind>]| {
+            kinds
+                .iter()
+                .map(|kind| kind.unwrap_or(Kind::Text))
+                .collect::<Vec<_>>()
+        };
         sink.begin(&names, &settled(&kinds))?;
         self.each_chunk(&mut statement, &mut kinds, &mut |kinds, rows| {
             sink.chunk(Chunk::of_rows(&settled(kinds), rows))
@@ -291,7 +389,11 @@ impl Embedded {
                 visit(kinds, &std::mem::take(&mut rows))?;
             }
         }
-        if rows.is_empty() { Ok(()) } else { visit(kinds, &rows) }
+        if rows.is_empty() {
+            Ok(())
+        } else {
+            visit(kinds, &rows)
+        }
     }
 }
 

@@ -49,11 +49,16 @@ enum Ids {
 impl Ids {
     fn new(ids: Vec<i64>) -> Self {
         let (first, count) = (ids.first().copied().unwrap_or(0), ids.len() as u64);
-        match ids.last().map_or(0, |last| last.abs_diff(first).saturating_add(1)) {
+        match ids
+            .last()
+            .map_or(0, |last| last.abs_diff(first).saturating_add(1))
+        {
             span if span == count => Self::Consecutive { first, count },
             span if span <= 4 * count + 1024 => {
                 let mut rows = vec![ABSENT; span as usize];
-                ids.iter().zip(0..).for_each(|(id, row)| rows[id.abs_diff(first) as usize] = row);
+                ids.iter()
+                    .zip(0..)
+                    .for_each(|(id, row)| rows[id.abs_diff(first) as usize] = row);
                 Self::Dense { first, rows }
             }
             _ => Self::Sparse(ids),
@@ -74,16 +79,26 @@ impl Loaded {
     pub fn find(&self, keys: &Int64Array) -> UInt32Array {
         let distance = |key: i64, first: i64| key.wrapping_sub(first) as u64;
         let rows: UInt32Array = match &self.ids {
-            Ids::Consecutive { first, count } => {
-                keys.unary(|key| if distance(key, *first) < *count { distance(key, *first) as u32 } else { ABSENT })
+            Ids::Consecutive { first, count } => keys.unary(|key| {
+                if distance(key, *first) < *count {
+                    distance(key, *first) as u32
+                } else {
+                    ABSENT
+                }
+            }),
+            Ids::Dense { first, rows } => keys.unary(|key| {
+                rows.get(distance(key, *first) as usize)
+                    .copied()
+                    .unwrap_or(ABSENT)
+            }),
+            Ids::Sparse(ids) => {
+                keys.unary(|key| ids.binary_search(&key).map_or(ABSENT, |row| row as u32))
             }
-            Ids::Dense { first, rows } => {
-                keys.unary(|key| rows.get(distance(key, *first) as usize).copied().unwrap_or(ABSENT))
-            }
-            Ids::Sparse(ids) => keys.unary(|key| ids.binary_search(&key).map_or(ABSENT, |row| row as u32)),
         };
         if rows.values().contains(&ABSENT) {
-            rows.iter().map(|row| row.filter(|row| *row != ABSENT)).collect()
+            rows.iter()
+                .map(|row| row.filter(|row| *row != ABSENT))
+                .collect()
         } else {
             rows
         }
@@ -102,11 +117,24 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(pool: Arc<dyn MemoryPool>) -> Self {
-        Self { pool, slots: Mutex::default() }
+        Self {
+            pool,
+            slots: Mutex::default(),
+        }
     }
 
-    pub fn whole(&self, unit: &Unit, number: usize, step: &Step, odd_cells: &OddCells) -> Bound<Arc<Loaded>> {
-        let slot = Arc::clone(lock(&self.slots).entry((unit.position, number)).or_default());
+    pub fn whole(
+        &self,
+        unit: &Unit,
+        number: usize,
+        step: &Step,
+        odd_cells: &OddCells,
+    ) -> Bound<Arc<Loaded>> {
+        let slot = Arc::clone(
+            lock(&self.slots)
+                .entry((unit.position, number))
+                .or_default(),
+        );
         let mut slot = lock(&slot);
         if let Some(loaded) = slot.upgrade() {
             return Ok(loaded);
@@ -131,28 +159,54 @@ impl Cache {
         keys: &[&Int64Array],
         odd_cells: &OddCells,
     ) -> Bound<Option<Loaded>> {
-        let (partition, count) = (&unit.partition, keys.iter().map(|keys| keys.len() as u64).sum::<u64>());
-        let first = keys.iter().filter_map(|keys| arrow::compute::min(keys)).min().unwrap_or(0);
-        let last = keys.iter().filter_map(|keys| arrow::compute::max(keys)).max().unwrap_or(0);
-        let (Some(table), Some(scanned), span) =
-            (partition.table(&step.base), partition.table(scanned), last.abs_diff(first))
-        else {
+        let (partition, count) = (
+            &unit.partition,
+            keys.iter().map(|keys| keys.len() as u64).sum::<u64>(),
+        );
+        let first = keys
+            .iter()
+            .filter_map(|keys| arrow::compute::min(keys))
+            .min()
+            .unwrap_or(0);
+        let last = keys
+            .iter()
+            .filter_map(|keys| arrow::compute::max(keys))
+            .max()
+            .unwrap_or(0);
+        let (Some(table), Some(scanned), span) = (
+            partition.table(&step.base),
+            partition.table(scanned),
+            last.abs_diff(first),
+        ) else {
             return Ok(None);
         };
-        let Some(piece) = table.piece_with_ids(first..=last) else { return Ok(None) };
+        let Some(piece) = table.piece_with_ids(first..=last) else {
+            return Ok(None);
+        };
         if span > NARROW {
-            let tasks = scanned.estimated_rows()?.div_ceil(unit.piece.estimated_rows.max(1));
+            let tasks = scanned
+                .estimated_rows()?
+                .div_ceil(unit.piece.estimated_rows.max(1));
             if span.saturating_mul(tasks) > MAX_REREADS * table.estimated_rows()? {
                 return Ok(None);
             }
         }
-        let chunks =
-            partition.read(table, &piece, &step.wanted, &[Limit { column: "id".to_owned(), values: first..=last }])?;
+        let chunks = partition.read(
+            table,
+            &piece,
+            &step.wanted,
+            &[Limit {
+                column: "id".to_owned(),
+                values: first..=last,
+            }],
+        )?;
         if span <= NARROW.max(SPARSE * count) {
             return self.load(unit, step, chunks, odd_cells).map(Some);
         }
         let mut needed = IdSet::default();
-        keys.iter().flat_map(|keys| keys.iter().flatten()).for_each(|key| _ = needed.insert(key));
+        keys.iter()
+            .flat_map(|keys| keys.iter().flatten())
+            .for_each(|key| _ = needed.insert(key));
         let thinned = chunks.map(|chunk| {
             let chunk = chunk?;
             let is_needed = BooleanArray::from_unary(&chunk.rowids, |id| needed.contains(id));
@@ -175,11 +229,18 @@ impl Cache {
             let chunk = chunk?;
             odd_cells.admit(step, partition.guid(), &chunk)?;
             memory.try_grow(
-                chunk.columns.iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum::<usize>()
+                chunk
+                    .columns
+                    .iter()
+                    .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
+                    .sum::<usize>()
                     + 8 * chunk.rows(),
             )?;
             ids.extend_from_slice(chunk.rowids.values());
-            parts.iter_mut().zip(chunk.columns).for_each(|(parts, column)| parts.push(column));
+            parts
+                .iter_mut()
+                .zip(chunk.columns)
+                .for_each(|(parts, column)| parts.push(column));
         }
         if ids.len() >= ABSENT as usize {
             return Err(Error::query(format!(
@@ -190,13 +251,23 @@ impl Cache {
             .into());
         }
         // An empty table gets one null row, since Arrow cannot take nulls from nothing.
-        let join = |(parts, wanted): (Vec<ArrayRef>, &crate::cells::Wanted)| match parts.is_empty() {
+        let join = |(parts, wanted): (Vec<ArrayRef>, &crate::cells::Wanted)| match parts.is_empty()
+        {
             true => Ok(new_null_array(&wanted.kind.arrow(), 1)),
             false => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).or_bug(),
         };
-        let columns = parts.into_iter().zip(&step.wanted).map(join).collect::<Result<_, Error>>()?;
+        let columns = parts
+            .into_iter()
+            .zip(&step.wanted)
+            .map(join)
+            .collect::<Result<_, Error>>()?;
         let (id_bytes, ids) = (8 * ids.len(), Ids::new(ids));
         memory.resize(memory.size() - id_bytes + ids.bytes());
-        Ok(Loaded { process, columns, ids, _memory: memory })
+        Ok(Loaded {
+            process,
+            columns,
+            ids,
+            _memory: memory,
+        })
     }
 }

@@ -59,19 +59,31 @@ struct ScanColumn {
 
 impl std::fmt::Debug for Scan {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Scan").field("base", &self.base).field("lookups", &self.lookups).finish_non_exhaustive()
+        f.debug_struct("Scan")
+            .field("base", &self.base)
+            .field("lookups", &self.lookups)
+            .finish_non_exhaustive()
     }
 }
 
 impl Scan {
     /// `names` are what the plan calls the table's columns.
-    pub fn new(catalog: &Catalog, table: &Table, names: impl Iterator<Item = String>) -> Result<Self> {
-        let columns = table.schema.columns.iter().zip(names).map(|(column, name)| ScanColumn {
-            name,
-            table: 0,
-            stored: Wanted::new(&column.name, column.kind),
-            may_cast: column.has_storage_class(),
-        });
+    pub fn new(
+        catalog: &Catalog,
+        table: &Table,
+        names: impl Iterator<Item = String>,
+    ) -> Result<Self> {
+        let columns = table
+            .schema
+            .columns
+            .iter()
+            .zip(names)
+            .map(|(column, name)| ScanColumn {
+                name,
+                table: 0,
+                stored: Wanted::new(&column.name, column.kind),
+                may_cast: column.has_storage_class(),
+            });
         let rows = match &table.origin {
             Origin::Run(run) => Rows::Run(run.clone()),
             Origin::Files(files) => Rows::Files(Arc::clone(files)),
@@ -98,56 +110,81 @@ impl Scan {
     /// What the plan calls `guid` and `id`, if rows can be looked up by them.
     pub fn key_columns(&self) -> Option<(&str, &str)> {
         let named = |stored: &str, kind| {
-            self.columns
-                .iter()
-                .find(|column| column.stored.name.eq_ignore_ascii_case(stored) && column.stored.kind == kind)
+            self.columns.iter().find(|column| {
+                column.stored.name.eq_ignore_ascii_case(stored) && column.stored.kind == kind
+            })
         };
-        Some((named("guid", Kind::Text)?.name.as_str(), named("id", Kind::Integer)?.name.as_str()))
-            .filter(|_| self.is_lookup && self.lookups.is_empty())
+        Some((
+            named("guid", Kind::Text)?.name.as_str(),
+            named("id", Kind::Integer)?.name.as_str(),
+        ))
+        .filter(|_| self.is_lookup && self.lookups.is_empty())
     }
 
     /// `None` unless `guid` is the process's in every row where `key` is not null.
     pub fn add_lookup(&mut self, lookup: &Self, guid: &str, key: &str) -> Option<()> {
         let (guid, key) = (&self.columns[self.position(guid)?], self.position(key)?);
         let is_own_guid = guid.stored.name.eq_ignore_ascii_case("guid")
-            && (guid.table == 0 && self.is_lookup || guid.table > 0 && guid.table == self.columns[key].table);
+            && (guid.table == 0 && self.is_lookup
+                || guid.table > 0 && guid.table == self.columns[key].table);
         if !is_own_guid || self.columns[key].stored.kind != Kind::Integer {
             return None;
         }
         self.lookups.push((lookup.base.clone(), key));
         self.columns
-            .extend(lookup.columns.iter().map(|column| ScanColumn { table: self.lookups.len(), ..column.clone() }));
+            .extend(lookup.columns.iter().map(|column| ScanColumn {
+                table: self.lookups.len(),
+                ..column.clone()
+            }));
         Some(())
     }
 
     /// The run and the table that are scanned, and what the plan calls the table's guid.
     pub fn of_run(&self) -> Option<(&Run, &str, Option<String>)> {
-        let Rows::Run(run) = &self.rows else { return None };
+        let Rows::Run(run) = &self.rows else {
+            return None;
+        };
         let is_guid = |column: &&ScanColumn| {
-            column.table == 0 && column.stored.name.eq_ignore_ascii_case("guid") && column.stored.kind == Kind::Text
+            column.table == 0
+                && column.stored.name.eq_ignore_ascii_case("guid")
+                && column.stored.kind == Kind::Text
         };
         // Where some process's table has no guid, the column has nulls.
         Some((
             run,
             &self.base,
-            self.columns.iter().find(is_guid).filter(|_| self.is_lookup).map(|column| column.name.clone()),
+            self.columns
+                .iter()
+                .find(is_guid)
+                .filter(|_| self.is_lookup)
+                .map(|column| column.name.clone()),
         ))
     }
 
     pub fn over(self, run: &Run) -> Self {
-        Self { rows: Rows::Run(run.clone()), ..self }
+        Self {
+            rows: Rows::Run(run.clone()),
+            ..self
+        }
     }
 
     pub fn into_builder(self) -> EngineResult<LogicalPlanBuilder> {
-        LogicalPlanBuilder::scan(TableReference::bare(self.base.clone()), provider_as_source(Arc::new(self)), None)
+        LogicalPlanBuilder::scan(
+            TableReference::bare(self.base.clone()),
+            provider_as_source(Arc::new(self)),
+            None,
+        )
     }
 
     /// What a comparison of one of the table's own integers with a constant rules out.
     fn limit(&self, filter: &Expr) -> Option<Limit> {
-        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else { return None };
-        let (column, operator, constant) = left
-            .try_as_col()
-            .map_or_else(|| Some((right.try_as_col()?, op.swap()?, left)), |column| Some((column, *op, right)))?;
+        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else {
+            return None;
+        };
+        let (column, operator, constant) = left.try_as_col().map_or_else(
+            || Some((right.try_as_col()?, op.swap()?, left)),
+            |column| Some((column, *op, right)),
+        )?;
         let (column, &Expr::Literal(ScalarValue::Int64(Some(number)), _)) =
             (&self.columns[self.position(&column.name)?], &**constant)
         else {
@@ -159,30 +196,52 @@ impl Scan {
             Operator::Lt | Operator::LtEq => i64::MIN..=number,
             _ => return None,
         };
-        (column.table == 0).then(|| Limit { column: column.stored.name.clone(), values })
+        (column.table == 0).then(|| Limit {
+            column: column.stored.name.clone(),
+            values,
+        })
     }
 
     /// The only runs of a lake whose rows can pass a filter.
     fn runs<'e>(&self, filter: &'e Expr) -> Option<Vec<&'e str>> {
         let (subject, values) = match filter {
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => (left, std::slice::from_ref(&**right)),
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: Operator::Eq,
+                right,
+            }) => (left, std::slice::from_ref(&**right)),
             Expr::InList(list) if !list.negated => (&list.expr, &list.list[..]),
             _ => return None,
         };
         let is_run = matches!(self.rows, Rows::Files(_))
-            && self.columns[self.position(&subject.try_as_col()?.name)?].stored.name == "run";
-        values.iter().map(|value| value.as_literal()?.try_as_str()?.filter(|_| is_run)).collect()
+            && self.columns[self.position(&subject.try_as_col()?.name)?]
+                .stored
+                .name
+                == "run";
+        values
+            .iter()
+            .map(|value| value.as_literal()?.try_as_str()?.filter(|_| is_run))
+            .collect()
     }
 
     fn tasks(&self, filters: &[Expr]) -> Result<Vec<Task>> {
         match &self.rows {
-            Rows::Run(run) => {
-                Ok(plan::units(run, &self.base, |table| table.split(PIECE_ROWS))?.into_iter().map(Task::Unit).collect())
-            }
+            Rows::Run(run) => Ok(
+                plan::units(run, &self.base, |table| table.split(PIECE_ROWS))?
+                    .into_iter()
+                    .map(Task::Unit)
+                    .collect(),
+            ),
             Rows::Files(files) => {
                 let mut tasks = Vec::new();
-                let chosen: Vec<Vec<&str>> = filters.iter().filter_map(|filter| self.runs(filter)).collect();
-                for file in files.iter().filter(|file| chosen.iter().all(|runs| runs.contains(&file.run.as_str()))) {
+                let chosen: Vec<Vec<&str>> = filters
+                    .iter()
+                    .filter_map(|filter| self.runs(filter))
+                    .collect();
+                for file in files
+                    .iter()
+                    .filter(|file| chosen.iter().all(|runs| runs.contains(&file.run.as_str())))
+                {
                     tasks.extend(
                         file.table
                             .split(&(0..file.table.rows()))?
@@ -212,7 +271,10 @@ impl TableProvider for Scan {
         TableType::Base
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
         Ok(filters
             .iter()
             .map(|filter| {
@@ -234,11 +296,31 @@ impl TableProvider for Scan {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         if let Rows::Memory(chunk) = &self.rows {
             let batch = RecordBatch::try_new(self.schema(), chunk.columns.clone())?;
-            return Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], self.schema(), projection.cloned())?);
+            return Ok(MemorySourceConfig::try_new_exec(
+                &[vec![batch]],
+                self.schema(),
+                projection.cloned(),
+            )?);
         }
-        let projection = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
-        let reading = Reading::new(self, &projection, filters.iter().filter_map(|filter| self.limit(filter)).collect());
-        let scanner = Scanner::new(reading, Arc::clone(&state.runtime_env().memory_pool), self.odd_cells.clone());
-        Ok(scanner.into_plan(self.tasks(filters).map_err(Stop::from)?, state.config().target_partitions()))
+        let projection = projection
+            .cloned()
+            .unwrap_or_else(|| (0..self.columns.len()).collect());
+        let reading = Reading::new(
+            self,
+            &projection,
+            filters
+                .iter()
+                .filter_map(|filter| self.limit(filter))
+                .collect(),
+        );
+        let scanner = Scanner::new(
+            reading,
+            Arc::clone(&state.runtime_env().memory_pool),
+            self.odd_cells.clone(),
+        );
+        Ok(scanner.into_plan(
+            self.tasks(filters).map_err(Stop::from)?,
+            state.config().target_partitions(),
+        ))
     }
 }

@@ -61,14 +61,21 @@ pub struct Reading {
 impl Reading {
     pub(super) fn new(scan: &Scan, projection: &[usize], limits: Vec<Limit>) -> Self {
         let mut reading = Self {
-            steps: vec![Step { base: scan.base.clone(), wanted: Vec::new(), exact: Vec::new(), key: None }],
+            steps: vec![Step {
+                base: scan.base.clone(),
+                wanted: Vec::new(),
+                exact: Vec::new(),
+                key: None,
+            }],
             outputs: Vec::new(),
             limits,
         };
         let mut steps = BTreeMap::from([(0, 0)]);
         for &column in projection {
             let place = reading.place(scan, column, &mut steps);
-            reading.outputs.push((scan.columns[column].name.clone(), place));
+            reading
+                .outputs
+                .push((scan.columns[column].name.clone(), place));
         }
         reading
     }
@@ -80,12 +87,21 @@ impl Reading {
             let (base, key) = &scan.lookups[column.table - 1];
             let key = Some(self.place(scan, *key, steps));
             steps.insert(column.table, self.steps.len());
-            self.steps.push(Step { base: base.clone(), wanted: Vec::new(), exact: Vec::new(), key });
+            self.steps.push(Step {
+                base: base.clone(),
+                wanted: Vec::new(),
+                exact: Vec::new(),
+                key,
+            });
         }
         let step = steps[&column.table];
-        self.steps[step].exact.extend((!column.may_cast).then(|| column.stored.name.clone()));
+        self.steps[step]
+            .exact
+            .extend((!column.may_cast).then(|| column.stored.name.clone()));
         let wanted = &mut self.steps[step].wanted;
-        let known = wanted.iter().position(|known| known.name == column.stored.name);
+        let known = wanted
+            .iter()
+            .position(|known| known.name == column.stored.name);
         wanted.extend(known.is_none().then(|| column.stored.clone()));
         (step, known.unwrap_or(wanted.len() - 1))
     }
@@ -94,19 +110,36 @@ impl Reading {
         let field = |(name, (step, column)): &(String, Place)| {
             Field::new(name, self.steps[*step].wanted[*column].kind.arrow(), true)
         };
-        Arc::new(Schema::new(self.outputs.iter().map(field).collect::<Vec<_>>()))
+        Arc::new(Schema::new(
+            self.outputs.iter().map(field).collect::<Vec<_>>(),
+        ))
     }
 
-    pub(super) fn batch(&self, chunk: Chunk, lookups: &[Arc<Loaded>], schema: &SchemaRef) -> Bound<RecordBatch> {
+    pub(super) fn batch(
+        &self,
+        chunk: Chunk,
+        lookups: &[Arc<Loaded>],
+        schema: &SchemaRef,
+    ) -> Bound<RecordBatch> {
         let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows()));
         let mut tables: Vec<Vec<ArrayRef>> = vec![chunk.columns];
-        for ((table, column), loaded) in self.steps.iter().filter_map(|step| step.key).zip(lookups) {
+        for ((table, column), loaded) in self.steps.iter().filter_map(|step| step.key).zip(lookups)
+        {
             let rows = loaded.find(tables[table][column].as_primitive());
             tables.push(
-                loaded.columns.iter().map(|column| take(column, &rows, None)).collect::<Result<_, _>>().or_bug()?,
+                loaded
+                    .columns
+                    .iter()
+                    .map(|column| take(column, &rows, None))
+                    .collect::<Result<_, _>>()
+                    .or_bug()?,
             );
         }
-        let columns = self.outputs.iter().map(|(_, (table, column))| Arc::clone(&tables[*table][*column])).collect();
+        let columns = self
+            .outputs
+            .iter()
+            .map(|(_, (table, column))| Arc::clone(&tables[*table][*column]))
+            .collect();
         Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options).or_bug()?)
     }
 }
@@ -120,22 +153,35 @@ pub struct OddCells(Arc<Mutex<BTreeMap<String, OfProcesses>>>);
 
 impl OddCells {
     pub(super) fn admit(&self, step: &Step, process: &str, chunk: &Chunk) -> Bound<()> {
-        if let Some(name) =
-            chunk.odd.iter().map(|cell| &step.wanted[cell.column].name).find(|name| step.exact.contains(name))
+        if let Some(name) = chunk
+            .odd
+            .iter()
+            .map(|cell| &step.wanted[cell.column].name)
+            .find(|name| step.exact.contains(name))
         {
-            return Err(Stop::Declined(format!("the values of {}.{name}, which has no one type", step.base)));
+            return Err(Stop::Declined(format!(
+                "the values of {}.{name}, which has no one type",
+                step.base
+            )));
         }
         self.note(&step.base, &step.wanted, process, chunk);
         Ok(())
     }
 
     pub fn note(&self, base: &str, columns: &[Wanted], process: &str, chunk: &Chunk) {
-        for (column, wanted) in
-            columns.iter().enumerate().filter(|(column, _)| chunk.odd.iter().any(|cell| cell.column == *column))
+        for (column, wanted) in columns
+            .iter()
+            .enumerate()
+            .filter(|(column, _)| chunk.odd.iter().any(|cell| cell.column == *column))
         {
             let mut columns = lock(&self.0);
             let (seen, cells) = columns
-                .entry(format!("{} column {}.{}", wanted.kind.sql(), base, wanted.name))
+                .entry(format!(
+                    "{} column {}.{}",
+                    wanted.kind.sql(),
+                    base,
+                    wanted.name
+                ))
                 .or_default()
                 .entry(process.to_owned())
                 .or_default();
@@ -154,7 +200,10 @@ impl OddCells {
 
     pub fn report(&self, context: &Context) {
         for (column, processes) in std::mem::take(&mut *lock(&self.0)) {
-            let cells = count(processes.values().map(|(_, cells)| cells).sum::<u64>(), "cell");
+            let cells = count(
+                processes.values().map(|(_, cells)| cells).sum::<u64>(),
+                "cell",
+            );
             context.warn(format!(
                 "the {column} has {cells} of another storage class, read as CAST gives them; a merge keeps them exactly"
             ));

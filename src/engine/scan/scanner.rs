@@ -27,7 +27,12 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn new(reading: Reading, pool: Arc<dyn MemoryPool>, odd_cells: OddCells) -> Self {
-        Self { reading: Arc::new(reading), odd_cells, cache: Arc::new(Cache::new(pool)), held: Arc::default() }
+        Self {
+            reading: Arc::new(reading),
+            odd_cells,
+            cache: Arc::new(Cache::new(pool)),
+            held: Arc::default(),
+        }
     }
 
     pub(super) fn into_plan(self, tasks: Vec<Task>, parts: usize) -> Arc<dyn ExecutionPlan> {
@@ -45,22 +50,46 @@ impl Scanner {
     pub fn run(&self, task: &Task) -> Bound<Batches> {
         let Reading { steps, limits, .. } = &*self.reading;
         let (chunks, lookups, process): (Chunks, _, _) = match task {
-            Task::File(file, rows) => (file.read(rows, &steps[0].wanted, limits)?, Vec::new(), String::new()),
+            Task::File(file, rows) => (
+                file.read(rows, &steps[0].wanted, limits)?,
+                Vec::new(),
+                String::new(),
+            ),
             Task::Unit(unit) => {
                 let table = unit.partition.table(&steps[0].base);
-                let chunks =
-                    table.map(|table| unit.partition.read(table, &unit.piece, &steps[0].wanted, limits)).transpose()?;
+                let chunks = table
+                    .map(|table| {
+                        unit.partition
+                            .read(table, &unit.piece, &steps[0].wanted, limits)
+                    })
+                    .transpose()?;
                 let chunks = chunks.into_iter().flatten();
                 if steps.len() == 1 {
-                    (Box::new(chunks), Vec::new(), unit.partition.guid().to_owned())
+                    (
+                        Box::new(chunks),
+                        Vec::new(),
+                        unit.partition.guid().to_owned(),
+                    )
                 } else {
                     let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
-                    let lookups = if chunks.is_empty() { Vec::new() } else { self.lookups(unit, &chunks)? };
-                    (Box::new(chunks.into_iter().map(Ok)), lookups, unit.partition.guid().to_owned())
+                    let lookups = if chunks.is_empty() {
+                        Vec::new()
+                    } else {
+                        self.lookups(unit, &chunks)?
+                    };
+                    (
+                        Box::new(chunks.into_iter().map(Ok)),
+                        lookups,
+                        unit.partition.guid().to_owned(),
+                    )
                 }
             }
         };
-        let (reading, schema, odd_cells) = (Arc::clone(&self.reading), self.schema(), self.odd_cells.clone());
+        let (reading, schema, odd_cells) = (
+            Arc::clone(&self.reading),
+            self.schema(),
+            self.odd_cells.clone(),
+        );
         Ok(Box::new(chunks.map(move |chunk| {
             let chunk = chunk?;
             odd_cells.admit(&reading.steps[0], &process, &chunk)?;
@@ -75,9 +104,22 @@ impl Scanner {
             let keys = step
                 .key
                 .filter(|(table, _)| *table == 0)
-                .map(|(_, column)| chunks.iter().map(|chunk| chunk.integers(column)).collect::<Vec<_>>());
+                .map(|(_, column)| {
+                    chunks
+                        .iter()
+                        .map(|chunk| chunk.integers(column))
+                        .collect::<Vec<_>>()
+                });
             let own = keys
-                .map(|keys| self.cache.for_keys(unit, &self.reading.steps[0].base, step, &keys, &self.odd_cells))
+                .map(|keys| {
+                    self.cache.for_keys(
+                        unit,
+                        &self.reading.steps[0].base,
+                        step,
+                        &keys,
+                        &self.odd_cells,
+                    )
+                })
                 .transpose()?
                 .flatten();
             lookups.push(match own {
@@ -99,16 +141,27 @@ impl Producer for Scanner {
     }
 
     fn describe(&self) -> String {
-        let bases: Vec<&str> = self.reading.steps.iter().map(|step| step.base.as_str()).collect();
+        let bases: Vec<&str> = self
+            .reading
+            .steps
+            .iter()
+            .map(|step| step.base.as_str())
+            .collect();
         format!("table={}, lookups=[{}]", bases[0], bases[1..].join(", "))
     }
 
     fn for_partition(&self) -> Self {
-        Self { held: Arc::default(), ..self.clone() }
+        Self {
+            held: Arc::default(),
+            ..self.clone()
+        }
     }
 
     fn produce(&self, file: &PartitionedFile) -> Bound<Stream> {
-        self.run(file.extension::<Task>().ok_or_else(|| Error::internal("a scan's file has lost its task"))?)
-            .map(source::stream)
+        self.run(
+            file.extension::<Task>()
+                .ok_or_else(|| Error::internal("a scan's file has lost its task"))?,
+        )
+        .map(source::stream)
     }
 }

@@ -53,10 +53,19 @@ pub fn plan(
     groups: Vec<Vec<PartitionedFile>>,
     estimated_rows: Option<usize>,
 ) -> Arc<dyn ExecutionPlan> {
-    let (schema, rows) = (producer.schema(), estimated_rows.map_or(Precision::Absent, Precision::Inexact));
+    let (schema, rows) = (
+        producer.schema(),
+        estimated_rows.map_or(Precision::Absent, Precision::Inexact),
+    );
     let bytes = rows.map(|rows| rows * 12 * schema.fields().len().max(1));
-    let statistics = Statistics::new_unknown(&schema).with_num_rows(rows).with_total_byte_size(bytes);
-    let source = Source { producer, schema: TableSchema::from(schema), metrics: ExecutionPlanMetricsSet::new() };
+    let statistics = Statistics::new_unknown(&schema)
+        .with_num_rows(rows)
+        .with_total_byte_size(bytes);
+    let source = Source {
+        producer,
+        schema: TableSchema::from(schema),
+        metrics: ExecutionPlanMetricsSet::new(),
+    };
     let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
         .with_file_groups(groups.into_iter().map(FileGroup::new).collect())
         .with_statistics(statistics);
@@ -65,11 +74,20 @@ pub fn plan(
 
 /// Cuts files, whose sizes are estimated rows, into at most `parts` stretches of like size. Read one after another,
 /// those give the rows in order.
-pub fn balanced_plan(producer: impl Producer, files: Vec<PartitionedFile>, parts: usize) -> Arc<dyn ExecutionPlan> {
+pub fn balanced_plan(
+    producer: impl Producer,
+    files: Vec<PartitionedFile>,
+    parts: usize,
+) -> Arc<dyn ExecutionPlan> {
     // Opening a piece costs about as much as this many rows.
     let weight = |file: &PartitionedFile| file.object_meta.size + 500;
-    let (total, rows) =
-        (files.iter().map(weight).sum::<u64>(), files.iter().map(|file| file.object_meta.size as usize).sum());
+    let (total, rows) = (
+        files.iter().map(weight).sum::<u64>(),
+        files
+            .iter()
+            .map(|file| file.object_meta.size as usize)
+            .sum(),
+    );
     let (mut groups, mut before) = (vec![Vec::new(); parts], 0);
     for file in files {
         let middle = before + weight(&file) / 2;
@@ -84,7 +102,9 @@ pub fn balanced_plan(producer: impl Producer, files: Vec<PartitionedFile>, parts
 /// Undoes [`plan`].
 #[cfg(feature = "cluster")]
 pub fn parts_of<P: Producer>(plan: &Arc<dyn ExecutionPlan>) -> Option<(&P, &[FileGroup])> {
-    let (config, source) = plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<Source<P>>()?;
+    let (config, source) = plan
+        .downcast_ref::<DataSourceExec>()?
+        .downcast_to_file_source::<Source<P>>()?;
     Some((&source.producer, &config.file_groups))
 }
 

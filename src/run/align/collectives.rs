@@ -18,7 +18,8 @@ use crate::support::parallel;
 use crate::support::text::nanoseconds;
 
 /// RCCL and NCCL, MSCCL, and the all-reduce kernels of PyTorch and vLLM.
-const DEFAULT_PATTERN: &str = "(?i-u)[nr]ccl(Dev)?Kernel|rccl_main_kernel|msccl|all_?reduce|cross_device_reduce";
+const DEFAULT_PATTERN: &str =
+    "(?i-u)[nr]ccl(Dev)?Kernel|rccl_main_kernel|msccl|all_?reduce|cross_device_reduce";
 const MIN_ANCHORS: usize = 4;
 const MAX_RESIDUAL_NS: f64 = 10_000.0;
 /// The share of collectives that may seem to end on one rank before they start on another.
@@ -32,7 +33,9 @@ impl FromStr for CollectiveNames {
     type Err = Error;
 
     fn from_str(pattern: &str) -> Result<Self> {
-        Regex::new(pattern).map(|pattern| Self(Some(pattern))).map_err(Error::usage)
+        Regex::new(pattern)
+            .map(|pattern| Self(Some(pattern)))
+            .map_err(Error::usage)
     }
 }
 
@@ -54,9 +57,15 @@ pub fn symbols(partition: &Partition, pattern: &Regex) -> Result<IdSet> {
     let mut symbols = IdSet::default();
     partition.each_row(
         "rocpd_info_kernel_symbol",
-        &[Wanted::new("id", Kind::Integer), Wanted::new("display_name", Kind::Text)],
+        &[
+            Wanted::new("id", Kind::Integer),
+            Wanted::new("display_name", Kind::Text),
+        ],
         |row| {
-            if let (Some(id), true) = (row[0].integer(), row[1].as_str().is_some_and(|name| pattern.is_match(name))) {
+            if let (Some(id), true) = (
+                row[0].integer(),
+                row[1].as_str().is_some_and(|name| pattern.is_match(name)),
+            ) {
                 symbols.insert(id);
             }
             Ok(())
@@ -65,16 +74,29 @@ pub fn symbols(partition: &Partition, pattern: &Regex) -> Result<IdSet> {
     Ok(symbols)
 }
 
-pub fn lanes<'p>(partitions: &[&'p Partition], names: &CollectiveNames, context: &Context) -> Result<Vec<Lane<'p>>> {
+pub fn lanes<'p>(
+    partitions: &[&'p Partition],
+    names: &CollectiveNames,
+    context: &Context,
+) -> Result<Vec<Lane<'p>>> {
     let pattern = Regex::new(names.pattern()).map_err(Error::usage)?;
     let of_partition = |&partition: &&'p Partition| {
-        let (symbols, mut agents) = (symbols(partition, &pattern)?, BTreeMap::<_, Vec<(i64, i64)>>::new());
+        let (symbols, mut agents) = (
+            symbols(partition, &pattern)?,
+            BTreeMap::<_, Vec<(i64, i64)>>::new(),
+        );
         partition.each_row(
             "rocpd_kernel_dispatch",
             &Wanted::integers(&["kernel_id", "agent_id", "end", "start"]),
             |row| {
-                if row[0].integer().is_some_and(|symbol| symbols.contains(symbol)) {
-                    agents.entry(row[1].integer()).or_default().extend(row[2].integer().zip(row[3].integer()));
+                if row[0]
+                    .integer()
+                    .is_some_and(|symbol| symbols.contains(symbol))
+                {
+                    agents
+                        .entry(row[1].integer())
+                        .or_default()
+                        .extend(row[2].integer().zip(row[3].integer()));
                 }
                 Ok(())
             },
@@ -82,11 +104,18 @@ pub fn lanes<'p>(partitions: &[&'p Partition], names: &CollectiveNames, context:
         let lane = |mut kernels: Vec<(i64, i64)>| {
             kernels.sort_unstable();
             let (ends, starts) = kernels.into_iter().unzip();
-            Lane { partition, starts, ends }
+            Lane {
+                partition,
+                starts,
+                ends,
+            }
         };
         Ok(agents.into_values().map(lane).collect::<Vec<_>>())
     };
-    Ok(parallel::map(context.threads, partitions, of_partition)?.into_iter().flatten().collect())
+    Ok(parallel::map(context.threads, partitions, of_partition)?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 /// The first of the longest.
@@ -94,19 +123,33 @@ fn longest<'l, 'p>(lanes: impl DoubleEndedIterator<Item = &'l Lane<'p>>) -> Opti
     lanes.rev().max_by_key(|lane| lane.ends.len())
 }
 
-fn pair_all(lanes: &[Lane<'_>], reference: &Lane<'_>, context: &Context) -> Result<Vec<Result<Pairs, Failure>>> {
-    parallel::map(context.threads, lanes, |lane| match std::ptr::eq(lane, reference) {
-        true => Ok(Ok((0..lane.ends.len()).map(|position| (position, position)).collect())),
-        false => Ok(matching::pair(&lane.ends, &reference.ends)),
+fn pair_all(
+    lanes: &[Lane<'_>],
+    reference: &Lane<'_>,
+    context: &Context,
+) -> Result<Vec<Result<Pairs, Failure>>> {
+    parallel::map(context.threads, lanes, |lane| {
+        match std::ptr::eq(lane, reference) {
+            true => Ok(Ok((0..lane.ends.len())
+                .map(|position| (position, position))
+                .collect())),
+            false => Ok(matching::pair(&lane.ends, &reference.ends)),
+        }
     })
 }
 
 /// Pairs each lane with the longest one. A lane that cannot be paired is left out, with a warning.
 pub fn number(lanes: &[Lane<'_>], context: &Context) -> Result<Vec<Pairs>> {
-    let Some(reference) = longest(lanes.iter()) else { return Ok(Vec::new()) };
+    let Some(reference) = longest(lanes.iter()) else {
+        return Ok(Vec::new());
+    };
     let paired = pair_all(lanes, reference, context)?;
     let failed = RankSet::of(
-        lanes.iter().zip(&paired).filter(|(_, pairs)| pairs.is_err()).map(|(lane, _)| lane.partition.rank()),
+        lanes
+            .iter()
+            .zip(&paired)
+            .filter(|(_, pairs)| pairs.is_err())
+            .map(|(lane, _)| lane.partition.rank()),
     );
     if !failed.is_empty() {
         context.warn(format!(
@@ -117,7 +160,11 @@ pub fn number(lanes: &[Lane<'_>], context: &Context) -> Result<Vec<Pairs>> {
     Ok(paired.into_iter().map(Result::unwrap_or_default).collect())
 }
 
-pub fn fit_hosts<'p>(partitions: &'p [Partition], names: &CollectiveNames, context: &Context) -> Result<Fits<'p>> {
+pub fn fit_hosts<'p>(
+    partitions: &'p [Partition],
+    names: &CollectiveNames,
+    context: &Context,
+) -> Result<Fits<'p>> {
     let refuse = |host: Host<'_>, why: String| {
         Error::refused(format!(
             "cannot align host {} by collectives: {why}. Try --align marker:NAME or offsets:FILE",
@@ -125,22 +172,34 @@ pub fn fit_hosts<'p>(partitions: &'p [Partition], names: &CollectiveNames, conte
         ))
     };
     let hosts: BTreeSet<Host<'p>> = partitions.iter().map(Partition::host).collect();
-    let (home, lanes) = (partitions[0].host(), lanes(&partitions.iter().collect::<Vec<_>>(), names, context)?);
+    let (home, lanes) = (
+        partitions[0].host(),
+        lanes(&partitions.iter().collect::<Vec<_>>(), names, context)?,
+    );
     let no_kernels = |host| {
         refuse(
             host,
-            format!("it has no collective kernels, whose names match {} (see --collective-pattern)", names.pattern()),
+            format!(
+                "it has no collective kernels, whose names match {} (see --collective-pattern)",
+                names.pattern()
+            ),
         )
     };
     let Some(reference) = longest(lanes.iter().filter(|lane| lane.partition.host() == home)) else {
-        return if hosts.len() == 1 { Ok(Fits::new()) } else { Err(no_kernels(home)) };
+        return if hosts.len() == 1 {
+            Ok(Fits::new())
+        } else {
+            Err(no_kernels(home))
+        };
     };
     let paired = pair_all(&lanes, reference, context)?;
     let mut by_host: BTreeMap<Host<'p>, Vec<_>> = BTreeMap::new();
-    lanes
-        .iter()
-        .zip(&paired)
-        .for_each(|(lane, pairs)| by_host.entry(lane.partition.host()).or_default().push((lane, pairs)));
+    lanes.iter().zip(&paired).for_each(|(lane, pairs)| {
+        by_host
+            .entry(lane.partition.host())
+            .or_default()
+            .push((lane, pairs))
+    });
     let mut fits = Fits::new();
     for host in hosts {
         let lanes = by_host.get(&host).ok_or_else(|| no_kernels(host))?;
@@ -159,19 +218,33 @@ pub fn fit_hosts<'p>(partitions: &'p [Partition], names: &CollectiveNames, conte
                 anchors: (anchors.len() + reference.ends.len()) as u64,
                 ..Fit::default()
             };
-            fits.insert(host, Fit { residual_ns: Some(unmoved.residual(&anchors)), ..unmoved });
+            fits.insert(
+                host,
+                Fit {
+                    residual_ns: Some(unmoved.residual(&anchors)),
+                    ..unmoved
+                },
+            );
             continue;
         }
-        if lanes.iter().all(|lane| anchors_of(lane).len() < MIN_ANCHORS) {
+        if lanes
+            .iter()
+            .all(|lane| anchors_of(lane).len() < MIN_ANCHORS)
+        {
             return Err(refuse(host, explain(lanes[0].1, reference)));
         }
         let fit = Fit::through(&mut anchors);
-        if let Some(worst) =
-            lanes.iter().map(|lane| fit.residual(&anchors_of(lane))).find(|residual| *residual > MAX_RESIDUAL_NS)
+        if let Some(worst) = lanes
+            .iter()
+            .map(|lane| fit.residual(&anchors_of(lane)))
+            .find(|residual| *residual > MAX_RESIDUAL_NS)
         {
             return Err(refuse(
                 host,
-                format!("the ends of its collectives lie {} from any one clock", nanoseconds(worst)),
+                format!(
+                    "the ends of its collectives lie {} from any one clock",
+                    nanoseconds(worst)
+                ),
             ));
         }
         for (lane, pairs) in lanes.iter().filter(|(_, pairs)| pairs.is_err()) {
@@ -190,13 +263,20 @@ fn explain(pairs: &Result<Pairs, Failure>, reference: &Lane<'_>) -> String {
     let rank = reference.partition.rank();
     match pairs {
         Ok(pairs) => {
-            format!("it shares only {} collectives with rank {rank}, and {MIN_ANCHORS} are needed", pairs.len())
+            format!(
+                "it shares only {} collectives with rank {rank}, and {MIN_ANCHORS} are needed",
+                pairs.len()
+            )
         }
         Err(Failure::TooFew(found, chances)) => {
-            format!("its collectives do not follow the rhythm of rank {rank}'s (at best {found} of {chances}, loosely)")
+            format!(
+                "its collectives do not follow the rhythm of rank {rank}'s (at best {found} of {chances}, loosely)"
+            )
         }
         Err(Failure::Ambiguous) => {
-            format!("its collectives are so regular that they match rank {rank}'s in more than one way")
+            format!(
+                "its collectives are so regular that they match rank {rank}'s in more than one way"
+            )
         }
     }
 }
@@ -213,13 +293,21 @@ fn check_order(
         let fit = fits[&lane.partition.host()];
         for &(own, collective) in pairs.iter().flatten() {
             let (last_start, first_end) = &mut extremes[collective];
-            (*last_start, *first_end) =
-                ((*last_start).max(fit.apply(lane.starts[own])), (*first_end).min(fit.apply(lane.ends[own])));
+            (*last_start, *first_end) = (
+                (*last_start).max(fit.apply(lane.starts[own])),
+                (*first_end).min(fit.apply(lane.ends[own])),
+            );
         }
     }
-    let slack = 1000 + 3 * fits.values().filter_map(|fit| fit.residual_ns).fold(0.0, f64::max) as i64;
-    let impossible =
-        extremes.iter().filter(|(last_start, first_end)| last_start.saturating_sub(*first_end) > slack).count();
+    let slack = 1000
+        + 3 * fits
+            .values()
+            .filter_map(|fit| fit.residual_ns)
+            .fold(0.0, f64::max) as i64;
+    let impossible = extremes
+        .iter()
+        .filter(|(last_start, first_end)| last_start.saturating_sub(*first_end) > slack)
+        .count();
     if fits.len() > 1 && impossible as f64 > MAX_IMPOSSIBLE * collectives as f64 {
         return Err(Error::refused(format!(
             "cannot align by collectives: {impossible} of {collectives} would end on one rank before they start on another, so the matched kernels are not the same operations"

@@ -14,13 +14,21 @@ pub struct Fit {
 pub type Anchor = (i64, i64);
 
 pub fn median(values: &mut [i64]) -> i64 {
-    if values.is_empty() { 0 } else { *values.select_nth_unstable(values.len() / 2).1 }
+    if values.is_empty() {
+        0
+    } else {
+        *values.select_nth_unstable(values.len() / 2).1
+    }
 }
 
 pub fn median_of(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.collect();
     let middle = values.len() / 2;
-    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f64::total_cmp).1 }
+    if values.is_empty() {
+        0.0
+    } else {
+        *values.select_nth_unstable_by(middle, f64::total_cmp).1
+    }
 }
 
 impl Fit {
@@ -31,17 +39,28 @@ impl Fit {
         let points: Vec<(f64, f64)> = anchors
             .iter()
             .map(|&(own, reference)| {
-                (own.saturating_sub(origin_ns) as f64, reference.saturating_sub(own).saturating_sub(base) as f64)
+                (
+                    own.saturating_sub(origin_ns) as f64,
+                    reference.saturating_sub(own).saturating_sub(base) as f64,
+                )
             })
             .collect();
         // Slopes between points half the list apart: as robust as Theil and Sen's, in linear time.
-        let apart = points.iter().zip(&points[points.len().div_ceil(2)..]).filter(|(a, b)| b.0 > a.0);
+        let apart = points
+            .iter()
+            .zip(&points[points.len().div_ceil(2)..])
+            .filter(|(a, b)| b.0 > a.0);
         let slope = median_of(apart.map(|(a, b)| (b.1 - a.1) / (b.0 - a.0)));
         let intercept = median_of(points.iter().map(|(x, y)| y - slope * x));
         let distance = |(x, y): &(f64, f64)| (y - slope * x - intercept).abs();
         let limit = 5.0 * median_of(points.iter().map(distance)) + 100.0;
-        let (slope, intercept) =
-            least_squares(&points.iter().copied().filter(|point| distance(point) <= limit).collect::<Vec<_>>());
+        let (slope, intercept) = least_squares(
+            &points
+                .iter()
+                .copied()
+                .filter(|point| distance(point) <= limit)
+                .collect::<Vec<_>>(),
+        );
         let mut fit = Self {
             origin_ns,
             offset_ns: base.saturating_add(intercept.round() as i64),
@@ -54,12 +73,17 @@ impl Fit {
     }
 
     pub fn apply(&self, time: i64) -> i64 {
-        time.saturating_add(self.offset_ns)
-            .saturating_add((time.saturating_sub(self.origin_ns) as f64 * self.drift_ppm / 1e6) as i64)
+        time.saturating_add(self.offset_ns).saturating_add(
+            (time.saturating_sub(self.origin_ns) as f64 * self.drift_ppm / 1e6) as i64,
+        )
     }
 
     pub fn residual(&self, anchors: &[Anchor]) -> f64 {
-        median_of(anchors.iter().map(|&(own, reference)| self.apply(own).abs_diff(reference) as f64))
+        median_of(
+            anchors
+                .iter()
+                .map(|&(own, reference)| self.apply(own).abs_diff(reference) as f64),
+        )
     }
 }
 
@@ -70,6 +94,11 @@ fn least_squares(points: &[(f64, f64)]) -> (f64, f64) {
     let (mean_x, mean_y) = (sum(&|x, _| x) / count, sum(&|_, y| y) / count);
     let spread = sum(&|x, _| (x - mean_x).powi(2));
     let slope = sum(&|x, y| (x - mean_x) * (y - mean_y)) / spread;
-    let error = (sum(&|x, y| (y - mean_y - slope * (x - mean_x)).powi(2)) / (count - 2.0) / spread).sqrt();
-    if slope.abs() > 3.0 * error { (slope, mean_y - slope * mean_x) } else { (0.0, mean_y) }
+    let error =
+        (sum(&|x, y| (y - mean_y - slope * (x - mean_x)).powi(2)) / (count - 2.0) / spread).sqrt();
+    if slope.abs() > 3.0 * error {
+        (slope, mean_y - slope * mean_x)
+    } else {
+        (0.0, mean_y)
+    }
 }

@@ -36,7 +36,10 @@ pub fn pair(lane: &[i64], reference: &[i64]) -> Result<Pairs, Failure> {
     let both = Sequences { lane, reference };
     let mut hypotheses: Vec<(Pairs, f64)> = Vec::new();
     for seed in both.seeds() {
-        if hypotheses.len() < MAX_HYPOTHESES && hypotheses.iter().all(|(pairs, _)| pairs.binary_search(&seed).is_err())
+        if hypotheses.len() < MAX_HYPOTHESES
+            && hypotheses
+                .iter()
+                .all(|(pairs, _)| pairs.binary_search(&seed).is_err())
         {
             let pairs = both.follow(seed);
             let noise = both.noise(&pairs);
@@ -44,45 +47,71 @@ pub fn pair(lane: &[i64], reference: &[i64]) -> Result<Pairs, Failure> {
         }
     }
     // A wrong pairing of a regular job is long too, but its gaps agree less closely.
-    let merit = |(pairs, noise): &(Pairs, f64)| (pairs.len() as f64 - 1.0).powi(2) / (noise + 200.0);
+    let merit =
+        |(pairs, noise): &(Pairs, f64)| (pairs.len() as f64 - 1.0).powi(2) / (noise + 200.0);
     hypotheses.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
-    let Some(((best, noise), others)) = hypotheses.split_first() else { return Err(Failure::TooFew(0, lane.len())) };
+    let Some(((best, noise), others)) = hypotheses.split_first() else {
+        return Err(Failure::TooFew(0, lane.len()));
+    };
     let (first, last) = (best[0], best[best.len() - 1]);
     let overlap = first.0.min(first.1)
         + (last.0 - first.0).min(last.1 - first.1)
         + (lane.len() - last.0).min(reference.len() - last.1);
     let is_complete = best.len() == lane.len() && best.len() == reference.len();
-    let typical_gap = median_of(reference.windows(2).map(|pair| pair[1].abs_diff(pair[0]) as f64));
+    let typical_gap = median_of(
+        reference
+            .windows(2)
+            .map(|pair| pair[1].abs_diff(pair[0]) as f64),
+    );
     if !is_complete && (2 * best.len() < overlap || best.len() < 4 || *noise > typical_gap / 20.0) {
         return Err(Failure::TooFew(best.len(), overlap));
     }
     let rivals = |(other, other_noise): &(Pairs, f64)| {
-        let shared = other.iter().filter(|pair| best.binary_search(pair).is_ok()).count();
-        2 * shared < other.len() && 4 * other.len() >= 3 * best.len() && *other_noise <= 1.5 * noise + 50.0
+        let shared = other
+            .iter()
+            .filter(|pair| best.binary_search(pair).is_ok())
+            .count();
+        2 * shared < other.len()
+            && 4 * other.len() >= 3 * best.len()
+            && *other_noise <= 1.5 * noise + 50.0
     };
-    if !is_complete && others.iter().any(rivals) { Err(Failure::Ambiguous) } else { Ok(best.clone()) }
+    if !is_complete && others.iter().any(rivals) {
+        Err(Failure::Ambiguous)
+    } else {
+        Ok(best.clone())
+    }
 }
 
 impl Sequences<'_> {
     /// By how much the time from one pair to another differs between the two clocks, and that time.
     fn mismatch(&self, from: (usize, usize), to: (usize, usize)) -> (f64, f64) {
         let elapsed = self.lane[to.0].saturating_sub(self.lane[from.0]) as f64;
-        ((self.reference[to.1].saturating_sub(self.reference[from.1]) as f64 - elapsed).abs(), elapsed.abs())
+        (
+            (self.reference[to.1].saturating_sub(self.reference[from.1]) as f64 - elapsed).abs(),
+            elapsed.abs(),
+        )
     }
 
     /// How far the ends around `at` lie from the nearest in the reference, if `at` is a pair. A lost event on either
     /// side costs no more than itself. Gives up once it is above `enough`.
     fn cost(&self, at: (usize, usize), enough: f64) -> f64 {
         let mut total = 0.0;
-        for own in
-            (1..=STRETCH as isize).flat_map(|away| [away, -away]).filter_map(|away| self.step(at.0, away, self.lane))
+        for own in (1..=STRETCH as isize)
+            .flat_map(|away| [away, -away])
+            .filter_map(|away| self.step(at.0, away, self.lane))
         {
             let elapsed = self.lane[own].saturating_sub(self.lane[at.0]);
             let expected = self.reference[at.1].saturating_add(elapsed);
             let after = self.reference.partition_point(|end| *end < expected);
-            let nearest =
-                self.reference.iter().skip(after.saturating_sub(1)).take(2).map(|end| end.abs_diff(expected)).min();
-            total += (nearest.unwrap_or(u64::MAX) as f64 - elapsed.unsigned_abs() as f64 * MAX_DRIFT)
+            let nearest = self
+                .reference
+                .iter()
+                .skip(after.saturating_sub(1))
+                .take(2)
+                .map(|end| end.abs_diff(expected))
+                .min();
+            total += (nearest.unwrap_or(u64::MAX) as f64
+                - elapsed.unsigned_abs() as f64 * MAX_DRIFT)
                 .clamp(0.0, TOLERANCE_NS);
             if total > enough {
                 break;
@@ -92,13 +121,19 @@ impl Sequences<'_> {
     }
 
     fn step(&self, position: usize, step: isize, ends: &[i64]) -> Option<usize> {
-        position.checked_add_signed(step).filter(|next| *next < ends.len())
+        position
+            .checked_add_signed(step)
+            .filter(|next| *next < ends.len())
     }
 
     /// The two likeliest places of each probed stretch, the likeliest first.
     fn seeds(&self) -> Vec<(usize, usize)> {
         let mut seeds = Vec::new();
-        for probe in (0..self.lane.len().saturating_sub(STRETCH).max(self.lane.len().min(1)))
+        for probe in (0..self
+            .lane
+            .len()
+            .saturating_sub(STRETCH)
+            .max(self.lane.len().min(1)))
             .step_by(self.lane.len().div_ceil(PROBES).max(1))
         {
             let mut best = [(f64::INFINITY, (0, 0)); 2];
@@ -135,21 +170,35 @@ impl Sequences<'_> {
                 .map(|(own, other)| (self.reference[other].saturating_sub(self.lane[own]), own));
             recent.sort_unstable();
             let (offset, measured_at) = recent[1];
-            let since = |from: usize, to: usize| self.lane[to].saturating_sub(self.lane[from]) as f64;
+            let since =
+                |from: usize, to: usize| self.lane[to].saturating_sub(self.lane[from]) as f64;
             let (baseline, elapsed) = (since(seed.0, measured_at), since(measured_at, position));
 
-            let gained = offset.saturating_sub(self.reference[seed.1].saturating_sub(self.lane[seed.0])) as f64;
+            let gained = offset
+                .saturating_sub(self.reference[seed.1].saturating_sub(self.lane[seed.0]))
+                as f64;
             // Once the pairs span enough time to show the drift, it tells where a long pause ends.
-            let drift = if baseline.abs() * MAX_DRIFT > 4.0 * TOLERANCE_NS { gained / baseline } else { 0.0 };
-            let expected = self.lane[position].saturating_add(offset).saturating_add((drift * elapsed) as i64);
+            let drift = if baseline.abs() * MAX_DRIFT > 4.0 * TOLERANCE_NS {
+                gained / baseline
+            } else {
+                0.0
+            };
+            let expected = self.lane[position]
+                .saturating_add(offset)
+                .saturating_add((drift * elapsed) as i64);
             let slack = (TOLERANCE_NS + MAX_DRIFT * elapsed.abs()) as i64;
-            let first = self.reference.partition_point(|end| *end < expected.saturating_sub(slack));
+            let first = self
+                .reference
+                .partition_point(|end| *end < expected.saturating_sub(slack));
             let near = (first..self.reference.len())
                 .take_while(|place| self.reference[*place] <= expected.saturating_add(slack))
                 .take(256);
-            let places: Vec<usize> = near.filter(|place| (*place as isize - last.1 as isize) * step > 0).collect();
+            let places: Vec<usize> = near
+                .filter(|place| (*place as isize - last.1 as isize) * step > 0)
+                .collect();
             let cost = |place: usize| {
-                self.cost((position, place), f64::INFINITY) + self.reference[place].abs_diff(expected) as f64 / 100.0
+                self.cost((position, place), f64::INFINITY)
+                    + self.reference[place].abs_diff(expected) as f64 / 100.0
             };
             let best = places.iter().min_by(|a, b| cost(**a).total_cmp(&cost(**b)));
             pairs.extend(best.map(|place| (position, *place)));
@@ -186,7 +235,9 @@ mod tests {
         for seed in 0..50 {
             let mut random = fastrand::Rng::with_seed(seed);
             let reference = ends(&mut random, 200);
-            let kept: Vec<usize> = (random.usize(..60)..200).filter(|_| random.f64() > 0.05).collect();
+            let kept: Vec<usize> = (random.usize(..60)..200)
+                .filter(|_| random.f64() > 0.05)
+                .collect();
             let drift = (random.f64() - 0.5) * 8e-5;
             let mut own = |end: i64| {
                 (1 << 55)
@@ -195,9 +246,15 @@ mod tests {
                     + random.i64(0..500)
                     + if random.f64() < 0.03 { 60_000 } else { 0 }
             };
-            let lane: Vec<i64> = kept.iter().map(|&position| own(reference[position])).collect();
+            let lane: Vec<i64> = kept
+                .iter()
+                .map(|&position| own(reference[position]))
+                .collect();
             let pairs = pair(&lane, &reference).unwrap();
-            let right = pairs.iter().filter(|(own, other)| kept[*own] == *other).count();
+            let right = pairs
+                .iter()
+                .filter(|(own, other)| kept[*own] == *other)
+                .count();
             assert!(
                 right * 100 >= kept.len() * 85 && right * 100 >= pairs.len() * 95,
                 "seed {seed}: {right} of {}",
@@ -209,7 +266,10 @@ mod tests {
     #[test]
     fn unrelated_and_perfectly_regular_jobs_are_refused() {
         let mut random = fastrand::Rng::with_seed(1);
-        assert!(matches!(pair(&ends(&mut random, 200), &ends(&mut random, 200)), Err(Failure::TooFew(..))));
+        assert!(matches!(
+            pair(&ends(&mut random, 200), &ends(&mut random, 200)),
+            Err(Failure::TooFew(..))
+        ));
         let regular: Vec<i64> = (0..100).map(|position| position * 300_000).collect();
         assert_eq!(pair(&regular[..80], &regular), Err(Failure::Ambiguous));
     }

@@ -21,17 +21,32 @@ pub fn read<'p>(
     context: &Context,
 ) -> Result<Fits<'p>> {
     let offsets = parse(&storage::read_text(file)?).map_err(|cause| Error::input(file, cause))?;
-    let unknown =
-        some_of(offsets.keys().filter(|name| partitions.iter().all(|partition| partition.facts.hostname != **name)));
+    let unknown = some_of(offsets.keys().filter(|name| {
+        partitions
+            .iter()
+            .all(|partition| partition.facts.hostname != **name)
+    }));
     if !unknown.is_empty() {
-        context.warn(format!("{} names hosts that the run lacks: {unknown}", file.display()));
+        context.warn(format!(
+            "{} names hosts that the run lacks: {unknown}",
+            file.display()
+        ));
     }
     let fit = |partition: &'p Partition| {
         let name = &partition.facts.hostname;
-        let offset_ns = *offsets
-            .get(name)
-            .ok_or_else(|| Error::input(file, format!("gives no offset for host {name}; write 0 to leave it alone")))?;
-        Ok((partition.host(), Fit { offset_ns, ..Fit::default() }))
+        let offset_ns = *offsets.get(name).ok_or_else(|| {
+            Error::input(
+                file,
+                format!("gives no offset for host {name}; write 0 to leave it alone"),
+            )
+        })?;
+        Ok((
+            partition.host(),
+            Fit {
+                offset_ns,
+                ..Fit::default()
+            },
+        ))
     };
     witnesses.iter().map(fit).collect()
 }
@@ -45,12 +60,21 @@ fn parse(text: &str) -> Result<BTreeMap<String, i64>, String> {
             .unwrap_or_else(|| "?".to_owned())
     };
     let pairs: Vec<(String, String)> = match serde_yaml::from_str(text) {
-        Ok(Value::Mapping(hosts)) => hosts.iter().map(|(host, offset)| (scalar(host), scalar(offset))).collect(),
+        Ok(Value::Mapping(hosts)) => hosts
+            .iter()
+            .map(|(host, offset)| (scalar(host), scalar(offset)))
+            .collect(),
         _ => {
             let pair = |line: &str| {
-                let fields = line.split('#').next()?.split([',', ';', ':', '=', ' ', '\t', '"']);
+                let fields = line
+                    .split('#')
+                    .next()?
+                    .split([',', ';', ':', '=', ' ', '\t', '"']);
                 let mut fields = fields.filter(|field| !field.is_empty());
-                Some((fields.next()?.to_owned(), fields.collect::<Vec<_>>().join(" ")))
+                Some((
+                    fields.next()?.to_owned(),
+                    fields.collect::<Vec<_>>().join(" "),
+                ))
             };
             text.split(['\n', '\r']).filter_map(pair).collect()
         }

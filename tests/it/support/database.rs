@@ -20,10 +20,19 @@ pub fn try_select(sqlite: &Connection, sql: &str) -> rusqlite::Result<Table> {
         ValueRef::Integer(number) => json!(number),
         ValueRef::Real(number) => json!(number.clamp(-1e308, 1e308)),
         ValueRef::Text(bytes) => json!(String::from_utf8_lossy(bytes)),
-        ValueRef::Blob(bytes) => json!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()),
+        ValueRef::Blob(bytes) => json!(
+            bytes
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect::<String>()
+        ),
     };
     let rows = statement
-        .query_map([], |row| (0..names.len()).map(|column| row.get_ref(column).map(cell)).collect())?
+        .query_map([], |row| {
+            (0..names.len())
+                .map(|column| row.get_ref(column).map(cell))
+                .collect()
+        })?
         .collect::<Result<_, _>>()?;
     Ok(Table { names, rows })
 }
@@ -34,7 +43,10 @@ pub fn select(sqlite: &Connection, sql: &str) -> Rows {
 }
 
 pub fn texts(sqlite: &Connection, sql: &str) -> Vec<String> {
-    select(sqlite, sql).iter().map(|row| row[0].as_str().unwrap().to_owned()).collect()
+    select(sqlite, sql)
+        .iter()
+        .map(|row| row[0].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// Every row of every process's tables, with each cell's storage class and exact bytes.
@@ -45,10 +57,16 @@ pub fn cells(path: impl AsRef<Path>) -> BTreeMap<String, Vec<String>> {
         "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'rankfold%'",
     );
     let rows = |table: String| {
-        let mut statement = sqlite.prepare(&format!("SELECT * FROM \"{table}\"")).unwrap();
+        let mut statement = sqlite
+            .prepare(&format!("SELECT * FROM \"{table}\""))
+            .unwrap();
         let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
         let rows = statement.query_map([], |row| {
-            Ok(names.iter().enumerate().map(|(at, name)| format!("{name}={:?} ", row.get_ref_unwrap(at))).collect())
+            Ok(names
+                .iter()
+                .enumerate()
+                .map(|(at, name)| format!("{name}={:?} ", row.get_ref_unwrap(at)))
+                .collect())
         });
         (table, rows.unwrap().map(Result::unwrap).collect())
     };
@@ -67,7 +85,9 @@ impl Sandbox {
     /// A connection to a capture, and its tables' suffix.
     pub fn writable(&self, file: &str) -> (Connection, String) {
         let sqlite = Connection::open(self.path(file)).unwrap();
-        sqlite.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = OFF").unwrap();
+        sqlite
+            .execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = OFF")
+            .unwrap();
         let suffix = texts(
             &sqlite,
             "SELECT substr(name, 15) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_metadata%'",

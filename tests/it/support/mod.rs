@@ -40,14 +40,23 @@ pub struct Running(pub Child);
 fn words(line: &str) -> Vec<String> {
     let parts = line.split('\'').enumerate();
     parts
-        .flat_map(|(at, part)| if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() })
+        .flat_map(|(at, part)| {
+            if at % 2 == 1 {
+                vec![part]
+            } else {
+                part.split_whitespace().collect()
+            }
+        })
         .map(str::to_owned)
         .collect()
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new() };
+        let sandbox = Self {
+            folder: tempfile::tempdir().unwrap(),
+            variables: Vec::new(),
+        };
         fs::create_dir(sandbox.path("tmp")).unwrap();
         sandbox
     }
@@ -86,9 +95,12 @@ impl Sandbox {
         while let Some(path) = pending.pop() {
             match fs::read_dir(&path) {
                 Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
-                Err(_) => found.extend(
-                    fs::read(&path).map(|bytes| (path.strip_prefix(self.path(folder)).unwrap().to_owned(), bytes)),
-                ),
+                Err(_) => found.extend(fs::read(&path).map(|bytes| {
+                    (
+                        path.strip_prefix(self.path(folder)).unwrap().to_owned(),
+                        bytes,
+                    )
+                })),
             }
         }
         found
@@ -97,7 +109,9 @@ impl Sandbox {
     /// The entries of a folder, hidden ones too; none if it is missing.
     pub fn names_in(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).into_iter().flatten();
-        let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<String> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -106,12 +120,20 @@ impl Sandbox {
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars().filter(|(name, _)| {
-            ["AWS_", "ROCPD_", "RANKFOLD_CLUSTER", "COLUMNS"].iter().any(|start| name.starts_with(start))
+            ["AWS_", "ROCPD_", "RANKFOLD_CLUSTER", "COLUMNS"]
+                .iter()
+                .any(|start| name.starts_with(start))
         }) {
             command.env_remove(name);
         }
-        command.current_dir(self.path("")).env("TMPDIR", self.path("tmp")).envs(self.variables.clone());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(self.path(""))
+            .env("TMPDIR", self.path("tmp"))
+            .envs(self.variables.clone());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -141,11 +163,17 @@ impl Sandbox {
 
     /// A shell script, in which `$0` is rankfold.
     pub fn script(&self, script: &str) -> Ran {
-        finish(self.program("bash").args(["-o", "pipefail", "-c", script, BINARY]))
+        finish(
+            self.program("bash")
+                .args(["-o", "pipefail", "-c", script, BINARY]),
+        )
     }
 
     pub fn try_query(&self, inputs: &str, sql: &str) -> Ran {
-        finish(self.command(&format!("query {inputs} --format json -o -")).args(["--query", sql]))
+        finish(
+            self.command(&format!("query {inputs} --format json -o -"))
+                .args(["--query", sql]),
+        )
     }
 
     #[track_caller]
@@ -164,13 +192,25 @@ impl Sandbox {
     }
 
     /// Runs statements in one shell. A statement that fails gives `None`.
-    pub fn query_all(&self, inputs: &str, statements: &[impl AsRef<str>]) -> (Vec<Option<Table>>, String) {
-        let script: String =
-            statements.iter().map(|sql| format!("{};\nSELECT 0 AS \"<end>\";\n", sql.as_ref())).collect();
-        let ran = self.start(&format!("shell -q {inputs}")).finish(&format!(".mode json\n{script}"));
+    pub fn query_all(
+        &self,
+        inputs: &str,
+        statements: &[impl AsRef<str>],
+    ) -> (Vec<Option<Table>>, String) {
+        let script: String = statements
+            .iter()
+            .map(|sql| format!("{};\nSELECT 0 AS \"<end>\";\n", sql.as_ref()))
+            .collect();
+        let ran = self
+            .start(&format!("shell -q {inputs}"))
+            .finish(&format!(".mode json\n{script}"));
         let (mut answers, mut last) = (Vec::new(), None);
         for table in tables(&ran.stdout) {
-            if table.names == ["<end>"] { answers.push(last.take()) } else { last = Some(table) }
+            if table.names == ["<end>"] {
+                answers.push(last.take())
+            } else {
+                last = Some(table)
+            }
         }
         assert_eq!(answers.len(), statements.len(), "{}", ran.stderr);
         (answers, ran.stderr)
@@ -196,7 +236,9 @@ impl Running {
 
     pub fn line(&mut self) -> String {
         let mut line = String::new();
-        BufReader::with_capacity(1, self.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::with_capacity(1, self.0.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         line.trim().to_owned()
     }
 
@@ -214,8 +256,15 @@ impl Running {
         ];
         wait_until("a command", || self.has_ended());
         let [stdout, stderr] = readers.map(|reader| reader.join().unwrap().unwrap());
-        assert!(!stderr.contains("panicked") && !stderr.contains("internal error"), "{stderr}");
-        Ran { status: self.0.wait().unwrap().code(), stdout, stderr }
+        assert!(
+            !stderr.contains("panicked") && !stderr.contains("internal error"),
+            "{stderr}"
+        );
+        Ran {
+            status: self.0.wait().unwrap().code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -229,19 +278,33 @@ impl Drop for Running {
 impl Ran {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, Some(status), "{}\n{:.2000}", self.stderr, self.stdout);
+        assert_eq!(
+            self.status,
+            Some(status),
+            "{}\n{:.2000}",
+            self.stderr,
+            self.stdout
+        );
         self
     }
 
     #[track_caller]
     pub fn says(self, message: &str) -> Self {
-        assert!(self.stderr.contains(message), "{message:?} is not in: {}", self.stderr);
+        assert!(
+            self.stderr.contains(message),
+            "{message:?} is not in: {}",
+            self.stderr
+        );
         self
     }
 
     #[track_caller]
     pub fn prints(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "{text:?} is not in: {:.4000}", self.stdout);
+        assert!(
+            self.stdout.contains(text),
+            "{text:?} is not in: {:.4000}",
+            self.stdout
+        );
         self
     }
 
@@ -263,8 +326,13 @@ pub struct Table {
 
 /// Each cell is on a line of its own. The whole text is parsed too, so that it is known to be JSON.
 pub fn tables(text: &str) -> Vec<Table> {
-    let text = text.replace(" 9e999", " 1e308").replace(" -9e999", " -1e308");
-    let count = serde_json::Deserializer::from_str(&text).into_iter::<Json>().map(Result::unwrap).count();
+    let text = text
+        .replace(" 9e999", " 1e308")
+        .replace(" -9e999", " -1e308");
+    let count = serde_json::Deserializer::from_str(&text)
+        .into_iter::<Json>()
+        .map(Result::unwrap)
+        .count();
     let mut tables: Vec<Table> = Vec::new();
     for line in text.lines() {
         if line.starts_with('[') {
@@ -290,20 +358,39 @@ pub fn same_rows(a: &Rows, b: &Rows, is_ordered: bool) -> bool {
     let sorted = |rows: &Rows| {
         let mut rows = rows.clone();
         let key = |cell: &Json| {
-            if cell.is_f64() { format!("{:.6e}", cell.as_f64().unwrap() + 0.0) } else { cell.to_string() }
+            if cell.is_f64() {
+                format!("{:.6e}", cell.as_f64().unwrap() + 0.0)
+            } else {
+                cell.to_string()
+            }
         };
-        rows.sort_by_cached_key(|row| if is_ordered { Vec::new() } else { row.iter().map(key).collect() });
+        rows.sort_by_cached_key(|row| {
+            if is_ordered {
+                Vec::new()
+            } else {
+                row.iter().map(key).collect()
+            }
+        });
         rows
     };
     let is_close = |a: f64, b: f64| (a - b).abs() <= 1e-9 * a.abs().max(b.abs()).max(1e-3);
     let same = |(a, b): (&Json, &Json)| {
         a == b || a.is_f64() && b.is_f64() && is_close(a.as_f64().unwrap(), b.as_f64().unwrap())
     };
-    a.len() == b.len() && sorted(a).iter().zip(&sorted(b)).all(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(same))
+    a.len() == b.len()
+        && sorted(a)
+            .iter()
+            .zip(&sorted(b))
+            .all(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(same))
 }
 
 #[track_caller]
 pub fn assert_rows(rows: Rows, expected: Json) {
     let expected: Rows = serde_json::from_value(expected).unwrap();
-    assert!(same_rows(&rows, &expected, true), "{}\nis not\n{}", json!(rows), json!(expected));
+    assert!(
+        same_rows(&rows, &expected, true),
+        "{}\nis not\n{}",
+        json!(rows),
+        json!(expected)
+    );
 }

@@ -13,7 +13,9 @@ pub fn project() -> &'static Path {
 /// Not `eprintln!`, which the harness hides for tests that pass.
 pub fn skip(lacking: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    std::io::stderr().write_all(format!("SKIPPED in {test}: it needs {lacking}\n").as_bytes()).unwrap();
+    std::io::stderr()
+        .write_all(format!("SKIPPED in {test}: it needs {lacking}\n").as_bytes())
+        .unwrap();
 }
 
 /// A file of the reference material beside the checkout.
@@ -37,7 +39,10 @@ pub fn has_program(name: &str) -> bool {
 }
 
 pub fn has_modules(modules: &str) -> bool {
-    works(&format!("the Python packages {modules}"), Command::new("python3").args(["-c", &format!("import {modules}")]))
+    works(
+        &format!("the Python packages {modules}"),
+        Command::new("python3").args(["-c", &format!("import {modules}")]),
+    )
 }
 
 pub fn has_table_readers() -> bool {
@@ -48,9 +53,13 @@ impl Sandbox {
     /// Runs a script of `tests/readers`.
     #[track_caller]
     pub fn reader(&self, script: &str, arguments: &[&str]) -> Json {
-        finish(self.program("python3").arg(project().join("tests/readers").join(script)).args(arguments))
-            .exits(0)
-            .json()
+        finish(
+            self.program("python3")
+                .arg(project().join("tests/readers").join(script))
+                .args(arguments),
+        )
+        .exits(0)
+        .json()
     }
 
     #[track_caller]
@@ -61,14 +70,24 @@ impl Sandbox {
     /// A run from the reference simulator, whose files have the tables and views of a real capture.
     pub fn make_run(&self, folder: &str, options: &str) -> Option<Json> {
         let script = shared("tools/make_run.py").filter(|_| has_program("python3"))?;
-        finish(self.program("python3").arg("-B").arg(script).arg(folder).args(options.split_whitespace())).exits(0);
+        finish(
+            self.program("python3")
+                .arg("-B")
+                .arg(script)
+                .arg(folder)
+                .args(options.split_whitespace()),
+        )
+        .exits(0);
         serde_json::from_str(&self.read(&format!("{folder}/truth.json"))).ok()
     }
 
     /// The real capture and a simulated run with counters and two schema versions, in `mixed`.
     pub fn with_mixed_run(ranks: usize) -> Option<Self> {
         let sandbox = Self::new();
-        sandbox.make_run("mixed", &format!("--ranks {ranks} --steps 2 --counters --newer-every 3"))?;
+        sandbox.make_run(
+            "mixed",
+            &format!("--ranks {ranks} --steps 2 --counters --newer-every 3"),
+        )?;
         sandbox.copy(shared("data/llama-cpp.db")?, "mixed/real/llama-cpp.db");
         Some(sandbox)
     }
