@@ -26,26 +26,35 @@ mod analysis;
 mod api;
 mod cells;
 mod cli;
+mod clock;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod convert;
-mod engine;
+mod error;
+mod exec;
 mod gather;
-mod input;
 mod inspect;
+mod job;
 #[cfg(feature = "lake")]
 mod lake;
 mod merge;
 mod output;
 mod package;
 mod parquet;
+mod partition;
+mod query;
 mod run;
+mod runtime;
 mod simulate;
+mod source;
 mod sqlite;
-mod support;
+mod store;
+mod text;
+mod time;
+mod views;
 
 pub use api::{Inputs, MergeFormat, Merged, Options, Process, Run, Table, Value, Window};
-pub use support::error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result};
 
 /// The `rankfold` program. Not part of the library's API.
 #[doc(hidden)]

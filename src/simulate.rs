@@ -9,11 +9,10 @@ use fastrand::Rng;
 use rusqlite::Connection;
 
 use crate::cells::Cell::{self, Integer, Null};
-use crate::input::baseline;
-use crate::support::context::Context;
-use crate::support::error::{Blame, Result};
-use crate::support::parallel;
-use crate::support::staged::Staged;
+use crate::error::{ErrorContext, Result};
+use crate::runtime::{Context, parallel};
+use crate::source::baseline;
+use crate::store::staged::Staged;
 
 const RANKS_PER_HOST: usize = 4;
 const LAYERS: usize = 6;

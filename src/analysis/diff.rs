@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::totals::{self, MARKERS, Request, Totals};
-use crate::cells::Value;
-use crate::engine::{Answer, Setup};
+use crate::cells::{Answer, Value};
+use crate::error::{Error, Result};
+use crate::query::Setup;
 use crate::run::Run;
-use crate::support::error::{Error, Result};
 
 const COLUMNS: [&str; 10] = [
     "kind",

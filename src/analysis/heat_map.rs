@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
-use crate::engine::{Forward, Setup};
-use crate::package::manifest::Span;
+use crate::cells::Forward;
+use crate::error::Result;
+use crate::query::Setup;
 use crate::run::Run;
-use crate::support::error::Result;
-use crate::support::text::nanoseconds;
+use crate::text::nanoseconds;
+use crate::time::Span;
 
 const COLUMNS: usize = 120;
 /// Beyond this, neighbouring ranks share a row.

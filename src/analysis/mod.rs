@@ -8,9 +8,10 @@ mod totals;
 
 pub use totals::KernelNames;
 
-use crate::engine::{Answer, Setup};
+use crate::cells::Answer;
+use crate::error::Result;
+use crate::query::Setup;
 use crate::run::Run;
-use crate::support::error::Result;
 
 /// Each is a view in `sql/analyses`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

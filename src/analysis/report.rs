@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use super::Analysis;
 use super::heat_map::HeatMap;
-use crate::cells::{Cell, Value};
-use crate::engine::{Answer, Setup};
+use crate::cells::{Answer, Cell, Value};
+use crate::error::{ErrorKind, Result};
 use crate::inspect::info::missing_ranks;
 use crate::output::html::{self, Table, escape};
+use crate::partition::RankSet;
+use crate::query::Setup;
 use crate::run::Run;
-use crate::run::ranks::RankSet;
-use crate::support::error::{ErrorKind, Result};
-use crate::support::text::{count, nanoseconds, some_of};
+use crate::text::{count, nanoseconds, some_of};
 
 const SHOWN_ROWS: usize = 16;
 const LONGEST_TEXT: usize = 300;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-pub use super::totals::Request;
 use super::totals::{self, Domain, Totals};
-use crate::cells::Value;
-use crate::engine::{Answer, Setup};
-use crate::run::{Partition, Run};
-use crate::support::error::Result;
+use crate::cells::{Answer, Value};
+use crate::error::Result;
+use crate::partition::Partition;
+use crate::query::Setup;
+use crate::run::Run;
+
+pub use crate::analysis::totals::Request;
 
 const COLUMNS: [&str; 8] = [
     "Name",

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::engine::Setup;
-use crate::run::{Run, views};
-use crate::support::error::{Error, Result};
+use crate::error::{Error, Result};
+use crate::query::Setup;
+use crate::run::Run;
+use crate::views;
 
 const SOURCES: &str = include_str!("../../sql/summary.sql");
 pub const MARKERS: &str = "markers";

@@ -6,14 +6,15 @@ mod table;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::error::{Error, Result};
+use crate::merge::{self, SqliteLayout};
+use crate::query::Setup;
+use crate::runtime::Context;
+use crate::runtime::context::Remarks;
+use crate::source::{self, Resolved};
+
 pub use options::{Options, Window};
 pub use table::{Table, Value};
-
-use crate::engine::Setup;
-use crate::input::{self, Resolved};
-use crate::merge::{self, SqliteLayout};
-use crate::support::context::{Context, Remarks};
-use crate::support::error::{Error, Result};
 
 /// The databases and packages that some paths stand for.
 pub struct Inputs {
@@ -31,7 +32,7 @@ impl Inputs {
             .map(|path| path.as_ref().to_owned())
             .collect();
         let context = Context::new(None, None, Remarks::Keep);
-        let resolved = input::resolve(&paths, &context);
+        let resolved = source::resolve(&paths, &context);
         if resolved.inputs.is_empty() {
             return Err(resolved
                 .faults
@@ -47,7 +48,7 @@ impl Inputs {
 
     /// Each database, and the index of each Parquet package.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.resolved.inputs.iter().map(input::Input::path)
+        self.resolved.inputs.iter().map(source::Input::path)
     }
 }
 
@@ -114,7 +115,7 @@ impl Run {
 
     /// In rank order.
     pub fn processes(&self) -> Vec<Process> {
-        let process = |partition: &crate::run::Partition| Process {
+        let process = |partition: &crate::partition::Partition| Process {
             guid: partition.guid().to_owned(),
             rank: partition.rank(),
             hostname: partition.record.hostname.clone(),

@@ -1,7 +1,8 @@
 //! How a run is opened. Text is parsed as the command line's option of the same name.
 
-use crate::run::{self, window::Edge};
-use crate::support::error::Result;
+use crate::error::Result;
+use crate::run;
+use crate::run::window::Edge;
 
 /// A stretch of time. A side that is not given is open.
 #[derive(Clone, Debug, Default)]

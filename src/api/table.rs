@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use crate::cells::{Cell, Chunk, Kind};
-use crate::engine::Sink;
-use crate::support::error::Result;
+use crate::cells::{Cell, Chunk, Kind, Sink};
+use crate::error::Result;
 
 /// One cell, in one of SQLite's storage classes.
 #[derive(Clone, Debug, PartialEq)]

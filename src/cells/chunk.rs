@@ -8,20 +8,20 @@ use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::{Cell, ColumnBuilder, Kind, Value};
-use crate::support::error::{Blame, Result};
+use crate::error::{ErrorContext, Result};
 
 pub type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 
 /// A column to read. One that the table lacks comes back as nulls.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Wanted {
+pub struct ColumnRequest {
     pub name: String,
     pub kind: Kind,
     /// The text that every cell should hold, as with `guid`. Any other cell is odd.
     pub constant: Option<String>,
 }
 
-impl Wanted {
+impl ColumnRequest {
     pub fn new(name: &str, kind: Kind) -> Self {
         Self {
             name: name.to_owned(),

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use rusqlite::types::{Assign, ToSql, ValueRef};
 
 use super::Kind;
-use crate::support::text::hex;
+use crate::text::hex;
 
 /// Text is bytes here, because a database may hold invalid UTF-8 and a merge must keep it.
 #[derive(Clone, Copy, Debug, PartialEq)]

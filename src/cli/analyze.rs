@@ -7,12 +7,12 @@ use super::naming::{Naming, Tables};
 use super::options::{Inputs, Reading};
 use crate::analysis::diff::{self, Measure};
 use crate::analysis::{Analysis, report};
+use crate::error::{Error, Result};
 use crate::output::{Format, print};
 use crate::run::window::duration;
-use crate::support::context::say;
-use crate::support::error::{Error, Result};
-use crate::support::staged::write_file;
-use crate::support::text::{count, some_of};
+use crate::runtime::context::say;
+use crate::store::staged::write_file;
+use crate::text::{count, some_of};
 
 /// Find stragglers, overlap, idle time or memory use; each is also a view of that name
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::Status;
 use super::options::Running;
 use crate::cluster::{self, Token, executor, scheduler};
+use crate::error::Result;
 use crate::output::print;
-use crate::support::context::Context;
-use crate::support::error::Result;
+use crate::runtime::Context;
 
 #[derive(clap::Args)]
 struct Secret {

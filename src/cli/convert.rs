@@ -9,9 +9,9 @@ use super::Status;
 use super::naming::Naming;
 use super::options::{Automerge, Reading, size};
 use crate::convert::{self, AgentIndex, Format, Settings};
-use crate::engine::Setup;
+use crate::error::{Error, Result};
 use crate::output::print;
-use crate::support::error::{Error, Result};
+use crate::query::Setup;
 
 const SMALLEST_PART: usize = 32 << 10;
 

@@ -8,15 +8,15 @@ use super::Status;
 use super::merge::describe;
 use super::options::Running;
 use crate::analysis::report;
-use crate::engine::Setup;
-use crate::input;
+use crate::clock::Alignment;
+use crate::error::{Error, ErrorContext, Result};
 use crate::merge::{self, SqliteLayout};
 use crate::output::{print, show};
-use crate::run::align::Alignment;
+use crate::query::Setup;
 use crate::run::{Options, Run};
 use crate::simulate::Job;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::{files_under, write_file};
+use crate::source;
+use crate::store::staged::{files_under, write_file};
 
 /// Says that a folder is a demo's, and which captures it wrote.
 const JOB_FILE: &str = "simulated.json";
@@ -89,7 +89,7 @@ impl Demo {
             ..Options::default()
         };
         let run = Run::open(
-            &input::resolve(std::slice::from_ref(&captures), &context),
+            &source::resolve(std::slice::from_ref(&captures), &context),
             &options,
             &context,
         )?;

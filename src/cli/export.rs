@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use super::Status;
 use super::options::{Inputs, Reading};
-use crate::input;
+use crate::error::{Error, Result};
 use crate::lake::TableFormat;
 use crate::lake::export::{Request, export};
 use crate::lake::piece::PieceWriter;
 use crate::output::print;
 use crate::run::Options;
-use crate::support::error::{Error, Result};
-use crate::support::storage;
+use crate::source;
+use crate::store::location;
 
 /// Its folder's name must fit a file system even when every byte is escaped.
 const LONGEST_NAME: usize = 240;
@@ -48,7 +48,7 @@ pub struct Export {
 
 fn address(text: &str) -> Result<PathBuf> {
     let path = PathBuf::from(text.strip_prefix("file://").unwrap_or(text));
-    if !storage::is_remote(&path) && path.to_string_lossy().contains("://") {
+    if !location::is_remote(&path) && path.to_string_lossy().contains("://") {
         Err(Error::usage("give a folder or an s3:// address"))
     } else {
         Ok(path)
@@ -57,7 +57,7 @@ fn address(text: &str) -> Result<PathBuf> {
 
 fn name(text: &str) -> Result<String> {
     let is_usable = !text.is_empty()
-        && crate::support::text::path_segment(text).len() <= LONGEST_NAME
+        && crate::text::path_segment(text).len() <= LONGEST_NAME
         && text != "__HIVE_DEFAULT_PARTITION__";
     if is_usable {
         Ok(text.to_owned())
@@ -87,8 +87,8 @@ impl Export {
             return Err(Error::usage("two --tag options have the same key"));
         }
         let context = self.reading.running.context();
-        if storage::is_remote(&self.to) {
-            crate::support::s3::locate(&self.to)?;
+        if location::is_remote(&self.to) {
+            crate::store::s3::locate(&self.to)?;
         }
         let writer: Box<dyn PieceWriter> = Box::new(context.clone());
         #[cfg(feature = "cluster")]
@@ -102,7 +102,7 @@ impl Export {
             ..self.reading.options(&context)
         };
         let run = self.reading.open_resolved(
-            &input::resolve(&self.inputs.paths(), &context),
+            &source::resolve(&self.inputs.paths(), &context),
             &options,
             &context,
         )?;

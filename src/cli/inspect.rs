@@ -2,16 +2,16 @@
 
 use super::Status;
 use super::options::{Inputs, Reading, Running};
-use crate::cells::Value;
-use crate::engine::Answer;
-use crate::input;
+use crate::cells::{Answer, Value};
+use crate::error::{ErrorContext, Result};
 use crate::inspect::{check, info};
 use crate::output::{print, show};
-use crate::package::manifest::Span;
-use crate::run::ranks::RankSet;
-use crate::support::context::{Context, say};
-use crate::support::error::{Blame, Result};
-use crate::support::text::{bytes, count, nanoseconds};
+use crate::partition::RankSet;
+use crate::runtime::Context;
+use crate::runtime::context::say;
+use crate::source;
+use crate::text::{bytes, count, nanoseconds};
+use crate::time::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Shape {
@@ -191,7 +191,7 @@ impl Check {
     pub fn run(self) -> Result<Status> {
         let context = self.running.context();
         let report = check::check(
-            &input::resolve(&self.inputs.paths(), &context),
+            &source::resolve(&self.inputs.paths(), &context),
             self.thorough,
             &context,
         )?;
@@ -217,7 +217,7 @@ impl Check {
         say(format_args!(
             "error: found {} in {} (checked {scope})",
             count(report.problems.len(), "problem"),
-            crate::support::text::some_of(files)
+            crate::text::some_of(files)
         ));
         let are_all_skippable = self.running.skip_bad
             && report.processes > 0

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{Arguments, Status};
-use crate::support::error::{Blame, Result};
+use crate::error::{ErrorContext, Result};
 
 /// Write man pages and shell completions, laid out as under share/
 #[derive(clap::Args)]

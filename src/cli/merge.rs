@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use super::options::{Inputs, Reading};
 use super::{Status, inspect, naming};
-use crate::input;
+use crate::error::{Error, Result};
 use crate::inspect::check::check;
 use crate::inspect::info::missing_ranks;
 use crate::merge::{self, Outcome, SqliteLayout};
 use crate::package::{self, with_extension};
 use crate::run::{Options, Run};
-use crate::support::error::{Error, Result};
-use crate::support::text::{bytes, count};
+use crate::source;
+use crate::text::{bytes, count};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -67,7 +67,7 @@ impl Merge {
             return Err(Error::usage("--layout applies only to --format sqlite"));
         }
         let (began, context) = (Instant::now(), self.reading.running.context());
-        let resolved = input::resolve(&self.inputs.paths(), &context);
+        let resolved = source::resolve(&self.inputs.paths(), &context);
         let options = Options {
             redact: self.redact,
             ..self.reading.options(&context)
@@ -105,7 +105,7 @@ impl Merge {
     }
 
     fn write(&self, run: &Run) -> Result<Outcome> {
-        let is_address = crate::support::storage::is_remote(&self.output_file);
+        let is_address = crate::store::location::is_remote(&self.output_file);
         let name = if is_address {
             self.output_file.clone()
         } else {

@@ -24,9 +24,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::support::context::say;
-use crate::support::error::{Error, ErrorKind, Result};
-use crate::support::interrupt;
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::cancel;
+use crate::runtime::context::say;
 
 /// Deeply nested statements recurse.
 const STACK_BYTES: usize = 64 << 20;
@@ -146,11 +146,11 @@ fn exit_status() -> u8 {
     let Some(command) = Arguments::parse_from(arguments()).command else {
         return u8::from(Arguments::command().print_help().is_err());
     };
-    interrupt::install();
+    cancel::install();
     match command.run() {
         Ok(status) => status as u8,
         Err(error) if error.kind() == ErrorKind::ClosedPipe => 0,
-        Err(_) if interrupt::requested() => {
+        Err(_) if cancel::requested() => {
             say("interrupted");
             130
         }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::placeholders::expand;
-use crate::engine::Answer;
-use crate::merge::target::check_file;
+use crate::cells::Answer;
+use crate::error::{Error, Result};
 use crate::output::{Format, Output, Style};
-use crate::support::context::Context;
-use crate::support::error::{Error, Result};
-use crate::support::storage;
+use crate::package::overwrite::check_file;
+use crate::runtime::Context;
+use crate::store::location;
 
 pub const DEFAULT_FOLDER: &str = "./rocpd-output-data";
 
@@ -38,7 +38,7 @@ impl Naming {
     /// `DIR/NAME`, to which each output adds its own ending.
     pub fn stem(&self) -> Result<PathBuf> {
         let stem = Path::new(&expand(&self.output_path)).join(expand(&self.output_file));
-        if storage::is_remote(&stem) {
+        if location::is_remote(&stem) {
             Err(Error::usage(
                 "only `export` and `merge --format parquet` write to s3://",
             ))
@@ -97,7 +97,7 @@ impl Tables {
         inputs: &[PathBuf],
         context: &Context,
     ) -> Result<()> {
-        let ending = format!("_{}", crate::support::text::path_segment(table));
+        let ending = format!("_{}", crate::text::path_segment(table));
         self.naming
             .output(
                 &ending,

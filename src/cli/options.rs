@@ -5,16 +5,18 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::engine::{Engine, Setup};
-use crate::input::{self, Resolved};
+use crate::clock::Alignment;
+use crate::error::{Error, Result};
+use crate::job::CollectiveNames;
 use crate::merge;
-use crate::run::align::{Alignment, CollectiveNames};
-use crate::run::ranks::RankSet;
-use crate::run::window::{Edge, Marker, Window};
+use crate::partition::{Marker, RankSet};
+use crate::query::{Engine, Setup};
+use crate::run::window::{Edge, Window};
 use crate::run::{Options, Run};
-use crate::support::context::{Context, Remarks};
-use crate::support::error::{Error, Result};
-use crate::support::s3;
+use crate::runtime::Context;
+use crate::runtime::context::Remarks;
+use crate::source::{self, Resolved};
+use crate::store::s3;
 
 #[derive(Args)]
 pub struct Inputs {
@@ -168,7 +170,7 @@ pub struct Reading {
     engine: Engine,
     #[cfg(feature = "cluster")]
     #[command(flatten)]
-    pub cluster: super::cluster::Client,
+    pub cluster: crate::cli::cluster::Client,
 }
 
 impl Reading {
@@ -188,7 +190,7 @@ impl Reading {
     pub fn open(&self, paths: &[PathBuf]) -> Result<Run> {
         let context = self.running.context();
         self.open_resolved(
-            &input::resolve(paths, &context),
+            &source::resolve(paths, &context),
             &self.options(&context),
             &context,
         )
@@ -257,7 +259,7 @@ impl Automerge {
     /// The package holds the whole run, so that it serves later commands with other windows too.
     pub fn open(&self, reading: &Reading, paths: &[PathBuf]) -> Result<Run> {
         let context = reading.running.context();
-        let (resolved, options) = (input::resolve(paths, &context), reading.options(&context));
+        let (resolved, options) = (source::resolve(paths, &context), reading.options(&context));
         let Some(limit) = self
             .automerge_limit
             .map(usize::from)
@@ -277,7 +279,7 @@ impl Automerge {
             package.display()
         ));
         let merged =
-            reading.open_resolved(&input::resolve(&[package], &context), &options, &context)?;
+            reading.open_resolved(&source::resolve(&[package], &context), &options, &context)?;
         Ok(Run {
             files: [&whole.files[..], &merged.files].concat().into(),
             skipped: whole.skipped,

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::Status;
 use super::options::{Inputs, Running};
+use crate::error::Result;
 use crate::gather::{self, Mode, Request};
-use crate::support::error::Result;
-use crate::support::text::count;
+use crate::text::count;
 
 /// Index databases where they are, or gather them in a .rpdb folder
 #[derive(clap::Args)]

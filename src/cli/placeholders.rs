@@ -58,7 +58,7 @@ fn value(key: &str) -> String {
         )
     };
     match key {
-        "hostname" | "h" => crate::support::hostname(),
+        "hostname" | "h" => crate::runtime::hostname(),
         "pid" | "p" => std::process::id().to_string(),
         "ppid" => parent.to_string(),
         // SAFETY: these calls take no pointer and change nothing.

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use super::Status;
 use super::naming::Naming;
 use super::options::{Automerge, Inputs, Reading};
-use crate::engine::{Forward, Session, Setup};
+use crate::cells::Forward;
+use crate::error::{Error, Result};
 use crate::output::{Format, Output, Style, html};
-use crate::support::context::Context;
-use crate::support::error::{Error, Result};
-use crate::support::storage::read_text;
+use crate::query::{Session, Setup};
+use crate::runtime::Context;
+use crate::store::location::read_text;
 
 /// A run or a lake to query.
 #[derive(clap::Args)]

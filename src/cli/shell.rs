@@ -11,12 +11,12 @@ use rustyline::{CompletionType, Config, Editor};
 
 use super::Status;
 use super::query::{Opened, Subject};
-use crate::engine::Answer;
+use crate::cells::Answer;
+use crate::error::{Error, ErrorKind, Result};
 use crate::output::{Format, Output, Style, print, show};
+use crate::runtime::cancel;
+use crate::runtime::context::say;
 use crate::sqlite::tokens::{quote_name, split_statements};
-use crate::support::context::say;
-use crate::support::error::{Error, ErrorKind, Result};
-use crate::support::interrupt;
 
 const HELP: &str = "\
 End a statement with ; to run it. Tab completes names. Ctrl-C cancels a query, and Ctrl-D leaves.
@@ -126,7 +126,7 @@ impl Shell {
             match state.enter(&entry) {
                 Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => return Err(error),
-                Err(_) if interrupt::requested() => say("cancelled"),
+                Err(_) if cancel::requested() => say("cancelled"),
                 Err(error) => {
                     say(format_args!("error: {error}"));
                     status = if is_interactive {
@@ -136,7 +136,7 @@ impl Shell {
                     };
                 }
             }
-            interrupt::clear();
+            cancel::clear();
             if is_interactive && entry.to_ascii_uppercase().contains("CREATE") {
                 editor.set_helper(Some(state.names()?));
             }

@@ -5,8 +5,8 @@ use super::naming::Tables;
 use super::options::{Automerge, Inputs, Reading};
 use crate::analysis::KernelNames;
 use crate::analysis::summary::{self, Request};
+use crate::error::Result;
 use crate::output::print;
-use crate::support::error::Result;
 
 /// Total the kernels, copies, allocations, API calls and markers by name
 #[derive(clap::Args)]

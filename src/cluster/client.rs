@@ -27,13 +27,11 @@ use super::codec::Codec;
 use super::work::{Packed, Units, Work};
 use super::{MAX_MESSAGE_BYTES, Scheduler, Token};
 use crate::cells::Kind;
-use crate::engine::dialect::{Bound, Stop};
-use crate::engine::fusion::{Deliver, Remote};
+use crate::error::{Error, ErrorContext, ErrorKind, Result};
+use crate::exec::{Deliver, PlanResult, Remote, Stop};
 use crate::merge::parquet::{Part, PartWriter, Written};
-use crate::support::context::Context;
-use crate::support::error::{Blame, Error, ErrorKind, Result};
-use crate::support::interrupt;
-use crate::support::runtime::block_on;
+use crate::runtime::bridge::block_on;
+use crate::runtime::{Context, cancel};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(15);
 const WAIT_FOR_EXECUTORS: Duration = Duration::from_secs(5);
@@ -58,7 +56,7 @@ impl Cluster {
     pub fn connect(address: &str, token: Token, context: &Context) -> Result<Self> {
         let cluster = Self {
             address: address.to_owned(),
-            scheduler: super::scheduler_at(address, &token)?,
+            scheduler: crate::cluster::scheduler_at(address, &token)?,
             token,
             slots: 0,
             context: context.clone(),
@@ -70,17 +68,17 @@ impl Cluster {
     }
 
     fn call<T>(&self, request: impl Future<Output = Result<T, tonic::Status>>) -> Result<T> {
-        block_on(request)?.map_err(|status| super::failure(&self.address, &status))
+        block_on(request)?.map_err(|status| crate::cluster::failure(&self.address, &status))
     }
 
     fn wait_for_slots(&self) -> Result<usize> {
         let began = Instant::now();
         while began.elapsed() < WAIT_FOR_EXECUTORS {
-            match self.call(super::ask_slots(self.scheduler.clone()))? {
+            match self.call(crate::cluster::ask_slots(self.scheduler.clone()))? {
                 0 => std::thread::sleep(POLL_INTERVAL),
                 slots => return Ok(slots),
             }
-            interrupt::check()?;
+            cancel::check()?;
         }
         Err(Error::refused(format!(
             "the cluster at {0} has no executors; start some with `rankfold cluster executor --scheduler {0}`",
@@ -88,7 +86,7 @@ impl Cluster {
         )))
     }
 
-    fn submit(&self, plan: Vec<u8>, config: &SessionConfig) -> Bound<String> {
+    fn submit(&self, plan: Vec<u8>, config: &SessionConfig) -> PlanResult<String> {
         let id = uuid::Uuid::new_v4().to_string();
         let query = Some(execute_query_params::Query::PhysicalPlan(plan));
         let mut request = tonic::Request::new(ExecuteQueryParams {
@@ -110,7 +108,7 @@ impl Cluster {
         }
     }
 
-    fn wait(&self, job: &str) -> Bound<Vec<PartitionLocation>> {
+    fn wait(&self, job: &str) -> PlanResult<Vec<PartitionLocation>> {
         let mut last_count = Instant::now();
         loop {
             let answer = self.call(self.scheduler.clone().get_job_status(GetJobStatusParams {
@@ -121,7 +119,7 @@ impl Cluster {
                 Some(job_status::Status::Failed(failed)) => return Err(self.explain(&failed.error)),
                 _ => std::thread::sleep(POLL_INTERVAL),
             }
-            interrupt::check()?;
+            cancel::check()?;
             if last_count.elapsed() > Duration::from_secs(1) {
                 self.wait_for_slots()?;
                 last_count = Instant::now();
@@ -146,7 +144,7 @@ impl Cluster {
         config: &SessionConfig,
         clients: &mut HashMap<String, BallistaClient>,
         deliver: Deliver<'_>,
-    ) -> Result<Bound<()>, Box<dyn std::error::Error>> {
+    ) -> Result<PlanResult<()>, Box<dyn std::error::Error>> {
         let layout = location.layout();
         let (executor, partition) = location
             .executor_meta
@@ -188,9 +186,9 @@ impl Cluster {
     }
 
     /// Partitions are delivered in order. Those that have been are not delivered again by a later attempt.
-    fn run(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> Bound<()> {
+    fn run(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> PlanResult<()> {
         let (config, mut encoded) = (
-            super::session_config(
+            crate::cluster::session_config(
                 SessionConfig::new().with_target_partitions(self.slots),
                 &self.token,
             ),
@@ -287,7 +285,7 @@ impl Drop for Job<'_> {
                 })
                 .await;
         };
-        let _ = interrupt::suspended(|| {
+        let _ = cancel::suspended(|| {
             block_on(async { tokio::time::timeout(Duration::from_secs(2), end).await })
         });
     }
@@ -295,11 +293,11 @@ impl Drop for Job<'_> {
 
 impl Remote for Cluster {
     fn configure(&self, config: SessionConfig) -> SessionConfig {
-        super::session_config(config, &self.token)
+        crate::cluster::session_config(config, &self.token)
             .with_target_partitions(self.slots * TASKS_PER_SLOT)
     }
 
-    fn execute(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> Bound<()> {
+    fn execute(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> PlanResult<()> {
         let packed = plan.transform_up(|node| match Packed::of_scan(&node) {
             Some(packed) => {
                 let scan = packed
@@ -326,7 +324,7 @@ impl PartWriter for Cluster {
     }
 
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>> {
-        let folder = crate::support::storage::absolute(folder);
+        let folder = crate::store::location::absolute(folder);
         let work = |mut part: Part| {
             let units = Units::pack(&std::mem::take(&mut part.row_groups), &[&part.base]);
             Work::Merge {

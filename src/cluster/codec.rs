@@ -11,7 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 
 use super::work::Packed;
-use crate::engine::dialect::functions::Function;
+use crate::query::dialect::functions::Function;
 
 /// No message of Ballista's starts with a zero byte.
 const OURS: &[u8] = b"\0rankfold";

@@ -26,13 +26,11 @@ use datafusion::prelude::SessionConfig;
 use tonic::service::interceptor::InterceptedService;
 
 use super::codec::Codec;
-
 use super::{MAX_MESSAGE_BYTES, Scheduler, Token};
-use crate::engine::fusion;
-use crate::support::context::Context;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::runtime::block_on;
-use crate::support::{interrupt, lock};
+use crate::error::{Error, ErrorContext, Result};
+use crate::exec::executor;
+use crate::runtime::bridge::block_on;
+use crate::runtime::{Context, cancel, lock};
 
 /// A job script starts the scheduler and its executors at about the same time.
 const WAIT_FOR_SCHEDULER: Duration = Duration::from_secs(10);
@@ -54,18 +52,18 @@ pub fn serve(
     announce: impl FnOnce(String) -> Result<()>,
 ) -> Result<()> {
     let (mut scheduler, began) = (
-        super::scheduler_at(settings.scheduler, &token)?,
+        crate::cluster::scheduler_at(settings.scheduler, &token)?,
         Instant::now(),
     );
-    while let Err(status) = block_on(super::ask_slots(scheduler.clone()))? {
+    while let Err(status) = block_on(crate::cluster::ask_slots(scheduler.clone()))? {
         if status.code() != tonic::Code::Unavailable || began.elapsed() > WAIT_FOR_SCHEDULER {
-            return Err(super::failure(settings.scheduler, &status));
+            return Err(crate::cluster::failure(settings.scheduler, &status));
         }
         std::thread::sleep(WATCH_INTERVAL);
     }
-    let (incoming, local) = super::listen(settings.listen)?;
+    let (incoming, local) = crate::cluster::listen(settings.listen)?;
     let own_host = if local.ip().is_unspecified() {
-        crate::support::hostname()
+        crate::runtime::hostname()
     } else {
         local.ip().to_string()
     };
@@ -92,10 +90,10 @@ pub fn serve(
         .writing(std::env::temp_dir())?;
     let (folder, environment) = (
         workspace.path().to_string_lossy().into_owned(),
-        fusion::environment(context)?,
+        executor::environment(context)?,
     );
     let (config, tasks) = (
-        super::session_config(SessionConfig::new(), &token),
+        crate::cluster::session_config(SessionConfig::new(), &token),
         Arc::new(Tasks::default()),
     );
     let (runtime, config) = (
@@ -139,12 +137,12 @@ pub fn serve(
         )
         .await
     });
-    let _ = interrupt::suspended(|| {
+    let _ = cancel::suspended(|| {
         block_on(async {
             tokio::time::timeout(4 * WATCH_INTERVAL, scheduler.executor_stopped(stopped)).await
         })
     });
-    super::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
+    crate::cluster::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
 }
 
 /// Its job, stage and number, and what lives for as long as it runs.

@@ -18,11 +18,11 @@ use datafusion::prelude::SessionConfig;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Endpoint};
 
+use crate::error::{Error, Result};
+use crate::runtime::bridge::block_on;
+
 pub use client::Cluster;
 pub use token::Token;
-
-use crate::support::error::{Error, Result};
-use crate::support::runtime::block_on;
 
 /// A plan lists every piece of every process.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;
@@ -43,7 +43,7 @@ fn session_config(config: SessionConfig, token: &Token) -> SessionConfig {
         // A pulling executor counts one slot for a task, however many partitions it has.
         .set_str("ballista.scheduler.max_partitions_per_task", "1")
         .set_str("ballista.client.io_retry_wait_time_ms", "300");
-    crate::engine::fusion::configure(config)
+    crate::exec::executor::configure(config)
 }
 
 fn unreachable(address: &str, cause: &dyn std::error::Error) -> Error {
@@ -106,7 +106,7 @@ fn listen(address: &str) -> Result<(TcpIncoming, std::net::SocketAddr)> {
 
 /// A server's work ends with a signal, which is no failure.
 fn until_signalled(result: Result<()>) -> Result<()> {
-    if crate::support::interrupt::requested() {
+    if crate::runtime::cancel::requested() {
         Ok(())
     } else {
         result

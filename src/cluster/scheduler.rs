@@ -16,8 +16,8 @@ use tonic::service::interceptor::InterceptedService;
 
 use super::codec::Codec;
 use super::{ASK_SLOTS, MAX_MESSAGE_BYTES, Token};
-use crate::support::error::{Error, Result};
-use crate::support::runtime::block_on;
+use crate::error::{Error, Result};
+use crate::runtime::bridge::block_on;
 
 /// A busy executor reports every five seconds.
 const EXECUTOR_TIMEOUT: Duration = Duration::from_secs(20);
@@ -28,7 +28,7 @@ pub fn serve(
     token: Token,
     announce: impl FnOnce(String) -> Result<()>,
 ) -> Result<()> {
-    let (incoming, local) = super::listen(address)?;
+    let (incoming, local) = crate::cluster::listen(address)?;
     let config = SchedulerConfig {
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
         executor_timeout_seconds: EXECUTOR_TIMEOUT.as_secs(),
@@ -36,7 +36,7 @@ pub fn serve(
         override_physical_codec: Some(Arc::new(Codec::default())),
         ..SchedulerConfig::default()
     };
-    let session = super::session_config(SessionConfig::new(), &token);
+    let session = crate::cluster::session_config(SessionConfig::new(), &token);
     let cluster = BallistaCluster::new_memory(
         local.to_string(),
         Arc::new(default_session_builder),
@@ -83,5 +83,5 @@ pub fn serve(
             .serve_with_incoming(incoming)
             .await
     });
-    super::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
+    crate::cluster::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
 }

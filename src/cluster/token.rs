@@ -8,8 +8,8 @@ use sha2::{Digest, Sha256};
 use tonic::transport::Endpoint;
 use tonic::{Request, Status};
 
-use crate::support::error::{Blame, Error, Result};
-use crate::support::text::hex;
+use crate::error::{Error, ErrorContext, Result};
+use crate::text::hex;
 
 const VARIABLE: &str = "RANKFOLD_CLUSTER_TOKEN";
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -2,28 +2,26 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use datafusion::datasource::listing::PartitionedFile;
-
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_plan::ExecutionPlan;
 use serde::{Deserialize, Serialize};
 
 use crate::cells::{Kind, repeat_text};
-use crate::engine::dialect::{Bound, Stop};
-use crate::engine::scan::source::{self, Batches, Producer, Stream};
-use crate::engine::scan::{OddCells, Reading, Scanner, Task};
-use crate::input::{Piece, Storage};
+use crate::error::{Error, ErrorContext, Result};
+use crate::exec::scan::{OddCells, Reading, Scanner, Task};
+use crate::exec::source::{self, Batches, Producer, Stream};
+use crate::exec::{PlanResult, Split, Stop};
 use crate::merge::parquet::{Part, PartWriter};
-use crate::merge::plan::Unit;
-use crate::run::Partition;
-use crate::support::context::{Context, Remarks};
-use crate::support::error::{Blame, Error, Result};
+use crate::partition::Partition;
+use crate::runtime::Context;
+use crate::runtime::context::Remarks;
+use crate::source::{Piece, Storage};
 
 /// Units, with each of their partitions held once and cut down to the tables that are read.
 #[derive(Serialize, Deserialize)]
@@ -33,9 +31,9 @@ pub struct Units {
 }
 
 impl Units {
-    pub fn pack(groups: &[Vec<Unit>], tables: &[&str]) -> Self {
+    pub fn pack(groups: &[Vec<Split>], tables: &[&str]) -> Self {
         let mut partitions = BTreeMap::new();
-        let mut unit = |unit: &Unit| {
+        let mut unit = |unit: &Split| {
             partitions
                 .entry(unit.position)
                 .or_insert_with(|| unit.partition.reduced_to(tables));
@@ -48,14 +46,14 @@ impl Units {
         Self { partitions, groups }
     }
 
-    fn unpack(mut self) -> Vec<Vec<Unit>> {
+    fn unpack(mut self) -> Vec<Vec<Split>> {
         share_parquet_files(self.partitions.values_mut());
         let partitions: BTreeMap<usize, Arc<Partition>> = self
             .partitions
             .into_iter()
             .map(|(position, partition)| (position, Arc::new(partition)))
             .collect();
-        let unit = |(position, piece): (usize, Piece)| Unit {
+        let unit = |(position, piece): (usize, Piece)| Split {
             partition: Arc::clone(&partitions[&position]),
             position,
             piece,
@@ -125,7 +123,7 @@ fn columns_of(schema: &Schema) -> Vec<(String, Kind)> {
         .map(|field| {
             (
                 field.name().clone(),
-                crate::engine::fusion::kind_of(field.data_type()),
+                crate::exec::executor::kind_of(field.data_type()),
             )
         })
         .collect()
@@ -156,7 +154,7 @@ impl Packed {
         let work = groups.iter().map(|group| {
             let (mut units, mut files) = (Vec::new(), Vec::new());
             for task in group.iter().filter_map(PartitionedFile::extension::<Task>) {
-                if let Task::Unit(unit) = task {
+                if let Task::Split(unit) = task {
                     units.push(unit.clone())
                 } else {
                     files.push(task.clone())
@@ -214,7 +212,7 @@ impl Producer for Worker {
         self.clone()
     }
 
-    fn produce(&self, file: &PartitionedFile) -> Bound<Stream> {
+    fn produce(&self, file: &PartitionedFile) -> PlanResult<Stream> {
         let (Some(work), Some(pool)) = (file.extension::<Bytes>(), self.pool.clone()) else {
             return Err(Error::internal("packed work reached no executor").into());
         };
@@ -229,7 +227,7 @@ impl Producer for Worker {
                     .unpack()
                     .into_iter()
                     .flatten()
-                    .map(Task::Unit)
+                    .map(Task::Split)
                     .chain(files)
                     .collect();
                 return Ok(source::stream(scan(

@@ -1,8 +1,8 @@
 //! The rows of `agent_info.csv`, most of whose columns are keys of an agent's `extdata`.
 
 use crate::cells::Value;
-use crate::run::Partition;
-use crate::support::error::Result;
+use crate::error::Result;
+use crate::partition::Partition;
 
 const STORED: [&str; 4] = ["extdata", "type", "name", "model_name"];
 const BEFORE_CAPABILITIES: &str = "guid node_id logical_node_id agent_type cpu_cores_count simd_count cpu_core_id_base \

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
-use crate::merge::target::check_file;
-use crate::support::error::{Blame, Result};
-use crate::support::staged::Staged;
+use crate::error::{ErrorContext, Result};
+use crate::package::overwrite::check_file;
+use crate::store::staged::Staged;
 
 pub struct Bundle<'a> {
     stem: &'a Path,

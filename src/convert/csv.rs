@@ -6,11 +6,11 @@ use std::io::{BufWriter, Write};
 use super::ordered::{Ordered, Place, overlap};
 use super::{Bundle, Settings, agent_info};
 use crate::cells::Cell;
-use crate::engine::Setup;
+use crate::error::{ErrorContext, Result};
 use crate::output::csv::{header, line};
+use crate::query::Setup;
 use crate::run::Run;
-use crate::support::context::Context;
-use crate::support::error::{Blame, Result};
+use crate::runtime::Context;
 
 const FILES: &str = include_str!("../../sql/convert/csv.sql");
 
@@ -19,7 +19,7 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     by_guid.sort_by(|a, b| a.guid().cmp(b.guid()));
     let (run, statements) = (
         run.subset(&by_guid),
-        super::statements(FILES, run, settings.agent_index),
+        crate::convert::statements(FILES, run, settings.agent_index),
     );
     let mut files: Vec<Lazy> = statements
         .iter()

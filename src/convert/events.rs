@@ -1,17 +1,16 @@
 //! One stream of events for the trace formats: process by process, by start, and outer before inner.
 
 use super::ordered::{Ordered, Place, overlap};
+use super::perfetto::wire::{put_varint, take_varint};
 use super::process::Process;
 use super::{AgentIndex, statements};
-use crate::cells::Cell;
-use crate::engine::{Session, Setup};
+use crate::cells::{Cell, FastMap, IdSet};
+use crate::error::{Error, Result};
+use crate::query::{Session, Setup};
 use crate::run::Run;
-use crate::run::views::View;
-use crate::support::context::Context;
-use crate::support::error::{Error, Result};
-use crate::support::id_set::{FastMap, IdSet};
-use crate::support::text::count;
-use crate::support::wire::{put_varint, take_varint};
+use crate::runtime::Context;
+use crate::text::count;
+use crate::views::View;
 
 const SOURCES: &str = include_str!("../../sql/convert/events.sql");
 /// After the guid.

@@ -7,16 +7,17 @@ mod events;
 mod lanes;
 mod ordered;
 mod otf2;
-mod perfetto;
+pub mod perfetto;
 mod process;
 
 use std::path::{Path, PathBuf};
 
-use crate::engine::Setup;
-use crate::run::Run;
-use crate::run::views::{self, View};
-use crate::support::error::Result;
 use bundle::Bundle;
+
+use crate::error::Result;
+use crate::query::Setup;
+use crate::run::Run;
+use crate::views::{self, View};
 
 const IS_MARKER: &str = "category REGEXP '(?i)^(rocm_)?marker_'";
 /// Agrees with the view `markers`.

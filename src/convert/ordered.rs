@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::cells::{Cell, Chunk, Kind};
-use crate::engine::{Session, Sink};
+use crate::cells::{Cell, Chunk, Kind, Sink};
+use crate::error::Result;
+use crate::query::Session;
 use crate::run::Run;
-use crate::support::context::Context;
-use crate::support::error::Result;
-use crate::support::parallel;
-use crate::support::sorter::Sorter;
+use crate::runtime::{Context, parallel};
+use crate::store::sorter::Sorter;
 
 /// Where a row goes within its process. Rows that tie stay in the order in which they were added.
 #[derive(Default)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::AgentIndex;
-use crate::run::Partition;
-use crate::support::error::Result;
+use crate::error::Result;
+use crate::partition::Partition;
 
 #[derive(Clone)]
 pub struct Agent {

@@ -12,20 +12,19 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::input::{self, Input};
-use crate::merge::target::is_same_file;
-use crate::merge::warn_of_secrets;
+use crate::error::{Error, ErrorContext, ErrorKind, Result};
 use crate::package::index::{self, Index};
 use crate::package::manifest::{DatabaseListing, Layout, Manifest};
+use crate::package::overwrite::is_same_file;
 use crate::package::{self, EXTENSION};
-use crate::run::Partition;
+use crate::partition::{Partition, warn_of_secrets};
+use crate::runtime::{Context, parallel};
+use crate::source::{self, Input};
 use crate::sqlite::file::refuse_hot_journal;
-use crate::support::context::Context;
-use crate::support::error::{Blame, Error, ErrorKind, Result};
-use crate::support::lease::Lease;
-use crate::support::staged::{files_under, is_workspace, sweep, sync_folder, write_file};
-use crate::support::text::some_of;
-use crate::support::{parallel, storage};
+use crate::store::lease::Lease;
+use crate::store::location;
+use crate::store::staged::{files_under, is_workspace, sweep, sync_folder, write_file};
+use crate::text::some_of;
 
 const PLAN_FILE: &str = ".rankfold-unfinished.json";
 
@@ -122,7 +121,7 @@ pub fn package(request: &Request<'_>, context: &Context) -> Result<Outcome> {
         .then(|| Index::read(&index))
         .transpose()?
         .and_then(|index| index.manifest);
-    let resolved = input::resolve(request.inputs, context);
+    let resolved = source::resolve(request.inputs, context);
     match earlier {
         Some(manifest) if manifest.layout == Layout::Parquet => {
             return Err(Error::output(
@@ -174,7 +173,7 @@ fn real_location(path: &Path) -> Option<PathBuf> {
 }
 
 fn usable_sources(
-    resolved: input::Resolved,
+    resolved: source::Resolved,
     skip_bad: bool,
     context: &Context,
 ) -> Result<(Vec<PathBuf>, Vec<Error>)> {
@@ -194,7 +193,7 @@ fn usable_sources(
             ));
             Ok(Vec::new())
         }
-        Input::Database { .. } => input::open(input, context)?
+        Input::Database { .. } => source::open(input, context)?
             .into_iter()
             .map(Partition::new)
             .collect::<Result<Vec<_>>>(),
@@ -300,8 +299,8 @@ fn write_index(
     let listing = |(file, path): &(PathBuf, String)| {
         Ok(DatabaseListing {
             path: path.clone(),
-            bytes: storage::size(file)?,
-            sha256: Some(storage::sha256(file)?),
+            bytes: location::size(file)?,
+            sha256: Some(location::sha256(file)?),
         })
     };
     let manifest = Manifest {

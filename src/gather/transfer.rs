@@ -4,18 +4,18 @@ use std::fs::{self, File, FileTimes};
 use std::io;
 use std::path::Path;
 
-use crate::merge::target::is_same_file;
+use crate::error::{Error, ErrorContext, Result};
+use crate::package::overwrite::is_same_file;
 use crate::sqlite::file::companion;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::{Staged, parent_of};
-use crate::support::storage;
+use crate::store::location;
+use crate::store::staged::{Staged, parent_of};
 
 /// The database comes last when it is placed and first when it is removed, so it is never without its log.
 const PARTS: [&str; 3] = ["-wal", "-journal", ""];
 
 fn is_equal(a: &Path, b: &Path) -> Result<bool> {
     Ok(is_same_file(a, b)
-        || storage::size(a)? == storage::size(b)? && storage::sha256(a)? == storage::sha256(b)?)
+        || location::size(a)? == location::size(b)? && location::sha256(a)? == location::sha256(b)?)
 }
 
 /// Whether nothing at `target` differs from the same part of `source`.

@@ -7,15 +7,14 @@ use arrow::array::Int64Array;
 use arrow::compute::kernels::cmp;
 use serde::Serialize;
 
-use crate::cells::{Chunk, Kind, Wanted};
-use crate::input::{self, Input, Resolved, Storage, Stored, Table, WHOLE};
+use crate::cells::{Chunk, ColumnRequest, IdSet, Kind};
+use crate::error::{Error, ErrorContext, ErrorKind, Result};
 use crate::package::manifest::DatabaseListing;
-use crate::run::TimeColumns;
+use crate::partition::TimeColumns;
+use crate::runtime::{Context, parallel};
+use crate::source::{self, Input, Resolved, Storage, StoredPartition, Table, WHOLE};
 use crate::sqlite::scratch::open_immutable;
-use crate::support::context::Context;
-use crate::support::error::{Blame, Error, ErrorKind, Result};
-use crate::support::id_set::IdSet;
-use crate::support::{parallel, storage};
+use crate::store::location;
 
 #[derive(Debug, Serialize)]
 pub struct Problem {
@@ -72,9 +71,9 @@ pub fn check(resolved: &Resolved, thorough: bool, context: &Context) -> Result<R
         .faults
         .iter()
         .try_for_each(|fault| report.record::<()>(Err(fault.clone())).map(drop))?;
-    let mut partitions: Vec<Stored> = Vec::new();
+    let mut partitions: Vec<StoredPartition> = Vec::new();
     for (opened, verified) in parallel::map(context.threads, &resolved.inputs, |input| {
-        Ok((input::open(input, context), verify(input, thorough)))
+        Ok((source::open(input, context), verify(input, thorough)))
     })? {
         report.record(verified)?;
         partitions.extend(report.record(opened)?.into_iter().flatten());
@@ -122,7 +121,7 @@ fn verify(input: &Input, thorough: bool) -> Result<()> {
         sha256: Some(listed),
         ..
     }) = listing
-        && storage::sha256(path)? != *listed
+        && location::sha256(path)? != *listed
     {
         return Err(Error::input(
             path,
@@ -130,7 +129,7 @@ fn verify(input: &Input, thorough: bool) -> Result<()> {
         ));
     }
     if thorough {
-        let database = input::open_database(path)?;
+        let database = source::open_database(path)?;
         let verdict: String = open_immutable(&database)?
             .query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))
             .reading(path)?;
@@ -186,7 +185,7 @@ impl Ids {
 /// The table, the problem, and how many rows have it.
 type Finding = (String, String, u64);
 
-fn check_partition(stored: &Stored) -> Result<(u64, Vec<Finding>)> {
+fn check_partition(stored: &StoredPartition) -> Result<(u64, Vec<Finding>)> {
     let (mut ids, mut rows, mut findings) = (HashMap::<&str, Ids>::new(), 0, Vec::new());
     for table in &stored.tables {
         if let Storage::Parquet { table, .. } = &table.storage {
@@ -245,13 +244,13 @@ fn scan(
     names: Vec<&str>,
     mut visit: impl FnMut(&Chunk, &[usize]) -> Result<()>,
 ) -> Result<Ids> {
-    let mut wanted: Vec<Wanted> = Vec::new();
+    let mut wanted: Vec<ColumnRequest> = Vec::new();
     let mut position = |name: &str, kind: Kind| {
         wanted
             .iter()
             .position(|column| column.name.eq_ignore_ascii_case(name))
             .unwrap_or_else(|| {
-                wanted.push(Wanted::new(name, kind));
+                wanted.push(ColumnRequest::new(name, kind));
                 wanted.len() - 1
             })
     };

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::cells::{Kind, Wanted};
-use crate::input::{Storage, WHOLE};
-use crate::package::manifest::Span;
-use crate::run::ranks::{self, RankSet};
-use crate::run::{Partition, Run, TimeColumns};
-use crate::support::error::Result;
-use crate::support::id_set::IdSet;
-use crate::support::{parallel, storage};
+use crate::cells::{ColumnRequest, IdSet, Kind};
+use crate::error::Result;
+use crate::partition::{Partition, RankSet, TimeColumns};
+use crate::run::{Run, ranks};
+use crate::runtime::parallel;
+use crate::source::{Storage, WHOLE};
+use crate::store::location;
+use crate::time::Span;
 
 /// A list of missing ranks stops here, whatever world size a file claims.
 const MAX_LISTED_RANKS: usize = 1 << 20;
@@ -114,7 +114,7 @@ pub fn describe(run: &Run) -> Result<Info> {
         let file = partition.stored.file.as_path();
         let bytes = match files.entry(file) {
             std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            vacant => vacant.or_insert(storage::size(file)?),
+            vacant => vacant.or_insert(location::size(file)?),
         };
         for table in partition.tables() {
             if let Storage::Parquet { table, .. } = &table.storage
@@ -152,8 +152,8 @@ fn describe_process(partition: &Partition) -> Result<Process> {
             TimeColumns::of(&table.definition),
             table.base() == "rocpd_kernel_dispatch",
         );
-        let wanted: Vec<Wanted> = is_dispatch
-            .then(|| Wanted::new("agent_id", Kind::Integer))
+        let wanted: Vec<ColumnRequest> = is_dispatch
+            .then(|| ColumnRequest::new("agent_id", Kind::Integer))
             .into_iter()
             .chain(times.into_iter().flat_map(TimeColumns::wanted))
             .collect();
@@ -178,9 +178,9 @@ fn describe_process(partition: &Partition) -> Result<Process> {
     }
     let mut gpus = Vec::new();
     let columns = [
-        Wanted::integers(&["id", "type_index"]),
+        ColumnRequest::integers(&["id", "type_index"]),
         ["type", "product_name", "name"]
-            .map(|name| Wanted::new(name, Kind::Text))
+            .map(|name| ColumnRequest::new(name, Kind::Text))
             .into(),
     ]
     .concat();

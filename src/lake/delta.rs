@@ -26,11 +26,12 @@ use url::Url;
 
 use super::export::refuse_other_types;
 use super::{Contents, Delivery, Lake, Ledger, RUN, name_is_taken, partition_folder, statistics};
-use crate::cells::{Kind, Wanted};
+use crate::cells::{ColumnRequest, Kind};
+use crate::error::{Error, ErrorContext, Result};
 use crate::parquet::{self, Listing};
-use crate::support::error::{Blame, Error, Result};
-use crate::support::runtime::block_on;
-use crate::support::{interrupt, staged, storage};
+use crate::runtime::bridge::block_on;
+use crate::runtime::cancel;
+use crate::store::{location, staged};
 
 /// How often a commit is tried while other writers keep winning.
 const ATTEMPTS: u64 = 100;
@@ -66,12 +67,12 @@ fn claim_id(run: &str) -> String {
 }
 
 impl Snapshot {
-    fn columns(&self) -> Vec<Wanted> {
+    fn columns(&self) -> Vec<ColumnRequest> {
         let column = |field: &StructField| {
             let (kind, _) = TYPES
                 .iter()
                 .find(|(_, known)| *field.data_type() == DataType::Primitive(known.clone()))?;
-            (field.name() != RUN).then(|| Wanted::new(field.name(), *kind))
+            (field.name() != RUN).then(|| ColumnRequest::new(field.name(), *kind))
         };
         self.state.schema().fields().filter_map(column).collect()
     }
@@ -94,10 +95,10 @@ impl Snapshot {
     }
 
     /// The action that adds the columns which the table lacks.
-    fn evolution(&self, columns: &[Wanted]) -> Result<Option<Action>> {
+    fn evolution(&self, columns: &[ColumnRequest]) -> Result<Option<Action>> {
         refuse_other_types(&self.path, &self.columns(), columns)?;
         let mut fields: Vec<StructField> = self.state.schema().fields().cloned().collect();
-        let added: Vec<&Wanted> = columns
+        let added: Vec<&ColumnRequest> = columns
             .iter()
             .filter(|column| {
                 fields
@@ -165,7 +166,7 @@ impl Snapshot {
 
 /// The crate leaves a local commit in the page cache, and `runs` must not outlive what it vouches for.
 fn sync_log(table: &Path, version: u64) -> Result<()> {
-    if storage::is_remote(table) {
+    if location::is_remote(table) {
         return Ok(());
     }
     let entry = table.join(commit_uri_from_version(Some(version)).as_ref());
@@ -189,7 +190,7 @@ impl Delta<'_> {
             Arc::clone(&store),
             self.0.key(Path::new(name))?,
         ));
-        let (root, url): (Arc<dyn ObjectStore>, _) = match storage::is_remote(&path) {
+        let (root, url): (Arc<dyn ObjectStore>, _) = match location::is_remote(&path) {
             true => (
                 Arc::new(PrefixStore::new(store, self.0.prefix.clone())),
                 Url::parse(&format!("memory:///{name}/")).ok(),
@@ -246,7 +247,7 @@ impl Delta<'_> {
     ) -> Result<T> {
         let (path, mut failure) = (self.0.root.join(delivery.table), None);
         for attempt in 0..ATTEMPTS {
-            interrupt::check()?;
+            cancel::check()?;
             match self.load(delivery.table)? {
                 Some(snapshot) => {
                     if let Some(result) = change(&snapshot)? {

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use super::piece::{self, Files, Piece, PieceWriter, Written};
 use super::{Delivery, Lake, RUNS, TableFormat, name_is_taken};
-use crate::cells::{Kind, Value, Wanted};
-use crate::engine::Answer;
+use crate::cells::{Answer, ColumnRequest, Kind, Value};
+use crate::error::{Error, ErrorContext, Result};
 use crate::package::manifest::WRITER;
-use crate::run::{Run, TimeColumns};
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::Staged;
-use crate::support::text::some_of;
-use crate::support::{parallel, storage};
+use crate::partition::TimeColumns;
+use crate::run::Run;
+use crate::runtime::parallel;
+use crate::store::location;
+use crate::store::staged::Staged;
+use crate::text::some_of;
 
 /// Of the tables' layout. It is a column of `runs`.
 const FORMAT_VERSION: i64 = 1;
@@ -42,12 +43,12 @@ pub fn export(
         ));
     }
     // A local lake's files are made inside it, so that they take their places by renaming.
-    let workspace = if storage::is_remote(request.to) {
+    let workspace = if location::is_remote(request.to) {
         std::env::temp_dir().join("rankfold")
     } else {
         request.to.join("export")
     };
-    let staged = Staged::new(&storage::absolute(&workspace))?;
+    let staged = Staged::new(&location::absolute(&workspace))?;
     let lake = Lake::at(
         request.to,
         found.or(request.format).unwrap_or(TableFormat::Delta),
@@ -118,8 +119,12 @@ pub fn export(
     Ok(Some(counts))
 }
 
-pub(super) fn refuse_other_types(table: &Path, known: &[Wanted], ours: &[Wanted]) -> Result<()> {
-    let clash = |column: &Wanted| {
+pub(super) fn refuse_other_types(
+    table: &Path,
+    known: &[ColumnRequest],
+    ours: &[ColumnRequest],
+) -> Result<()> {
+    let clash = |column: &ColumnRequest| {
         known.iter().find(|known| {
             known.name.eq_ignore_ascii_case(&column.name) && known.kind != column.kind
         })
@@ -194,7 +199,7 @@ fn fingerprint(run: &Run) -> Result<String> {
 /// The fingerprint and the tags of a whole run.
 fn recorded(lake: &Lake, name: &str) -> Result<Option<[String; 2]>> {
     let (wanted, mut found) = (
-        ["fingerprint", "tags"].map(|column| Wanted::new(column, Kind::Text)),
+        ["fingerprint", "tags"].map(|column| ColumnRequest::new(column, Kind::Text)),
         None,
     );
     for (run, listing) in lake

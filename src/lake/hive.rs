@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use object_store::PutMode;
 
 use super::{Contents, Delivery, Lake, Ledger, RUN, RUNS, name_is_taken, partition_folder};
+use crate::error::{ErrorContext, Result};
 use crate::parquet::{self, Listing};
-use crate::support::error::{Blame, Result};
-use crate::support::runtime::block_on;
-use crate::support::storage;
-use crate::support::text::{from_path_segment, path_segment};
+use crate::runtime::bridge::block_on;
+use crate::store::location;
+use crate::text::{from_path_segment, path_segment};
 
 /// Inside `runs`. Readers pass over names that start with an underscore.
 pub const CLAIMS: &str = "_claims";
@@ -91,7 +91,7 @@ impl Ledger for Hive<'_> {
             let (mut claim, rows) = (self.latest_claim(row.run)?, self.files_in(&folder)?);
             let latest = self.0.root.join(file(claim));
             let is_ours = claim > 0
-                && storage::read_range(&latest, 0..storage::size(&latest)?)? == fingerprint;
+                && location::read_range(&latest, 0..location::size(&latest)?)? == fingerprint;
             if !is_ours && !replace && (claim > 0 || !rows.is_empty()) {
                 return Err(name_is_taken(row.run));
             }

@@ -14,14 +14,15 @@ use futures::TryStreamExt;
 use object_store::path::Path as Key;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use crate::cells::{Kind, Wanted};
-use crate::engine::catalog::{Catalog, DataFile, Origin, Table};
+use crate::cells::{ColumnRequest, Kind};
+use crate::error::{Error, ErrorContext, Result};
+use crate::exec::scan::DataFile;
 use crate::parquet::{self, Listing};
+use crate::query::catalog::{Catalog, Origin, Table};
 use crate::run::schema::TableSchema;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::runtime::block_on;
-use crate::support::text::path_segment;
-use crate::support::{s3, staged, storage};
+use crate::runtime::bridge::block_on;
+use crate::store::{location, s3, staged};
+use crate::text::path_segment;
 
 /// The table in which a run appears once it is whole.
 const RUNS: &str = "runs";
@@ -47,7 +48,7 @@ pub struct Lake {
 #[derive(Default)]
 struct Contents {
     /// Without `run`.
-    columns: Vec<Wanted>,
+    columns: Vec<ColumnRequest>,
     /// Each file's run, and its listing relative to the table.
     files: Vec<(String, Listing)>,
 }
@@ -56,7 +57,7 @@ struct Contents {
 struct Delivery<'d> {
     table: &'d str,
     run: &'d str,
-    columns: &'d [Wanted],
+    columns: &'d [ColumnRequest],
     folder: &'d Path,
     files: Vec<Listing>,
 }
@@ -83,7 +84,7 @@ fn partition_folder(run: &str) -> String {
 
 impl Lake {
     fn at(root: &Path, format: TableFormat) -> Result<Self> {
-        if storage::is_remote(root) {
+        if location::is_remote(root) {
             let (store, prefix) = s3::locate(root)?;
             return Ok(Self {
                 root: root.to_owned(),
@@ -108,7 +109,7 @@ impl Lake {
 
     /// The lake at `path`, if there is one.
     pub fn find(path: &Path) -> Result<Option<Self>> {
-        if !storage::is_remote(path) && !path.join(RUNS).is_dir() {
+        if !location::is_remote(path) && !path.join(RUNS).is_dir() {
             return Ok(None);
         }
         let lake = Self::at(path, TableFormat::Delta)?;
@@ -152,7 +153,7 @@ impl Lake {
     /// Gives a finished local file its place in the lake, whole and durable.
     fn place(&self, file: &Path, inner: &Path) -> Result<()> {
         let target = self.root.join(inner);
-        if storage::is_remote(&target) {
+        if location::is_remote(&target) {
             return s3::upload(file, &target);
         }
         let folder = staged::parent_of(&target);

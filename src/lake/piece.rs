@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cells::{Chunk, Kind, Wanted};
-use crate::engine::{Setup, Sink};
+use crate::cells::{Chunk, ColumnRequest, Kind, Sink};
+use crate::error::{Error, Result};
 use crate::parquet::{Encoding, FileWriter, GROUP_ROWS, Listing};
+use crate::partition::Partition;
+use crate::query::Setup;
+use crate::run::Run;
 use crate::run::schema::Schema;
-use crate::run::views::{self, View};
-use crate::run::{Partition, Run};
-use crate::support::context::Context;
-use crate::support::error::{Error, Result};
-use crate::support::parallel;
+use crate::runtime::{Context, parallel};
+use crate::views::{self, View};
 
 /// Where a new file begins.
 const FILE_BYTES: u64 = 256 << 20;
 
 pub fn subjects(schema: &Schema) -> Vec<View> {
-    views::parse(super::SUBJECTS, schema)
+    views::parse(crate::lake::SUBJECTS, schema)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Piece {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Written {
-    pub columns: Vec<Wanted>,
+    pub columns: Vec<ColumnRequest>,
     pub files: Vec<Listing>,
 }
 
@@ -137,7 +137,7 @@ impl Sink for Files<'_> {
             self.written.columns = names
                 .iter()
                 .zip(kinds)
-                .map(|(name, kind)| Wanted::new(name, *kind))
+                .map(|(name, kind)| ColumnRequest::new(name, *kind))
                 .collect();
             self.encoding = Some(Encoding::new(&self.written.columns)?);
         }

@@ -4,7 +4,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
 use serde_json::{Map, Value as Json, json};
 
-use crate::cells::{Kind, Wanted};
+use crate::cells::{ColumnRequest, Kind};
 
 /// A bound of one of the three kinds that Delta compares.
 #[derive(Clone, PartialEq, PartialOrd, serde::Serialize)]
@@ -32,7 +32,7 @@ fn bounds(statistics: &Statistics) -> Option<[Bound; 2]> {
     }
 }
 
-pub fn of(footer: &ParquetMetaData, columns: &[Wanted]) -> String {
+pub fn of(footer: &ParquetMetaData, columns: &[ColumnRequest]) -> String {
     let [mut least, mut greatest, mut nulls] = [Map::new(), Map::new(), Map::new()];
     for (position, column) in columns
         .iter()

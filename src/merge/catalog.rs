@@ -1,15 +1,16 @@
 //! What both SQLite layouts end with: the manifest's tables, the base views and the public views.
 
 use crate::cells::{Cell, Value};
+use crate::error::{ErrorContext, Result};
 use crate::package::manifest::{MANIFEST_TABLE, Manifest, PARTITIONS_TABLE};
 use crate::run::schema::TableSchema;
-use crate::run::{Run, listing, views};
+use crate::run::{Run, listing};
 use crate::sqlite::build::table_of;
 use crate::sqlite::definition::{Definition, create_table};
 use crate::sqlite::schema::Entry;
 use crate::sqlite::tokens::quote_name;
 use crate::sqlite::writer::PageWriter;
-use crate::support::error::{Blame, Result};
+use crate::views;
 
 /// SQLite takes 500 terms in one compound `SELECT`.
 const MAX_TERMS: usize = 250;

@@ -7,13 +7,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::catalog;
-use super::plan::{self, Unit};
-use crate::cells::{Cell, Kind, Value, Wanted};
-use crate::input::baseline::{derived_guid, suffix_for};
-use crate::input::{FLAT_ROW_BITS, Piece, Table, WHOLE};
+use crate::cells::{Cell, ColumnRequest, Kind, Value};
+use crate::error::{Error, Result};
+use crate::exec::{Split, split};
 use crate::package::manifest::{Layout, Manifest, PROCESS_METADATA_TABLE};
+use crate::partition::TimeColumns;
+use crate::run::Run;
 use crate::run::schema::TableSchema;
-use crate::run::{Run, TimeColumns};
+use crate::runtime::parallel;
+use crate::source::baseline::{derived_guid, suffix_for};
+use crate::source::{FLAT_ROW_BITS, Piece, Table, WHOLE};
 use crate::sqlite::build::{LeafWriter, WrittenLeaf, table_of, table_root};
 use crate::sqlite::definition::{Definition, create_table, render};
 use crate::sqlite::index::{IndexWriter, KeyColumn};
@@ -21,23 +24,21 @@ use crate::sqlite::record::Encoder;
 use crate::sqlite::schema::Entry;
 use crate::sqlite::tokens::quote_name;
 use crate::sqlite::writer::PageWriter;
-use crate::support::error::{Error, Result};
-use crate::support::parallel;
 
 const METADATA: &str = "rocpd_metadata";
 
 struct FlatTable<'r> {
     schema: &'r TableSchema,
-    columns: Vec<Wanted>,
+    columns: Vec<ColumnRequest>,
     definition: Arc<Definition>,
     name: String,
-    groups: Vec<Vec<Unit>>,
+    groups: Vec<Vec<Split>>,
     /// Whether some row's guid is not its process's.
     has_stray_guid: bool,
 }
 
 pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
-    plan::select_rows(run)?;
+    split::select_rows(run)?;
     let writer = PageWriter::new(file, name);
     let guid = derived_guid(
         run.partitions
@@ -90,10 +91,10 @@ pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
         },
     )?);
     let mut manifest = Manifest {
-        partitions: super::records(run)?,
+        partitions: crate::merge::records(run)?,
         ..Manifest::new(Layout::Flat)
     };
-    super::add_shapes(&mut manifest, run);
+    crate::merge::add_shapes(&mut manifest, run);
     entries.extend(catalog::manifest_tables(&writer, run, manifest)?);
     entries.extend(catalog::views(run, |base| {
         tables
@@ -177,7 +178,7 @@ impl<'r> FlatTable<'r> {
                 ..WHOLE
             }])
         };
-        let groups = plan::groups(plan::units(run, &schema.base, whole)?);
+        let groups = split::groups(split::units(run, &schema.base, whole)?);
         Ok(Self {
             schema,
             columns: schema.stored_columns(),
@@ -191,8 +192,8 @@ impl<'r> FlatTable<'r> {
     /// Visits a process's rows under their flat rowids. True if one has another guid.
     fn each_row(
         &self,
-        unit: &Unit,
-        columns: &[Wanted],
+        unit: &Split,
+        columns: &[ColumnRequest],
         mut visit: impl FnMut(i64, &[Cell<'_>]) -> Result<()>,
     ) -> Result<bool> {
         let first = (unit.position as i64 + 1) << FLAT_ROW_BITS;
@@ -220,7 +221,7 @@ impl<'r> FlatTable<'r> {
     fn write_leaves(
         &self,
         writer: &PageWriter,
-        group: &[Unit],
+        group: &[Split],
     ) -> Result<(Vec<WrittenLeaf>, u64, bool)> {
         let (mut leaves, mut encoder, mut has_stray_guid) =
             (LeafWriter::new(writer), Encoder::default(), false);
@@ -245,12 +246,12 @@ impl<'r> FlatTable<'r> {
     }
 
     fn write_index(&self, writer: &PageWriter, key: &[&str]) -> Result<Entry> {
-        let columns: Vec<Wanted> = key
+        let columns: Vec<ColumnRequest> = key
             .iter()
             .filter_map(|name| self.definition.position(name))
             .map(|position| self.columns[position].clone())
             .collect();
-        let mut units: Vec<&Unit> = self.groups.iter().flatten().collect();
+        let mut units: Vec<&Split> = self.groups.iter().flatten().collect();
         units.sort_by_key(|unit| unit.partition.guid());
         let is_sorted = key[0] == "guid"
             && columns[0].kind == Kind::Text

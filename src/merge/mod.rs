@@ -4,22 +4,20 @@ mod catalog;
 mod flat;
 pub mod parquet;
 mod per_process;
-pub mod plan;
-pub mod target;
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use crate::error::{Error, ErrorContext, Result};
 use crate::package::manifest::{DatabaseListing, Layout, Manifest, Record};
-use crate::package::{self, index};
-use crate::run::{Partition, Run};
+use crate::package::{self, index, overwrite};
+use crate::partition::warn_of_secrets;
+use crate::run::Run;
+use crate::runtime::parallel;
 use crate::sqlite::file::companion;
-use crate::support::context::Context;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::Staged;
-use crate::support::text::{count, some_of};
-use crate::support::{parallel, storage};
+use crate::store::location;
+use crate::store::staged::Staged;
+use crate::text::some_of;
 
 /// Beyond this, SQLite takes many seconds just to open a per-process file.
 const MAX_AUTOMATIC_PER_PROCESS: usize = 500;
@@ -45,7 +43,7 @@ pub struct Outcome {
 
 /// `target` is a database, or a package to hold one if it ends in `.rpdb`.
 pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outcome> {
-    if storage::is_remote(target) {
+    if location::is_remote(target) {
         return Err(Error::usage(
             "only --format parquet can be written to s3://",
         ));
@@ -60,7 +58,7 @@ pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outco
             .into_owned();
         return package_of_databases(run, target, &[(name, run.clone())], layout);
     }
-    target::check_file(target, &run.files)?;
+    overwrite::check_file(target, &run.files)?;
     let staged = Staged::new(target)?;
     let rows = write_database(run, &staged.path(), target, layout)?;
     // SQLite would apply the earlier file's log to the new one.
@@ -72,7 +70,7 @@ pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outco
         path: target.to_owned(),
         processes: run.partitions.len(),
         rows,
-        bytes: storage::size(target)?,
+        bytes: location::size(target)?,
     })
 }
 
@@ -106,7 +104,7 @@ fn package_of_databases(
     databases: &[(String, Run)],
     layout: SqliteLayout,
 ) -> Result<Outcome> {
-    target::check_package(target, &run.files)?;
+    overwrite::check_package(target, &run.files)?;
     let staged = Staged::new(target)?;
     fs::create_dir(staged.path()).writing(target)?;
     let (mut manifest, mut rows) = (Manifest::new(Layout::Merged), 0);
@@ -115,8 +113,8 @@ fn package_of_databases(
         rows += write_database(part, &path, target, layout)?;
         manifest.databases.push(DatabaseListing {
             path: name.clone(),
-            bytes: storage::size(&path)?,
-            sha256: Some(storage::sha256(&path)?),
+            bytes: location::size(&path)?,
+            sha256: Some(location::sha256(&path)?),
         });
     }
     fs::write(
@@ -124,7 +122,7 @@ fn package_of_databases(
         index::render(&manifest)?,
     )
     .writing(target)?;
-    target::check_package(target, &run.files)?;
+    overwrite::check_package(target, &run.files)?;
     staged.commit()?;
     let bytes = manifest
         .databases
@@ -167,19 +165,6 @@ fn prepare(run: &Run) -> Result<()> {
         &run.context,
     );
     run.verify_checksums()
-}
-
-pub fn warn_of_secrets<'p>(partitions: impl Iterator<Item = &'p Partition>, context: &Context) {
-    let names: BTreeSet<&String> = partitions
-        .flat_map(|partition| &partition.facts.secrets)
-        .collect();
-    if !names.is_empty() {
-        let found = count(names.len(), "variable");
-        context.warn(format!(
-            "the recorded environment may hold secrets, in {found}: {}; `merge --redact` removes their values",
-            some_of(names)
-        ));
-    }
 }
 
 /// The manifest's entry for each partition.

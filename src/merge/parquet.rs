@@ -5,18 +5,21 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{self, Unit};
-use super::{Outcome, target};
-use crate::cells::{Chunk, Wanted};
+use super::Outcome;
+use crate::cells::{Chunk, ColumnRequest};
+use crate::error::{Error, ErrorContext, Result};
+use crate::exec::{Split, split};
 use crate::package::index::{self, Index};
-use crate::package::manifest::{ColumnListing, Layout, Manifest, Span, TableListing};
+use crate::package::manifest::{ColumnListing, Layout, Manifest, TableListing};
+use crate::package::overwrite;
 use crate::parquet::{Encoded, Encoding, Listing, TableWriter};
-use crate::run::{Run, TimeColumns};
-use crate::support::context::Context;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::{Staged, files_under};
-use crate::support::text::path_segment;
-use crate::support::{parallel, s3, storage};
+use crate::partition::TimeColumns;
+use crate::run::Run;
+use crate::runtime::{Context, parallel};
+use crate::store::staged::{Staged, files_under};
+use crate::store::{location, s3};
+use crate::text::path_segment;
+use crate::time::Span;
 
 /// A Parquet file has at most 32,767 row groups, and readers hold all their metadata.
 const MAX_ROW_GROUPS: usize = 2048;
@@ -25,9 +28,9 @@ const MAX_ROW_GROUPS: usize = 2048;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
     pub base: String,
-    pub columns: Vec<Wanted>,
+    pub columns: Vec<ColumnRequest>,
     pub path: PathBuf,
-    pub row_groups: Vec<Vec<Unit>>,
+    pub row_groups: Vec<Vec<Split>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -133,8 +136,8 @@ impl Part {
 }
 
 pub fn write(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Outcome> {
-    super::prepare(run)?;
-    let manifest = if storage::is_remote(target) {
+    crate::merge::prepare(run)?;
+    let manifest = if location::is_remote(target) {
         write_remote(run, target, writer)?
     } else {
         write_local(run, target, writer)?
@@ -156,10 +159,10 @@ pub fn write(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Outcom
 }
 
 fn write_local(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Manifest> {
-    target::check_package(target, &run.files)?;
+    overwrite::check_package(target, &run.files)?;
     let staged = Staged::new(target)?;
     let manifest = fill(run, &staged.path(), target, "part", writer)?;
-    target::check_package(target, &run.files)?;
+    overwrite::check_package(target, &run.files)?;
     staged.commit()?;
     Ok(manifest)
 }
@@ -178,7 +181,7 @@ fn write_remote(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Man
         let manifest = Index::read(&index)?
             .manifest
             .filter(|manifest| manifest.layout == Layout::Parquet);
-        earlier = target::listed_files(&manifest.ok_or_else(|| {
+        earlier = overwrite::listed_files(&manifest.ok_or_else(|| {
             Error::output(
                 target,
                 "holds an index that no merge wrote, so it is not replaced",
@@ -198,7 +201,7 @@ fn write_remote(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Man
         writer,
     )?;
     let is_data = |file: &PathBuf| file != Path::new(index::FILE_NAME);
-    let files: Vec<PathBuf> = target::listed_files(&manifest)
+    let files: Vec<PathBuf> = overwrite::listed_files(&manifest)
         .into_iter()
         .filter(is_data)
         .collect();
@@ -229,11 +232,11 @@ fn fill(
     fs::create_dir(folder).writing(name)?;
     let tables: Vec<_> = run.schema.stored_tables().collect();
     let groups = tables.iter().map(|table| {
-        Ok(plan::groups(plan::units(run, &table.base, |table| {
-            table.split(plan::PIECE_ROWS)
+        Ok(split::groups(split::units(run, &table.base, |table| {
+            table.split(split::PIECE_ROWS)
         })?))
     });
-    let groups: Vec<Vec<Vec<Unit>>> = groups.collect::<Result<_>>()?;
+    let groups: Vec<Vec<Vec<Split>>> = groups.collect::<Result<_>>()?;
     let part_size = writer
         .part_size(groups.iter().map(Vec::len).sum())
         .clamp(1, MAX_ROW_GROUPS);
@@ -256,10 +259,10 @@ fn fill(
         }
     }
     let mut manifest = Manifest {
-        partitions: super::records(run)?,
+        partitions: crate::merge::records(run)?,
         ..Manifest::new(Layout::Parquet)
     };
-    super::add_shapes(&mut manifest, run);
+    crate::merge::add_shapes(&mut manifest, run);
     for table in &tables {
         let columns = table
             .stored_columns()
@@ -292,7 +295,7 @@ fn fill(
         table.files.push(listing);
     }
     // A task that was retried elsewhere may have left a file behind.
-    let listed = target::listed_files(&manifest);
+    let listed = overwrite::listed_files(&manifest);
     files_under(folder)
         .writing(name)?
         .iter()

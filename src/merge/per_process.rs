@@ -4,11 +4,15 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::path::Path;
 
-use super::{catalog, plan};
+use super::catalog;
 use crate::cells::Cell;
-use crate::input::{Piece, Storage, Table, WHOLE};
+use crate::error::{ErrorContext, Result};
+use crate::exec::split;
 use crate::package::manifest::{Layout, Manifest};
-use crate::run::{Partition, Rows, Run};
+use crate::partition::{Partition, Rows};
+use crate::run::Run;
+use crate::runtime::parallel;
+use crate::source::{Piece, Storage, Table, WHOLE};
 use crate::sqlite::build::{LeafWriter, WrittenLeaf, table_of, table_root};
 use crate::sqlite::definition::Index;
 use crate::sqlite::index::{IndexWriter, KeyColumn};
@@ -17,8 +21,6 @@ use crate::sqlite::schema::Entry;
 use crate::sqlite::tokens::{self, quote_name};
 use crate::sqlite::tree::Leaves;
 use crate::sqlite::writer::PageWriter;
-use crate::support::error::{Blame, Result};
-use crate::support::parallel;
 
 /// A file of fewer pages is not worth cutting into pieces.
 const SMALL_FILE_PAGES: u32 = 2048;
@@ -48,7 +50,7 @@ struct Catalog {
 
 /// `path` is where `file` is.
 pub fn write(run: &Run, file: File, path: &Path, name: &Path) -> Result<u64> {
-    plan::select_rows(run)?;
+    split::select_rows(run)?;
     let writer = PageWriter::new(file, name);
     let partitions: Vec<&Partition> = run
         .partitions
@@ -109,7 +111,7 @@ pub fn write(run: &Run, file: File, path: &Path, name: &Path) -> Result<u64> {
         &writer,
         run,
         Manifest {
-            partitions: super::records(run)?,
+            partitions: crate::merge::records(run)?,
             ..Manifest::new(Layout::PerProcess)
         },
     )?);
@@ -142,7 +144,7 @@ fn tasks(partition: &Partition) -> Result<Vec<Task<'_>>> {
     for table in partition.tables() {
         let mut pieces = match &table.storage {
             Storage::Pages { database, .. } if database.pages < SMALL_FILE_PAGES => Vec::new(),
-            _ => table.split(plan::PIECE_ROWS)?,
+            _ => table.split(split::PIECE_ROWS)?,
         };
         if pieces.is_empty() {
             pieces.push(WHOLE);

@@ -2,7 +2,7 @@
 
 use super::{Layout, Style};
 use crate::cells::Cell;
-use crate::support::error::{Blame, Error, Result};
+use crate::error::{Error, ErrorContext, Result};
 
 /// A whole page that needs no network. It takes the variables of `rocpd`'s dashboard templates.
 const PAGE: &str = include_str!("page.html");

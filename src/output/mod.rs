@@ -12,11 +12,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::cells::{Cell, Chunk, Kind};
-use crate::engine::{Answer, Sink};
-use crate::support::context::Context;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::Staged;
+use crate::cells::{Answer, Cell, Chunk, Kind, Sink};
+use crate::error::{Error, ErrorContext, Result};
+use crate::runtime::Context;
+use crate::store::staged::Staged;
 
 const BUFFER_BYTES: usize = 256 << 10;
 

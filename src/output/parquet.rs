@@ -5,14 +5,14 @@ use std::io::BufWriter;
 use std::path::Path;
 
 use super::Out;
-use crate::cells::{Chunk, Kind, Wanted};
+use crate::cells::{Chunk, ColumnRequest, Kind};
+use crate::error::Result;
 use crate::parquet::{Encoding, FileWriter, GROUP_ROWS};
-use crate::support::context::Context;
-use crate::support::error::Result;
-use crate::support::text::some_of;
+use crate::runtime::Context;
+use crate::text::some_of;
 
 pub struct Writer {
-    columns: Vec<Wanted>,
+    columns: Vec<ColumnRequest>,
     encoding: Encoding,
     file: FileWriter<BufWriter<Out>>,
     held: Vec<Chunk>,
@@ -21,10 +21,10 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(out: BufWriter<Out>, name: &Path, names: &[String], kinds: &[Kind]) -> Result<Self> {
-        let columns: Vec<Wanted> = names
+        let columns: Vec<ColumnRequest> = names
             .iter()
             .zip(kinds)
-            .map(|(name, kind)| Wanted::new(name, *kind))
+            .map(|(name, kind)| ColumnRequest::new(name, *kind))
             .collect();
         let encoding = Encoding::new(&columns)?;
         let file = FileWriter::new(out, name, &encoding)?;

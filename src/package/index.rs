@@ -6,9 +6,10 @@ use serde::Serialize;
 use serde_yaml::Value;
 
 use super::manifest::{self, Manifest};
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::parent_of;
-use crate::support::{storage, text};
+use crate::error::{Error, ErrorContext, Result};
+use crate::store::location;
+use crate::store::staged::parent_of;
+use crate::text;
 
 pub const FILE_NAME: &str = "index.yaml";
 /// A Parquet package takes about 1 KiB for each process.
@@ -24,7 +25,7 @@ pub struct Index {
 
 impl Index {
     pub fn read(path: &Path) -> Result<Self> {
-        let size = storage::size(path)?;
+        let size = location::size(path)?;
         if size > MAX_BYTES {
             return Err(Error::input(
                 path,
@@ -34,7 +35,7 @@ impl Index {
                 ),
             ));
         }
-        let parsed = serde_yaml::from_str::<Value>(&storage::read_text(path)?);
+        let parsed = serde_yaml::from_str::<Value>(&location::read_text(path)?);
         let mut document =
             parsed.map_err(|cause| Error::input(path, format!("is not valid YAML: {cause}")))?;
         document.apply_merge().reading(path)?;

@@ -6,9 +6,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::cells::Kind;
+use crate::error::{Error, Result};
 use crate::parquet::Listing;
 use crate::sqlite::definition::Template;
-use crate::support::error::{Error, Result};
+use crate::time::{Bounds, Clock, Span};
 
 pub const FORMAT_VERSION: u64 = 1;
 pub const WRITER: &str = concat!("rankfold ", env!("CARGO_PKG_VERSION"));
@@ -107,57 +108,6 @@ pub struct Record {
     /// In a Parquet package. A process's rows follow those of the process before it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rows: BTreeMap<String, u64>,
-}
-
-/// A time window; both edges are inside it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bounds {
-    pub start: i64,
-    pub end: i64,
-    /// True keeps the events that lie wholly inside; false, those that overlap.
-    pub inclusive: bool,
-}
-
-/// From the first event's start to the last one's end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
-    pub start: i64,
-    pub end: i64,
-}
-
-impl Span {
-    pub fn covering(spans: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
-        spans.into_iter().flatten().reduce(|a, b| Self {
-            start: a.start.min(b.start),
-            end: a.end.max(b.end),
-        })
-    }
-}
-
-/// Maps a host's time `t` to `t + offset_ns + drift_ppm * (t - origin_ns) / 1e6`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Clock {
-    pub method: String,
-    /// Equal for the processes that were aligned together.
-    pub timeline: String,
-    pub origin_ns: i64,
-    pub offset_ns: i64,
-    pub drift_ppm: f64,
-    pub anchors: u64,
-    pub residual_ns: Option<f64>,
-}
-
-impl Clock {
-    #[inline]
-    pub fn apply(&self, time: i64) -> i64 {
-        let drift =
-            (time.saturating_sub(self.origin_ns) as f64 * self.drift_ppm / 1e6).round() as i64;
-        time.saturating_add(self.offset_ns).saturating_add(drift)
-    }
-
-    pub fn changes_nothing(&self) -> bool {
-        self.offset_ns == 0 && self.drift_ppm == 0.0
-    }
 }
 
 impl Manifest {

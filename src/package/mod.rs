@@ -2,6 +2,7 @@
 
 pub mod index;
 pub mod manifest;
+pub mod overwrite;
 
 use std::path::{Path, PathBuf};
 

@@ -16,7 +16,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::cells::repeat_text;
-use crate::support::wire::put_varint;
+use crate::convert::perfetto::wire::put_varint;
 
 /// Longer texts are left to the general writer, which compresses them and shortens their statistics.
 const LONGEST_TEXT: usize = 64;

@@ -1,7 +1,7 @@
 //! The side file of a table's file: one row for each cell whose column holds only a cast of it.
 
-use crate::cells::{Cell, Chunk, ColumnBuilder, Kind, Value, Wanted};
-use crate::support::error::Result;
+use crate::cells::{Cell, Chunk, ColumnBuilder, ColumnRequest, Kind, Value};
+use crate::error::Result;
 
 pub const FOLDER: &str = "rankfold_cells";
 pub const ROW: &str = "row";
@@ -14,7 +14,7 @@ pub struct ExactCell {
 }
 
 /// `text` is binary, since it may be invalid UTF-8.
-pub fn columns() -> Vec<Wanted> {
+pub fn columns() -> Vec<ColumnRequest> {
     let kinds = [
         Kind::Integer,
         Kind::Text,
@@ -26,7 +26,7 @@ pub fn columns() -> Vec<Wanted> {
     [ROW, "column", "integer", "real", "text", "blob"]
         .into_iter()
         .zip(kinds)
-        .map(|(name, kind)| Wanted::new(name, kind))
+        .map(|(name, kind)| ColumnRequest::new(name, kind))
         .collect()
 }
 

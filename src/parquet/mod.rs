@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use read::{Limit, Table};
+pub use read::Table;
 #[cfg(feature = "lake")]
 pub use read::{columns, footer};
 pub use write::{Encoded, Encoding, FileWriter, TableWriter};

@@ -1,6 +1,6 @@
 //! Reads a range of a table's rows, fetching only the column chunks that hold them.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -16,19 +16,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Listing;
 use super::exact::{self, ExactCell};
-use crate::cells::{Chunk, Chunks, Kind, OddCell, Wanted, repeat_text};
-use crate::support::error::{Blame, Error, Result};
-use crate::support::{interrupt, storage};
+use crate::cells::{Chunk, Chunks, ColumnRequest, Kind, OddCell, RangeFilter, repeat_text};
+use crate::error::{Error, ErrorContext, Result};
+use crate::runtime::cancel;
+use crate::store::location;
 
 /// Hashing a local file this small costs a query next to nothing.
 const ALWAYS_VERIFIED_BYTES: u64 = 32 << 20;
-
-/// Rows whose integer `column` lies outside `values` are of no use, so a reader may skip them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Limit {
-    pub column: String,
-    pub values: RangeInclusive<i64>,
-}
 
 /// The files of one table, whose rows are numbered from 0 across them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -116,12 +110,17 @@ impl Table {
     }
 
     /// The chunks' rowids are the table's row numbers.
-    pub fn read(&self, rows: &Range<u64>, wanted: Vec<Wanted>, limits: &[Limit]) -> Result<Chunks> {
+    pub fn read(
+        &self,
+        rows: &Range<u64>,
+        wanted: Vec<ColumnRequest>,
+        filters: &[RangeFilter],
+    ) -> Result<Chunks> {
         let mut stretches = self.groups(rows)?;
         stretches.retain(|part| {
             part.file
                 .footer()
-                .is_ok_and(|footer| may_match(footer.metadata().row_group(part.group), limits))
+                .is_ok_and(|footer| may_match(footer.metadata().row_group(part.group), filters))
         });
         Ok(Box::new(stretches.into_iter().flat_map(
             move |part| -> Chunks {
@@ -138,7 +137,7 @@ impl Table {
 
 /// `size` is that of the file.
 pub fn footer(path: &Path, size: u64) -> Result<ParquetMetaData> {
-    let tail = storage::read_range(path, size.saturating_sub(8)..size)?;
+    let tail = location::read_range(path, size.saturating_sub(8)..size)?;
     let length = tail
         .strip_suffix(b"PAR1")
         .and_then(|length| length.first_chunk())
@@ -146,17 +145,17 @@ pub fn footer(path: &Path, size: u64) -> Result<ParquetMetaData> {
     let start = length
         .and_then(|length| size.checked_sub(8 + u64::from(length)))
         .ok_or_else(|| damaged(path, "it has no Parquet footer"))?;
-    ParquetMetaDataReader::decode_metadata(&storage::read_range(path, start..size - 8)?)
+    ParquetMetaDataReader::decode_metadata(&location::read_range(path, start..size - 8)?)
         .map_err(|cause| damaged(path, cause))
 }
 
 /// Those of a file's columns that have one of our kinds.
 #[cfg(feature = "lake")]
-pub fn columns(footer: &ParquetMetaData) -> Vec<Wanted> {
+pub fn columns(footer: &ParquetMetaData) -> Vec<ColumnRequest> {
     let schema =
         parquet::arrow::parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None);
     let column = |field: &Arc<Field>| {
-        Some(Wanted::new(
+        Some(ColumnRequest::new(
             field.name(),
             Kind::of_arrow(as_views(field).data_type())?,
         ))
@@ -180,8 +179,8 @@ fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::input(path, format!("is damaged: {cause}"))
 }
 
-fn may_match(group: &RowGroupMetaData, limits: &[Limit]) -> bool {
-    limits.iter().all(|Limit { column, values }| {
+fn may_match(group: &RowGroupMetaData, filters: &[RangeFilter]) -> bool {
+    filters.iter().all(|RangeFilter { column, values }| {
         let chunk = group
             .columns()
             .iter()
@@ -202,7 +201,7 @@ impl File {
             .map(|side| Self::new(folder, side, 0));
         // A cluster's executors do not share our working folder.
         let (path, listing) = (
-            storage::absolute(&folder.join(&listing.path)),
+            location::absolute(&folder.join(&listing.path)),
             listing.clone(),
         );
         Arc::new(Self {
@@ -221,7 +220,7 @@ impl File {
 
     fn verify(&self) -> Result<()> {
         let compare = || match self.listing.sha256.is_empty()
-            || storage::sha256(&self.path)? == self.listing.sha256
+            || location::sha256(&self.path)? == self.listing.sha256
         {
             true => Ok(()),
             false => Err(self.damaged("its SHA-256 checksum differs from the one in index.yaml")),
@@ -234,14 +233,14 @@ impl File {
     }
 
     fn read_footer(&self) -> Result<ArrowReaderMetadata> {
-        let size = storage::size(&self.path)?;
+        let size = location::size(&self.path)?;
         if size != self.listing.bytes {
             return Err(self.damaged(format!(
                 "it has {size} bytes, where {} are listed",
                 self.listing.bytes
             )));
         }
-        if size <= ALWAYS_VERIFIED_BYTES && !storage::is_remote(&self.path) {
+        if size <= ALWAYS_VERIFIED_BYTES && !location::is_remote(&self.path) {
             self.verify()?;
         }
         let metadata = Arc::new(footer(&self.path, size)?);
@@ -276,7 +275,7 @@ impl File {
 fn remembered<T>(slot: &OnceLock<Result<T>>, work: impl FnOnce() -> Result<T>) -> Result<&T> {
     if slot.get().is_none() {
         let result = work();
-        interrupt::check()?;
+        cancel::check()?;
         let _ = slot.set(result);
     }
     slot.wait().as_ref().map_err(Error::clone)
@@ -292,7 +291,7 @@ struct Stretch {
 struct GroupReader {
     file: Arc<File>,
     decoder: ParquetPushDecoder,
-    wanted: Vec<Wanted>,
+    wanted: Vec<ColumnRequest>,
     next_row: u64,
     exact: std::iter::Peekable<std::vec::IntoIter<ExactCell>>,
 }
@@ -305,7 +304,7 @@ impl GroupReader {
             group_rows,
             rows,
         }: Stretch,
-        wanted: Vec<Wanted>,
+        wanted: Vec<ColumnRequest>,
     ) -> Result<Self> {
         let footer = file.footer()?;
         let stored = wanted
@@ -326,7 +325,7 @@ impl GroupReader {
         }
         let mut cells = Vec::new();
         if let Some(side) = &file.side {
-            let limit = Limit {
+            let limit = RangeFilter {
                 column: exact::ROW.to_owned(),
                 values: rows.start as i64..=rows.end as i64 - 1,
             };
@@ -350,7 +349,7 @@ impl GroupReader {
 
     fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         loop {
-            interrupt::check()?;
+            cancel::check()?;
             match self
                 .decoder
                 .try_decode()
@@ -365,7 +364,7 @@ impl GroupReader {
                     {
                         return Err(self.file.damaged("its footer points outside the file"));
                     }
-                    let bytes = storage::read_ranges(&self.file.path, &ranges)?;
+                    let bytes = location::read_ranges(&self.file.path, &ranges)?;
                     self.decoder
                         .push_ranges(ranges, bytes)
                         .reading(&self.file.path)?;
@@ -377,7 +376,7 @@ impl GroupReader {
     fn chunk(&mut self, batch: &RecordBatch) -> Result<Chunk> {
         let (first, rows) = (self.next_row, batch.num_rows());
         self.next_row += rows as u64;
-        let array = |column: &Wanted| match (
+        let array = |column: &ColumnRequest| match (
             &column.constant,
             position(batch.schema_ref(), &column.name),
         ) {

@@ -20,9 +20,9 @@ use sha2::{Digest, Sha256};
 use super::Listing;
 use super::constant::Constant;
 use super::exact::{self, ExactCell};
-use crate::cells::{Chunk, Kind, Wanted};
-use crate::support::error::{Blame, Result};
-use crate::support::text::hex;
+use crate::cells::{Chunk, ColumnRequest, Kind};
+use crate::error::{ErrorContext, Result};
+use crate::text::hex;
 
 /// Integer columns that mostly climb. A dictionary would only grow on them.
 const CLIMBING: [&str; 11] = [
@@ -98,7 +98,7 @@ impl Column {
 }
 
 impl Encoding {
-    pub fn new(columns: &[Wanted]) -> Result<Self> {
+    pub fn new(columns: &[ColumnRequest]) -> Result<Self> {
         let fields: Vec<Field> = columns
             .iter()
             .map(|column| Field::new(&column.name, column.kind.arrow(), true))

@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Partition;
-
-use crate::input::baseline::{derived_guid, suffix_for};
-
-use crate::package::manifest::Bounds;
-
-use crate::support::context::Context;
-use crate::support::error::{Error, Result};
-use crate::support::parallel;
+use crate::error::{Error, Result};
+use crate::partition::Partition;
+use crate::runtime::{Context, parallel};
+use crate::source::baseline::{derived_guid, suffix_for};
+use crate::time::Bounds;
 
 pub fn make_distinct(
     partitions: Vec<Partition>,

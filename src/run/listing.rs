@@ -1,9 +1,9 @@
 //! The table `rankfold_partitions`, which the views `ranks` and `clocks` read.
 
-use super::Partition;
 use crate::cells::{Kind, Value};
+use crate::error::{ErrorContext, Result};
 use crate::package::manifest::Record;
-use crate::support::error::{Blame, Result};
+use crate::partition::Partition;
 
 /// `process` counts from 0 in rank order. `record` is the manifest's entry as JSON. It stays last, and readers go by it alone.
 pub const COLUMNS: [(&str, Kind); 19] = [

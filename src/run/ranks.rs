@@ -1,38 +1,13 @@
 //! Which rank each process is, and `--ranks`.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fmt;
-use std::ops::RangeInclusive;
-use std::str::FromStr;
 
-use super::Partition;
-use crate::support::context::Context;
-use crate::support::error::{Error, Result};
+use crate::error::{Error, Result};
+use crate::partition::launchers::{LAUNCHERS, SCHEDULERS};
+use crate::partition::{Partition, RankSet};
+use crate::runtime::Context;
 
-/// Each launcher's rank variable with its world size.
-const LAUNCHERS: [(&str, &str); 7] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("RANK", "WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("PMIX_RANK", "PMIX_SIZE"),
-    ("MPI_RANK", "MPI_SIZE"),
-    ("MPI_RANKID", "MPI_NRANKS"),
-];
-/// These often count nodes rather than processes, so they come last.
-const SCHEDULERS: [(&str, &str); 3] = [
-    ("SLURM_PROCID", "SLURM_NTASKS"),
-    ("PALS_RANKID", "PALS_WORLD_SIZE"),
-    ("FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
-];
 const BY_ORDER: &str = "order";
-
-pub fn is_job_variable(name: &str) -> bool {
-    LAUNCHERS
-        .iter()
-        .chain(&SCHEDULERS)
-        .any(|(rank, size)| name == *rank || name == *size)
-}
 
 /// The size of the job, as the launcher that gave the rank recorded it.
 pub fn world_size(partition: &Partition) -> Option<i64> {
@@ -97,93 +72,18 @@ pub fn assign(partitions: &mut [Partition]) {
     partitions.sort_by_key(Partition::rank);
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RankSet(Vec<RangeInclusive<i64>>);
-
-impl RankSet {
-    pub fn contains(&self, rank: i64) -> bool {
-        self.0.iter().any(|range| range.contains(&rank))
+/// Refuses a choice of ranks that selects nothing, and warns of those that the run lacks.
+pub fn check_choice(chosen: &RankSet, partitions: &[Partition], context: &Context) -> Result<()> {
+    let present: BTreeSet<i64> = partitions.iter().map(Partition::rank).collect();
+    if !present.iter().any(|rank| chosen.contains(*rank)) {
+        return Err(Error::refused(format!(
+            "--ranks {chosen} selects nothing: the run has ranks {}",
+            RankSet::of(present)
+        )));
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    let missing = RankSet::missing(chosen.ranges(), &present);
+    if !missing.is_empty() {
+        context.warn(format!("--ranks names ranks that the run lacks: {missing}"));
     }
-
-    /// The numbers of `ranges` that are not in `present`.
-    pub fn missing(ranges: &[RangeInclusive<i64>], present: &BTreeSet<i64>) -> Self {
-        let mut gaps = Vec::new();
-        for range in ranges.iter().filter(|range| !range.is_empty()) {
-            let mut next = *range.start();
-            for &rank in present.range(range.clone()) {
-                gaps.push(next..=rank - 1);
-                next = rank.saturating_add(1);
-            }
-            gaps.push(next..=*range.end());
-        }
-        gaps.retain(|gap| !gap.is_empty());
-        Self(gaps)
-    }
-
-    pub fn of(ranks: impl IntoIterator<Item = i64>) -> Self {
-        let sorted: Vec<i64> = ranks
-            .into_iter()
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect();
-        Self(
-            sorted
-                .chunk_by(|a, b| b - a == 1)
-                .map(|run| run[0]..=run[run.len() - 1])
-                .collect(),
-        )
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = i64> {
-        self.0.iter().cloned().flatten()
-    }
-
-    pub fn check_against(&self, partitions: &[Partition], context: &Context) -> Result<()> {
-        let present: BTreeSet<i64> = partitions.iter().map(Partition::rank).collect();
-        if !present.iter().any(|rank| self.contains(*rank)) {
-            return Err(Error::refused(format!(
-                "--ranks {self} selects nothing: the run has ranks {}",
-                Self::of(present)
-            )));
-        }
-        let missing = Self::missing(&self.0, &present);
-        if !missing.is_empty() {
-            context.warn(format!("--ranks names ranks that the run lacks: {missing}"));
-        }
-        Ok(())
-    }
-}
-
-impl FromStr for RankSet {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let range = |part: &str| {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let number = |text: &str| text.trim().parse::<u32>().ok().map(i64::from);
-            Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())
-        };
-        text.split(',')
-            .map(range)
-            .collect::<Option<_>>()
-            .map(Self)
-            .ok_or_else(|| Error::usage(format!("{text:?} is not a list of ranks such as 0-7,12")))
-    }
-}
-
-impl fmt::Display for RankSet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let part = |range: &RangeInclusive<i64>| {
-            if range.start() == range.end() {
-                range.start().to_string()
-            } else {
-                format!("{}-{}", range.start(), range.end())
-            }
-        };
-        f.write_str(&self.0.iter().map(part).collect::<Vec<_>>().join(","))
-    }
+    Ok(())
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Partition;
-use crate::cells::{Kind, Wanted};
-use crate::input::baseline;
+use crate::cells::{ColumnRequest, Kind};
+use crate::partition::Partition;
+use crate::source::baseline;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Schema {
@@ -124,11 +124,11 @@ impl TableSchema {
     }
 
     /// The columns that some input has.
-    pub fn stored_columns(&self) -> Vec<Wanted> {
+    pub fn stored_columns(&self) -> Vec<ColumnRequest> {
         self.columns
             .iter()
             .filter(|column| column.is_stored)
-            .map(|column| Wanted::new(&column.name, column.kind))
+            .map(|column| ColumnRequest::new(&column.name, column.kind))
             .collect()
     }
 

@@ -3,13 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-pub use super::markers::Marker;
-use super::{Partition, TimeColumns};
-use crate::input::WHOLE;
-use crate::package::manifest::{Bounds, Span};
-use crate::support::context::Context;
-use crate::support::error::{Error, Result};
-use crate::support::parallel;
+use crate::error::{Error, Result};
+use crate::partition::{Marker, Partition, has_events};
+use crate::runtime::{Context, parallel};
+use crate::time::{Bounds, Span};
 
 /// Percentages are kept as whole billionths, so that no bound passes through a float.
 const PERCENT_DIGITS: u32 = 9;
@@ -206,24 +203,6 @@ impl Window {
             inclusive: self.inclusive,
         })
     }
-}
-
-pub fn has_events(partition: &Partition) -> Result<bool> {
-    for table in partition
-        .tables()
-        .iter()
-        .filter(|table| TimeColumns::of(&table.definition).is_some())
-    {
-        if partition
-            .read(table, &WHOLE, &[], &[])?
-            .next()
-            .transpose()?
-            .is_some()
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 #[cfg(test)]

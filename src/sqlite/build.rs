@@ -7,9 +7,8 @@ use super::layout::{self, INTERIOR_HEADER_BYTES, LEAF_HEADER_BYTES};
 use super::record::{Encoder, Fields, write_varint};
 use super::tree::{Leaf, Leaves, Row};
 use super::writer::{PAGE_SIZE, PageWriter};
-use crate::cells::Cell;
-use crate::support::error::Result;
-use crate::support::id_set::IdSet;
+use crate::cells::{Cell, IdSet};
+use crate::error::Result;
 
 const BATCH_BYTES: usize = 1 << 20;
 

@@ -9,9 +9,9 @@ use super::record::Fields;
 use super::shapes::Shapes;
 use super::tree::{Leaf, Leaves, Row};
 use crate::cells::{
-    Cell, Chunk, ColumnBuilder, Kind, OddCell, Value, Wanted, repeat_text, same_bytes,
+    Cell, Chunk, ColumnBuilder, ColumnRequest, Kind, OddCell, Value, repeat_text, same_bytes,
 };
-use crate::support::error::Result;
+use crate::error::Result;
 
 const CHUNK_ROWS: usize = 8192;
 /// Rows that overflow their page can be huge, so they end a chunk early.
@@ -20,7 +20,7 @@ const CHUNK_OVERFLOW_BYTES: usize = 8 << 20;
 pub struct Decoder {
     leaves: Leaves,
     definition: Arc<Definition>,
-    wanted: Vec<Wanted>,
+    wanted: Vec<ColumnRequest>,
     expected_rows: usize,
     /// Made with the first chunk.
     shapes: Option<Shapes>,
@@ -51,7 +51,7 @@ struct Rows<'d> {
 
 impl Decoder {
     /// `wanted` names each column once.
-    pub fn new(leaves: Leaves, definition: Arc<Definition>, wanted: Vec<Wanted>) -> Self {
+    pub fn new(leaves: Leaves, definition: Arc<Definition>, wanted: Vec<ColumnRequest>) -> Self {
         // Most tables are tiny, so the first chunk starts small.
         Self {
             leaves,
@@ -106,7 +106,7 @@ impl Iterator for Decoder {
 }
 
 impl<'d> Rows<'d> {
-    fn new(definition: &'d Definition, wanted: &[Wanted], capacity: usize) -> Self {
+    fn new(definition: &'d Definition, wanted: &[ColumnRequest], capacity: usize) -> Self {
         let mut actions = Vec::new();
         for column in wanted {
             let Some(stored) = definition.position(&column.name) else {
@@ -193,7 +193,7 @@ impl<'d> Rows<'d> {
         }
     }
 
-    fn finish(mut self, wanted: &[Wanted]) -> Chunk {
+    fn finish(mut self, wanted: &[ColumnRequest]) -> Chunk {
         let rows = self.rowids.len();
         let mut chunk = Chunk {
             rowids: Int64Array::from(self.rowids),

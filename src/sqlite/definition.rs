@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::index::{Collation, KeyColumn};
 use super::tokens::{self, Class, Token, quote_name, tokenize};
 use crate::cells::{Cell, Kind, Value};
-use crate::support::lock;
+use crate::runtime::lock;
 
 /// `$` is a letter to SQLite, so a template is valid SQL as it stands.
 const SUFFIX: &str = "$suffix$";

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{FILE_HEADER_BYTES, MAGIC, u16_at, u32_at};
-use crate::support::error::{Blame, Error, Result};
+use crate::error::{Error, ErrorContext, Result};
 
 const JOURNAL_MAGIC: [u8; 8] = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
 const WAL_HEADER_BYTES: u64 = 32;

@@ -5,8 +5,8 @@ use super::layout;
 use super::record::{Encoder, write_varint};
 use super::writer::{PAGE_SIZE, PageWriter};
 use crate::cells::Cell;
-use crate::support::error::Result;
-use crate::support::sorter::Sorter;
+use crate::error::Result;
+use crate::store::sorter::Sorter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Collation {

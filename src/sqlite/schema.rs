@@ -6,7 +6,7 @@ use super::file::Database;
 use super::record;
 use super::tree::{ALL_ROWS, Leaves};
 use crate::cells::Cell;
-use crate::support::error::Result;
+use crate::error::Result;
 
 #[derive(Clone, Debug)]
 pub struct Entry {

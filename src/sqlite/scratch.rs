@@ -12,9 +12,9 @@ use super::definition::{Definition, Template, create_table};
 use super::file::{Database, Stamp, companion};
 use super::tokens::quote_name;
 use crate::cells::Cell;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::interrupt;
-use crate::support::text::path_segment;
+use crate::error::{Error, ErrorContext, Result};
+use crate::runtime::cancel;
+use crate::text::path_segment;
 
 /// A new database in a temporary folder.
 pub struct Scratch {
@@ -61,7 +61,7 @@ impl Scratch {
                         PRAGMA ignore_check_constraints = ON; PRAGMA trusted_schema = OFF";
         sqlite.execute_batch(settings).writing(folder.path())?;
         sqlite
-            .progress_handler(100_000, Some(interrupt::requested))
+            .progress_handler(100_000, Some(cancel::requested))
             .or_bug()?;
         Ok(Self { sqlite, folder })
     }
@@ -91,7 +91,7 @@ pub fn open_immutable(database: &Database) -> Result<Connection> {
     let mut sqlite = Connection::open_with_flags(immutable_uri(&database.path), flags)
         .reading(&database.name)?;
     sqlite
-        .progress_handler(100_000, Some(interrupt::requested))
+        .progress_handler(100_000, Some(cancel::requested))
         .or_bug()?;
     sqlite
         .execute_batch("PRAGMA trusted_schema = OFF")
@@ -132,7 +132,7 @@ pub fn normalize(database: &Database) -> Result<Database> {
     let source = open_immutable(database)?;
     let scratch = Scratch::new()?;
     let copied = copy_tables(&source, &scratch.sqlite, database);
-    interrupt::check()?;
+    cancel::check()?;
     copied?;
     scratch.finish(&database.name)
 }

@@ -3,7 +3,7 @@
 
 use super::record::{Field, Fields};
 use super::tree::Leaf;
-use crate::support::error::Result;
+use crate::error::Result;
 
 const MAX_HEADER_BYTES: usize = 32;
 const SLOTS: usize = 256;

@@ -16,9 +16,8 @@ use super::record::Encoder;
 use super::schema::{self, Entry};
 use super::tree::{ALL_ROWS, Leaves};
 use super::writer::PageWriter;
-use crate::cells::{Cell, Value, Wanted};
-use crate::support::error::{ErrorKind, Result};
-use crate::support::id_set::IdSet;
+use crate::cells::{Cell, ColumnRequest, IdSet, Value};
+use crate::error::{ErrorKind, Result};
 
 type Rows = Vec<(i64, Vec<Value>)>;
 
@@ -143,7 +142,7 @@ fn by_decoder(
     database: &Arc<Database>,
     root: u32,
     definition: &Arc<Definition>,
-    wanted: &[Wanted],
+    wanted: &[ColumnRequest],
 ) -> Result<Rows> {
     let mut rows = Rows::new();
     for (range, _) in Leaves::open(database, root, ALL_ROWS)?.split(100)? {
@@ -161,11 +160,11 @@ fn by_decoder(
     Ok(rows)
 }
 
-fn all_columns(definition: &Definition) -> Vec<Wanted> {
+fn all_columns(definition: &Definition) -> Vec<ColumnRequest> {
     definition
         .columns
         .iter()
-        .map(|column| Wanted::new(&column.name, column.kind))
+        .map(|column| ColumnRequest::new(&column.name, column.kind))
         .collect()
 }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::file::{Database, Pages};
 use super::layout::{self, u16_at, u32_at};
 use super::record::read_varint;
-use crate::support::error::{Error, Result};
-use crate::support::interrupt;
+use crate::error::{Error, Result};
+use crate::runtime::cancel;
 
 pub const ALL_ROWS: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 
@@ -127,7 +127,7 @@ impl Leaves {
         if self.buffered.contains(&page) {
             return Ok(());
         }
-        interrupt::check()?;
+        cancel::check()?;
         let Database {
             page_size, pages, ..
         } = *self.pages.database;

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::build::{self, PageImage};
 use super::layout::{self, FILE_HEADER_BYTES};
 use super::schema::Entry;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::staged::start_writeback;
+use crate::error::{Error, ErrorContext, Result};
+use crate::store::staged::start_writeback;
 
 /// What the profilers use, so their pages can be copied whole.
 pub const PAGE_SIZE: usize = 4096;

@@ -7,7 +7,8 @@ use super::buffer::{
     Buffer, CHUNK_START, DEFINITION_CHUNK, EVENT_CHUNK, FILE_END, Fields, UNDEFINED,
 };
 use crate::convert::events::{Name, Names};
-use crate::package::manifest::{Span, WRITER};
+use crate::package::manifest::WRITER;
+use crate::time::Span;
 
 pub const TYPE_UINT64: u8 = 4;
 pub const TYPE_STRING: u8 = 11;

@@ -7,19 +7,20 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use buffer::{Buffer, EVENT_CHUNK, Fields, UNDEFINED};
+use definitions::{Definitions, Domain, Role, TYPE_STRING, TYPE_UINT64};
+
 use super::events::{self, Event, Kind, Name, Names, Trace};
 use super::lanes::Lanes;
 use super::process::{Process, shown};
 use super::{Bundle, Settings};
-use crate::engine::Setup;
-use crate::merge::target::check_file;
-use crate::package::manifest::Span;
+use crate::cells::FastMap;
+use crate::error::{Error, ErrorContext, Result};
+use crate::package::overwrite::check_file;
+use crate::query::Setup;
 use crate::run::Run;
-use crate::support::error::{Blame, Error, Result};
-use crate::support::id_set::FastMap;
-use crate::support::staged::files_under;
-use buffer::{Buffer, EVENT_CHUNK, Fields, UNDEFINED};
-use definitions::{Definitions, Domain, Role, TYPE_STRING, TYPE_UINT64};
+use crate::store::staged::files_under;
+use crate::time::Span;
 
 const TIMESTAMP: u8 = 5;
 const ATTRIBUTES: u8 = 6;

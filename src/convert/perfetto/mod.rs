@@ -2,23 +2,25 @@
 
 mod gauges;
 mod packets;
+pub mod wire;
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
+use gauges::Gauges;
+use packets::{Note, Packets, Slice, Track};
+
 use super::events::{self, Event, Kind, Name, Names, Trace};
 use super::lanes::Lanes;
 use super::process::{Process, shown};
 use super::{Bundle, Settings};
-use crate::engine::Setup;
+use crate::cells::FastMap;
+use crate::error::{ErrorContext, Result};
+use crate::query::Setup;
 use crate::run::Run;
-use crate::support::error::{Blame, Result};
-use crate::support::id_set::FastMap;
-use crate::support::text::bytes;
-use gauges::Gauges;
-use packets::{Note, Packets, Slice, Track};
+use crate::text::bytes;
 
 const BROWSER_LIMIT: usize = 500_000_000;
 /// Above any pid that Linux gives.

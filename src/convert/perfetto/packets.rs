@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::wire::Message;
+use crate::cells::IdSet;
 use crate::convert::events::{Name, Names};
-use crate::support::id_set::IdSet;
-use crate::support::wire::Message;
 
 /// Field numbers, from Perfetto's `trace_packet.proto` and the files that it imports.
 mod field {

@@ -1,0 +1,181 @@
+//! The one error type, which keeps a caller's mistake apart from bad data and from our bugs.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A result whose error is rankfold's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in the broad classes that a caller can act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option or its value makes no sense.
+    Usage,
+    /// An input is missing, damaged or not a profile.
+    Input,
+    /// The request would lose data or give a wrong answer.
+    Refused,
+    /// A SQL statement failed.
+    Query,
+    /// An output could not be written.
+    Output,
+    /// The reader of an output went away.
+    ClosedPipe,
+    /// The work was cancelled.
+    Interrupted,
+    /// A bug in rankfold.
+    Internal,
+}
+
+/// An error, with a message that is ready to show.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    path: Option<PathBuf>,
+    cause: String,
+}
+
+impl Error {
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file at fault, if there is one.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    fn new(kind: ErrorKind, path: Option<&Path>, cause: impl Display) -> Self {
+        let (path, cause) = (path.map(Path::to_owned), cause.to_string());
+        Self(Box::new(Details { kind, path, cause }))
+    }
+
+    pub(crate) fn usage(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Usage, None, cause)
+    }
+
+    #[cold]
+    pub(crate) fn input(path: impl AsRef<Path>, cause: impl Display) -> Self {
+        Self::new(ErrorKind::Input, Some(path.as_ref()), cause)
+    }
+
+    pub(crate) fn refused(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Refused, None, cause)
+    }
+
+    pub(crate) fn query(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Query, None, cause)
+    }
+
+    pub(crate) fn output(path: impl AsRef<Path>, cause: impl Display) -> Self {
+        Self::new(ErrorKind::Output, Some(path.as_ref()), cause)
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(ErrorKind::Interrupted, None, "interrupted")
+    }
+
+    pub(crate) fn internal(cause: impl Display) -> Self {
+        let cause = format!("internal error, please report it: {cause}");
+        Self::new(ErrorKind::Internal, None, cause)
+    }
+
+    pub(crate) fn in_script(mut self, script: &Path) -> Self {
+        if self.0.kind == ErrorKind::Query {
+            self.0.path = Some(script.to_owned());
+        }
+        self
+    }
+
+    /// Adds where in the file the fault lies.
+    pub(crate) fn within(mut self, place: impl Display) -> Self {
+        if self.0.kind == ErrorKind::Input {
+            self.0.cause = format!("{} (in {place})", self.0.cause);
+        }
+        self
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.path {
+            Some(path) => write!(f, "{}: {}", path.display(), self.0.cause),
+            None => f.write_str(&self.0.cause),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Names the file behind a lower-level error.
+pub trait ErrorContext<T> {
+    fn reading(self, path: impl AsRef<Path>) -> Result<T>;
+    fn writing(self, path: impl AsRef<Path>) -> Result<T>;
+    /// For failures that only a bug of ours can cause.
+    fn or_bug(self) -> Result<T>;
+}
+
+impl<T, E: std::error::Error + 'static> ErrorContext<T> for Result<T, E> {
+    fn reading(self, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|cause| Error::input(path, cause))
+    }
+
+    fn writing(self, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|cause| {
+            let io = (&cause as &dyn std::error::Error).downcast_ref::<io::Error>();
+            match io.map(io::Error::kind) {
+                Some(io::ErrorKind::BrokenPipe) => Error::new(ErrorKind::ClosedPipe, None, cause),
+                _ => Error::output(path, format!("cannot write: {cause}")),
+            }
+        })
+    }
+
+    fn or_bug(self) -> Result<T> {
+        self.map_err(Error::internal)
+    }
+}
+
+/// Serialises an error without making serde part of the public API.
+pub mod portable {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::ErrorKind::{
+        self, ClosedPipe, Input, Internal, Interrupted, Output, Query, Refused, Usage,
+    };
+    use super::{Error, PathBuf};
+
+    const KINDS: [ErrorKind; 8] = [
+        Usage,
+        Input,
+        Refused,
+        Query,
+        Output,
+        ClosedPipe,
+        Interrupted,
+        Internal,
+    ];
+
+    pub fn serialize<S: Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {
+        (
+            KINDS.iter().position(|kind| *kind == error.kind()),
+            error.path(),
+            &error.0.cause,
+        )
+            .serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Error, D::Error> {
+        let (kind, path, cause): (usize, Option<PathBuf>, String) = Deserialize::deserialize(from)?;
+        Ok(Error::new(
+            KINDS.get(kind).copied().unwrap_or(Internal),
+            path.as_deref(),
+            cause,
+        ))
+    }
+}

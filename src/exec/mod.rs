@@ -1,0 +1,14 @@
+//! Runs DataFusion plans over a run, here or on a cluster. Both queries and merges are built on it.
+
+mod by_process;
+pub mod executor;
+mod memory;
+mod physical;
+pub mod scan;
+pub mod source;
+pub mod split;
+mod stop;
+
+pub use executor::{Deliver, Executor, Planned, Remote};
+pub use split::Split;
+pub use stop::{PlanResult, Stop, decline};

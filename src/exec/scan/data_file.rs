@@ -1,0 +1,33 @@
+//! A lake's file as a scan reads it, with the column `run` filled in.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cells::{Chunks, ColumnRequest, RangeFilter};
+use crate::error::Result;
+use crate::parquet;
+
+/// A Parquet file of a lake, which keeps the name of its run in its path alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DataFile {
+    pub table: Arc<parquet::Table>,
+    pub run: String,
+}
+
+impl DataFile {
+    pub fn read(
+        &self,
+        rows: &Range<u64>,
+        wanted: &[ColumnRequest],
+        filters: &[RangeFilter],
+    ) -> Result<Chunks> {
+        let with_run = |column: &ColumnRequest| ColumnRequest {
+            constant: (column.name == "run").then(|| self.run.clone()),
+            ..column.clone()
+        };
+        self.table
+            .read(rows, wanted.iter().map(with_run).collect(), filters)
+    }
+}

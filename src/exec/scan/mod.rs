@@ -1,0 +1,15 @@
+//! Our tables as DataFusion scans them for SQL.
+//!
+//! A join on `guid` and `id` is folded into the scan as a lookup within one process, which needs no
+//! hash table over the whole run and no exchange between threads.
+
+mod data_file;
+mod lookup;
+mod provider;
+mod reading;
+mod scanner;
+
+pub use data_file::DataFile;
+pub use provider::{Rows, Scan};
+pub use reading::{OddCells, Reading, Task};
+pub use scanner::Scanner;

@@ -1,0 +1,93 @@
+//! Why DataFusion does not run a statement, and how that reason comes back out of a plan.
+
+use std::fmt;
+
+use datafusion::common::DataFusionError;
+use serde::{Deserialize, Serialize};
+
+use crate::cells::Kind;
+use crate::error::{self, Error};
+use crate::text::{from_path_segment, path_segment};
+
+const MARK: &str = "<rankfold-stop>";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Stop {
+    Declined(String),
+    /// A SQLite expression gave another kind of value than was planned for.
+    Misguessed(String, Kind),
+    Failed(#[serde(with = "error::portable")] Error),
+}
+
+pub type PlanResult<T> = Result<T, Stop>;
+
+pub fn decline<T>(construct: impl fmt::Display) -> PlanResult<T> {
+    Err(Stop::Declined(construct.to_string()))
+}
+
+impl Stop {
+    /// The reason within the text of a DataFusion error, which is all that a cluster sends back.
+    pub fn carried_in(message: &str) -> Option<Self> {
+        let carried = message
+            .split(MARK)
+            .nth(1)
+            .and_then(|text| serde_json::from_str(&from_path_segment(text)).ok());
+        carried.or_else(|| {
+            message
+                .contains("ResourcesExhausted")
+                .then(|| out_of_memory("on an executor"))
+        })
+    }
+}
+
+fn out_of_memory(detail: &str) -> Stop {
+    Stop::Failed(Error::query(format!(
+        "the query needs more memory than --memory-limit allows. Sorts and aggregations spill to disk, but joins, \
+         lookups and window partitions cannot; raise the limit, or read less with --ranks or a window ({detail})"
+    )))
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Declined(construct) => f.write_str(construct),
+            Self::Misguessed(expression, _) => {
+                write!(f, "values of several types from {expression}")
+            }
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// Survives any wrapping and quoting, since it is plain letters between two marks.
+impl From<Stop> for DataFusionError {
+    fn from(stop: Stop) -> Self {
+        let text = serde_json::to_string(&stop)
+            .or_else(|_| serde_json::to_string(&Stop::Failed(Error::query(&stop))));
+        Self::Execution(format!(
+            "{MARK}{}{MARK}",
+            path_segment(&text.unwrap_or_default())
+        ))
+    }
+}
+
+impl From<DataFusionError> for Stop {
+    fn from(error: DataFusionError) -> Self {
+        Self::carried_in(&error.to_string()).unwrap_or_else(|| match error.find_root() {
+            DataFusionError::ResourcesExhausted(detail) => {
+                out_of_memory(detail.lines().last().unwrap_or("").trim())
+            }
+            DataFusionError::IoError(cause) => Self::Failed(Error::output(
+                std::env::temp_dir(),
+                format!("cannot spill: {cause}"),
+            )),
+            other => Self::Declined(other.to_string()),
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! Opens the inputs, and settles in turn guids, ranks, clocks, the window and redaction.
+//!
+//! Each step needs those before it: a window in percent, say, is measured on aligned clocks.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::schema::Schema;
+use super::window::Window;
+use super::{identity, ranks};
+use crate::clock::{self, Alignment};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::CollectiveNames;
+use crate::partition::{Partition, RankSet};
+use crate::runtime::{Context, parallel};
+use crate::source::{self, Input, Resolved, Storage};
+use crate::text::{count, some_of};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub window: Window,
+    pub ranks: Option<RankSet>,
+    pub alignment: Alignment,
+    pub collectives: CollectiveNames,
+    pub skip_bad: bool,
+    pub refuse_collisions: bool,
+    pub redact: bool,
+}
+
+#[derive(Clone)]
+pub struct Run {
+    /// In rank order, whatever the order of the inputs.
+    pub partitions: Vec<Arc<Partition>>,
+    pub schema: Arc<Schema>,
+    /// Every file that was given, also those that were skipped or left out.
+    pub files: Arc<Vec<PathBuf>>,
+    pub skipped: Vec<Error>,
+    /// Also those that `--ranks` leaves out.
+    pub all_ranks: Arc<BTreeSet<i64>>,
+    pub collectives: CollectiveNames,
+    pub context: Context,
+}
+
+impl Run {
+    pub fn open(resolved: &Resolved, options: &Options, context: &Context) -> Result<Self> {
+        let (partitions, skipped) = open_inputs(resolved, options.skip_bad, context)?;
+        let mut partitions =
+            identity::make_distinct(partitions, options.refuse_collisions, context)?;
+        ranks::assign(&mut partitions);
+
+        let is_chosen = |partition: &Partition| {
+            options
+                .ranks
+                .as_ref()
+                .is_none_or(|ranks| ranks.contains(partition.rank()))
+        };
+        if let Some(ranks) = &options.ranks {
+            ranks::check_choice(ranks, &partitions, context)?;
+        }
+        clock::apply(
+            &mut partitions,
+            &options.alignment,
+            &options.collectives,
+            &is_chosen,
+            context,
+        )?;
+        options.window.apply(&mut partitions, &is_chosen, context)?;
+        let all_ranks = Arc::new(partitions.iter().map(Partition::rank).collect());
+        partitions.retain(is_chosen);
+        if options.redact {
+            partitions.iter_mut().for_each(Partition::redact);
+        }
+        let files = resolved
+            .inputs
+            .iter()
+            .map(Input::path)
+            .chain(skipped.iter().filter_map(Error::path));
+        Ok(Self {
+            schema: Arc::new(Schema::of(&partitions)),
+            partitions: partitions.into_iter().map(Arc::new).collect(),
+            files: Arc::new(files.map(PathBuf::from).collect()),
+            skipped,
+            all_ranks,
+            collectives: options.collectives.clone(),
+            context: context.clone(),
+        })
+    }
+
+    /// Partitions that another process has already opened.
+    #[cfg(feature = "lake")]
+    pub fn of_partitions(
+        partitions: Vec<Arc<Partition>>,
+        schema: Arc<Schema>,
+        context: &Context,
+    ) -> Self {
+        let (files, skipped, all_ranks, collectives) = Default::default();
+        Self {
+            partitions,
+            schema,
+            files,
+            skipped,
+            all_ranks,
+            collectives,
+            context: context.clone(),
+        }
+    }
+
+    /// The same run with fewer partitions. It keeps all columns, so its views are those of the whole.
+    pub fn subset(&self, partitions: &[Arc<Partition>]) -> Self {
+        Self {
+            partitions: partitions.to_vec(),
+            schema: Arc::clone(&self.schema),
+            files: Arc::clone(&self.files),
+            skipped: Vec::new(),
+            all_ranks: Arc::clone(&self.all_ranks),
+            collectives: self.collectives.clone(),
+            context: self.context.clone(),
+        }
+    }
+
+    pub fn versions(&self) -> BTreeSet<&str> {
+        self.partitions
+            .iter()
+            .map(|partition| partition.facts.version.as_str())
+            .collect()
+    }
+
+    /// How many clocks the run's times come from.
+    pub fn timelines(&self) -> usize {
+        self.partitions
+            .iter()
+            .map(|partition| partition.timeline())
+            .collect::<BTreeSet<_>>()
+            .len()
+    }
+
+    /// Compares the checksums of the Parquet files that the run reads.
+    pub fn verify_checksums(&self) -> Result<()> {
+        let tables = self
+            .partitions
+            .iter()
+            .flat_map(|partition| partition.tables());
+        let parquet = tables.filter_map(|table| {
+            if let Storage::Parquet { table, .. } = &table.storage {
+                Some(table)
+            } else {
+                None
+            }
+        });
+        let mut distinct: Vec<_> = parquet.collect();
+        distinct.sort_by_key(|table| Arc::as_ptr(table));
+        distinct.dedup_by_key(|table| Arc::as_ptr(table));
+        parallel::map(self.context.threads, &distinct, |table| table.verify()).map(drop)
+    }
+}
+
+fn open_inputs(
+    resolved: &Resolved,
+    skip_bad: bool,
+    context: &Context,
+) -> Result<(Vec<Partition>, Vec<Error>)> {
+    let mut skipped = resolved.faults.clone();
+    if let Some(fault) = skipped
+        .iter()
+        .find(|fault| !skip_bad || fault.kind() != ErrorKind::Input)
+    {
+        return Err(fault.clone());
+    }
+    let progress = context.progress("opening", resolved.inputs.len());
+    let open = |input: &Input| {
+        let partitions = source::open(input, context)?
+            .into_iter()
+            .map(Partition::new)
+            .collect::<Result<Vec<_>>>()?;
+        // Damage that showed only halfway through a job could no longer be skipped.
+        if skip_bad {
+            partitions.iter().try_for_each(Partition::read_everything)?;
+        }
+        Ok(partitions)
+    };
+    let results = parallel::map(context.threads, &resolved.inputs, |input| {
+        progress.inc(1);
+        match open(input) {
+            Err::<_, Error>(error) if !skip_bad || error.kind() != ErrorKind::Input => Err(error),
+            result => Ok(result),
+        }
+    })?;
+    drop(progress);
+    let mut partitions = Vec::new();
+    for result in results {
+        result.map_or_else(
+            |error| skipped.push(error),
+            |found| partitions.extend(found),
+        );
+    }
+    skipped
+        .iter()
+        .for_each(|error| context.warn(format!("skipped {error}")));
+    if partitions.is_empty() {
+        let names = some_of(
+            skipped
+                .iter()
+                .filter_map(Error::path)
+                .map(|path| path.display()),
+        );
+        return Err(match skipped.len() {
+            0 => Error::usage("no inputs were given"),
+            bad => Error::refused(format!(
+                "no usable input is left after skipping {}: {names}",
+                count(bad, "file")
+            )),
+        });
+    }
+    Ok((partitions, skipped))
+}

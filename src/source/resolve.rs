@@ -1,0 +1,324 @@
+//! Turns files, wildcards, folders, packages and indexes into a list of inputs.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorContext, Result};
+use crate::package::index::{self, Index};
+use crate::package::is_package_name;
+use crate::package::manifest::{DatabaseListing, Layout, MANIFEST_TABLE, Manifest};
+use crate::runtime::{Context, parallel};
+use crate::sqlite::file::Database;
+use crate::sqlite::schema;
+use crate::store::{location, staged};
+use crate::text::some_of;
+
+/// How deep folders and indexes may nest.
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Database {
+        path: PathBuf,
+        listing: Option<DatabaseListing>,
+    },
+    Parquet {
+        index: PathBuf,
+        manifest: Arc<Manifest>,
+    },
+}
+
+impl Input {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Database { path, .. } | Self::Parquet { index: path, .. } => path,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Resolved {
+    pub inputs: Vec<Input>,
+    /// What was named or listed but cannot be used.
+    pub faults: Vec<Error>,
+}
+
+pub fn resolve(paths: &[PathBuf], context: &Context) -> Resolved {
+    let mut resolver = Resolver {
+        context,
+        resolved: Resolved::default(),
+        seen: HashSet::new(),
+        open_indexes: Vec::new(),
+    };
+    for path in paths {
+        resolver.named(Path::new(""), path);
+    }
+    resolver.resolved
+}
+
+struct Resolver<'c> {
+    context: &'c Context,
+    resolved: Resolved,
+    seen: HashSet<PathBuf>,
+    open_indexes: Vec<PathBuf>,
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| {
+        extensions
+            .iter()
+            .any(|extension| found.eq_ignore_ascii_case(extension))
+    })
+}
+
+impl Resolver<'_> {
+    fn named(&mut self, folder: &Path, name: &Path) {
+        let path = if folder == Path::new(".") || location::is_remote(name) {
+            name.to_owned()
+        } else {
+            folder.join(name)
+        };
+        // A name that exists is no pattern, whatever brackets it holds.
+        let found = if location::is_remote(&path) || path.exists() {
+            Ok(vec![path])
+        } else {
+            self.matches(folder, name, &path)
+        };
+        for result in found.map_or_else(
+            |error| vec![Err(error)],
+            |paths| paths.iter().map(|path| self.existing(path)).collect(),
+        ) {
+            self.resolved.faults.extend(result.err());
+        }
+    }
+
+    fn matches(&self, folder: &Path, name: &Path, path: &Path) -> Result<Vec<PathBuf>> {
+        let listed = self
+            .open_indexes
+            .last()
+            .map(|index| format!(", but {} lists it", index.display()))
+            .unwrap_or_default();
+        let text = name.to_string_lossy();
+        if !text.contains(['*', '?', '[']) {
+            return Err(Error::input(path, format!("does not exist{listed}")));
+        }
+        let pattern = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy())).join(&*text);
+        let options = glob::MatchOptions {
+            require_literal_leading_dot: true,
+            ..Default::default()
+        };
+        let mut found = Vec::new();
+        for entry in glob::glob_with(&pattern.to_string_lossy(), options)
+            .into_iter()
+            .flatten()
+        {
+            found.push(entry.reading(path)?);
+        }
+        let is_companion = |path: &PathBuf| {
+            ["-wal", "-shm", "-journal"]
+                .iter()
+                .any(|ending| path.to_string_lossy().ends_with(ending))
+        };
+        found.retain(|path| !is_companion(path) && !self.open_indexes.contains(&real_path(path)));
+        found.sort();
+        if found.is_empty() {
+            Err(Error::input(
+                path,
+                format!("does not exist and matches nothing{listed}"),
+            ))
+        } else {
+            Ok(found)
+        }
+    }
+
+    fn existing(&mut self, path: &Path) -> Result<()> {
+        let index = path.join(index::FILE_NAME);
+        if has_extension(path, &["yaml", "yml"]) && !path.is_dir() {
+            self.index(path)
+        } else if location::is_remote(path)
+            || is_package_name(&real_path(path)) && index.is_file()
+            || is_our_package(path)
+        {
+            self.index(&index)
+        } else if path.is_dir() {
+            self.folder(path)
+        } else {
+            self.add(Input::Database {
+                path: path.to_owned(),
+                listing: None,
+            });
+            Ok(())
+        }
+    }
+
+    fn add(&mut self, input: Input) {
+        if self.seen.insert(real_path(input.path())) {
+            self.resolved.inputs.push(input);
+        } else {
+            self.context.warn(format!(
+                "{} is given more than once; it counts once",
+                input.path().display()
+            ));
+        }
+    }
+
+    fn index(&mut self, path: &Path) -> Result<()> {
+        let real = real_path(path);
+        if self.open_indexes.contains(&real) {
+            return Err(Error::input(
+                path,
+                "lists itself, directly or through another index",
+            ));
+        }
+        if self.open_indexes.len() == MAX_DEPTH {
+            return Err(Error::input(
+                path,
+                format!("lies beyond the limit of {MAX_DEPTH} nested indexes"),
+            ));
+        }
+        let Index {
+            folder,
+            files,
+            manifest,
+        } = Index::read(path)?;
+        let listings = manifest
+            .as_ref()
+            .map(|manifest| manifest.databases.clone())
+            .unwrap_or_default();
+        match manifest.filter(|manifest| manifest.layout == Layout::Parquet) {
+            Some(manifest) => self.add(Input::Parquet {
+                index: path.to_owned(),
+                manifest: Arc::new(manifest),
+            }),
+            None if files.is_empty() => return Err(Error::input(path, "lists no files")),
+            None if location::is_remote(path) => {
+                return Err(Error::input(
+                    path,
+                    "lists databases, which must be copied to a disk first",
+                ));
+            }
+            None => {}
+        }
+        let mut listings: std::collections::HashMap<String, DatabaseListing> = listings
+            .into_iter()
+            .map(|listing| (listing.path.clone(), listing))
+            .collect();
+        self.open_indexes.push(real);
+        for file in &files {
+            let before = self.resolved.inputs.len();
+            self.named(&folder, Path::new(file));
+            if let [Input::Database { listing, .. }] = &mut self.resolved.inputs[before..] {
+                *listing = listings.remove(file).or(listing.take());
+            }
+        }
+        self.open_indexes.pop();
+        Ok(())
+    }
+
+    fn folder(&mut self, folder: &Path) -> Result<()> {
+        let (mut databases, mut packages) = (Vec::new(), Vec::new());
+        self.walk(
+            folder,
+            0,
+            &mut HashSet::new(),
+            &mut databases,
+            &mut packages,
+        )?;
+        let is_ours = parallel::map(self.context.threads, &databases, |path| {
+            Ok(is_our_database(path))
+        })?;
+        let (ours, captures): (Vec<_>, Vec<_>) = databases
+            .into_iter()
+            .zip(is_ours)
+            .partition(|(_, is_ours)| *is_ours);
+        let outputs: Vec<PathBuf> = ours
+            .into_iter()
+            .map(|(path, _)| path)
+            .chain(packages)
+            .collect();
+        if captures.is_empty() && outputs.is_empty() {
+            let index = folder.join(index::FILE_NAME);
+            return if index.is_file() {
+                self.index(&index)
+            } else {
+                let hint = if folder.join("runs").is_dir() {
+                    "; a lake is an input only to query and shell"
+                } else {
+                    ""
+                };
+                Err(Error::input(
+                    folder,
+                    format!("holds no *.db or *.rpd file and no package{hint}"),
+                ))
+            };
+        }
+        if !captures.is_empty() && !outputs.is_empty() {
+            let names = some_of(outputs.iter().map(|path| path.display()));
+            self.context.note(format!(
+                "passing over earlier outputs and packages in {}: {names}",
+                folder.display()
+            ));
+        }
+        for path in if captures.is_empty() {
+            outputs
+        } else {
+            captures.into_iter().map(|(path, _)| path).collect()
+        } {
+            let result = self.existing(&path);
+            self.resolved.faults.extend(result.err());
+        }
+        Ok(())
+    }
+
+    fn walk(
+        &mut self,
+        folder: &Path,
+        depth: usize,
+        visited: &mut HashSet<PathBuf>,
+        databases: &mut Vec<PathBuf>,
+        packages: &mut Vec<PathBuf>,
+    ) -> Result<()> {
+        if depth == MAX_DEPTH {
+            return Err(Error::input(
+                folder,
+                format!("lies beyond the limit of {MAX_DEPTH} nested folders"),
+            ));
+        }
+        if !visited.insert(real_path(folder)) {
+            return Ok(());
+        }
+        let entries = fs::read_dir(folder)
+            .reading(folder)?
+            .map(|entry| entry.map(|entry| entry.path()));
+        let mut paths: Vec<PathBuf> = entries.collect::<Result<_, _>>().reading(folder)?;
+        paths.sort();
+        for path in paths.into_iter().filter(|path| !staged::is_workspace(path)) {
+            if !path.is_dir() {
+                databases.extend(has_extension(&path, &["db", "rpd"]).then_some(path));
+            } else if is_package_name(&path) || is_our_package(&path) {
+                packages.push(path);
+            } else if let Err(error) = self.walk(&path, depth + 1, visited, databases, packages) {
+                self.resolved.faults.push(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Finds the output of a merge that has been renamed to something other than `*.rpdb`.
+fn is_our_package(folder: &Path) -> bool {
+    let index = folder.join(index::FILE_NAME);
+    let manifest = || Index::read(&index).ok()?.manifest;
+    index.is_file() && manifest().is_some_and(|manifest| manifest.layout != Layout::Gathered)
+}
+
+fn is_our_database(path: &Path) -> bool {
+    let entries = Database::open(path, path).and_then(|database| schema::read(&Arc::new(database)));
+    entries.is_ok_and(|entries| entries.iter().any(|entry| entry.name == MANIFEST_TABLE))
+}

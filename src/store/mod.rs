@@ -1,0 +1,8 @@
+//! Where bytes lie, on a disk or on S3, and how an output gets there whole or not at all.
+
+pub mod lease;
+pub mod location;
+mod owner;
+pub mod s3;
+pub mod sorter;
+pub mod staged;
