@@ -21,8 +21,8 @@ CREATE VIEW memory_allocations AS SELECT guid, level AS class, type AS name, dur
 -- A marker goes by its message. Without one, the name of a ROCTx function says nothing, and the row is left out.
 CREATE VIEW regions AS
 SELECT guid, category AS class, duration,
-       CASE WHEN category REGEXP '(?i)^(rocm_)?marker_'
-            THEN coalesce(CAST(CASE WHEN json_valid(extdata) THEN json_extract(extdata, '$.message') END AS TEXT),
+       CASE WHEN $is_marker$
+            THEN coalesce($marker_message$,
                           CASE WHEN name <> category AND name NOT LIKE 'roctx%' THEN name END)
             ELSE name END AS name
 FROM regions_and_samples;

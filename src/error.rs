@@ -1,8 +1,13 @@
 //! The one error type, which keeps a caller's mistake apart from bad data and from our bugs.
+//!
+//! Its message is whole: it names the file, the cause and, where there is one, the remedy. The
+//! lower-level error stays reachable through `source()` for programs that act on it.
 
 use std::fmt::{self, Display};
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// A result whose error is rankfold's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -38,7 +43,11 @@ struct Details {
     kind: ErrorKind,
     path: Option<PathBuf>,
     cause: String,
+    /// Only ever read, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<Source>>>,
 }
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
 
 impl Error {
     /// The class of the error.
@@ -52,8 +61,17 @@ impl Error {
     }
 
     fn new(kind: ErrorKind, path: Option<&Path>, cause: impl Display) -> Self {
-        let (path, cause) = (path.map(Path::to_owned), cause.to_string());
-        Self(Box::new(Details { kind, path, cause }))
+        Self(Box::new(Details {
+            kind,
+            path: path.map(Path::to_owned),
+            cause: cause.to_string(),
+            source: None,
+        }))
+    }
+
+    fn caused_by(mut self, source: impl Into<Source>) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(source.into())));
+        self
     }
 
     pub(crate) fn usage(cause: impl Display) -> Self {
@@ -111,7 +129,12 @@ impl Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let source: &Source = &self.0.source.as_ref()?.0;
+        Some(source.as_ref())
+    }
+}
 
 /// Names the file behind a lower-level error.
 pub trait ErrorContext<T> {
@@ -121,23 +144,24 @@ pub trait ErrorContext<T> {
     fn or_bug(self) -> Result<T>;
 }
 
-impl<T, E: std::error::Error + 'static> ErrorContext<T> for Result<T, E> {
+impl<T, E: std::error::Error + Send + Sync + 'static> ErrorContext<T> for Result<T, E> {
     fn reading(self, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|cause| Error::input(path, cause))
+        self.map_err(|cause| Error::input(path, &cause).caused_by(cause))
     }
 
     fn writing(self, path: impl AsRef<Path>) -> Result<T> {
         self.map_err(|cause| {
             let io = (&cause as &dyn std::error::Error).downcast_ref::<io::Error>();
-            match io.map(io::Error::kind) {
-                Some(io::ErrorKind::BrokenPipe) => Error::new(ErrorKind::ClosedPipe, None, cause),
+            let error = match io.map(io::Error::kind) {
+                Some(io::ErrorKind::BrokenPipe) => Error::new(ErrorKind::ClosedPipe, None, &cause),
                 _ => Error::output(path, format!("cannot write: {cause}")),
-            }
+            };
+            error.caused_by(cause)
         })
     }
 
     fn or_bug(self) -> Result<T> {
-        self.map_err(Error::internal)
+        self.map_err(|cause| Error::internal(&cause).caused_by(cause))
     }
 }
 
@@ -145,10 +169,11 @@ impl<T, E: std::error::Error + 'static> ErrorContext<T> for Result<T, E> {
 pub mod portable {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    use super::ErrorKind::{
+    use crate::error::Error;
+    use crate::error::ErrorKind::{
         self, ClosedPipe, Input, Internal, Interrupted, Output, Query, Refused, Usage,
     };
-    use super::{Error, PathBuf};
+    use std::path::PathBuf;
 
     const KINDS: [ErrorKind; 8] = [
         Usage,
@@ -162,12 +187,8 @@ pub mod portable {
     ];
 
     pub fn serialize<S: Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {
-        (
-            KINDS.iter().position(|kind| *kind == error.kind()),
-            error.path(),
-            &error.0.cause,
-        )
-            .serialize(to)
+        let kind = KINDS.iter().position(|kind| *kind == error.kind());
+        (kind, error.path(), &error.0.cause).serialize(to)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Error, D::Error> {

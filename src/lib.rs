@@ -18,7 +18,7 @@
 //! The default features are `lake`, for `export` and S3, and `cluster`, for `cluster` and `--cluster`. Without them the
 //! build is shorter.
 
-#![warn(missing_docs)]
+#![cfg_attr(test, allow(clippy::expect_used, clippy::panic, clippy::unwrap_used))]
 // A few helpers serve only those features.
 #![cfg_attr(not(all(feature = "lake", feature = "cluster")), allow(dead_code))]
 
@@ -55,6 +55,7 @@ mod views;
 
 pub use api::{Inputs, MergeFormat, Merged, Options, Process, Run, Table, Value, Window};
 pub use error::{Error, ErrorKind, Result};
+pub use runtime::{Cancellation, Message, Progress};
 
 /// The `rankfold` program. Not part of the library's API.
 #[doc(hidden)]

@@ -60,7 +60,7 @@ impl Job {
                 path.parent()
                     .map_or(Ok(()), std::fs::create_dir_all)
                     .writing(folder)?;
-                progress.inc(1);
+                progress.advance(1);
                 Rank::new(self, rank, &path)
                     .and_then(Rank::write)
                     .writing(folder)

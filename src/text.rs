@@ -1,6 +1,8 @@
-//! Small pieces of wording for messages.
+//! Wording that messages share, and the one spelling of any text as a segment of a path.
 
 use std::fmt::Display;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
@@ -49,30 +51,34 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .then_some(best)
 }
 
-/// Percent-encodes all but letters, digits, `_`, `-` and an inner `.`, so any text is one path segment.
+/// Percent-encodes all but letters, digits, `_`, `-` and an inner `.`.
+///
+/// Packages and lakes are stored under these names, so the spelling must stay.
 pub fn path_segment(text: &str) -> String {
-    let encode = |(at, byte): (usize, u8)| match byte {
-        b'_' | b'-' => char::from(byte).to_string(),
-        b'.' if at > 0 => ".".to_owned(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().enumerate().map(encode).collect()
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+    match text.strip_prefix('.') {
+        Some(rest) => format!("%2E{}", utf8_percent_encode(rest, ENCODED)),
+        None => utf8_percent_encode(text, ENCODED).to_string(),
+    }
 }
 
 pub fn from_path_segment(segment: &str) -> String {
-    let (mut bytes, mut rest) = (Vec::new(), segment.as_bytes());
-    while let Some(&first) = rest.first() {
-        let escaped = rest
-            .get(1..3)
-            .filter(|_| first == b'%')
-            .and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
-        bytes.push(escaped.unwrap_or(first));
-        rest = &rest[if escaped.is_some() { 3 } else { 1 }..];
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    percent_decode_str(segment).decode_utf8_lossy().into_owned()
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+#[cfg(test)]
+mod tests {
+
+    #[test]
+    fn stored_names_keep_their_spelling() {
+        for (text, segment) in [
+            ("a_b-c.d", "a_b-c.d"),
+            ("..", "%2E."),
+            ("a/b %~", "a%2Fb%20%25%7E"),
+            ("größe", "gr%C3%B6%C3%9Fe"),
+        ] {
+            assert_eq!(path_segment(text), segment);
+            assert_eq!(from_path_segment(segment), text);
+        }
+    }
 }

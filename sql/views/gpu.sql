@@ -2,7 +2,7 @@
 
 CREATE VIEW kernels AS
 SELECT kernel.id, kernel.guid, thread.tid, category.string AS category, region.string AS region,
-       symbol.display_name AS name,
+       $kernel_name$ AS name,
        kernel.nid, process.pid, agent.absolute_index AS agent_abs_index, agent.logical_index AS agent_log_index,
        agent.type_index AS agent_type_index, agent.type AS agent_type,
        symbol.code_object_id, kernel.kernel_id, kernel.dispatch_id, kernel.stream_id, kernel.queue_id,

@@ -36,10 +36,10 @@ SELECT * FROM regions UNION ALL SELECT * FROM sample_regions;
 -- A marker's text is in its event. Early files name every range after the ROCTx function, which is `api` here.
 CREATE VIEW markers AS
 SELECT id, guid, category,
-       coalesce(CAST(CASE WHEN json_valid(extdata) THEN json_extract(extdata, '$.message') END AS TEXT), name) AS name,
+       $marker_name$ AS name,
        nid, pid, tid, start, "end", duration, event_id, stack_id, parent_stack_id, corr_id, name AS api, extdata
 FROM regions_and_samples
-WHERE category LIKE 'marker\_%' ESCAPE '\' OR category LIKE 'rocm\_marker\_%' ESCAPE '\';
+WHERE $is_marker$;
 
 CREATE VIEW region_args AS
 SELECT region.id, region.guid, region.nid, process.pid, arg.type, arg.name, arg.value

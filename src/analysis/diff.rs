@@ -21,7 +21,9 @@ const COLUMNS: [&str; 10] = [
     "status",
 ];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+/// What a comparison of two runs goes by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Measure {
     /// The time of all calls together
     #[default]

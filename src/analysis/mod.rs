@@ -14,7 +14,8 @@ use crate::query::Setup;
 use crate::run::Run;
 
 /// Each is a view in `sql/analyses`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Analysis {
     /// Which ranks the others wait for, worst first
     Stragglers,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::error::{Error, Result};
+use crate::partition::is_marker_category;
 use crate::query::Setup;
 use crate::run::Run;
 use crate::views;
@@ -140,7 +141,7 @@ fn is_or_starts(name: &str, value: &str) -> bool {
 fn group_of(category: &str) -> String {
     let rest = category.trim_start_matches("rocm_");
     match rest.split('_').next().unwrap_or(rest) {
-        _ if rest.starts_with("marker_") => MARKERS.to_owned(),
+        _ if is_marker_category(category) => MARKERS.to_owned(),
         "" => "uncategorized".to_owned(),
         // These names belong to other tables.
         word @ ("kernels" | "domain" | MARKERS) => format!("{word}_regions"),
@@ -169,13 +170,13 @@ pub fn collect(run: &Run, setup: &Setup, request: &Request) -> Result<Vec<Domain
     } else {
         "class, name"
     };
-    for source in views::parse(SOURCES, &run.schema)
+    for source in views::load(SOURCES, &run.schema, &[("kernel_name", kernel_name)])?
         .iter()
         .filter(|source| request.needs(&source.name))
     {
         let answer = session.answer(&format!(
             "SELECT count(*), sum(duration), min(duration), max(duration), var_pop(duration), {keys} FROM ({}) GROUP BY {keys}",
-            source.select().replace("$kernel_name$", kernel_name)
+            source.select()
         ))?;
         for row in &answer.rows {
             let [calls, duration, min, max] =

@@ -9,8 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::merge::{self, SqliteLayout};
 use crate::query::Setup;
-use crate::runtime::Context;
-use crate::runtime::context::Remarks;
+use crate::runtime::{Context, Resources};
 use crate::source::{self, Resolved};
 
 pub use options::{Options, Window};
@@ -31,7 +30,7 @@ impl Inputs {
             .into_iter()
             .map(|path| path.as_ref().to_owned())
             .collect();
-        let context = Context::new(None, None, Remarks::Keep);
+        let context = Context::new(&Resources::default());
         let resolved = source::resolve(&paths, &context);
         if resolved.inputs.is_empty() {
             return Err(resolved
@@ -105,12 +104,18 @@ pub struct Run(crate::run::Run);
 impl Run {
     /// Reads the inputs' schemas, and works out ranks, clocks and the window. Inputs are never written to.
     pub fn open(inputs: &Inputs, options: &Options) -> Result<Self> {
-        let context = Context::new(options.threads, options.memory_limit, Remarks::Keep);
+        let context = Context::new(&Resources {
+            threads: options.threads,
+            memory_limit: options.memory_limit,
+            ..Resources::default()
+        });
         inputs
             .warnings
             .iter()
             .for_each(|warning| context.warn(warning));
-        crate::run::Run::open(&inputs.resolved, &options.run, &context).map(Self)
+        context
+            .enter(|| crate::run::Run::open(&inputs.resolved, &options.run, &context))
+            .map(Self)
     }
 
     /// In rank order.

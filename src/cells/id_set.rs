@@ -1,48 +1,12 @@
 //! A set of 64-bit ids that costs about a bit each where ids are dense, and still takes sparse ones.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 
 const WORDS: usize = 8;
 const BLOCK_BITS: u32 = 9;
 
-/// Ids come from a file the user chose, so a keyed hash would buy nothing.
-#[derive(Default)]
-pub struct IdHasher(u64);
-
-impl Hasher for IdHasher {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        self.write_u64(xxhash_rust::xxh3::xxh3_64(bytes));
-    }
-
-    fn write_u64(&mut self, value: u64) {
-        let product = u128::from(value ^ self.0) * 0x9E37_79B9_7F4A_7C15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    fn write_u8(&mut self, value: u8) {
-        self.write_u64(value.into());
-    }
-
-    fn write_usize(&mut self, value: usize) {
-        self.write_u64(value as u64);
-    }
-
-    fn write_i64(&mut self, value: i64) {
-        self.write_u64(value as u64);
-    }
-
-    fn write_u128(&mut self, value: u128) {
-        self.write_u64(value as u64);
-        self.write_u64((value >> 64) as u64);
-    }
-}
-
-pub type FastMap<K, V> = HashMap<K, V, BuildHasherDefault<IdHasher>>;
+/// A fixed seed keeps the order of iteration the same from one run to the next.
+pub type FastMap<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
 
 #[derive(Clone, Debug, Default)]
 pub struct IdSet {

@@ -6,7 +6,6 @@ use rusqlite::Connection;
 use rusqlite::types::{Assign, ToSql, ValueRef};
 
 use super::Kind;
-use crate::text::hex;
 
 /// Text is bytes here, because a database may hold invalid UTF-8 and a merge must keep it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,7 +99,7 @@ impl fmt::Display for Cell<'_> {
             Self::Integer(value) => f.write_str(itoa::Buffer::new().format(*value)),
             Self::Real(value) => write!(f, "{value:?}"),
             Self::Text(bytes) => f.write_str(&String::from_utf8_lossy(bytes)),
-            Self::Blob(bytes) => f.write_str(&hex(bytes)),
+            Self::Blob(bytes) => f.write_str(&hex::encode(bytes)),
         }
     }
 }

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::Status;
 use super::naming::{Naming, Tables};
 use super::options::{Inputs, Reading};
+use super::terminal::say;
+use super::{Status, choices};
 use crate::analysis::diff::{self, Measure};
 use crate::analysis::{Analysis, report};
 use crate::error::{Error, Result};
 use crate::output::{Format, print};
 use crate::run::window::duration;
-use crate::runtime::context::say;
 use crate::store::staged::write_file;
 use crate::text::{count, some_of};
 
@@ -21,7 +21,7 @@ use crate::text::{count, some_of};
 )]
 pub struct Analyze {
     /// What to work out
-    #[arg(value_enum)]
+    #[arg(value_parser = choices::one_of(choices::ANALYSES))]
     analysis: Analysis,
     #[command(flatten)]
     inputs: Inputs,
@@ -64,7 +64,7 @@ pub struct Diff {
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
     /// What --fail-above compares
-    #[arg(long, value_enum, default_value = "total")]
+    #[arg(long, value_parser = choices::one_of(choices::MEASURES), default_value = "total")]
     by: Measure,
     /// Leave out names that take less than this in both runs, such as 1ms
     #[arg(long, value_name = "TIME", value_parser = |text: &str| duration(text).ok_or("give a time such as 250us or 1ms"))]

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
-
-use super::Status;
 use super::naming::Naming;
 use super::options::{Automerge, Reading, size};
+use super::{Status, choices};
 use crate::convert::{self, AgentIndex, Format, Settings};
 use crate::error::{Error, Result};
 use crate::output::print;
@@ -34,7 +32,7 @@ pub struct Convert {
     #[arg(long)]
     kernel_rename: bool,
     /// How agents are numbered
-    #[arg(long, value_enum, value_name = "HOW", default_value = "relative")]
+    #[arg(long, value_parser = choices::one_of(choices::AGENT_INDEXES), value_name = "HOW", default_value = "relative")]
     agent_index_value: AgentIndex,
     /// Perfetto: a track for each queue, in place of one for each stream
     #[arg(long)]
@@ -68,10 +66,10 @@ impl Convert {
         let may_be_input =
             |word: &Path| word.exists() || word.to_string_lossy().contains(['/', '.', '*']);
         for word in &self.output_format {
-            match Format::from_str(&word.to_string_lossy(), true) {
-                Ok(format) => drop(formats.insert(format)),
-                Err(_) if !formats.is_empty() && may_be_input(word) => inputs.push(word.clone()),
-                Err(_) => {
+            match choices::find(choices::CONVERSIONS, &word.to_string_lossy()) {
+                Some(format) => drop(formats.insert(format)),
+                None if !formats.is_empty() && may_be_input(word) => inputs.push(word.clone()),
+                None => {
                     return Err(Error::usage(format!(
                         "{} is no format; choose from csv, pftrace and otf2",
                         word.display()

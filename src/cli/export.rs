@@ -1,9 +1,7 @@
 //! `export`.
 
-use std::path::PathBuf;
-
-use super::Status;
 use super::options::{Inputs, Reading};
+use super::{Status, choices};
 use crate::error::{Error, Result};
 use crate::lake::TableFormat;
 use crate::lake::export::{Request, export};
@@ -11,7 +9,7 @@ use crate::lake::piece::PieceWriter;
 use crate::output::print;
 use crate::run::Options;
 use crate::source;
-use crate::store::location;
+use crate::store::Location;
 
 /// Its folder's name must fit a file system even when every byte is escaped.
 const LONGEST_NAME: usize = 240;
@@ -26,7 +24,7 @@ pub struct Export {
     inputs: Inputs,
     /// The lake: a folder, or s3://BUCKET/PREFIX with the usual AWS_* variables
     #[arg(long, value_name = "URL", value_parser = address)]
-    to: PathBuf,
+    to: Location,
     /// The run's name in the lake
     #[arg(long, value_name = "NAME", value_parser = name)]
     run: String,
@@ -34,7 +32,7 @@ pub struct Export {
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
     tag: Vec<(String, String)>,
     /// [default: that of the lake, and delta for a new one]
-    #[arg(long, value_enum, value_name = "FORMAT")]
+    #[arg(long, value_parser = choices::one_of(choices::TABLE_FORMATS), value_name = "FORMAT")]
     table_format: Option<TableFormat>,
     /// Replace other data under this name
     #[arg(long)]
@@ -46,9 +44,9 @@ pub struct Export {
     reading: Reading,
 }
 
-fn address(text: &str) -> Result<PathBuf> {
-    let path = PathBuf::from(text.strip_prefix("file://").unwrap_or(text));
-    if !location::is_remote(&path) && path.to_string_lossy().contains("://") {
+fn address(text: &str) -> Result<Location> {
+    let path = Location::parse(text.strip_prefix("file://").unwrap_or(text))?;
+    if !path.is_remote() && path.to_string().contains("://") {
         Err(Error::usage("give a folder or an s3:// address"))
     } else {
         Ok(path)
@@ -87,8 +85,8 @@ impl Export {
             return Err(Error::usage("two --tag options have the same key"));
         }
         let context = self.reading.running.context();
-        if location::is_remote(&self.to) {
-            crate::store::s3::locate(&self.to)?;
+        if let Location::S3(address) = &self.to {
+            address.open()?;
         }
         let writer: Box<dyn PieceWriter> = Box::new(context.clone());
         #[cfg(feature = "cluster")]
@@ -109,8 +107,7 @@ impl Export {
         print(match export(&run, &request, &*writer)? {
             None => format!(
                 "{} already holds the run {:?}; nothing changed",
-                self.to.display(),
-                self.run
+                self.to, self.run
             ),
             Some(counts) => {
                 let counts: Vec<String> = counts
@@ -120,7 +117,7 @@ impl Export {
                 format!(
                     "Exported {:?} to {}: {}",
                     self.run,
-                    self.to.display(),
+                    self.to,
                     counts.join(", ")
                 )
             }

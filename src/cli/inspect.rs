@@ -2,13 +2,13 @@
 
 use super::Status;
 use super::options::{Inputs, Reading, Running};
+use super::terminal::say;
 use crate::cells::{Answer, Value};
 use crate::error::{ErrorContext, Result};
 use crate::inspect::{check, info};
 use crate::output::{print, show};
 use crate::partition::RankSet;
 use crate::runtime::Context;
-use crate::runtime::context::say;
 use crate::source;
 use crate::text::{bytes, count, nanoseconds};
 use crate::time::Span;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::options::{Inputs, Reading};
-use super::{Status, inspect, naming};
+use super::{Status, choices, inspect, naming};
 use crate::error::{Error, Result};
 use crate::inspect::check::check;
 use crate::inspect::info::missing_ranks;
@@ -12,6 +12,7 @@ use crate::merge::{self, Outcome, SqliteLayout};
 use crate::package::{self, with_extension};
 use crate::run::{Options, Run};
 use crate::source;
+use crate::store::Location;
 use crate::text::{bytes, count};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -46,7 +47,7 @@ pub struct Merge {
     #[arg(short, long, value_enum, ignore_case = true, default_value = "sqlite")]
     format: Format,
     /// How a SQLite database holds the processes
-    #[arg(long, value_enum, default_value = "auto")]
+    #[arg(long, value_parser = choices::one_of(choices::LAYOUTS), default_value = "auto")]
     layout: SqliteLayout,
     /// Run `check` first, and merge only if it finds nothing
     #[arg(long)]
@@ -105,7 +106,7 @@ impl Merge {
     }
 
     fn write(&self, run: &Run) -> Result<Outcome> {
-        let is_address = crate::store::location::is_remote(&self.output_file);
+        let is_address = Location::parse(&self.output_file)?.is_remote();
         let name = if is_address {
             self.output_file.clone()
         } else {

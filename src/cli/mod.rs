@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout; progress, notes and warnings go to stderr.
 
 mod analyze;
+mod choices;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod convert;
@@ -16,17 +17,19 @@ mod package;
 mod placeholders;
 mod query;
 mod shell;
+mod signals;
 mod summary;
+mod terminal;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use terminal::say;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::cancel;
-use crate::runtime::context::say;
+use crate::runtime::{Scope, cancel};
 
 /// Deeply nested statements recurse.
 const STACK_BYTES: usize = 64 << 20;
@@ -146,13 +149,17 @@ fn exit_status() -> u8 {
     let Some(command) = Arguments::parse_from(arguments()).command else {
         return u8::from(Arguments::command().print_help().is_err());
     };
-    cancel::install();
-    match command.run() {
+    Scope {
+        cancellation: signals::CANCELLATION.clone(),
+        ..Scope::default()
+    }
+    .adopt();
+    match signals::install().and_then(|()| command.run()) {
         Ok(status) => status as u8,
         Err(error) if error.kind() == ErrorKind::ClosedPipe => 0,
         Err(_) if cancel::requested() => {
             say("interrupted");
-            130
+            signals::INTERRUPTED
         }
         Err(error) => {
             say(format_args!("error: {error}"));

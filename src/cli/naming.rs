@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::output::{Format, Output, Style};
 use crate::package::overwrite::check_file;
 use crate::runtime::Context;
-use crate::store::location;
+use crate::store::Location;
 
 pub const DEFAULT_FOLDER: &str = "./rocpd-output-data";
 
@@ -38,7 +38,7 @@ impl Naming {
     /// `DIR/NAME`, to which each output adds its own ending.
     pub fn stem(&self) -> Result<PathBuf> {
         let stem = Path::new(&expand(&self.output_path)).join(expand(&self.output_file));
-        if location::is_remote(&stem) {
+        if Location::parse(&stem)?.is_remote() {
             Err(Error::usage(
                 "only `export` and `merge --format parquet` write to s3://",
             ))

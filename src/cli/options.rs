@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::{choices, signals, terminal};
 use crate::clock::Alignment;
 use crate::error::{Error, Result};
 use crate::job::CollectiveNames;
@@ -13,10 +14,8 @@ use crate::partition::{Marker, RankSet};
 use crate::query::{Engine, Setup};
 use crate::run::window::{Edge, Window};
 use crate::run::{Options, Run};
-use crate::runtime::Context;
-use crate::runtime::context::Remarks;
+use crate::runtime::{Context, Resources, Scope};
 use crate::source::{self, Resolved};
-use crate::store::s3;
 
 #[derive(Args)]
 pub struct Inputs {
@@ -56,15 +55,28 @@ pub struct Running {
 
 impl Running {
     pub fn context(&self) -> Context {
-        if self.instance_credentials {
-            s3::allow_instance_credentials();
-        }
-        let remarks = if self.quiet {
-            Remarks::WarningsOnly
-        } else {
-            Remarks::All
+        let scope = Scope {
+            cancellation: signals::CANCELLATION.clone(),
+            allows_instance_credentials: self.instance_credentials,
         };
-        Context::new(self.threads.map(usize::from), self.memory_limit, remarks)
+        scope.adopt();
+        let mut resources = Resources {
+            threads: self.threads.map(usize::from),
+            memory_limit: self.memory_limit,
+            scope,
+            ..Resources::default()
+        };
+        let is_quiet = self.quiet;
+        resources
+            .listeners
+            .on_message(move |message| terminal::show_message(message, is_quiet));
+        if !is_quiet {
+            let bar = terminal::Bar::default();
+            resources
+                .listeners
+                .on_progress(move |progress| bar.show(progress));
+        }
+        Context::new(&resources)
     }
 }
 
@@ -166,7 +178,7 @@ pub struct Reading {
     #[command(flatten)]
     pub running: Running,
     /// What runs SQL
-    #[arg(long, value_enum, default_value = "auto")]
+    #[arg(long, value_parser = choices::one_of(choices::ENGINES), default_value = "auto")]
     engine: Engine,
     #[cfg(feature = "cluster")]
     #[command(flatten)]

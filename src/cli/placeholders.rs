@@ -61,10 +61,8 @@ fn value(key: &str) -> String {
         "hostname" | "h" => crate::runtime::hostname(),
         "pid" | "p" => std::process::id().to_string(),
         "ppid" => parent.to_string(),
-        // SAFETY: these calls take no pointer and change nothing.
-        "pgid" => unsafe { libc::getpgrp() }.to_string(),
-        // SAFETY: as above.
-        "psid" => unsafe { libc::getsid(0) }.to_string(),
+        "pgid" => rustix::process::getpgrp().as_raw_nonzero().to_string(),
+        "psid" => rustix::process::Pid::as_raw(rustix::process::getsid(None).ok()).to_string(),
         "psize" => std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"))
             .map_or(1, |children| children.split_whitespace().count())
             .to_string(),

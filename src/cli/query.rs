@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::output::{Format, Output, Style, html};
 use crate::query::{Session, Setup};
 use crate::runtime::Context;
-use crate::store::location::read_text;
+use crate::store::Location;
 
 /// A run or a lake to query.
 #[derive(clap::Args)]
@@ -60,7 +60,11 @@ impl Subject {
         let context = self.reading.running.context();
         let Some(lake) = paths
             .iter()
-            .find_map(|path| crate::lake::Lake::find(path).transpose())
+            .find_map(|path| {
+                Location::parse(path)
+                    .and_then(|path| crate::lake::Lake::find(&path))
+                    .transpose()
+            })
             .transpose()?
         else {
             return Ok(None);
@@ -129,8 +133,11 @@ impl Query {
                 "rankfold sends no e-mail; write a file with --format, and send it with a mail program such as `mail -A`",
             ));
         }
-        let [script, template] = [&self.script, &self.template_path]
-            .map(|path| path.as_deref().map(read_text).transpose());
+        let [script, template] = [&self.script, &self.template_path].map(|path| {
+            path.as_deref()
+                .map(|path| Location::parse(path)?.read_text())
+                .transpose()
+        });
         let style = Style {
             format: self.format,
             title: "Query result".to_owned(),

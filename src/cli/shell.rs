@@ -9,13 +9,13 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
-use super::Status;
 use super::query::{Opened, Subject};
+use super::terminal::say;
+use super::{Status, signals};
 use crate::cells::Answer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::{Format, Output, Style, print, show};
 use crate::runtime::cancel;
-use crate::runtime::context::say;
 use crate::sqlite::tokens::{quote_name, split_statements};
 
 const HELP: &str = "\
@@ -82,6 +82,7 @@ impl Shell {
             format: Format::Console,
             shows_time: is_interactive,
         };
+        signals::outlive_ctrl_c();
         let config = Config::builder()
             .completion_type(CompletionType::List)
             .build();
@@ -126,6 +127,7 @@ impl Shell {
             match state.enter(&entry) {
                 Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => return Err(error),
+                Err(_) if signals::must_end() => return Err(Error::interrupted()),
                 Err(_) if cancel::requested() => say("cancelled"),
                 Err(error) => {
                     say(format_args!("error: {error}"));
@@ -136,7 +138,7 @@ impl Shell {
                     };
                 }
             }
-            cancel::clear();
+            signals::CANCELLATION.reset();
             if is_interactive && entry.to_ascii_uppercase().contains("CREATE") {
                 editor.set_helper(Some(state.names()?));
             }

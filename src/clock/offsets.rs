@@ -9,7 +9,7 @@ use super::fit::{Fit, Fits};
 use crate::error::{Error, Result};
 use crate::partition::Partition;
 use crate::runtime::Context;
-use crate::store::location;
+use crate::store::Location;
 use crate::text::some_of;
 
 /// Only the hosts of `witnesses` need an offset.
@@ -19,7 +19,8 @@ pub fn read<'p>(
     witnesses: &'p [Partition],
     context: &Context,
 ) -> Result<Fits<'p>> {
-    let offsets = parse(&location::read_text(file)?).map_err(|cause| Error::input(file, cause))?;
+    let offsets =
+        parse(&Location::parse(file)?.read_text()?).map_err(|cause| Error::input(file, cause))?;
     let unknown = some_of(offsets.keys().filter(|name| {
         partitions
             .iter()

@@ -324,7 +324,7 @@ impl PartWriter for Cluster {
     }
 
     fn write(&self, parts: Vec<Part>, folder: &Path, name: &Path) -> Result<Vec<Written>> {
-        let folder = crate::store::location::absolute(folder);
+        let folder = crate::store::disk::absolute(folder);
         let work = |mut part: Part| {
             let units = Units::pack(&std::mem::take(&mut part.row_groups), &[&part.base]);
             Work::Merge {

@@ -9,7 +9,6 @@ use tonic::transport::Endpoint;
 use tonic::{Request, Status};
 
 use crate::error::{Error, ErrorContext, Result};
-use crate::text::hex;
 
 const VARIABLE: &str = "RANKFOLD_CLUSTER_TOKEN";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -30,9 +29,11 @@ impl Token {
             [] => Err(Error::refused(format!(
                 "a cluster needs a shared secret: set {VARIABLE}, or give a --token-file that holds one"
             ))),
-            secret => Ok(Self(hex(&Sha256::new_with_prefix("rankfold cluster ")
-                .chain_update(secret)
-                .finalize()))),
+            secret => Ok(Self(hex::encode(
+                Sha256::new_with_prefix("rankfold cluster ")
+                    .chain_update(secret)
+                    .finalize(),
+            ))),
         }
     }
 

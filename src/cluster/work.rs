@@ -19,8 +19,7 @@ use crate::exec::source::{self, Batches, Producer, Stream};
 use crate::exec::{PlanResult, Split, Stop};
 use crate::merge::parquet::{Part, PartWriter};
 use crate::partition::Partition;
-use crate::runtime::Context;
-use crate::runtime::context::Remarks;
+use crate::runtime::{Context, Resources, Scope};
 use crate::source::{Piece, Storage};
 
 /// Units, with each of their partitions held once and cut down to the tables that are read.
@@ -216,7 +215,11 @@ impl Producer for Worker {
         let (Some(work), Some(pool)) = (file.extension::<Bytes>(), self.pool.clone()) else {
             return Err(Error::internal("packed work reached no executor").into());
         };
-        let context = Context::new(Some(1), None, Remarks::Keep);
+        let context = Context::new(&Resources {
+            scope: Scope::current(),
+            ..Resources::default()
+        })
+        .with_threads(1);
         let result = match serde_json::from_slice(work).or_bug()? {
             Work::Scan {
                 reading,

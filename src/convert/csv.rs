@@ -19,7 +19,7 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     by_guid.sort_by(|a, b| a.guid().cmp(b.guid()));
     let (run, statements) = (
         run.subset(&by_guid),
-        crate::convert::statements(FILES, run, settings.agent_index),
+        crate::convert::statements(FILES, run, settings.agent_index)?,
     );
     let mut files: Vec<Lazy> = statements
         .iter()
@@ -49,7 +49,7 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
         Ok((names, ordered.sorted()))
     };
     overlap(&run, &tasks, fill, |&(_, file), (names, ordered)| {
-        progress.inc(1);
+        progress.advance(1);
         files[file].names = names;
         ordered.drain(|_, record| files[file].write(record, bundle))
     })?;

@@ -160,7 +160,7 @@ pub fn stream(
     left_out: &[Kind],
     trace: &mut dyn Trace,
 ) -> Result<Names> {
-    let (sources, mut names) = (statements(SOURCES, run, agent_index), Names::default());
+    let (sources, mut names) = (statements(SOURCES, run, agent_index)?, Names::default());
     let (progress, mut reversed) = (
         run.context.progress("converting", run.partitions.len()),
         0u64,
@@ -198,7 +198,7 @@ pub fn stream(
             let mut announce = |up_to: usize, trace: &mut dyn Trace, names: &mut Names| {
                 while let Some((_, partition)) = waiting.next_if(|(position, _)| *position <= up_to)
                 {
-                    progress.inc(1);
+                    progress.advance(1);
                     trace.process(Process::describe(partition, agent_index)?, names)?;
                 }
                 Ok::<(), Error>(())

@@ -19,20 +19,21 @@ use crate::query::Setup;
 use crate::run::Run;
 use crate::views::{self, View};
 
-const IS_MARKER: &str = "category REGEXP '(?i)^(rocm_)?marker_'";
-/// Agrees with the view `markers`.
-const REGION_NAME: &str = "CASE WHEN $is_marker$ THEN coalesce(CAST(CASE WHEN json_valid(extdata) \
-                           THEN json_extract(extdata, '$.message') END AS TEXT), name) ELSE name END";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+/// What a run can be converted to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Format {
+    /// rocpd's CSV files
     Csv,
-    #[value(alias = "perfetto")]
+    /// A Perfetto trace
     Pftrace,
+    /// An OTF2 archive
     Otf2,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// How converted files number agents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum AgentIndex {
     /// Agent, and the index among all agents
     Absolute,
@@ -67,18 +68,20 @@ pub fn write(
     bundle.commit()
 }
 
-/// The statements of a file in `sql/convert`, with their variables filled in.
-fn statements(file: &str, run: &Run, agent_index: AgentIndex) -> Vec<View> {
-    let mut file = file
-        .replace("$region_name$", REGION_NAME)
-        .replace("$is_marker$", IS_MARKER);
-    for agent in ["agent", "src_agent", "dst_agent"] {
-        let label = match agent_index {
-            AgentIndex::Absolute => format!("'Agent ' || {agent}_abs_index"),
-            AgentIndex::Relative => format!("'Agent ' || {agent}_log_index"),
-            AgentIndex::TypeRelative => format!("{agent}_type || ' ' || {agent}_type_index"),
-        };
-        file = file.replace(&format!("${agent}$"), &label);
-    }
-    views::parse(&file, &run.schema)
+/// The statements of a file in `sql/convert`.
+fn statements(file: &str, run: &Run, agent_index: AgentIndex) -> Result<Vec<View>> {
+    let label = |agent: &str| match agent_index {
+        AgentIndex::Absolute => format!("'Agent ' || {agent}_abs_index"),
+        AgentIndex::Relative => format!("'Agent ' || {agent}_log_index"),
+        AgentIndex::TypeRelative => format!("{agent}_type || ' ' || {agent}_type_index"),
+    };
+    views::load(
+        file,
+        &run.schema,
+        &[
+            ("agent", &label("agent")),
+            ("src_agent", &label("src_agent")),
+            ("dst_agent", &label("dst_agent")),
+        ],
+    )
 }

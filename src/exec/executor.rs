@@ -91,7 +91,7 @@ pub fn environment(context: &Context) -> Result<Arc<RuntimeEnv>> {
 impl Executor {
     pub fn new(context: &Context, remote: Option<Arc<dyn Remote>>) -> Result<Self> {
         Ok(Self {
-            runtime: Some(bridge::start(context.threads)?),
+            runtime: Some(bridge::start(context.threads, context.scope.clone())?),
             environment: environment(context)?,
             threads: context.threads,
             remote,

@@ -22,8 +22,8 @@ use crate::runtime::{Context, parallel};
 use crate::source::{self, Input};
 use crate::sqlite::file::refuse_hot_journal;
 use crate::store::lease::Lease;
-use crate::store::location;
 use crate::store::staged::{files_under, is_workspace, sweep, sync_folder, write_file};
+use crate::store::{Location, disk};
 use crate::text::some_of;
 
 const PLAN_FILE: &str = ".rankfold-unfinished.json";
@@ -118,7 +118,7 @@ pub fn package(request: &Request<'_>, context: &Context) -> Result<Outcome> {
     }
     let earlier = index
         .exists()
-        .then(|| Index::read(&index))
+        .then(|| Index::read(&Location::on_disk(&index)))
         .transpose()?
         .and_then(|index| index.manifest);
     let resolved = source::resolve(request.inputs, context);
@@ -299,8 +299,8 @@ fn write_index(
     let listing = |(file, path): &(PathBuf, String)| {
         Ok(DatabaseListing {
             path: path.clone(),
-            bytes: location::size(file)?,
-            sha256: Some(location::sha256(file)?),
+            bytes: disk::size(file)?,
+            sha256: Some(Location::on_disk(file).sha256()?),
         })
     };
     let manifest = Manifest {
@@ -394,7 +394,7 @@ impl Plan {
     fn place(&self, folder: &Path, lease: &Lease, context: &Context) -> Result<()> {
         let progress = context.progress("gathering", self.transfers.len());
         let entries = parallel::map(context.threads, &self.transfers, |(source, name)| {
-            progress.inc(1);
+            progress.advance(1);
             transfer::place(source, &folder.join(name), self.mode == Mode::Move)
                 .map(|()| (folder.join(name), name.clone()))
         })?;

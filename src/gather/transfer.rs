@@ -7,15 +7,16 @@ use std::path::Path;
 use crate::error::{Error, ErrorContext, Result};
 use crate::package::overwrite::is_same_file;
 use crate::sqlite::file::companion;
-use crate::store::location;
 use crate::store::staged::{Staged, parent_of};
+use crate::store::{Location, disk};
 
 /// The database comes last when it is placed and first when it is removed, so it is never without its log.
 const PARTS: [&str; 3] = ["-wal", "-journal", ""];
 
 fn is_equal(a: &Path, b: &Path) -> Result<bool> {
     Ok(is_same_file(a, b)
-        || location::size(a)? == location::size(b)? && location::sha256(a)? == location::sha256(b)?)
+        || disk::size(a)? == disk::size(b)?
+            && Location::on_disk(a).sha256()? == Location::on_disk(b).sha256()?)
 }
 
 /// Whether nothing at `target` differs from the same part of `source`.

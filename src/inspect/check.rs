@@ -14,7 +14,7 @@ use crate::partition::TimeColumns;
 use crate::runtime::{Context, parallel};
 use crate::source::{self, Input, Resolved, Storage, StoredPartition, Table, WHOLE};
 use crate::sqlite::scratch::open_immutable;
-use crate::store::location;
+use crate::store::Location;
 
 #[derive(Debug, Serialize)]
 pub struct Problem {
@@ -87,7 +87,7 @@ pub fn check(resolved: &Resolved, thorough: bool, context: &Context) -> Result<R
         &partitions,
         |stored| Ok(check_partition(stored)),
         |stored, result| {
-            progress.inc(1);
+            progress.advance(1);
             let Some((rows, findings)) = report.record(result)? else {
                 return Ok(());
             };
@@ -121,7 +121,7 @@ fn verify(input: &Input, thorough: bool) -> Result<()> {
         sha256: Some(listed),
         ..
     }) = listing
-        && location::sha256(path)? != *listed
+        && Location::on_disk(path).sha256()? != *listed
     {
         return Err(Error::input(
             path,

@@ -11,7 +11,7 @@ use crate::partition::{Partition, RankSet, TimeColumns};
 use crate::run::{Run, ranks};
 use crate::runtime::parallel;
 use crate::source::{Storage, WHOLE};
-use crate::store::location;
+use crate::store::Location;
 use crate::time::Span;
 
 /// A list of missing ranks stops here, whatever world size a file claims.
@@ -114,7 +114,7 @@ pub fn describe(run: &Run) -> Result<Info> {
         let file = partition.stored.file.as_path();
         let bytes = match files.entry(file) {
             std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            vacant => vacant.or_insert(location::size(file)?),
+            vacant => vacant.or_insert(Location::parse(file)?.size()?),
         };
         for table in partition.tables() {
             if let Storage::Parquet { table, .. } = &table.storage

@@ -31,7 +31,7 @@ use crate::error::{Error, ErrorContext, Result};
 use crate::parquet::{self, Listing};
 use crate::runtime::bridge::block_on;
 use crate::runtime::cancel;
-use crate::store::{location, staged};
+use crate::store::{Location, staged};
 
 /// How often a commit is tried while other writers keep winning.
 const ATTEMPTS: u64 = 100;
@@ -46,7 +46,7 @@ pub struct Delta<'l>(pub &'l Lake);
 
 /// One version of a table.
 struct Snapshot {
-    path: PathBuf,
+    path: Location,
     table: DeltaTable,
     state: DeltaTableState,
 }
@@ -165,10 +165,10 @@ impl Snapshot {
 }
 
 /// The crate leaves a local commit in the page cache, and `runs` must not outlive what it vouches for.
-fn sync_log(table: &Path, version: u64) -> Result<()> {
-    if location::is_remote(table) {
+fn sync_log(table: &Location, version: u64) -> Result<()> {
+    let Some(table) = table.local() else {
         return Ok(());
-    }
+    };
     let entry = table.join(commit_uri_from_version(Some(version)).as_ref());
     std::fs::File::open(&entry)
         .and_then(|file| file.sync_all())
@@ -190,15 +190,15 @@ impl Delta<'_> {
             Arc::clone(&store),
             self.0.key(Path::new(name))?,
         ));
-        let (root, url): (Arc<dyn ObjectStore>, _) = match location::is_remote(&path) {
-            true => (
+        let (root, url): (Arc<dyn ObjectStore>, _) = match &path {
+            Location::S3(_) => (
                 Arc::new(PrefixStore::new(store, self.0.prefix.clone())),
                 Url::parse(&format!("memory:///{name}/")).ok(),
             ),
             // The crate decodes an address twice, and would then look in another folder.
-            false => (
+            Location::Local(path) => (
                 store,
-                Url::from_directory_path(&path)
+                Url::from_directory_path(path)
                     .ok()
                     .filter(|_| !path.to_string_lossy().contains('%')),
             ),
@@ -299,7 +299,7 @@ impl Delta<'_> {
                 ),
             );
             let stats = Some(statistics::of(
-                &parquet::footer(&local, file.bytes)?,
+                &parquet::footer(&Location::on_disk(&local), file.bytes)?,
                 delivery.columns,
             ));
             self.0

@@ -12,15 +12,15 @@ use crate::package::manifest::WRITER;
 use crate::partition::TimeColumns;
 use crate::run::Run;
 use crate::runtime::parallel;
-use crate::store::location;
 use crate::store::staged::Staged;
+use crate::store::{Location, disk};
 use crate::text::some_of;
 
 /// Of the tables' layout. It is a column of `runs`.
 const FORMAT_VERSION: i64 = 1;
 
 pub struct Request<'a> {
-    pub to: &'a Path,
+    pub to: &'a Location,
     pub name: &'a str,
     pub format: Option<TableFormat>,
     pub tags: BTreeMap<String, String>,
@@ -43,12 +43,11 @@ pub fn export(
         ));
     }
     // A local lake's files are made inside it, so that they take their places by renaming.
-    let workspace = if location::is_remote(request.to) {
-        std::env::temp_dir().join("rankfold")
-    } else {
-        request.to.join("export")
+    let workspace = match request.to {
+        Location::Local(folder) => folder.join("export"),
+        Location::S3(_) => std::env::temp_dir().join("rankfold"),
     };
-    let staged = Staged::new(&location::absolute(&workspace))?;
+    let staged = Staged::new(&disk::absolute(&workspace))?;
     let lake = Lake::at(
         request.to,
         found.or(request.format).unwrap_or(TableFormat::Delta),
@@ -77,7 +76,7 @@ pub fn export(
     warn_of_events_left_out(run)?;
     let folder = staged.path();
     std::fs::create_dir(&folder).writing(request.to)?;
-    let mut tables = write_subjects(run, &folder, request.to, writer)?;
+    let mut tables = write_subjects(run, &folder, request.to.as_ref(), writer)?;
     let counts: Vec<(String, u64)> = tables
         .iter()
         .map(|(table, written)| {
@@ -87,7 +86,7 @@ pub fn export(
             )
         })
         .collect();
-    let mut row = Files::new(&folder, request.to);
+    let mut row = Files::new(&folder, request.to.as_ref());
     describe(run, &fingerprint, tags, &counts).pour(&mut row)?;
     tables.push((RUNS.to_owned(), row.finish()?));
     let deliveries: Vec<Delivery<'_>> = tables
@@ -106,7 +105,7 @@ pub fn export(
             .contents(delivery.table, Some(request.name))?
             .unwrap_or_default()
             .columns;
-        refuse_other_types(&lake.root.join(delivery.table), &known, delivery.columns)?;
+        refuse_other_types(lake.root.join(delivery.table), &known, delivery.columns)?;
     }
     let claim = ledger.claim(
         &deliveries[deliveries.len() - 1],
@@ -120,7 +119,7 @@ pub fn export(
 }
 
 pub(super) fn refuse_other_types(
-    table: &Path,
+    table: impl AsRef<Path>,
     known: &[ColumnRequest],
     ours: &[ColumnRequest],
 ) -> Result<()> {
@@ -231,7 +230,7 @@ fn write_subjects(
     writer: &dyn PieceWriter,
 ) -> Result<Vec<(String, Written)>> {
     let (subjects, groups) = (
-        piece::subjects(&run.schema),
+        piece::subjects(&run.schema)?,
         run.partitions
             .chunks(run.partitions.len().div_ceil(writer.pieces())),
     );
@@ -249,7 +248,7 @@ fn write_subjects(
     for subject in &subjects {
         let mut whole = Written::default();
         for written in results.by_ref().take(groups.len()) {
-            refuse_other_types(&name.join(&subject.name), &whole.columns, &written.columns)?;
+            refuse_other_types(name.join(&subject.name), &whole.columns, &written.columns)?;
             whole.columns = written.columns;
             whole.files.extend(written.files);
         }

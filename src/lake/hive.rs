@@ -11,7 +11,6 @@ use super::{Contents, Delivery, Lake, Ledger, RUN, RUNS, name_is_taken, partitio
 use crate::error::{ErrorContext, Result};
 use crate::parquet::{self, Listing};
 use crate::runtime::bridge::block_on;
-use crate::store::location;
 use crate::text::{from_path_segment, path_segment};
 
 /// Inside `runs`. Readers pass over names that start with an underscore.
@@ -90,8 +89,7 @@ impl Ledger for Hive<'_> {
         loop {
             let (mut claim, rows) = (self.latest_claim(row.run)?, self.files_in(&folder)?);
             let latest = self.0.root.join(file(claim));
-            let is_ours = claim > 0
-                && location::read_range(&latest, 0..location::size(&latest)?)? == fingerprint;
+            let is_ours = claim > 0 && latest.read_range(0..latest.size()?)? == fingerprint;
             if !is_ours && !replace && (claim > 0 || !rows.is_empty()) {
                 return Err(name_is_taken(row.run));
             }

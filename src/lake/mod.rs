@@ -7,7 +7,7 @@ pub mod piece;
 mod statistics;
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -21,7 +21,7 @@ use crate::parquet::{self, Listing};
 use crate::query::catalog::{Catalog, Origin, Table};
 use crate::run::schema::TableSchema;
 use crate::runtime::bridge::block_on;
-use crate::store::{location, s3, staged};
+use crate::store::{Location, staged};
 use crate::text::path_segment;
 
 /// The table in which a run appears once it is whole.
@@ -29,7 +29,9 @@ const RUNS: &str = "runs";
 const RUN: &str = "run";
 const SUBJECTS: &str = include_str!("../../sql/lake.sql");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// How a lake keeps its tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TableFormat {
     /// Delta tables
     Delta,
@@ -38,7 +40,7 @@ pub enum TableFormat {
 }
 
 pub struct Lake {
-    root: PathBuf,
+    root: Location,
     format: TableFormat,
     store: Arc<dyn ObjectStore>,
     prefix: Key,
@@ -83,9 +85,9 @@ fn partition_folder(run: &str) -> String {
 }
 
 impl Lake {
-    fn at(root: &Path, format: TableFormat) -> Result<Self> {
-        if location::is_remote(root) {
-            let (store, prefix) = s3::locate(root)?;
+    fn at(root: &Location, format: TableFormat) -> Result<Self> {
+        if let Location::S3(address) = root {
+            let (store, prefix) = address.open()?;
             return Ok(Self {
                 root: root.to_owned(),
                 format,
@@ -93,14 +95,14 @@ impl Lake {
                 prefix,
             });
         }
-        let root = root.canonicalize().reading(root)?;
+        let root = root.as_ref().canonicalize().reading(root)?;
         let prefix = Key::parse(
             root.to_str()
                 .ok_or_else(|| Error::input(&root, "has a name that is not UTF-8"))?,
         )
         .reading(&root)?;
         Ok(Self {
-            root,
+            root: Location::Local(root),
             format,
             store: Arc::new(object_store::local::LocalFileSystem::new()),
             prefix,
@@ -108,8 +110,11 @@ impl Lake {
     }
 
     /// The lake at `path`, if there is one.
-    pub fn find(path: &Path) -> Result<Option<Self>> {
-        if !location::is_remote(path) && !path.join(RUNS).is_dir() {
+    pub fn find(path: &Location) -> Result<Option<Self>> {
+        if path
+            .local()
+            .is_some_and(|folder| !folder.join(RUNS).is_dir())
+        {
             return Ok(None);
         }
         let lake = Self::at(path, TableFormat::Delta)?;
@@ -152,10 +157,10 @@ impl Lake {
 
     /// Gives a finished local file its place in the lake, whole and durable.
     fn place(&self, file: &Path, inner: &Path) -> Result<()> {
-        let target = self.root.join(inner);
-        if location::is_remote(&target) {
-            return s3::upload(file, &target);
-        }
+        let target = match self.root.join(inner) {
+            Location::S3(address) => return address.upload(file),
+            Location::Local(path) => path,
+        };
         let folder = staged::parent_of(&target);
         std::fs::create_dir_all(folder)
             .and_then(|()| std::fs::File::open(file)?.sync_all())
@@ -186,7 +191,7 @@ impl Lake {
     pub fn catalog(&self) -> Result<Catalog> {
         let (ledger, mut tables, mut whole) = (self.ledger(), Vec::new(), HashSet::new());
         for name in [RUNS.to_owned()].into_iter().chain(
-            piece::subjects(&Default::default())
+            piece::subjects(&Default::default())?
                 .into_iter()
                 .map(|view| view.name),
         ) {

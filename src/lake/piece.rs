@@ -18,8 +18,8 @@ use crate::views::{self, View};
 /// Where a new file begins.
 const FILE_BYTES: u64 = 256 << 20;
 
-pub fn subjects(schema: &Schema) -> Vec<View> {
-    views::parse(crate::lake::SUBJECTS, schema)
+pub fn subjects(schema: &Schema) -> Result<Vec<View>> {
+    views::load(crate::lake::SUBJECTS, schema, &[])
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ impl PieceWriter for Context {
     fn write_pieces(&self, pieces: Vec<Piece>) -> Result<Vec<Written>> {
         let progress = self.progress("exporting", pieces.len());
         parallel::map(self.threads, &pieces, |piece| {
-            piece.write(self).inspect(|_| progress.inc(1))
+            piece.write(self).inspect(|_| progress.advance(1))
         })
     }
 }

@@ -63,19 +63,20 @@ pub fn manifest_tables(
 pub fn views<'d>(
     run: &Run,
     tables_of: impl Fn(&str) -> Vec<(String, &'d Definition)>,
-) -> Vec<Entry> {
-    let public = views::public(&run.schema);
+) -> Result<Vec<Entry>> {
+    let public = views::public(&run.schema, false)?;
     let base = views::base_tables(&run.schema, &public)
         .into_iter()
         .map(|table| Entry::view(&table.base, base_view(table, &tables_of(&table.base))));
-    base.collect::<Vec<_>>()
+    Ok(base
+        .collect::<Vec<_>>()
         .into_iter()
         .chain(
             public
                 .into_iter()
                 .map(|view| Entry::view(&view.name, view.sql)),
         )
-        .collect()
+        .collect())
 }
 
 fn base_view(schema: &TableSchema, tables: &[(String, &Definition)]) -> String {

@@ -65,7 +65,7 @@ pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
             &table.groups,
             |group| table.write_leaves(&writer, group),
             |_, (written, count, stray)| {
-                progress.inc(1);
+                progress.advance(1);
                 leaves.extend(written);
                 (rows, has_stray_guid) = (rows + count, has_stray_guid || stray);
                 Ok(())
@@ -86,7 +86,7 @@ pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
         run.context.threads,
         &indexes,
         |(table, key)| {
-            progress.inc(table.groups.len() as u64 / 2);
+            progress.advance(table.groups.len() as u64 / 2);
             table.write_index(&writer, key)
         },
     )?);
@@ -102,7 +102,7 @@ pub fn write(run: &Run, file: File, name: &Path) -> Result<u64> {
             .filter(|table| table.schema.base == base)
             .map(|table| (format!("{base}{suffix}"), &*table.definition))
             .collect()
-    }));
+    })?);
     writer.finish(&entries)?;
     Ok(rows)
 }

@@ -15,14 +15,16 @@ use crate::partition::warn_of_secrets;
 use crate::run::Run;
 use crate::runtime::parallel;
 use crate::sqlite::file::companion;
-use crate::store::location;
 use crate::store::staged::Staged;
+use crate::store::{Location, disk};
 use crate::text::some_of;
 
 /// Beyond this, SQLite takes many seconds just to open a per-process file.
 const MAX_AUTOMATIC_PER_PROCESS: usize = 500;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+/// How a SQLite database holds the processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SqliteLayout {
     /// Per-process up to 500 processes, flat beyond
     #[default]
@@ -43,7 +45,7 @@ pub struct Outcome {
 
 /// `target` is a database, or a package to hold one if it ends in `.rpdb`.
 pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outcome> {
-    if location::is_remote(target) {
+    if Location::parse(target)?.is_remote() {
         return Err(Error::usage(
             "only --format parquet can be written to s3://",
         ));
@@ -70,7 +72,7 @@ pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outco
         path: target.to_owned(),
         processes: run.partitions.len(),
         rows,
-        bytes: location::size(target)?,
+        bytes: disk::size(target)?,
     })
 }
 
@@ -113,8 +115,8 @@ fn package_of_databases(
         rows += write_database(part, &path, target, layout)?;
         manifest.databases.push(DatabaseListing {
             path: name.clone(),
-            bytes: location::size(&path)?,
-            sha256: Some(location::sha256(&path)?),
+            bytes: disk::size(&path)?,
+            sha256: Some(Location::on_disk(&path).sha256()?),
         });
     }
     fs::write(

@@ -17,7 +17,7 @@ use crate::partition::TimeColumns;
 use crate::run::Run;
 use crate::runtime::{Context, parallel};
 use crate::store::staged::{Staged, files_under};
-use crate::store::{location, s3};
+use crate::store::{Location, s3};
 use crate::text::path_segment;
 use crate::time::Span;
 
@@ -80,7 +80,7 @@ impl PartWriter for Context {
             &tasks,
             |&(number, group)| parts[number].encode(group, &encodings[number]),
             |&(number, group), (encoded, tallies)| {
-                progress.inc(1);
+                progress.advance(1);
                 let (mut writer, mut all) = match open.take() {
                     Some(open) => open,
                     None => (
@@ -137,8 +137,8 @@ impl Part {
 
 pub fn write(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Outcome> {
     crate::merge::prepare(run)?;
-    let manifest = if location::is_remote(target) {
-        write_remote(run, target, writer)?
+    let manifest = if let Location::S3(address) = Location::parse(target)? {
+        write_remote(run, &address, writer)?
     } else {
         write_local(run, target, writer)?
     };
@@ -168,17 +168,17 @@ fn write_local(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Mani
 }
 
 /// S3 cannot rename a folder. So the files get names of their own, and the index switches to them at once.
-fn write_remote(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Manifest> {
-    let index = target.join(index::FILE_NAME);
-    if run.files.contains(&index) {
+fn write_remote(run: &Run, target: &s3::Address, writer: &dyn PartWriter) -> Result<Manifest> {
+    let index = target.join(Path::new(index::FILE_NAME));
+    if run.files.iter().any(|file| file == index.as_ref()) {
         return Err(Error::output(
             target,
             "is also an input, and inputs are never overwritten; choose another output name",
         ));
     }
     let mut earlier = Default::default();
-    if s3::exists(&index)? {
-        let manifest = Index::read(&index)?
+    if index.exists()? {
+        let manifest = Index::read(&Location::S3(index.clone()))?
             .manifest
             .filter(|manifest| manifest.layout == Layout::Parquet);
         earlier = overwrite::listed_files(&manifest.ok_or_else(|| {
@@ -196,7 +196,7 @@ fn write_remote(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Man
     let manifest = fill(
         run,
         &folder,
-        target,
+        target.as_ref(),
         &format!("part-{}", uuid::Uuid::new_v4().simple()),
         writer,
     )?;
@@ -206,18 +206,16 @@ fn write_remote(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Man
         .filter(is_data)
         .collect();
     if let Err(error) = parallel::map(run.context.threads, &files, |file| {
-        s3::upload(&folder.join(file), &target.join(file))
+        target.join(file).upload(&folder.join(file))
     }) {
-        let _ = files
-            .iter()
-            .try_for_each(|file| s3::delete(&target.join(file)));
+        let _ = files.iter().try_for_each(|file| target.join(file).delete());
         return Err(error);
     }
-    s3::upload(&folder.join(index::FILE_NAME), &index)?;
+    index.upload(&folder.join(index::FILE_NAME))?;
     earlier
         .into_iter()
         .filter(is_data)
-        .try_for_each(|file| s3::delete(&target.join(file)))?;
+        .try_for_each(|file| target.join(&file).delete())?;
     Ok(manifest)
 }
 

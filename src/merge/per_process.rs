@@ -70,7 +70,7 @@ pub fn write(run: &Run, file: File, path: &Path, name: &Path) -> Result<u64> {
         &tasks,
         |task| task.write(&writer),
         |task, written| {
-            progress.inc(1);
+            progress.advance(1);
             rows += written.rows;
             leaves.extend(written.leaves);
             if task.is_last {
@@ -122,7 +122,7 @@ pub fn write(run: &Run, file: File, path: &Path, name: &Path) -> Result<u64> {
         tables
             .map(|(partition, table)| (partition.table_name(table), &*table.definition))
             .collect()
-    }));
+    })?);
     writer.finish(&entries)?;
     if !deferred.is_empty() {
         let sqlite = rusqlite::Connection::open(path).writing(name)?;

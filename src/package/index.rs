@@ -1,14 +1,11 @@
 //! `index.yaml`: AMD's list of databases, with our manifest beside it.
 
-use std::path::{Path, PathBuf};
-
 use serde::Serialize;
 use serde_yaml::Value;
 
 use super::manifest::{self, Manifest};
 use crate::error::{Error, ErrorContext, Result};
-use crate::store::location;
-use crate::store::staged::parent_of;
+use crate::store::Location;
 use crate::text;
 
 pub const FILE_NAME: &str = "index.yaml";
@@ -17,15 +14,15 @@ const MAX_BYTES: u64 = 256 << 20;
 
 pub struct Index {
     /// What the entries of `files` are relative to.
-    pub folder: PathBuf,
+    pub folder: Location,
     /// Paths or wildcards.
     pub files: Vec<String>,
     pub manifest: Option<Manifest>,
 }
 
 impl Index {
-    pub fn read(path: &Path) -> Result<Self> {
-        let size = location::size(path)?;
+    pub fn read(path: &Location) -> Result<Self> {
+        let size = path.size()?;
         if size > MAX_BYTES {
             return Err(Error::input(
                 path,
@@ -35,7 +32,7 @@ impl Index {
                 ),
             ));
         }
-        let parsed = serde_yaml::from_str::<Value>(&location::read_text(path)?);
+        let parsed = serde_yaml::from_str::<Value>(&path.read_text()?);
         let mut document =
             parsed.map_err(|cause| Error::input(path, format!("is not valid YAML: {cause}")))?;
         document.apply_merge().reading(path)?;
@@ -44,7 +41,7 @@ impl Index {
             Some(ours) => {
                 let version = &ours["format_version"];
                 manifest::check_version(
-                    path,
+                    path.as_ref(),
                     version.as_u64().or_else(|| version.as_str()?.parse().ok()),
                 )?;
                 Some(serde_yaml::from_value(ours).map_err(|cause| {
@@ -52,15 +49,17 @@ impl Index {
                 })?)
             }
         };
-        let mut folder = parent_of(path).to_owned();
+        let mut folder = path.parent();
         let mut listed = &document["rocprofiler-sdk"]["rocpd"]["files"];
         if let Some(draft) = document.get("rocpd_relative_path_to_database_files") {
             listed = draft;
             // The draft form names its folder in full, which goes stale when the package moves.
             let named = document["rocpd_current_directory"]
                 .as_str()
-                .map(|named| folder.join(named));
-            folder = named.filter(|named| named.is_dir()).unwrap_or(folder);
+                .and_then(|named| Some(folder.local()?.join(named)));
+            folder = named
+                .filter(|named| named.is_dir())
+                .map_or(folder, Location::Local);
         }
         let entry = |value: &Value| match value {
             Value::String(text) => Ok(text.clone()),

@@ -10,6 +10,7 @@ use super::manifest::{Layout, Manifest};
 use crate::error::{Error, ErrorContext, Result};
 use crate::parquet::Listing;
 use crate::sqlite::file::companion;
+use crate::store::Location;
 use crate::store::staged::files_under;
 use crate::text::some_of;
 
@@ -98,7 +99,7 @@ pub fn check_package(target: &Path, inputs: &[PathBuf]) -> Result<()> {
             ),
         ));
     }
-    let manifest = Index::read(&real.join(index::FILE_NAME))
+    let manifest = Index::read(&Location::on_disk(real.join(index::FILE_NAME)))
         .ok()
         .and_then(|index| index.manifest);
     let ours = manifest

@@ -1,7 +1,6 @@
 //! Reads a range of a table's rows, fetching only the column chunks that hold them.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Int64Array, RecordBatch, new_null_array};
@@ -19,7 +18,7 @@ use super::exact::{self, ExactCell};
 use crate::cells::{Chunk, Chunks, ColumnRequest, Kind, OddCell, RangeFilter, repeat_text};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::cancel;
-use crate::store::location;
+use crate::store::Location;
 
 /// Hashing a local file this small costs a query next to nothing.
 const ALWAYS_VERIFIED_BYTES: u64 = 32 << 20;
@@ -32,7 +31,7 @@ pub struct Table {
 
 #[derive(Debug, Serialize, Deserialize)]
 struct File {
-    path: PathBuf,
+    path: Location,
     listing: Listing,
     first_row: u64,
     side: Option<Arc<File>>,
@@ -44,7 +43,7 @@ struct File {
 
 impl Table {
     /// A listing with an empty checksum is taken on trust.
-    pub fn new(folder: &Path, listings: &[Listing]) -> Self {
+    pub fn new(folder: &Location, listings: &[Listing]) -> Self {
         let mut rows = 0;
         let file = |listing: &Listing| {
             rows += listing.rows;
@@ -136,8 +135,8 @@ impl Table {
 }
 
 /// `size` is that of the file.
-pub fn footer(path: &Path, size: u64) -> Result<ParquetMetaData> {
-    let tail = location::read_range(path, size.saturating_sub(8)..size)?;
+pub fn footer(path: &Location, size: u64) -> Result<ParquetMetaData> {
+    let tail = path.read_range(size.saturating_sub(8)..size)?;
     let length = tail
         .strip_suffix(b"PAR1")
         .and_then(|length| length.first_chunk())
@@ -145,7 +144,7 @@ pub fn footer(path: &Path, size: u64) -> Result<ParquetMetaData> {
     let start = length
         .and_then(|length| size.checked_sub(8 + u64::from(length)))
         .ok_or_else(|| damaged(path, "it has no Parquet footer"))?;
-    ParquetMetaDataReader::decode_metadata(&location::read_range(path, start..size - 8)?)
+    ParquetMetaDataReader::decode_metadata(&path.read_range(start..size - 8)?)
         .map_err(|cause| damaged(path, cause))
 }
 
@@ -175,7 +174,7 @@ fn as_views(field: &Arc<Field>) -> Field {
     }
 }
 
-fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+fn damaged(path: &Location, cause: impl std::fmt::Display) -> Error {
     Error::input(path, format!("is damaged: {cause}"))
 }
 
@@ -194,19 +193,16 @@ fn may_match(group: &RowGroupMetaData, filters: &[RangeFilter]) -> bool {
 }
 
 impl File {
-    fn new(folder: &Path, listing: &Listing, first_row: u64) -> Arc<Self> {
+    fn new(folder: &Location, listing: &Listing, first_row: u64) -> Arc<Self> {
         let side = listing
             .exact_cells
             .as_ref()
             .map(|side| Self::new(folder, side, 0));
         // A cluster's executors do not share our working folder.
-        let (path, listing) = (
-            location::absolute(&folder.join(&listing.path)),
-            listing.clone(),
-        );
+        let path = folder.join(&listing.path).absolute();
         Arc::new(Self {
             path,
-            listing,
+            listing: listing.clone(),
             first_row,
             side,
             footer: OnceLock::new(),
@@ -220,7 +216,7 @@ impl File {
 
     fn verify(&self) -> Result<()> {
         let compare = || match self.listing.sha256.is_empty()
-            || location::sha256(&self.path)? == self.listing.sha256
+            || self.path.sha256()? == self.listing.sha256
         {
             true => Ok(()),
             false => Err(self.damaged("its SHA-256 checksum differs from the one in index.yaml")),
@@ -233,14 +229,14 @@ impl File {
     }
 
     fn read_footer(&self) -> Result<ArrowReaderMetadata> {
-        let size = location::size(&self.path)?;
+        let size = self.path.size()?;
         if size != self.listing.bytes {
             return Err(self.damaged(format!(
                 "it has {size} bytes, where {} are listed",
                 self.listing.bytes
             )));
         }
-        if size <= ALWAYS_VERIFIED_BYTES && !location::is_remote(&self.path) {
+        if size <= ALWAYS_VERIFIED_BYTES && !self.path.is_remote() {
             self.verify()?;
         }
         let metadata = Arc::new(footer(&self.path, size)?);
@@ -364,7 +360,7 @@ impl GroupReader {
                     {
                         return Err(self.file.damaged("its footer points outside the file"));
                     }
-                    let bytes = location::read_ranges(&self.file.path, &ranges)?;
+                    let bytes = self.file.path.read_ranges(&ranges)?;
                     self.decoder
                         .push_ranges(ranges, bytes)
                         .reading(&self.file.path)?;

@@ -22,7 +22,6 @@ use super::constant::Constant;
 use super::exact::{self, ExactCell};
 use crate::cells::{Chunk, ColumnRequest, Kind};
 use crate::error::{ErrorContext, Result};
-use crate::text::hex;
 
 /// Integer columns that mostly climb. A dictionary would only grow on them.
 const CLIMBING: [&str; 11] = [
@@ -300,7 +299,7 @@ impl<W: Write + Send> FileWriter<W> {
             path: self.path,
             rows: self.rows,
             bytes: out.bytes,
-            sha256: hex(&out.hasher.finalize()),
+            sha256: hex::encode(out.hasher.finalize()),
             exact_cells: None,
         })
     }

@@ -106,15 +106,10 @@ fn markers(partition: &Partition) -> Result<Vec<(String, Span)>> {
         strings.extend(row[0].integer().map(|id| (id, row[1].to_string())));
         Ok(())
     })?;
-    let is_marker = |category: &str| {
-        category
-            .to_ascii_lowercase()
-            .trim_start_matches("rocm_")
-            .starts_with("marker_")
-    };
+
     let categories: Vec<i64> = strings
         .iter()
-        .filter(|(_, text)| is_marker(text))
+        .filter(|(_, text)| is_marker_category(text))
         .map(|(id, _)| *id)
         .collect();
     let mut messages: FastMap<i64, Option<String>> = FastMap::default();
@@ -191,4 +186,10 @@ fn markers(partition: &Partition) -> Result<Vec<(String, Span)>> {
     )?;
     found.sort_by_key(|(_, span)| span.start);
     Ok(found)
+}
+
+/// Whether the rows of a category are markers. SQL has the same rule in `sql/macros.sql`.
+pub fn is_marker_category(category: &str) -> bool {
+    let category = category.to_ascii_lowercase();
+    category.starts_with("marker_") || category.starts_with("rocm_marker_")
 }

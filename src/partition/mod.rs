@@ -11,7 +11,7 @@ mod rank_set;
 pub mod secrets;
 mod selection;
 
-pub use markers::Marker;
+pub use markers::{Marker, is_marker_category};
 pub use process::{Host, Partition, Rows, has_events, warn_of_secrets};
 pub use rank_set::RankSet;
 pub use selection::TimeColumns;

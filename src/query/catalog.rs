@@ -11,16 +11,7 @@ use crate::run::Run;
 use crate::run::schema::{Schema, TableSchema};
 use crate::runtime::lock;
 use crate::source::WHOLE;
-use crate::sqlite::tokens::quote_text;
 use crate::views::{self, View};
-
-const ANALYSES: [&str; 5] = [
-    include_str!("../../sql/analyses/compute.sql"),
-    include_str!("../../sql/analyses/stragglers.sql"),
-    include_str!("../../sql/analyses/timeline.sql"),
-    include_str!("../../sql/analyses/memory.sql"),
-    include_str!("../../sql/analyses/markers.sql"),
-];
 
 #[derive(Default)]
 pub struct Catalog {
@@ -50,27 +41,9 @@ pub enum Entry<'c> {
 }
 
 impl Catalog {
-    pub fn of_run(run: &Run, renames_kernels: bool) -> Self {
-        let mut views = views::public(&run.schema);
-        if renames_kernels {
-            let renamed = views.iter_mut().filter(|view| {
-                ["kernels", "counters_collection", "spm_counters"].contains(&view.name.as_str())
-            });
-            renamed.for_each(|view| {
-                view.sql = view.sql.replace(
-                    "symbol.display_name AS",
-                    "coalesce(nullif(region.string, ''), symbol.display_name) AS",
-                )
-            });
-        }
-        let pattern = quote_text(run.collectives.pattern());
-        for mut view in ANALYSES
-            .iter()
-            .flat_map(|file| views::parse(file, &run.schema))
-        {
-            view.sql = view.sql.replace("$collectives$", &pattern);
-            views.push(view);
-        }
+    pub fn of_run(run: &Run, renames_kernels: bool) -> Result<Self> {
+        let mut views = views::public(&run.schema, renames_kernels)?;
+        views.extend(views::analyses(&run.schema, &run.collectives)?);
         let stored = views::base_tables(&run.schema, &views)
             .into_iter()
             .map(|schema| Table {
@@ -81,12 +54,12 @@ impl Catalog {
             schema: computed.schema(),
             origin: Origin::Computed(computed),
         });
-        Self {
+        Ok(Self {
             run: Some(run.clone()),
             tables: computed.chain(stored).collect(),
             views,
             ..Self::default()
-        }
+        })
     }
 
     pub fn of_tables(mut tables: Vec<Table>) -> Self {

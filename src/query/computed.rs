@@ -11,7 +11,7 @@ use crate::job::collectives;
 use crate::package::manifest::PARTITIONS_TABLE;
 use crate::run::schema::TableSchema;
 use crate::run::{Run, listing};
-use crate::sqlite::definition::create_table;
+use crate::sqlite::definition::name_and_columns;
 use crate::sqlite::schema::Entry;
 
 /// Stands in for `sqlite_schema`, listing what a per-process merge of the run would hold.
@@ -137,11 +137,11 @@ fn schema_entries(catalog: &Catalog) -> Vec<Entry> {
                 .iter()
                 .map(|column| (column.name.as_str(), column.declared.as_str())),
         );
-        let sql = create_table(name, columns);
+        let signature = name_and_columns(name, columns);
         entries.push(if matches!(table.origin, Origin::Run(_)) {
-            Entry::view(name, sql.replacen("TABLE", "VIEW", 1))
+            Entry::view(name, format!("CREATE VIEW {signature}"))
         } else {
-            Entry::table(name, 0, sql)
+            Entry::table(name, 0, format!("CREATE TABLE {signature}"))
         });
     }
     entries.extend(

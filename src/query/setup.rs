@@ -13,7 +13,9 @@ use crate::runtime::Context;
 /// Over all tables.
 const BATCH_ROWS: u64 = 1 << 21;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+/// What runs SQL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Engine {
     /// DataFusion where it gives SQLite's answer, and SQLite elsewhere
     #[default]
@@ -23,7 +25,7 @@ pub enum Engine {
     /// Embedded SQLite alone, over the same scans
     Sqlite,
     /// DataFusion with every lookup left as a join, for tests to compare with
-    #[value(hide = true)]
+    #[doc(hidden)]
     Unfolded,
 }
 
@@ -42,7 +44,7 @@ impl Setup {
     }
 
     pub fn session_with(&self, run: &Run, context: &Context) -> Result<Session> {
-        self.session_over(Catalog::of_run(run, self.renames_kernels), context)
+        self.session_over(Catalog::of_run(run, self.renames_kernels)?, context)
     }
 
     pub fn session_over(&self, catalog: Catalog, context: &Context) -> Result<Session> {

@@ -180,7 +180,7 @@ fn open_inputs(
         Ok(partitions)
     };
     let results = parallel::map(context.threads, &resolved.inputs, |input| {
-        progress.inc(1);
+        progress.advance(1);
         match open(input) {
             Err::<_, Error>(error) if !skip_bad || error.kind() != ErrorKind::Input => Err(error),
             result => Ok(result),

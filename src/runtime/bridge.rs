@@ -1,4 +1,6 @@
 //! The bridge from our blocking code to libraries that are asynchronous.
+//!
+//! A library's caller may itself be inside a tokio runtime, so nothing here uses tokio's `block_on`.
 
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
@@ -8,7 +10,7 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use super::cancel;
+use super::{Scope, cancel};
 use crate::error::{Error, Result};
 
 /// Deeply nested plans recurse.
@@ -16,8 +18,10 @@ const STACK_BYTES: usize = 16 << 20;
 /// Cancelled tasks end at their next batch. One that is stuck on the network must not hold up the exit.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 
-pub fn start(threads: usize) -> Result<Runtime> {
+/// Its threads stay in `scope`.
+pub fn start(threads: usize, scope: Scope) -> Result<Runtime> {
     let runtime = Builder::new_multi_thread()
+        .on_thread_start(move || scope.adopt())
         .worker_threads(threads)
         .thread_stack_size(STACK_BYTES)
         .enable_all()
@@ -38,13 +42,8 @@ pub fn stop(runtime: Runtime) {
 /// Network work has threads of its own, so a query's threads may block on it.
 pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
     static NETWORK: OnceLock<Result<Runtime>> = OnceLock::new();
-    wait_for(
-        NETWORK
-            .get_or_init(|| start(2))
-            .as_ref()
-            .map_err(Error::clone)?,
-        future,
-    )
+    let network = NETWORK.get_or_init(|| start(2, Scope::default()));
+    wait_for(network.as_ref().map_err(Error::clone)?, future)
 }
 
 struct Unpark(Thread);
@@ -55,7 +54,7 @@ impl Wake for Unpark {
     }
 }
 
-/// Unlike tokio's own `block_on`, this notices Ctrl-C and may be called from within another runtime.
+/// Unlike tokio's own `block_on`, this notices a cancellation and may be called from within another runtime.
 pub fn wait_for<T>(runtime: &Runtime, future: impl Future<Output = T>) -> Result<T> {
     let _entered = runtime.enter();
     let waker = Waker::from(Arc::new(Unpark(std::thread::current())));

@@ -1,32 +1,13 @@
-//! Ctrl-C as an ordinary error, so that unfinished output is removed on the way out.
+//! Cancellation as an ordinary error, so that unfinished output is removed on the way out.
+//!
+//! Any loop that can run for long calls [`check`].
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
+use super::scope::Scope;
+use super::token::Cancellation;
 use crate::error::{Error, Result};
 
-static REQUESTED: AtomicBool = AtomicBool::new(false);
-
-extern "C" fn on_signal(_: libc::c_int) {
-    if REQUESTED.swap(true, Ordering::Relaxed) {
-        // SAFETY: `_exit` is async-signal-safe. A second signal means "now".
-        unsafe { libc::_exit(130) }
-    }
-}
-
-/// Only the binary calls this: a library leaves signals to its host.
-pub fn install() {
-    let handler = on_signal as extern "C" fn(libc::c_int) as libc::sighandler_t;
-    // SAFETY: the handler touches one atomic and nothing else.
-    unsafe {
-        libc::signal(libc::SIGINT, handler);
-        libc::signal(libc::SIGTERM, handler);
-        // A file size limit then fails the write, as a full disk does.
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-    }
-}
-
 pub fn requested() -> bool {
-    REQUESTED.load(Ordering::Relaxed)
+    Scope::is_cancelled()
 }
 
 pub fn check() -> Result<()> {
@@ -37,14 +18,11 @@ pub fn check() -> Result<()> {
     }
 }
 
-pub fn clear() {
-    REQUESTED.store(false, Ordering::Relaxed);
-}
-
-/// Lets clean-up run to its end after Ctrl-C.
+/// Lets clean-up run to its end after a cancellation.
 pub fn suspended<R>(work: impl FnOnce() -> R) -> R {
-    let was_requested = REQUESTED.swap(false, Ordering::Relaxed);
-    let result = work();
-    REQUESTED.fetch_or(was_requested, Ordering::Relaxed);
-    result
+    let uncancelled = Scope {
+        cancellation: Cancellation::new(),
+        ..Scope::current()
+    };
+    uncancelled.enter(work)
 }

@@ -1,45 +1,52 @@
-//! The resources that a job may use, and where its remarks and progress go.
+//! The resources that a job may use, and where its messages and progress go.
+//!
+//! Clones share their warnings, so one that many threads or files would raise is given once.
 
 use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use super::progress::{Listeners, Message, Stage};
+use super::scope::Scope;
+use super::system::lock;
 
-use super::lock;
+/// Deeply nested statements recurse, and a caller's thread may have as little as 2 MiB.
+const STACK_BYTES: usize = 64 << 20;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Remarks {
-    /// Warnings wait for the library's caller.
-    Keep,
-    WarningsOnly,
-    All,
+/// What a caller chooses about how work runs.
+#[derive(Clone, Debug, Default)]
+pub struct Resources {
+    /// `None` is all cores.
+    pub threads: Option<usize>,
+    pub memory_limit: Option<usize>,
+    pub scope: Scope,
+    pub listeners: Listeners,
 }
 
 #[derive(Clone)]
 pub struct Context {
     pub threads: usize,
     pub memory_limit: Option<usize>,
-    remarks: Remarks,
-    warnings: Arc<Mutex<Warnings>>,
+    pub scope: Scope,
+    listeners: Listeners,
+    said: Arc<Mutex<Said>>,
 }
 
 #[derive(Default)]
-struct Warnings {
-    seen: HashSet<String>,
-    in_order: Vec<String>,
+struct Said {
+    messages: HashSet<String>,
+    warnings_in_order: Vec<String>,
 }
 
 impl Context {
-    pub fn new(threads: Option<usize>, memory_limit: Option<usize>, remarks: Remarks) -> Self {
+    pub fn new(resources: &Resources) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = threads.unwrap_or_else(cores).max(1);
         Self {
-            threads,
-            memory_limit,
-            remarks,
-            warnings: Arc::default(),
+            threads: resources.threads.unwrap_or_else(cores).max(1),
+            memory_limit: resources.memory_limit,
+            scope: resources.scope.clone(),
+            listeners: resources.listeners.clone(),
+            said: Arc::default(),
         }
     }
 
@@ -51,49 +58,42 @@ impl Context {
         }
     }
 
-    /// Something that may change what the user concludes. Said once, even under `--quiet`.
+    /// Runs one call of the API on this thread, in the context's scope and on a stack of our own.
+    pub fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.scope
+            .enter(|| stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work))
+    }
+
+    /// Something that may change what the user concludes.
     pub fn warn(&self, message: impl Display) {
         let message = message.to_string();
-        let mut warnings = lock(&self.warnings);
-        if warnings.seen.insert(message.clone()) {
-            if self.remarks != Remarks::Keep {
-                say(format_args!("warning: {message}"));
-            }
-            warnings.in_order.push(message);
+        if self.is_new(&message) {
+            self.listeners.say(Message::Warning(&message));
+            lock(&self.said).warnings_in_order.push(message);
         }
     }
 
     pub fn note(&self, message: impl Display) {
-        if self.remarks == Remarks::All {
-            say(message);
-        }
+        self.listeners.say(Message::Note(&message.to_string()));
     }
 
-    /// For a remark that each of many files would repeat.
+    /// For a note that each of many files would repeat.
     pub fn note_once(&self, message: &str) {
-        if lock(&self.warnings).seen.insert(message.to_owned()) {
+        if self.is_new(message) {
             self.note(message);
         }
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        lock(&self.warnings).in_order.clone()
+    fn is_new(&self, message: &str) -> bool {
+        lock(&self.said).messages.insert(message.to_owned())
     }
 
-    /// A bar that draws only when stderr is a terminal.
-    pub fn progress(&self, label: &'static str, steps: usize) -> ProgressBar {
-        if self.remarks != Remarks::All {
-            return ProgressBar::hidden();
-        }
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {elapsed}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(steps as u64)
-            .with_style(style)
-            .with_message(label);
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(200));
-        }
-        bar.with_finish(ProgressFinish::AndClear)
+    pub fn warnings(&self) -> Vec<String> {
+        lock(&self.said).warnings_in_order.clone()
+    }
+
+    pub fn progress(&self, stage: &'static str, steps: usize) -> Stage {
+        Stage::begin(&self.listeners, stage, steps as u64)
     }
 }
 
@@ -103,10 +103,4 @@ impl fmt::Debug for Context {
             .field("threads", &self.threads)
             .finish_non_exhaustive()
     }
-}
-
-/// `eprintln!` panics when stderr is closed; a lost remark is no reason to stop.
-pub fn say(line: impl Display) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{line}");
 }

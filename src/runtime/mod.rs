@@ -4,9 +4,15 @@
 
 pub mod bridge;
 pub mod cancel;
-pub mod context;
+mod context;
 pub mod parallel;
+mod progress;
+mod scope;
 mod system;
+mod token;
 
-pub use context::Context;
+pub use context::{Context, Resources};
+pub use progress::{Message, Progress};
+pub use scope::Scope;
 pub use system::{hostname, lock};
+pub use token::Cancellation;

@@ -1,9 +1,12 @@
 //! Runs blocking work on a fixed number of threads, with results in the order of the tasks.
+//!
+//! Order makes outputs and errors the same at any number of threads. Workers take tasks from a shared
+//! board, and stop when they are too far ahead of the consumer, which bounds memory.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use super::{cancel, lock};
+use super::{Scope, cancel, lock};
 use crate::error::{Error, Result};
 
 /// All results, or the error of the earliest task that failed.
@@ -79,9 +82,10 @@ pub fn ahead<T: Sync, R: Send>(
             changed.notify_all();
         }
     };
+    let inherited = Scope::current();
     std::thread::scope(|scope| {
         for _ in 0..threads.min(tasks.len()) {
-            scope.spawn(worker);
+            scope.spawn(|| inherited.enter(worker));
         }
         let outcome = tasks.iter().enumerate().try_for_each(|(index, task)| {
             let mut state = wait_while(&|b| !b.finished.contains_key(&index));

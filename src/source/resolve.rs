@@ -12,11 +12,12 @@ use crate::package::manifest::{DatabaseListing, Layout, MANIFEST_TABLE, Manifest
 use crate::runtime::{Context, parallel};
 use crate::sqlite::file::Database;
 use crate::sqlite::schema;
-use crate::store::{location, staged};
+use crate::store::{Location, staged};
 use crate::text::some_of;
 
 /// How deep folders and indexes may nest.
 const MAX_DEPTH: usize = 64;
+const INDEX_EXTENSIONS: &[&str] = &["yaml", "yml"];
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -25,7 +26,7 @@ pub enum Input {
         listing: Option<DatabaseListing>,
     },
     Parquet {
-        index: PathBuf,
+        index: Location,
         manifest: Arc<Manifest>,
     },
 }
@@ -33,7 +34,8 @@ pub enum Input {
 impl Input {
     pub fn path(&self) -> &Path {
         match self {
-            Self::Database { path, .. } | Self::Parquet { index: path, .. } => path,
+            Self::Database { path, .. } => path,
+            Self::Parquet { index, .. } => index.as_ref(),
         }
     }
 }
@@ -78,24 +80,33 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 impl Resolver<'_> {
+    /// Follows a name that the user gave, or that an index in `folder` lists.
     fn named(&mut self, folder: &Path, name: &Path) {
-        let path = if folder == Path::new(".") || location::is_remote(name) {
+        let result = Location::parse(name).and_then(|location| match location {
+            Location::Local(name) => self.on_disk(folder, &name),
+            file if has_extension(file.as_ref(), INDEX_EXTENSIONS) => self.index(&file),
+            package => self.index(&package.join(index::FILE_NAME)),
+        });
+        self.resolved.faults.extend(result.err());
+    }
+
+    fn on_disk(&mut self, folder: &Path, name: &Path) -> Result<()> {
+        let path = if folder == Path::new(".") {
             name.to_owned()
         } else {
             folder.join(name)
         };
         // A name that exists is no pattern, whatever brackets it holds.
-        let found = if location::is_remote(&path) || path.exists() {
-            Ok(vec![path])
+        let paths = if path.exists() {
+            vec![path]
         } else {
-            self.matches(folder, name, &path)
+            self.matches(folder, name, &path)?
         };
-        for result in found.map_or_else(
-            |error| vec![Err(error)],
-            |paths| paths.iter().map(|path| self.existing(path)).collect(),
-        ) {
+        for path in paths {
+            let result = self.existing(&path);
             self.resolved.faults.extend(result.err());
         }
+        Ok(())
     }
 
     fn matches(&self, folder: &Path, name: &Path, path: &Path) -> Result<Vec<PathBuf>> {
@@ -139,13 +150,10 @@ impl Resolver<'_> {
 
     fn existing(&mut self, path: &Path) -> Result<()> {
         let index = path.join(index::FILE_NAME);
-        if has_extension(path, &["yaml", "yml"]) && !path.is_dir() {
-            self.index(path)
-        } else if location::is_remote(path)
-            || is_package_name(&real_path(path)) && index.is_file()
-            || is_our_package(path)
-        {
-            self.index(&index)
+        if has_extension(path, INDEX_EXTENSIONS) && !path.is_dir() {
+            self.index(&Location::on_disk(path))
+        } else if is_package_name(&real_path(path)) && index.is_file() || is_our_package(path) {
+            self.index(&Location::Local(index))
         } else if path.is_dir() {
             self.folder(path)
         } else {
@@ -168,8 +176,8 @@ impl Resolver<'_> {
         }
     }
 
-    fn index(&mut self, path: &Path) -> Result<()> {
-        let real = real_path(path);
+    fn index(&mut self, path: &Location) -> Result<()> {
+        let real = real_path(path.as_ref());
         if self.open_indexes.contains(&real) {
             return Err(Error::input(
                 path,
@@ -197,7 +205,7 @@ impl Resolver<'_> {
                 manifest: Arc::new(manifest),
             }),
             None if files.is_empty() => return Err(Error::input(path, "lists no files")),
-            None if location::is_remote(path) => {
+            None if path.is_remote() => {
                 return Err(Error::input(
                     path,
                     "lists databases, which must be copied to a disk first",
@@ -212,7 +220,7 @@ impl Resolver<'_> {
         self.open_indexes.push(real);
         for file in &files {
             let before = self.resolved.inputs.len();
-            self.named(&folder, Path::new(file));
+            self.named(folder.as_ref(), Path::new(file));
             if let [Input::Database { listing, .. }] = &mut self.resolved.inputs[before..] {
                 *listing = listings.remove(file).or(listing.take());
             }
@@ -245,7 +253,7 @@ impl Resolver<'_> {
         if captures.is_empty() && outputs.is_empty() {
             let index = folder.join(index::FILE_NAME);
             return if index.is_file() {
-                self.index(&index)
+                self.index(&Location::Local(index))
             } else {
                 let hint = if folder.join("runs").is_dir() {
                     "; a lake is an input only to query and shell"
@@ -314,7 +322,7 @@ impl Resolver<'_> {
 /// Finds the output of a merge that has been renamed to something other than `*.rpdb`.
 fn is_our_package(folder: &Path) -> bool {
     let index = folder.join(index::FILE_NAME);
-    let manifest = || Index::read(&index).ok()?.manifest;
+    let manifest = || Index::read(&Location::on_disk(&index)).ok()?.manifest;
     index.is_file() && manifest().is_some_and(|manifest| manifest.layout != Layout::Gathered)
 }
 

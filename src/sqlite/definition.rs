@@ -186,8 +186,15 @@ impl Definition {
     }
 }
 
-/// Declared types are quoted too: they come from an input.
 pub fn create_table<'a>(
+    name: &str,
+    columns: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> String {
+    format!("CREATE TABLE {}", name_and_columns(name, columns))
+}
+
+/// `"name" ("column" TYPE, …)`. Declared types are quoted too: they come from an input.
+pub fn name_and_columns<'a>(
     name: &str,
     columns: impl IntoIterator<Item = (&'a str, &'a str)>,
 ) -> String {
@@ -199,7 +206,7 @@ pub fn create_table<'a>(
         _ => format!("{} {}", quote_name(name), quote_name(declared)),
     };
     let columns: Vec<String> = columns.into_iter().map(column).collect();
-    format!("CREATE TABLE {} ({})", quote_name(name), columns.join(", "))
+    format!("{} ({})", quote_name(name), columns.join(", "))
 }
 
 fn only_create(request: AuthContext<'_>) -> Authorization {

@@ -10,6 +10,7 @@ pub mod definition;
 pub mod file;
 pub mod index;
 mod layout;
+pub mod parameters;
 pub mod record;
 pub mod schema;
 pub mod scratch;

@@ -1,85 +1,149 @@
-//! Reads ranges of a file, whether its path is local or an `s3://` address.
+//! A file or folder on a disk or on S3, and the reading of its bytes.
+//!
+//! A path that a user or an index gives is parsed once, so no code further in can mistake an
+//! `s3://` address for a local folder named `s3:`.
 
-use std::fs::File;
+use std::fmt;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::s3;
+use super::{disk, s3, staged};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::cancel;
-use crate::text::hex;
 
-pub fn is_remote(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().starts_with(b"s3://")
+const HASHED_AT_ONCE: u64 = 8 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "PathBuf", into = "PathBuf")]
+pub enum Location {
+    Local(PathBuf),
+    S3(s3::Address),
 }
 
-pub fn absolute(path: &Path) -> std::path::PathBuf {
-    std::path::absolute(path)
-        .ok()
-        .filter(|_| !is_remote(path))
-        .unwrap_or_else(|| path.to_owned())
-}
+impl Location {
+    pub fn parse(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Ok(match s3::Address::parse(path)? {
+            Some(address) => Self::S3(address),
+            None => Self::Local(path.to_owned()),
+        })
+    }
 
-pub fn size(path: &Path) -> Result<u64> {
-    if is_remote(path) {
-        s3::size(path)
-    } else {
-        Ok(std::fs::metadata(path).reading(path)?.len())
+    /// For a path that is known to be on a disk.
+    pub fn on_disk(path: impl Into<PathBuf>) -> Self {
+        Self::Local(path.into())
+    }
+
+    pub fn local(&self) -> Option<&Path> {
+        match self {
+            Self::Local(path) => Some(path),
+            Self::S3(_) => None,
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.local().is_none()
+    }
+
+    /// `inner` is relative.
+    pub fn join(&self, inner: impl AsRef<Path>) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.join(inner)),
+            Self::S3(address) => Self::S3(address.join(inner.as_ref())),
+        }
+    }
+
+    pub fn parent(&self) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(staged::parent_of(path).to_owned()),
+            Self::S3(address) => Self::S3(address.parent()),
+        }
+    }
+
+    /// The same place for a process with another working folder.
+    pub fn absolute(self) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(disk::absolute(&path)),
+            remote => remote,
+        }
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        match self {
+            Self::Local(path) => disk::size(path),
+            Self::S3(address) => address.size(),
+        }
+    }
+
+    pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        match self {
+            Self::Local(path) => disk::read_ranges(path, ranges),
+            Self::S3(address) => address.read_ranges(ranges),
+        }
+    }
+
+    pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        Ok(self.read_ranges(&[range])?.pop().unwrap_or_default())
+    }
+
+    pub fn sha256(&self) -> Result<String> {
+        let size = self.size()?;
+        let mut hasher = Sha256::new();
+        for start in (0..size).step_by(HASHED_AT_ONCE as usize) {
+            cancel::check()?;
+            hasher.update(self.read_range(start..size.min(start + HASHED_AT_ONCE))?);
+        }
+        Ok(hex::encode(hasher.finalize()))
+    }
+
+    /// A file that a person may have edited: UTF-8, or UTF-16 with a byte order mark. It may be a
+    /// pipe.
+    pub fn read_text(&self) -> Result<String> {
+        let bytes = match self {
+            Self::Local(path) => std::fs::read(path).reading(path)?.into(),
+            Self::S3(_) => self.read_range(0..self.size()?)?,
+        };
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(Error::input(self, "is not UTF-8 or UTF-16 text"));
+        }
+        Ok(text.into_owned())
     }
 }
 
-pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-    if is_remote(path) {
-        return s3::read_ranges(path, ranges);
+/// As messages spell it.
+impl AsRef<Path> for Location {
+    fn as_ref(&self) -> &Path {
+        match self {
+            Self::Local(path) => path,
+            Self::S3(address) => address.as_ref(),
+        }
     }
-    let file = File::open(path).reading(path)?;
-    let read = |range: &Range<u64>| {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        file.read_exact_at(&mut bytes, range.start).reading(path)?;
-        Ok(bytes.into())
-    };
-    ranges.iter().map(read).collect()
 }
 
-pub fn read_range(path: &Path, range: Range<u64>) -> Result<Bytes> {
-    if range.is_empty() {
-        return Ok(Bytes::new());
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_ref().display().fmt(f)
     }
-    Ok(read_ranges(path, &[range])?.pop().unwrap_or_default())
 }
 
-pub fn sha256(path: &Path) -> Result<String> {
-    const STEP: u64 = 8 << 20;
-    let (size, mut hasher) = (size(path)?, Sha256::new());
-    for start in (0..size).step_by(STEP as usize) {
-        cancel::check()?;
-        hasher.update(read_range(path, start..size.min(start + STEP))?);
+impl From<Location> for PathBuf {
+    fn from(location: Location) -> Self {
+        location.as_ref().to_owned()
     }
-    Ok(hex(&hasher.finalize()))
 }
 
-/// A file that a person may have edited: UTF-8 or UTF-16, with or without a byte order mark. It may be a pipe.
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = if is_remote(path) {
-        read_range(path, 0..size(path)?)?.into()
-    } else {
-        std::fs::read(path).reading(path)?
-    };
-    let text = decode(&bytes).ok_or_else(|| Error::input(path, "is not UTF-8 or UTF-16 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
+impl TryFrom<PathBuf> for Location {
+    type Error = Error;
 
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).ok(),
-    };
-    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .ok()
+    fn try_from(path: PathBuf) -> Result<Self> {
+        Self::parse(path)
+    }
 }

@@ -1,8 +1,11 @@
 //! Where bytes lie, on a disk or on S3, and how an output gets there whole or not at all.
 
+pub mod disk;
 pub mod lease;
-pub mod location;
+mod location;
 mod owner;
 pub mod s3;
 pub mod sorter;
 pub mod staged;
+
+pub use location::Location;

@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::{cancel, parallel};
 
@@ -212,35 +214,14 @@ fn remove_abandoned(parent: &Path, prefix: &OsString, target: &Path) {
     }
 }
 
-#[cfg(target_os = "linux")]
 fn exchange(a: &Path, b: &Path) -> io::Result<()> {
-    let c_path = |path: &Path| std::ffi::CString::new(path.as_os_str().as_encoded_bytes());
-    let (a, b) = (c_path(a)?, c_path(b)?);
-    let (here, flag) = (libc::AT_FDCWD, libc::RENAME_EXCHANGE);
-    // SAFETY: both pointers are NUL-terminated strings that outlive the call.
-    let status = unsafe {
-        libc::syscall(
-            libc::SYS_renameat2,
-            here,
-            a.as_ptr(),
-            here,
-            b.as_ptr(),
-            flag,
-        )
-    };
-    if status == 0 {
-        Ok(())
-    } else {
-        Err(io::Error::last_os_error())
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn exchange(_: &Path, _: &Path) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+    Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
 }
 
 /// Starts writing a range to disk now, so that the final sync has little left to wait for.
+///
+/// rustix has no `sync_file_range`.
+#[allow(unsafe_code)]
 pub fn start_writeback(file: &File, offset: u64, length: usize) {
     #[cfg(target_os = "linux")]
     // SAFETY: the descriptor is open for as long as `file` is borrowed. Failure only costs time.

@@ -17,6 +17,7 @@ use super::{Bundle, Settings};
 use crate::cells::FastMap;
 use crate::error::{Error, ErrorContext, Result};
 use crate::package::overwrite::check_file;
+use crate::partition::is_marker_category;
 use crate::query::Setup;
 use crate::run::Run;
 use crate::store::staged::files_under;
@@ -171,7 +172,7 @@ fn classify(kind: Kind, name: &str, category: &str) -> Option<(Option<String>, R
         _ => "MEMORY",
     };
     Some(match (kind, name) {
-        (Kind::Instant, _) if events::family(kind, category) != "marker_api" => return None,
+        (Kind::Instant, _) if !is_marker_category(category) => return None,
         (Kind::Kernel, _) => (None, Role::Function, Activity::Compute),
         (Kind::Copy, _) => (None, Role::DataTransfer, Activity::Copy),
         (Kind::Allocation, "ALLOC") => (

@@ -16,7 +16,7 @@ use super::catalog::{Catalog, Entry};
 use crate::cells::{Cell, Chunk, Kind, Sink, Value};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::cancel;
-use crate::sqlite::definition::create_table;
+use crate::sqlite::definition::{create_table, name_and_columns};
 use crate::sqlite::tokens::{Class, quote_name, tokenize};
 
 const CHUNK_ROWS: usize = 4096;
@@ -201,15 +201,13 @@ impl Embedded {
                 && matches!(catalog.find(name), Some(Entry::View(_)))
         }) {
             let columns = self.columns_of(name)?;
-            self.execute(
-                &create_table(
-                    name,
-                    columns
-                        .iter()
-                        .map(|(name, declared)| (name.as_str(), declared.as_str())),
-                )
-                .replacen("CREATE", "CREATE TEMP", 1),
-            )?;
+            let columns = columns
+                .iter()
+                .map(|(name, declared)| (name.as_str(), declared.as_str()));
+            self.execute(&format!(
+                "CREATE TEMP TABLE {}",
+                name_and_columns(name, columns)
+            ))?;
             undo.push(format!("DROP TABLE IF EXISTS temp.{}", quote_name(name)));
             hidden.insert(name.clone());
         }

@@ -9,8 +9,7 @@ use crate::error::{Error, Result};
 use crate::package::manifest::{Manifest, Record};
 use crate::parquet;
 use crate::sqlite::definition::Definition;
-use crate::store::location;
-use crate::store::staged::parent_of;
+use crate::store::Location;
 
 pub fn shapes(file: &Path, manifest: &Manifest) -> Result<Vec<Vec<Arc<Definition>>>> {
     let shapes = manifest
@@ -32,9 +31,10 @@ pub fn recorded(record: &Record, file: &Path, tables: Vec<Table>) -> StoredParti
     }
 }
 
-pub fn partitions(index: &Path, manifest: &Manifest) -> Result<Vec<StoredPartition>> {
+pub fn partitions(index: &Location, manifest: &Manifest) -> Result<Vec<StoredPartition>> {
     let damaged = |cause: String| Error::input(index, format!("has a damaged manifest: {cause}"));
-    let (folder, shapes) = (parent_of(index), shapes(index, manifest)?);
+    let folder = index.parent();
+    let shapes = shapes(index.as_ref(), manifest)?;
     // Each table, with the rows that earlier processes have claimed.
     let mut tables: HashMap<String, (Arc<parquet::Table>, u64)> = HashMap::new();
     for table in &manifest.tables {
@@ -51,16 +51,16 @@ pub fn partitions(index: &Path, manifest: &Manifest) -> Result<Vec<StoredPartiti
                     listing.path.display()
                 )));
             }
-            if !location::is_remote(folder) && !path.exists() {
+            if path.local().is_some_and(|path| !path.exists()) {
                 return Err(Error::input(
                     path,
-                    format!("is missing, but {} lists it", index.display()),
+                    format!("is missing, but {index} lists it"),
                 ));
             }
         }
         tables.insert(
             table.name.to_ascii_lowercase(),
-            (Arc::new(parquet::Table::new(folder, &table.files)), 0),
+            (Arc::new(parquet::Table::new(&folder, &table.files)), 0),
         );
     }
     let mut partitions = Vec::new();
@@ -87,7 +87,7 @@ pub fn partitions(index: &Path, manifest: &Manifest) -> Result<Vec<StoredPartiti
         };
         partitions.push(recorded(
             record,
-            index,
+            index.as_ref(),
             shape.iter().map(table).collect::<Result<_>>()?,
         ));
     }

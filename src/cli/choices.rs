@@ -1,0 +1,131 @@
+//! The words for the library's enums. They are here so that no type of the API implements a trait
+//! of clap, which would tie its callers to clap's version.
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use crate::analysis::Analysis;
+use crate::analysis::diff::Measure;
+use crate::convert::{self, AgentIndex};
+use crate::merge::SqliteLayout;
+use crate::query::Engine;
+
+/// Each value with its word and its help. One without help is not shown.
+type Choices<T> = &'static [(T, &'static str, &'static str)];
+
+pub fn find<T: Copy>(choices: Choices<T>, typed: &str) -> Option<T> {
+    let found = choices
+        .iter()
+        .find(|(_, word, _)| word.eq_ignore_ascii_case(typed));
+    found.map(|(value, ..)| *value)
+}
+
+pub fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
+    let words = choices
+        .iter()
+        .map(|(_, word, help)| PossibleValue::new(word).help(help).hide(help.is_empty()));
+    PossibleValuesParser::new(words).try_map(move |typed| find(choices, &typed).ok_or("unknown"))
+}
+
+pub const AGENT_INDEXES: Choices<AgentIndex> = &[
+    (
+        AgentIndex::Absolute,
+        "absolute",
+        "Agent, and the index among all agents",
+    ),
+    (
+        AgentIndex::Relative,
+        "relative",
+        "Agent, and the logical index",
+    ),
+    (
+        AgentIndex::TypeRelative,
+        "type-relative",
+        "GPU or CPU, and the index among agents of that type",
+    ),
+];
+
+pub const ANALYSES: Choices<Analysis> = &[
+    (
+        Analysis::Stragglers,
+        "stragglers",
+        "Which ranks the others wait for, worst first",
+    ),
+    (
+        Analysis::Overlap,
+        "overlap",
+        "Compute, communication, both and neither, for each GPU",
+    ),
+    (
+        Analysis::Idle,
+        "idle",
+        "GPU gaps, split into launch-bound and other",
+    ),
+    (
+        Analysis::Memory,
+        "memory",
+        "Peak bytes and copy bandwidth of each GPU",
+    ),
+];
+
+pub const CONVERSIONS: Choices<convert::Format> = &[
+    (convert::Format::Csv, "csv", ""),
+    (convert::Format::Pftrace, "pftrace", ""),
+    (convert::Format::Pftrace, "perfetto", ""),
+    (convert::Format::Otf2, "otf2", ""),
+];
+
+pub const ENGINES: Choices<Engine> = &[
+    (
+        Engine::Auto,
+        "auto",
+        "DataFusion where it gives SQLite's answer, and SQLite elsewhere",
+    ),
+    (
+        Engine::Datafusion,
+        "datafusion",
+        "Fail rather than use SQLite",
+    ),
+    (
+        Engine::Sqlite,
+        "sqlite",
+        "Embedded SQLite alone, over the same scans",
+    ),
+    (Engine::Unfolded, "unfolded", ""),
+];
+
+pub const LAYOUTS: Choices<SqliteLayout> = &[
+    (
+        SqliteLayout::Auto,
+        "auto",
+        "Per-process up to 500 processes, flat beyond",
+    ),
+    (
+        SqliteLayout::PerProcess,
+        "per-process",
+        "One set of tables for each process, as AMD's tools expect",
+    ),
+    (
+        SqliteLayout::Flat,
+        "flat",
+        "One indexed table for each base name",
+    ),
+];
+
+pub const MEASURES: Choices<Measure> = &[
+    (Measure::Total, "total", "The time of all calls together"),
+    (
+        Measure::Mean,
+        "mean",
+        "The time of one call, for runs of different lengths",
+    ),
+];
+
+#[cfg(feature = "lake")]
+pub const TABLE_FORMATS: Choices<crate::lake::TableFormat> = &[
+    (crate::lake::TableFormat::Delta, "delta", "Delta tables"),
+    (
+        crate::lake::TableFormat::Parquet,
+        "parquet",
+        "Plain Parquet files in Hive's run=NAME folders",
+    ),
+];

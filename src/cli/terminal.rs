@@ -1,0 +1,57 @@
+//! Shows the library's messages and progress on stderr, so that stdout holds only results.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::runtime::{Message, Progress, lock};
+
+const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
+
+/// `eprintln!` panics when stderr is closed; a lost message is no reason to stop.
+pub fn say(line: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+/// Warnings show even under `--quiet`.
+pub fn show_message(message: Message<'_>, is_quiet: bool) {
+    match message {
+        Message::Warning(text) => say(format_args!("warning: {text}")),
+        Message::Note(text) if !is_quiet => say(text),
+        Message::Note(_) => {}
+    }
+}
+
+/// One bar for the current stage. It draws only when stderr is a terminal.
+#[derive(Default)]
+pub struct Bar(Mutex<Option<ProgressBar>>);
+
+impl Bar {
+    pub fn show(&self, progress: Progress) {
+        let mut current = lock(&self.0);
+        if progress.is_over {
+            if let Some(bar) = current.take() {
+                bar.finish_and_clear();
+            }
+            return;
+        }
+        current
+            .get_or_insert_with(|| new_bar(progress))
+            .set_position(progress.done);
+    }
+}
+
+fn new_bar(progress: Progress) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}% {elapsed}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(progress.total)
+        .with_style(style)
+        .with_message(progress.stage);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(REDRAW_INTERVAL);
+    }
+    bar
+}

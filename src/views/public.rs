@@ -1,0 +1,65 @@
+//! The views that SQL over a run can use.
+//!
+//! Merged databases store the plain ones. The analyses need rankfold's own functions and tables.
+
+use super::loader::{View, load};
+use crate::error::Result;
+use crate::job::CollectiveNames;
+use crate::run::schema::{Schema, TableSchema};
+use crate::sqlite::parameters::Parameters;
+use crate::sqlite::tokens::quote_text;
+
+const PLAIN: [&str; 5] = [
+    include_str!("../../sql/views/context.sql"),
+    include_str!("../../sql/views/host.sql"),
+    include_str!("../../sql/views/gpu.sql"),
+    include_str!("../../sql/views/counters.sql"),
+    include_str!("../../sql/views/totals.sql"),
+];
+
+const ANALYSES: [&str; 5] = [
+    include_str!("../../sql/analyses/compute.sql"),
+    include_str!("../../sql/analyses/stragglers.sql"),
+    include_str!("../../sql/analyses/timeline.sql"),
+    include_str!("../../sql/analyses/memory.sql"),
+    include_str!("../../sql/analyses/markers.sql"),
+];
+
+/// With `renames_kernels`, a kernel goes by its marker range, where it has one.
+pub fn public(schema: &Schema, renames_kernels: bool) -> Result<Vec<View>> {
+    let kernel_name = if renames_kernels {
+        "coalesce(nullif(region.string, ''), symbol.display_name)"
+    } else {
+        "symbol.display_name"
+    };
+    load_all(&PLAIN, schema, &[("kernel_name", kernel_name)])
+}
+
+pub fn analyses(schema: &Schema, collectives: &CollectiveNames) -> Result<Vec<View>> {
+    load_all(
+        &ANALYSES,
+        schema,
+        &[("collectives", &quote_text(collectives.pattern()))],
+    )
+}
+
+fn load_all(files: &[&str], schema: &Schema, parameters: Parameters<'_>) -> Result<Vec<View>> {
+    let mut views = Vec::new();
+    for file in files {
+        views.extend(load(file, schema, parameters)?);
+    }
+    Ok(views)
+}
+
+/// The tables that go by their base name. One that is called like a view keeps only its suffixed name.
+pub fn base_tables<'s>(schema: &'s Schema, views: &[View]) -> Vec<&'s TableSchema> {
+    schema
+        .tables
+        .iter()
+        .filter(|table| {
+            views
+                .iter()
+                .all(|view| !view.name.eq_ignore_ascii_case(&table.base))
+        })
+        .collect()
+}
