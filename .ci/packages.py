@@ -1,7 +1,14 @@
-"""Packs a built binary as a tarball, a wheel and a conda package. Run it through .ci/release."""
+"""Compiles the crate and packs it as a tarball, a wheel and a conda package. Use .ci/release.
+
+maturin writes the wheel and rattler-build the conda package; this file gathers what they hold.
+rattler-build is used as a library, so that the container of a release needs no conda.
+
+The binary writes its own manuals, so maturin runs twice: once to compile, and once to pack the
+binary with them. Both runs give cargo the same arguments, and the second finds nothing to compile.
+A `cargo build` in place of the first would not: maturin adds flags of its own.
+"""
 
 import argparse
-import base64
 import hashlib
 import json
 import platform
@@ -15,11 +22,13 @@ import zipfile
 from pathlib import Path
 
 from docs_site import write_site
+from rattler_build import Stage0Recipe, VariantConfig
 
 ROOT = Path(__file__).resolve().parent.parent
 CRATE = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
 VERSION: str = CRATE["version"]
 MACHINE = platform.machine()
+WHEEL_PROJECT = ROOT / ".ci/wheel"
 WRAPPERS = ["rocpd2csv", "rocpd2otf2", "rocpd2pftrace", "rocpd2summary"]
 
 
@@ -31,14 +40,22 @@ def files_under(folder: Path) -> list[Path]:
     return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
 
 
-def write_notes(out: Path, tag: str) -> None:
+def check_names(tag: str) -> None:
+    # Other suffixes are invalid in a wheel, or like -1 would there sort after the release.
+    if not re.fullmatch(r"\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?", VERSION):
+        raise SystemExit(f"the version {VERSION} is neither X.Y.Z nor X.Y.Z-(alpha|beta|rc).N")
     if tag not in ("", f"v{VERSION}") and not re.fullmatch(r"rocm-\d+\.\d+\.\d+", tag):
         raise SystemExit(f"the tag {tag} is neither v{VERSION} nor rocm-X.Y.Z")
+
+
+def release_notes() -> str:
     changelog = (ROOT / "CHANGELOG.md").read_text()
-    section = re.search(rf"^## rankfold {re.escape(VERSION)}\n(.*?)(?=^## |\Z)", changelog, re.S | re.M)
+    section = re.search(
+        rf"^## rankfold {re.escape(VERSION)}\n(.*?)(?=^## |\Z)", changelog, re.S | re.M
+    )
     if not section:
         raise SystemExit(f"CHANGELOG.md has no section for {VERSION}")
-    (out / "NOTES.md").write_text(section[1].strip() + "\n")
+    return section[1].strip()
 
 
 def oldest_glibc(binary: Path, allowed: str) -> str:
@@ -49,124 +66,147 @@ def oldest_glibc(binary: Path, allowed: str) -> str:
 
 
 def third_party_licences() -> str:
-    """The licence files of every crate in the build. Crates that share a text are listed together."""
+    """The licence files of every crate in the build. A shared text is given once."""
     target = f"{MACHINE}-unknown-linux-gnu"
-    metadata = json.loads(output_of("cargo", "metadata", "--locked", "--format-version=1", "--filter-platform", target))
+    options = ["--locked", "--format-version=1", "--filter-platform", target]
+    metadata = json.loads(output_of("cargo", "metadata", *options))
     users: dict[str, list[str]] = {}
     for crate in (crate for crate in metadata["packages"] if crate["source"]):
-        files = Path(crate["manifest_path"]).parent.iterdir()
-        files = (file for file in files if file.is_file() and re.match("licen[cs]e|copying|notice", file.name, re.I))
-        texts = [file.read_text(errors="replace") for file in sorted(files)]
+        texts = [
+            file.read_text(errors="replace")
+            for file in sorted(Path(crate["manifest_path"]).parent.iterdir())
+            if file.is_file() and re.match("licen[cs]e|copying|notice", file.name, re.I)
+        ]
+        label = f"{crate['name']} {crate['version']} ({crate['license']})"
         for text in texts or ["These crates name their licence but carry no file for it."]:
-            users.setdefault(text, []).append(f"{crate['name']} {crate['version']} ({crate['license']})")
+            users.setdefault(text, []).append(label)
     return "".join("\n".join(["=" * 80, *crates, "", text, ""]) for text, crates in users.items())
 
 
-def fill_prefix(prefix: Path, binary: Path) -> None:
-    """What all three packages hold."""
-    docs = prefix / "share/doc/rankfold"
+def run_maturin(out: Path, *options: str) -> Path:
+    subprocess.run(["maturin", "build", "--out", out, *options], cwd=WHEEL_PROJECT, check=True)
+    (wheel,) = out.glob("*.whl")
+    return wheel
+
+
+def compile_binary(binary: Path, work: Path) -> None:
+    # The check refuses a binary that needs a library which a manylinux system may lack.
+    with zipfile.ZipFile(run_maturin(work / "bare", "--auditwheel=check")) as wheel:
+        (entry,) = (name for name in wheel.namelist() if name.endswith(".data/scripts/rankfold"))
+        binary.parent.mkdir(parents=True)
+        binary.write_bytes(wheel.read(entry))
+    binary.chmod(0o755)
+
+
+def fill_share(share: Path, binary: Path) -> None:
+    """What all three packages hold beside the binary."""
+    docs = share / "doc/rankfold"
     docs.mkdir(parents=True)
-    (prefix / "bin").mkdir()
-    output_of("strip", "-o", prefix / "bin/rankfold", binary)
-    output_of(binary, "manuals", prefix / "share")
+    output_of(binary, "manuals", share)
     for name in ("LICENSE", "README.md", "CHANGELOG.md"):
         shutil.copy(ROOT / name, docs)
     (docs / "THIRD-PARTY-LICENSES.txt").write_text(third_party_licences())
 
 
-def write_archive(path: Path, folders: dict[str, Path]) -> None:
+def write_archive(path: Path, top: str, folder: Path) -> Path:
     def unowned(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
         return entry
 
-    with tarfile.open(path, "w:gz") if path.suffix == ".gz" else tarfile.open(path, "w:bz2") as archive:
-        for name, folder in folders.items():
-            for file in files_under(folder):
-                archive.add(folder / file, Path(name, file), filter=unowned)
+    with tarfile.open(path, "w:gz") as archive:
+        for file in files_under(folder):
+            archive.add(folder / file, Path(top, file), filter=unowned)
+    return path
 
 
-def write_wheel(out: Path, prefix: Path, glibc: str) -> None:
-    name, tag = f"rankfold-{VERSION}", f"py3-none-manylinux_{glibc.replace('.', '_')}_{MACHINE}"
-    contents = {f"{name}.data/scripts/rankfold": (prefix / "bin/rankfold").read_bytes()}
-    for file in files_under(prefix / "share"):
-        contents[f"{name}.data/data/share/{file}"] = (prefix / "share" / file).read_bytes()
-    fields = f"Name: rankfold\nVersion: {VERSION}\nSummary: {CRATE['description']}\nLicense: {CRATE['license']}"
-    readme = f"Description-Content-Type: text/markdown\n\n{(ROOT / 'README.md').read_text()}"
-    contents[f"{name}.dist-info/METADATA"] = f"Metadata-Version: 2.1\n{fields}\n{readme}".encode()
-    contents[f"{name}.dist-info/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
-    record = [
-        f"{path},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
-        for path, data in contents.items()
-    ]
-    contents[f"{name}.dist-info/RECORD"] = "".join([*record, f"{name}.dist-info/RECORD,,\n"]).encode()
-    with zipfile.ZipFile(out / f"{name}-{tag}.whl", "w") as wheel:
-        for path, data in contents.items():
-            entry = zipfile.ZipInfo(path)
-            entry.external_attr = (0o100755 if "/scripts/" in path else 0o100644) << 16
-            wheel.writestr(entry, data, zipfile.ZIP_DEFLATED)
+def build_wheel(work: Path, prefix: Path, glibc: str) -> Path:
+    data = WHEEL_PROJECT / "rankfold.data"
+    shutil.rmtree(data, ignore_errors=True)
+    try:
+        shutil.copytree(prefix / "share", data / "data/share")
+        # The first run audited the binary. An audit knows only some versions of glibc, and the
+        # tag is to name the same one as the other packages.
+        tag = f"manylinux_{glibc.replace('.', '_')}"
+        return run_maturin(work / "wheel", "--auditwheel=skip", f"--compatibility={tag}")
+    finally:
+        shutil.rmtree(data, ignore_errors=True)
 
 
-def write_conda_package(out: Path, prefix: Path, info: Path, glibc: str) -> None:
-    paths = [
-        {
-            "_path": str(file),
-            "path_type": "hardlink",
-            "sha256": hashlib.sha256(data).hexdigest(),
-            "size_in_bytes": len(data),
-        }
-        for file in files_under(prefix)
-        for data in [(prefix / file).read_bytes()]
-    ]
-    index = {
-        "name": "rankfold",
-        "version": VERSION,
-        "build": "0",
-        "build_number": 0,
+def build_conda_package(work: Path, prefix: Path, version: str, glibc: str) -> Path:
+    variables = {
+        "version": version,
+        "files": str(prefix),
+        "glibc": glibc,
+        "summary": CRATE["description"],
         "license": CRATE["license"],
-        "subdir": "linux-64" if MACHINE == "x86_64" else f"linux-{MACHINE}",
-        "depends": [f"__glibc >={glibc}"],
     }
-    info.mkdir()
-    (info / "index.json").write_text(json.dumps(index))
-    (info / "about.json").write_text(json.dumps({"summary": CRATE["description"], "license": CRATE["license"]}))
-    (info / "paths.json").write_text(json.dumps({"paths": paths, "paths_version": 1}))
-    (info / "files").write_text("".join(f"{file}\n" for file in files_under(prefix)))
-    write_archive(out / f"rankfold-{VERSION}-0.tar.bz2", {"info": info, "": prefix})
+    (result,) = Stage0Recipe.from_file(ROOT / ".ci/conda/recipe.yaml").run_build(
+        VariantConfig({name: [value] for name, value in variables.items()}),
+        output_dir=work / "conda",
+        channels=[],
+        package_format="tar.bz2",
+        no_include_recipe=True,
+    )
+    return result.packages[0]
 
 
-def build(out: Path, binary: Path, max_glibc: str) -> None:
+def build_tarball(work: Path, prefix: Path) -> Path:
+    # Only the tarball has the links, which in a shared environment would hide AMD's own wrappers.
+    linked = shutil.copytree(prefix, work / "linked")
+    for wrapper in WRAPPERS:
+        (linked / "bin" / wrapper).symlink_to("rankfold")
+    name = f"rankfold-{VERSION}"
+    return write_archive(work / f"{name}-linux-{MACHINE}.tar.gz", name, linked)
+
+
+def build_docs(work: Path) -> Path:
+    write_site(ROOT, work / "site")
+    name = f"rankfold-{VERSION}-docs"
+    return write_archive(work / f"{name}.tar.gz", name, work / "site")
+
+
+def deliver(out: Path, packages: list[Path]) -> None:
+    """Replaces the packages of an earlier release, which .ci/publish would upload with these."""
+    out.mkdir(parents=True, exist_ok=True)
+    sums = out / "SHA256SUMS"
+    earlier = sums.read_text().split() if sums.exists() else []
+    for file in out.glob("rankfold-*"):
+        if file.name in earlier:
+            file.unlink()
+    lines = []
+    for package in sorted(packages, key=lambda package: package.name):
+        shutil.copyfile(package, out / package.name)  # Not its mode: rattler-build's is private.
+        lines.append(f"{hashlib.sha256(package.read_bytes()).hexdigest()}  {package.name}\n")
+    sums.write_text("".join(lines))
+
+
+def release(out: Path, work: Path, tag: str, max_glibc: str) -> None:
+    # What can fail without the binary does so before the long compile.
+    check_names(tag)
+    notes = release_notes()
+    docs = build_docs(work)
+
+    prefix = work / "prefix"
+    binary = prefix / "bin/rankfold"
+    compile_binary(binary, work)
     glibc = oldest_glibc(binary, max_glibc)
-    with tempfile.TemporaryDirectory() as work:
-        prefix, site = Path(work, "prefix"), Path(work, "site")
-        fill_prefix(prefix, binary)
-        write_wheel(out, prefix, glibc)
-        write_conda_package(out, prefix, Path(work, "info"), glibc)
-        # Only the tarball has the links, which in a shared environment would hide AMD's own wrappers.
-        for wrapper in WRAPPERS:
-            (prefix / "bin" / wrapper).symlink_to("rankfold")
-        write_archive(out / f"rankfold-{VERSION}-linux-{MACHINE}.tar.gz", {f"rankfold-{VERSION}": prefix})
-        write_site(ROOT, site)
-        write_archive(out / f"rankfold-{VERSION}-docs.tar.gz", {f"rankfold-{VERSION}-docs": site})
-    packages = sorted(out.glob(f"rankfold-{VERSION}-*"))
-    sums = [f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n" for file in packages]
-    (out / "SHA256SUMS").write_text("".join(sums))
-    with (out / "NOTES.md").open("a") as notes:
-        notes.write(f"\nThese packages run on Linux {MACHINE} with glibc {glibc} or later.\n")
+    fill_share(prefix / "share", binary)
+    wheel = build_wheel(work, prefix, glibc)
+    # conda allows no hyphen in a version either, and sorts the wheel's 0.2.0rc1 before 0.2.0.
+    conda_package = build_conda_package(work, prefix, wheel.name.split("-")[1], glibc)
+    deliver(out, [wheel, conda_package, build_tarball(work, prefix), docs])
+    floor = f"These packages run on Linux {MACHINE} with glibc {glibc} or later."
+    (out / "NOTES.md").write_text(f"{notes}\n\n{floor}\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["notes", "build"])
     parser.add_argument("out", type=Path)
     parser.add_argument("--tag", default="")
-    parser.add_argument("--binary", type=Path)
     parser.add_argument("--max-glibc", default="")
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    if args.step == "notes":
-        write_notes(args.out, args.tag)
-    else:
-        build(args.out, args.binary, args.max_glibc)
+    with tempfile.TemporaryDirectory() as work:
+        release(args.out, Path(work), args.tag, args.max_glibc)
 
 
 if __name__ == "__main__":
