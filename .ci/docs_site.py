@@ -1,4 +1,7 @@
-"""Turns the README and docs/ into a static site, and fails on a link that leads nowhere."""
+"""Turns the README and docs/ into a static site, and fails on a link that leads nowhere.
+
+The pages are flat and carry their own style, so the site opens from a folder, with no server.
+"""
 
 import html
 import re
@@ -7,9 +10,14 @@ from pathlib import Path
 
 import markdown  # type: ignore[import-untyped]
 
-STYLE = """body { font: 16px/1.5 system-ui, sans-serif; max-width: 58em; margin: 2em auto; padding: 0 1em }
-nav a { margin-right: 1em } pre { background: #f2f4f7; padding: .8em; overflow-x: auto } img { max-width: 100% }
-table { border-collapse: collapse } th, td { border: 1px solid #dfe3e8; padding: .3em .6em; text-align: left }"""
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 58em; margin: 2em auto; padding: 0 1em }
+nav a { margin-right: 1em }
+pre { background: #f2f4f7; padding: .8em; overflow-x: auto }
+img { max-width: 100% }
+table { border-collapse: collapse }
+th, td { border: 1px solid #dfe3e8; padding: .3em .6em; text-align: left }
+"""
 
 
 def page_name(source: Path) -> str:
@@ -36,6 +44,7 @@ def write_site(root: Path, site: Path) -> None:
         text = source.read_text()
         body = markdown.markdown(text, extensions=["tables", "fenced_code", "toc"])
         body = re.sub(r'\b(href|src)="([^":#]+)(?=["#])', relink, body)
-        head = f'<meta charset="utf-8"><title>{html.escape(text.splitlines()[0].lstrip("# "))}</title>'
-        page = f'<!DOCTYPE html>\n<html lang="en">{head}<style>{STYLE}</style>\n<nav>{" ".join(links)}</nav>\n{body}\n'
+        title = html.escape(text.splitlines()[0].lstrip("# "))
+        head = f'<meta charset="utf-8"><title>{title}</title><style>{STYLE}</style>'
+        page = f'<!DOCTYPE html>\n<html lang="en">{head}\n<nav>{" ".join(links)}</nav>\n{body}\n'
         (site / page_name(source)).write_text(page)
