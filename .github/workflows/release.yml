@@ -1,3 +1,6 @@
+# Builds the packages in AlmaLinux 8, for its old glibc, and publishes them for a release. The daily
+# build finds a break before a release does. Publishing is a job of its own, so that the build sees
+# no secret and a failed upload can be rerun with the same files.
 name: Release
 on:
   release:
