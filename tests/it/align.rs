@@ -1,8 +1,14 @@
+//! `--align` recovers the hosts' clocks, and refuses evidence that is too poor for it.
+
 use crate::support::*;
 
-/// The widest spread of one collective's ends. `number` tells a kernel's collective.
+/// The widest spread of one collective's ends. In a simulated run, `dispatch_id` tells a kernel's
+/// collective.
 fn spread(sandbox: &Sandbox, inputs: &str) -> i64 {
-    sandbox.number(inputs, "SELECT max(spread) FROM (SELECT max(end) - min(end) AS spread FROM kernels WHERE name LIKE 'nccl%' GROUP BY dispatch_id)")
+    let sql = "SELECT max(spread) FROM (
+        SELECT max(end) - min(end) AS spread FROM kernels
+        WHERE name LIKE 'nccl%' GROUP BY dispatch_id)";
+    sandbox.number(inputs, sql)
 }
 
 fn collectives(inputs: &str) -> String {
@@ -58,7 +64,8 @@ fn a_late_start_lost_events_and_outliers_are_coped_with() {
     sandbox.edit(
         lone,
         "DELETE FROM rocpd_kernel_dispatch@ WHERE id <= 130 OR id BETWEEN 400 AND 420;
-        UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + 40000, dispatch_id = -id WHERE id IN (210, 700)",
+        UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + 40000, dispatch_id = -id
+        WHERE id IN (210, 700)",
     );
     assert!(spread(&sandbox, &collectives(RUN)) < 2000);
 }
@@ -66,7 +73,8 @@ fn a_late_start_lost_events_and_outliers_are_coped_with() {
 #[test]
 fn a_rank_with_collectives_of_its_own_is_left_out_with_a_warning() {
     let sandbox = Sandbox::with_run(6, 10);
-    let out_of_step = "UPDATE rocpd_kernel_dispatch@ SET start = start + id * id * 977, \"end\" = \"end\" + id * id * 977";
+    let out_of_step = "UPDATE rocpd_kernel_dispatch@
+        SET start = start + id * id * 977, \"end\" = \"end\" + id * id * 977";
     sandbox.edit("job/captures/node001/4110_results.db", out_of_step);
     sandbox
         .ok(&collectives(&format!("info {RUN}")))
@@ -92,10 +100,8 @@ fn poor_evidence_is_refused_with_a_reason() {
 
 #[test]
 fn collectives_that_match_but_cannot_be_the_same_operations_are_refused() {
-    let (sandbox, lone) = (
-        Sandbox::with_run(5, 20),
-        "job/captures/node001/4100_results.db",
-    );
+    let sandbox = Sandbox::with_run(5, 20);
+    let lone = "job/captures/node001/4100_results.db";
     // As if this rank entered each collective after the others had left it.
     sandbox.edit(
         RANK_1,
@@ -118,30 +124,28 @@ fn an_output_records_its_alignment_which_is_never_applied_twice() {
     sandbox
         .ok(&format!("info {RUN}"))
         .says("hint: the 2 hosts' clocks differ");
-    let sql = "SELECT hostname, method, offset_ns, anchors, (SELECT sum(start % 1000003) FROM regions) FROM clocks ORDER BY 1";
+    let sql = "SELECT hostname, method, offset_ns, anchors,
+            (SELECT sum(start % 1000003) FROM regions)
+        FROM clocks ORDER BY 1";
     let expected = sandbox.query(&collectives(RUN), sql);
     for (format, output) in [("sqlite", "out/merged.db"), ("parquet", "out/merged.rpdb")] {
         sandbox.ok(&collectives(&format!("merge {RUN} -d out -f {format}")));
         assert_eq!(sandbox.try_query(output, sql).stderr, "");
-        assert_eq!(
-            [
-                sandbox.query(output, sql),
-                sandbox.query(&collectives(output), sql)
-            ],
-            [expected.clone(), expected.clone()]
-        );
+        assert_eq!(sandbox.query(output, sql), expected);
+        assert_eq!(sandbox.query(&collectives(output), sql), expected);
         sandbox.fails(
             &format!("info {output} --align start"),
             "never applied twice",
         );
     }
-    assert_eq!(select(&open(sandbox.path("out/merged.db")), sql), expected);
+    assert_eq!(sandbox.select("out/merged.db", sql), expected);
 }
 
 #[test]
 fn start_markers_and_given_offsets_align_too() {
     let sandbox = Sandbox::with_run(8, 2);
-    let first_events = "SELECT max(first) - min(first) FROM (SELECT min(start) AS first FROM regions GROUP BY nid)";
+    let first_events = "SELECT max(first) - min(first)
+        FROM (SELECT min(start) AS first FROM regions GROUP BY nid)";
     for method in ["start", "marker:step#1"] {
         assert_eq!(
             sandbox.number(&format!("{RUN} --align {method}"), first_events),
@@ -245,18 +249,11 @@ fn empty_traces_and_unchosen_hosts_need_no_evidence() {
     let lone = "job/captures/node002/4100_results.db";
     sandbox.edit(lone, "DELETE FROM rocpd_kernel_dispatch@");
     sandbox.fails(&collectives(&format!("info {RUN}")), "node002");
-    assert!(
-        spread(
-            &sandbox,
-            &collectives(&format!("{RUN} --ranks 3-4 --start 20% --end 80%"))
-        ) < 2000
-    );
-    sandbox.edit(
-        lone,
-        &["region", "sample", "memory_copy", "memory_allocate"]
-            .map(|table| format!("DELETE FROM rocpd_{table}@;"))
-            .concat(),
-    );
+    let chosen = format!("{RUN} --ranks 3-4 --start 20% --end 80%");
+    assert!(spread(&sandbox, &collectives(&chosen)) < 2000);
+    for table in ["region", "sample", "memory_copy", "memory_allocate"] {
+        sandbox.edit(lone, &format!("DELETE FROM rocpd_{table}@"));
+    }
     sandbox.ok(&format!("info {RUN} --align marker:step#1"));
     sandbox
         .ok(&collectives(&format!("report {RUN} -o -")))

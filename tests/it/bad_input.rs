@@ -1,25 +1,22 @@
+//! Damaged, foreign, changing and read-only files are named with their cause, and do no harm.
+
 use std::fs;
-use std::io::Write;
 use std::os::unix::process::CommandExt;
 
 use crate::support::*;
 
 /// The offset of the root of the table of regions, which is an interior page.
 fn root_of_regions(sandbox: &Sandbox) -> usize {
-    let root = select(
-        &open(sandbox.path(RANK_0)),
-        "SELECT rootpage FROM sqlite_master WHERE name LIKE 'rocpd_region%'",
-    );
+    let sql = "SELECT rootpage FROM sqlite_master WHERE name LIKE 'rocpd_region%'";
+    let root = sandbox.select(RANK_0, sql);
     (root[0][0].as_u64().unwrap() as usize - 1) * 4096
 }
 
 #[test]
 fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     let sandbox = Sandbox::with_run(2, 3);
-    let (whole, root) = (
-        fs::read(sandbox.path(RANK_0)).unwrap(),
-        root_of_regions(&sandbox),
-    );
+    let whole = fs::read(sandbox.path(RANK_0)).unwrap();
+    let root = root_of_regions(&sandbox);
     let patched =
         |at: usize, bytes: &[u8]| [&whole[..at], bytes, &whole[at + bytes.len()..]].concat();
     sandbox.write("bad/empty.db", "");
@@ -36,13 +33,10 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     );
     sandbox.write("bad/zeroed.db", patched(root, &[0; 4096]));
     sandbox.write("bad/hot.db", &whole);
+    let journal_magic = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
     sandbox.write(
         "bad/hot.db-journal",
-        [
-            &[0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7][..],
-            &[1; 600],
-        ]
-        .concat(),
+        [&journal_magic[..], &[1; 600]].concat(),
     );
     sandbox.write("bad/four.db", &whole);
     sandbox.edit(
@@ -55,11 +49,11 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
         ("other", ["people", "pets"]),
     ] {
         let sqlite = rusqlite::Connection::open(sandbox.path(format!("bad/{name}.db"))).unwrap();
-        tables.iter().for_each(|table| {
+        for table in tables {
             sqlite
                 .execute_batch(&format!("CREATE TABLE {table} (id)"))
-                .unwrap()
-        });
+                .unwrap();
+        }
     }
     let mut cases = vec![
         ("empty", "is empty"),
@@ -127,20 +121,9 @@ fn a_live_log_gives_its_committed_rows_and_stays_untouched() {
 #[test]
 fn a_file_that_changes_after_it_was_opened_is_refused() {
     let sandbox = Sandbox::with_run(1, 1);
-    let mut shell = Running(
-        sandbox
-            .command(&format!("shell {RUN}"))
-            .env("RANKFOLD_READER", "pages")
-            .spawn()
-            .unwrap(),
-    );
-    shell
-        .0
-        .stdin
-        .as_mut()
-        .unwrap()
-        .write_all(b".mode csv\nSELECT 1 AS a;\n")
-        .unwrap();
+    let mut command = sandbox.command(&format!("shell {RUN}"));
+    let mut shell = Running(command.env("RANKFOLD_READER", "pages").spawn().unwrap());
+    shell.send(".mode csv\nSELECT 1 AS a;\n");
     assert!(!shell.line().is_empty());
     sandbox.edit(RANK_0, "CREATE TABLE later AS SELECT * FROM rocpd_region@");
     shell
@@ -267,10 +250,10 @@ fn nesting_beyond_the_limit_is_refused() {
 
 #[test]
 fn random_damage_never_panics_or_leaves_output() {
-    let (sandbox, mut random) = (Sandbox::with_run(1, 2), fastrand::Rng::with_seed(3));
+    let sandbox = Sandbox::with_run(1, 2);
+    let mut random = fastrand::Rng::with_seed(3);
     let whole = fs::read(sandbox.path(RANK_0)).unwrap();
-    let rounds = std::env::var("RANKFOLD_FUZZ_ROUNDS").map_or(24, |rounds| rounds.parse().unwrap());
-    for round in 0..rounds {
+    for round in 0..rounds(24) {
         let mut bytes = whole.clone();
         for _ in 0..random.usize(1..12) {
             let within = if random.bool() {
@@ -290,18 +273,14 @@ fn random_damage_never_panics_or_leaves_output() {
             "report",
         ][round % 6];
         let ran = sandbox.run(&format!("{command} fuzzed.db -d out"));
-        assert!(
-            ran.status == Some(0) || ran.status == Some(1),
-            "round {round}: {ran:?}"
-        );
-        assert!(
-            ran.status == Some(0)
-                || sandbox
-                    .names_in("out")
-                    .iter()
-                    .all(|name| name.ends_with(".pftrace")),
-            "round {round}: {ran:?}"
-        );
+        if ran.status != Some(0) {
+            assert_eq!(ran.status, Some(1), "round {round}: {ran:?}");
+            let left = sandbox.names_in("out");
+            assert!(
+                left.iter().all(|name| name.ends_with(".pftrace")),
+                "round {round}: {ran:?}"
+            );
+        }
         let _ = fs::remove_dir_all(sandbox.path("out"));
     }
 }

@@ -1,3 +1,5 @@
+//! A scheduler and executors on loopback give what one machine gives, and fail cleanly.
+
 use std::time::{Duration, Instant};
 
 use crate::support::*;
@@ -23,14 +25,8 @@ impl Cluster {
     fn start(sandbox: &mut Sandbox, executors: usize) -> Self {
         sandbox.variables = vec![(TOKEN.into(), "a secret of this test".into())];
         let (scheduler, address) = serve(sandbox, "cluster scheduler --listen 127.0.0.1:0");
-        let executors = (0..executors)
-            .map(|_| {
-                serve(
-                    sandbox,
-                    &format!("cluster executor --scheduler {address} --threads 1"),
-                )
-            })
-            .collect();
+        let executor = format!("cluster executor --scheduler {address} --threads 1");
+        let executors = (0..executors).map(|_| serve(sandbox, &executor)).collect();
         Self {
             address,
             executors,
@@ -64,14 +60,17 @@ fn answers_equal_local_ones() {
     let cluster = Cluster::start(&mut sandbox, 2);
     let statements = [
         "SELECT * FROM kernels",
-        "SELECT name, count(*), sum(duration), avg(duration), count(DISTINCT guid) FROM regions GROUP BY 1",
+        "SELECT name, count(*), sum(duration), avg(duration), count(DISTINCT guid)
+         FROM regions GROUP BY 1",
         "SELECT guid, id FROM regions ORDER BY duration DESC, guid, id LIMIT 20 OFFSET 3",
         "SELECT id FROM kernels LIMIT 5",
         "SELECT count(*) FROM kernels WHERE id < 0",
-        "SELECT k.name, avg(k.start - r.end) FROM kernels k JOIN regions r USING (guid, stack_id) GROUP BY 1",
+        "SELECT k.name, avg(k.start - r.end)
+         FROM kernels k JOIN regions r USING (guid, stack_id) GROUP BY 1",
         "SELECT rank, count(id) FROM ranks LEFT JOIN markers USING (guid) GROUP BY 1",
         "SELECT (SELECT max(duration) FROM kernels) - duration FROM memory_copies ORDER BY 1",
-        "SELECT DISTINCT extdata ->> 'truncated_kernel_name' FROM rocpd_info_kernel_symbol ORDER BY 1",
+        "SELECT DISTINCT extdata ->> 'truncated_kernel_name'
+         FROM rocpd_info_kernel_symbol ORDER BY 1",
         "SELECT * FROM top ORDER BY name",
         "SELECT * FROM counters_collection ORDER BY guid, id",
         "SELECT * FROM stragglers",
@@ -84,10 +83,8 @@ fn answers_equal_local_ones() {
         format!("{RUN} --align collectives --start 20% --end 90% --ranks 1-11"),
         "local/merged.rpdb".to_owned(),
     ] {
-        let ((here, _), (there, warnings)) = (
-            sandbox.query_all(&inputs, &statements),
-            sandbox.query_all(&cluster.with(&inputs), &statements),
-        );
+        let (here, _) = sandbox.query_all(&inputs, &statements);
+        let (there, warnings) = sandbox.query_all(&cluster.with(&inputs), &statements);
         assert_eq!(warnings, "");
         for ((sql, here), there) in statements.iter().zip(here).zip(there) {
             assert!(
@@ -134,7 +131,8 @@ fn executors_write_the_same_package_and_lake() {
             &cluster.with("lake"),
             "SELECT count(*), sum(start % 1000003), count(DISTINCT name) FROM regions GROUP BY run",
         );
-        assert!(rows.len() == 2 && rows[0] == rows[1], "{rows:?}");
+        assert_eq!(rows.len(), 2);
+        assert_eq!(rows[0], rows[1]);
     }
 }
 
@@ -142,7 +140,8 @@ fn executors_write_the_same_package_and_lake() {
 fn a_job_outlives_a_killed_executor_with_no_row_lost_or_doubled() {
     let mut sandbox = Sandbox::with_run(8, 80);
     let mut cluster = Cluster::start(&mut sandbox, 2);
-    let sql = "SELECT a.name, count(*), sum(a.duration % b.id) FROM kernels a JOIN memory_copies b USING (guid) GROUP BY 1";
+    let sql = "SELECT a.name, count(*), sum(a.duration % b.id)
+        FROM kernels a JOIN memory_copies b USING (guid) GROUP BY 1";
     let mut query = sandbox.command(&cluster.with(&format!("query {RUN} -f json -o -")));
     let merge = sandbox.start(&cluster.with(&format!("merge {RUN} -d out -f parquet")));
     let query = Running(query.args(["--query", sql]).spawn().unwrap());
@@ -167,10 +166,8 @@ fn every_port_requires_the_token() {
     let mut sandbox = Sandbox::with_run(1, 1);
     sandbox.fails("cluster scheduler --listen 127.0.0.1:0", TOKEN);
     let cluster = Cluster::start(&mut sandbox, 1);
-    let (summary, executor) = (
-        cluster.with(&format!("summary {RUN}")),
-        format!("cluster executor --scheduler {}", cluster.address),
-    );
+    let summary = cluster.with(&format!("summary {RUN}"));
+    let executor = format!("cluster executor --scheduler {}", cluster.address);
     sandbox.write("token", "a secret of this test\n");
     sandbox.variables.clear();
     sandbox.ok(&format!("{summary} --token-file token"));
@@ -184,13 +181,10 @@ fn every_port_requires_the_token() {
         .enable_all()
         .build()
         .unwrap();
+    let address = format!("http://{}", cluster.executors[0].1);
+    let endpoint = tonic::transport::Endpoint::from_shared(address).unwrap();
     let refusal = runtime.block_on(async {
-        let channel =
-            tonic::transport::Endpoint::from_shared(format!("http://{}", cluster.executors[0].1))
-                .unwrap()
-                .connect()
-                .await
-                .unwrap();
+        let channel = endpoint.connect().await.unwrap();
         arrow_flight::flight_service_client::FlightServiceClient::new(channel)
             .do_get(arrow_flight::Ticket::default())
             .await
@@ -205,16 +199,14 @@ fn what_is_missing_is_said_promptly_and_nothing_is_written() {
     let mut cluster = Cluster::start(&mut sandbox, 0);
     let merge = cluster.with(&format!("merge {RUN} -d out -f parquet"));
     sandbox.fails(&merge, "no executors");
-    // This path names the client's working folder to the client, and another one to the executor.
+    // This path names the client's working folder to the client, and another to the executor.
     let mut elsewhere = sandbox.command(&format!(
         "cluster executor --scheduler {} --threads 1",
         cluster.address
     ));
-    cluster.executors.push((
-        Running(elsewhere.current_dir(sandbox.path("tmp")).spawn().unwrap()),
-        String::new(),
-    ));
-    cluster.executors[0].0.line();
+    let mut executor = Running(elsewhere.current_dir(sandbox.path("tmp")).spawn().unwrap());
+    executor.line();
+    cluster.executors.push((executor, String::new()));
     sandbox
         .fails(
             &merge.replace("-d out", "-d /proc/self/cwd/out"),
@@ -231,10 +223,8 @@ fn ctrl_c_cancels_the_job_on_the_executors_too() {
     let mut sandbox = Sandbox::with_run(2, 60);
     let cluster = Cluster::start(&mut sandbox, 1);
     let executor = &cluster.executors[0].0;
-    let (before, query) = (
-        cpu_time(executor),
-        sandbox.start(&cluster.with(&format!("query {RUN} --query '{ENDLESS}'"))),
-    );
+    let before = cpu_time(executor);
+    let query = sandbox.start(&cluster.with(&format!("query {RUN} --query '{ENDLESS}'")));
     wait_until_busy(executor, before + 100);
     query.signal(libc::SIGINT);
     query.finish("").exits(130);
@@ -253,7 +243,8 @@ fn the_slurm_script_starts_a_cluster_runs_a_job_and_stops_it() {
     );
     let script = project().join("examples/cluster.sbatch");
     let ran = sandbox.script(&format!(
-        "ln -s $0 bin/rankfold; chmod +x bin/hostname bin/srun; export PATH=$PWD/bin:$PATH SLURM_CPUS_ON_NODE=1 SLURM_JOB_NUM_NODES=1
+        "ln -s $0 bin/rankfold; chmod +x bin/hostname bin/srun
+         export PATH=$PWD/bin:$PATH SLURM_CPUS_ON_NODE=1 SLURM_JOB_NUM_NODES=1
          bash '{}' merge {RUN} -f parquet -d out && ! kill -0 $(cat executor.pid)",
         script.display()
     ));

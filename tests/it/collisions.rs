@@ -1,3 +1,5 @@
+//! Ids, pids and guids that repeat: no process is mixed with another, lost, or counted twice.
+
 use crate::support::*;
 
 #[test]
@@ -8,12 +10,11 @@ fn equal_ids_and_pids_on_two_hosts_never_mix() {
         "UPDATE rocpd_info_kernel_symbol@ SET display_name = 'only here' WHERE id = 1",
     );
     sandbox.ok(&format!("merge {RUN} -d out"));
-    let sql = "SELECT (SELECT count(*) FROM kernels WHERE name = 'only here'), (SELECT count(*) FROM threads), (SELECT count(*) FROM memory_allocations)";
+    let sql = "SELECT (SELECT count(*) FROM kernels WHERE name = 'only here'),
+        (SELECT count(*) FROM threads),
+        (SELECT count(*) FROM memory_allocations)";
     assert_rows(sandbox.query(RUN, sql), json!([[6, 8, 16]]));
-    assert_rows(
-        select(&open(sandbox.path("out/merged.db")), sql),
-        json!([[6, 8, 16]]),
-    );
+    assert_rows(sandbox.select("out/merged.db", sql), json!([[6, 8, 16]]));
 }
 
 #[test]
@@ -45,10 +46,7 @@ fn one_guid_with_other_data_keeps_both_whatever_the_order() {
     assert_sound(sandbox.path("out/a.db"));
     let manifest =
         "SELECT count(DISTINCT guid), count(DISTINCT original_guid) FROM rankfold_partitions";
-    assert_rows(
-        select(&open(sandbox.path("out/a.db")), manifest),
-        json!([[2, 1]]),
-    );
+    assert_rows(sandbox.select("out/a.db", manifest), json!([[2, 1]]));
     assert_eq!(sandbox.kernels(&format!("out/a.db twin.db {RANK_0}")), 84);
     sandbox.fails(
         &format!("merge {RANK_0} twin.db -d refused --on-collision error"),

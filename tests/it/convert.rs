@@ -1,17 +1,27 @@
+//! `convert` to CSV, Perfetto and OTF2, each read back by that format's own reader.
+
 use crate::support::*;
 
 const COMPLAINTS: &str =
     "SELECT name, value FROM stats WHERE value > 0 AND severity IN ('error', 'data_loss')";
 const SLICES: &str = "SELECT name, count(*), sum(dur), min(ts) FROM slice GROUP BY 1";
-const OUR_SLICES: &str =
-    "SELECT name, count(*), sum(duration), min(start) FROM (SELECT name, start, duration FROM kernels
-    UNION ALL SELECT name, start, duration FROM memory_copies UNION ALL SELECT name, start, duration FROM markers
-    UNION ALL SELECT name, start, duration FROM regions_and_samples WHERE category NOT LIKE 'MARKER%') GROUP BY 1";
+const OUR_SLICES: &str = "
+    SELECT name, count(*), sum(duration), min(start) FROM (
+        SELECT name, start, duration FROM kernels
+        UNION ALL SELECT name, start, duration FROM memory_copies
+        UNION ALL SELECT name, start, duration FROM markers
+        UNION ALL SELECT name, start, duration FROM regions_and_samples
+                  WHERE category NOT LIKE 'MARKER%')
+    GROUP BY 1";
 
 /// Kernels that overlap, and calls that cross without nesting.
 fn tangled_run() -> Sandbox {
     let sandbox = Sandbox::with_run(8, 3);
-    sandbox.edit(RANK_0, "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + 200000 WHERE id % 4 = 0; UPDATE rocpd_region@ SET \"end\" = \"end\" + 300000 WHERE id % 3 = 0");
+    sandbox.edit(
+        RANK_0,
+        "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + 200000 WHERE id % 4 = 0;
+         UPDATE rocpd_region@ SET \"end\" = \"end\" + 300000 WHERE id % 3 = 0",
+    );
     sandbox
 }
 
@@ -63,25 +73,23 @@ fn csv_files_have_rocpds_names_headers_and_spellings() {
             .read(&format!("out/out_{file}.csv"))
             .replace('"', "")
     });
-    assert!(kernels.starts_with("Guid,Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp,Lds_Block_Size,"));
-    assert!(
-        agents.contains(",Fw_Version,Cap_Hotpluggable,") && agents.contains(",Cap_Queuesize32Bit,")
-    );
-    assert!(
-        allocations.contains(",MEMORY_ALLOCATION_FREE,,0,0x00007F0000000000,")
-            && allocations.contains(",MEMORY_ALLOCATION_ALLOCATE,GPU 3,")
-    );
+    let header = "Guid,Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,\
+        Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp,Lds_Block_Size,";
+    assert!(kernels.starts_with(header));
+    assert!(agents.contains(",Fw_Version,Cap_Hotpluggable,"));
+    assert!(agents.contains(",Cap_Queuesize32Bit,"));
+    assert!(allocations.contains(",MEMORY_ALLOCATION_FREE,,0,0x00007F0000000000,"));
+    assert!(allocations.contains(",MEMORY_ALLOCATION_ALLOCATE,GPU 3,"));
     assert!(copies.contains(",MEMORY_COPY,MEMORY_COPY_HOST_TO_DEVICE,1,CPU 0,GPU 0,"));
-    let sql = "SELECT printf('%s,%s,%s,%d,%d,%d,%d,%d', guid, category, coalesce(extdata ->> 'message', name), pid, tid, stack_id, start, end)
+    let sql = "SELECT printf('%s,%s,%s,%d,%d,%d,%d,%d', guid, category,
+            coalesce(extdata ->> 'message', name), pid, tid, stack_id, start, end)
         FROM regions_and_samples ORDER BY guid, start, end DESC";
-    assert_eq!(
-        regions
-            .lines()
-            .skip(1)
-            .map(|line| vec![json!(line)])
-            .collect::<Rows>(),
-        sandbox.query(RUN, sql)
-    );
+    let lines: Rows = regions
+        .lines()
+        .skip(1)
+        .map(|line| vec![json!(line)])
+        .collect();
+    assert_eq!(lines, sandbox.query(RUN, sql));
     assert_eq!(kernels.lines().count(), 1 + 8 * 126);
     sandbox.ok(&format!("convert -f csv -i {RUN} -d out --start 1 --end 2"));
     assert_eq!(sandbox.read("out/out_kernel_trace.csv").lines().count(), 1);
@@ -125,12 +133,19 @@ fn perfetto_shows_flows_counters_queues_and_annotations() {
     sandbox.ok(&format!(
         "convert {RUN} -f pftrace -d out --group-by-queue --annotate-args --annotate-pmc"
     ));
-    let flows = "SELECT a.name, count(*) FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in WHERE b.category = 'kernel_dispatch' GROUP BY 1";
-    let notes =
-        "SELECT DISTINCT extract_arg(a.arg_set_id, 'debug.numBlocks'), extract_arg(b.arg_set_id, 'debug.SQ_WAVES')
-        FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in WHERE b.name GLOB 'rms*'";
-    let tracks = "SELECT t.name, count(*) FROM slice JOIN process_track t ON t.id = track_id JOIN process p USING (upid) WHERE p.name GLOB 'rank 4 on node001*' GROUP BY 1";
-    let gauges = "SELECT t.name, min(value), max(value) > 0 FROM counter JOIN process_counter_track t ON t.id = track_id JOIN process p USING (upid) WHERE p.name GLOB 'rank 4 *' GROUP BY 1";
+    let flows = "SELECT a.name, count(*)
+        FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in
+        WHERE b.category = 'kernel_dispatch' GROUP BY 1";
+    let notes = "SELECT DISTINCT extract_arg(a.arg_set_id, 'debug.numBlocks'),
+            extract_arg(b.arg_set_id, 'debug.SQ_WAVES')
+        FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in
+        WHERE b.name GLOB 'rms*'";
+    let tracks = "SELECT t.name, count(*)
+        FROM slice JOIN process_track t ON t.id = track_id JOIN process p USING (upid)
+        WHERE p.name GLOB 'rank 4 on node001*' GROUP BY 1";
+    let gauges = "SELECT t.name, min(value), max(value) > 0
+        FROM counter JOIN process_counter_track t ON t.id = track_id JOIN process p USING (upid)
+        WHERE p.name GLOB 'rank 4 *' GROUP BY 1";
     let expected = json!([
         [["hipLaunchKernel", 420]],
         [["64", 256.0]],
@@ -144,14 +159,9 @@ fn perfetto_shows_flows_counters_queues_and_annotations() {
             ["COPY BYTES to Agent [1] (GPU)", 0.0, 1]
         ],
     ]);
-    assert_eq!(
-        json!(ask_perfetto(
-            &sandbox,
-            "out/out_results.pftrace",
-            &[flows, notes, tracks, gauges]
-        )),
-        expected
-    );
+    let queries = [flows, notes, tracks, gauges];
+    let answers = ask_perfetto(&sandbox, "out/out_results.pftrace", &queries);
+    assert_eq!(json!(answers), expected);
 }
 
 #[test]
@@ -161,25 +171,18 @@ fn each_part_of_a_split_trace_opens_alone() {
         "convert {RUN} -f pftrace -d out --split-size 120K"
     ));
     let parts = sandbox.snapshot("out");
-    assert!(parts.len() > 2 && parts.values().all(|bytes| bytes.len() <= 120 << 10));
+    assert!(parts.len() > 2);
+    assert!(parts.values().all(|bytes| bytes.len() <= 120 << 10));
     if has_perfetto() {
         let count = |part: &std::path::PathBuf| {
-            ask_perfetto(
-                &sandbox,
-                &format!("out/{}", part.display()),
-                &["SELECT count(name) FROM slice WHERE dur >= 0"],
-            )[0][0][0]
-                .as_i64()
-                .unwrap()
+            let sql = "SELECT count(name) FROM slice WHERE dur >= 0";
+            let answers = ask_perfetto(&sandbox, &format!("out/{}", part.display()), &[sql]);
+            answers[0][0][0].as_i64().unwrap()
         };
-        assert_eq!(
-            parts.keys().map(count).sum::<i64>(),
-            sandbox
-                .query(RUN, OUR_SLICES)
-                .iter()
-                .map(|row| row[1].as_i64().unwrap())
-                .sum::<i64>()
-        );
+        let in_parts: i64 = parts.keys().map(count).sum();
+        let by_name = sandbox.query(RUN, OUR_SLICES);
+        let in_run: i64 = by_name.iter().map(|row| row[1].as_i64().unwrap()).sum();
+        assert_eq!(in_parts, in_run);
     }
 }
 
@@ -286,16 +289,24 @@ fn links_act_as_rocpds_wrappers() {
 #[test]
 fn the_tables_of_later_schemas_reach_every_output() {
     let sandbox = Sandbox::with_run(2, 2);
-    let common = "id INTEGER PRIMARY KEY, guid TEXT, nid INT, pid INT, tid INT, agent_id INT, queue_id INT, start INT, \"end\" INT, event_id INT";
+    let common = "id INTEGER PRIMARY KEY, guid TEXT, nid INT, pid INT, tid INT,
+        agent_id INT, queue_id INT, start INT, \"end\" INT, event_id INT";
     let values = "id, guid, nid, pid, tid, agent_id, queue_id, start, \"end\", event_id";
-    sandbox.edit(RANK_0, &format!("
-        CREATE TABLE rocpd_graph_launch@ ({common}, graph_exec_id INT, kernel_dispatch_count INT);
-        CREATE TABLE rocpd_hip_event@ ({common}, name_id INT, stream_id INT, hip_event_handle INT, source_queue_id INT);
-        INSERT INTO rocpd_graph_launch@ SELECT {values}, 7, 12 FROM rocpd_kernel_dispatch@ WHERE id = 1;
-        INSERT INTO rocpd_hip_event@ SELECT {values}, 1, 1, 99, 1 FROM rocpd_kernel_dispatch@ WHERE id = 2;
-        ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_exec_id INT DEFAULT 7; ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_node_id INT DEFAULT 0;
-        ALTER TABLE rocpd_pmc_event@ ADD COLUMN sample_id INT; ALTER TABLE rocpd_pmc_event@ ADD COLUMN xcc INT;
-        UPDATE rocpd_pmc_event@ SET sample_id = 1, xcc = 3 WHERE id = 1"));
+    let later_tables = format!(
+        "CREATE TABLE rocpd_graph_launch@ ({common}, graph_exec_id INT, kernel_dispatch_count INT);
+         CREATE TABLE rocpd_hip_event@ (
+             {common}, name_id INT, stream_id INT, hip_event_handle INT, source_queue_id INT);
+         INSERT INTO rocpd_graph_launch@
+             SELECT {values}, 7, 12 FROM rocpd_kernel_dispatch@ WHERE id = 1;
+         INSERT INTO rocpd_hip_event@
+             SELECT {values}, 1, 1, 99, 1 FROM rocpd_kernel_dispatch@ WHERE id = 2;
+         ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_exec_id INT DEFAULT 7;
+         ALTER TABLE rocpd_kernel_dispatch@ ADD COLUMN graph_node_id INT DEFAULT 0;
+         ALTER TABLE rocpd_pmc_event@ ADD COLUMN sample_id INT;
+         ALTER TABLE rocpd_pmc_event@ ADD COLUMN xcc INT;
+         UPDATE rocpd_pmc_event@ SET sample_id = 1, xcc = 3 WHERE id = 1"
+    );
+    sandbox.edit(RANK_0, &later_tables);
     sandbox.ok(&format!("convert {RUN} -d out -f csv pftrace otf2"));
     for (file, ending) in [
         ("graph_launch", ",7,12\n"),
@@ -306,12 +317,8 @@ fn the_tables_of_later_schemas_reach_every_output() {
         ),
         ("kernel", "\"Graph_Node_Id\""),
     ] {
-        assert!(
-            sandbox
-                .read(&format!("out/out_{file}_trace.csv"))
-                .contains(ending),
-            "{file}"
-        );
+        let written = sandbox.read(&format!("out/out_{file}_trace.csv"));
+        assert!(written.contains(ending), "{file}");
     }
     sandbox
         .ok(&format!("summary {RUN}"))
@@ -329,7 +336,8 @@ fn the_tables_of_later_schemas_reach_every_output() {
             .prints("UINT64; 99");
     }
     if has_perfetto() {
-        let sql = "SELECT extract_arg(arg_set_id, 'debug.kernel_dispatch_count') FROM slice WHERE name = 'Graph Execution'";
+        let sql = "SELECT extract_arg(arg_set_id, 'debug.kernel_dispatch_count')
+            FROM slice WHERE name = 'Graph Execution'";
         assert_eq!(
             json!(ask_perfetto(&sandbox, "out/out_results.pftrace", &[sql])),
             json!([[[12]]])

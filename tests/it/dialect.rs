@@ -149,7 +149,7 @@ fn the_fields_habits_give_sqlites_answers() {
         };
         let (ours, theirs) = (
             names(sandbox.query(file, &views[0])),
-            names(select(&open(sandbox.path(file)), &views[0])),
+            names(sandbox.select(file, &views[0])),
         );
         assert_eq!(
             ours.into_iter()

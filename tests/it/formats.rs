@@ -1,24 +1,25 @@
-//! What earlier releases wrote must keep opening. `tests/fixtures` has a small output of each format version.
+//! What earlier releases wrote must keep opening. `tests/fixtures` has a small output of each
+//! format version.
 
 use crate::support::*;
 
-const FACTS: &str = "SELECT count(*), sum(duration), max(start), count(DISTINCT guid), count(DISTINCT name) FROM kernels";
+const FACTS: &str = "
+    SELECT count(*), sum(duration), max(start), count(DISTINCT guid), count(DISTINCT name)
+    FROM kernels";
 
 #[test]
 fn version_1_opens_whole() {
-    let (sandbox, fixtures) = (Sandbox::new(), project().join("tests/fixtures/v1"));
+    let sandbox = Sandbox::new();
+    let fixtures = project().join("tests/fixtures/v1");
     let fixture = |name: &str| format!("'{}'", fixtures.join(name).display());
-    let expected = select(
-        &open(fixtures.join("per-process.rpdb/per-process.db")),
-        FACTS,
-    );
+    let per_process = fixtures.join("per-process.rpdb/per-process.db");
+    let expected = select(&open(&per_process), FACTS);
     assert_eq!(expected[0][3], 2);
     for name in ["per-process.rpdb", "flat.db", "parquet.rpdb"] {
         sandbox.ok(&format!("check {}", fixture(name)));
         sandbox.ok(&format!("merge {} -d out", fixture(name)));
         assert!(
-            cells(sandbox.path("out/merged.db"))
-                == cells(fixtures.join("per-process.rpdb/per-process.db")),
+            cells(sandbox.path("out/merged.db")) == cells(&per_process),
             "{name}"
         );
         assert_rows(

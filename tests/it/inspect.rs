@@ -1,30 +1,24 @@
+//! `info` and `check`: what they say of a run's ranks and of its faults.
+
 use crate::support::*;
 
 #[test]
 fn info_reports_missing_ranks_and_empty_traces() {
     let sandbox = Sandbox::with_run(6, 1);
     std::fs::remove_file(sandbox.path(RANK_1)).unwrap();
-    sandbox.edit(
-        RANK_0,
-        &[
-            "kernel_dispatch",
-            "region",
-            "memory_copy",
-            "memory_allocate",
-        ]
-        .map(|table| format!("DELETE FROM rocpd_{table}@;"))
-        .concat(),
-    );
+    for table in [
+        "kernel_dispatch",
+        "region",
+        "memory_copy",
+        "memory_allocate",
+    ] {
+        sandbox.edit(RANK_0, &format!("DELETE FROM rocpd_{table}@"));
+    }
     let info = sandbox.ok(&format!("info {RUN} --format json")).json();
-    assert_eq!(
-        [
-            &info["world_size"],
-            &info["missing_ranks"],
-            &info["empty_ranks"],
-            &info["tables"]["rocpd_kernel_dispatch"]
-        ],
-        [&json!(6), &json!([1]), &json!([0]), &json!(168)]
-    );
+    assert_eq!(info["world_size"], 6);
+    assert_eq!(info["missing_ranks"], json!([1]));
+    assert_eq!(info["empty_ranks"], json!([0]));
+    assert_eq!(info["tables"]["rocpd_kernel_dispatch"], 168);
     assert_eq!(info["hosts"][1]["ranks"], json!([4, 5]));
     sandbox
         .ok(&format!("info {RUN}"))
@@ -41,7 +35,8 @@ fn a_launchers_rank_wins_over_the_schedulers_and_order_comes_last() {
     let sandbox = Sandbox::with_run(3, 1);
     sandbox.edit(
         RANK_0,
-        r#"UPDATE rocpd_info_process@ SET environment = '{"SLURM_PROCID": "0", "OMPI_COMM_WORLD_RANK": "7"}'"#,
+        r#"UPDATE rocpd_info_process@
+           SET environment = '{"SLURM_PROCID": "0", "OMPI_COMM_WORLD_RANK": "7"}'"#,
     );
     sandbox.edit(RANK_1, "UPDATE rocpd_info_process@ SET environment = '{}'");
     let sql = "SELECT rank, rank_source, pid FROM ranks";
@@ -70,11 +65,20 @@ fn check_counts_dangling_keys_and_reversed_events() {
         .ok(&format!("check {RUN} --thorough"))
         .prints("ok: 2 files");
     sandbox.ok(&format!("package {RUN} -d indexed"));
-    sandbox.edit(RANK_1, "DELETE FROM rocpd_info_kernel_symbol@ WHERE id = 2; UPDATE rocpd_region@ SET \"end\" = start - 1 WHERE id <= 3");
+    sandbox.edit(
+        RANK_1,
+        "DELETE FROM rocpd_info_kernel_symbol@ WHERE id = 2;
+         UPDATE rocpd_region@ SET \"end\" = start - 1 WHERE id <= 3",
+    );
     let problems = sandbox.run(&format!("check {RUN} --json")).exits(1).json()["problems"].take();
     let expected = json!([
         {"file": RANK_1, "table": "rocpd_region", "problem": "end before start", "count": 3},
-        {"file": RANK_1, "table": "rocpd_kernel_dispatch", "problem": "foreign key kernel_id has no row in rocpd_info_kernel_symbol", "count": 6},
+        {
+            "file": RANK_1,
+            "table": "rocpd_kernel_dispatch",
+            "problem": "foreign key kernel_id has no row in rocpd_info_kernel_symbol",
+            "count": 6,
+        },
     ]);
     assert_eq!(problems, expected);
     sandbox

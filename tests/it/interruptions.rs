@@ -20,9 +20,11 @@ fn has_work_in(sandbox: &Sandbox, folder: &str) -> bool {
 
 #[test]
 fn after_a_kill_the_output_is_the_old_or_the_new_one() {
-    let (sandbox, mut random) = (Sandbox::with_run(6, 30), fastrand::Rng::with_seed(4));
+    let sandbox = Sandbox::with_run(6, 30);
+    let mut random = fastrand::Rng::with_seed(4);
     for (format, output) in [("sqlite", "out/merged.db"), ("parquet", "out/merged.rpdb")] {
-        let (line, began) = (format!("merge {RUN} -d out -f {format}"), Instant::now());
+        let line = format!("merge {RUN} -d out -f {format}");
+        let began = Instant::now();
         sandbox.ok(&line);
         let usual = began.elapsed();
         sandbox.ok(&format!("{line} --ranks 0"));
@@ -40,13 +42,12 @@ fn after_a_kill_the_output_is_the_old_or_the_new_one() {
 
 #[test]
 fn ctrl_c_leaves_the_earlier_output_and_no_litter() {
-    let (sandbox, mut interrupted) = (Sandbox::with_run(6, 120), 0);
+    let sandbox = Sandbox::with_run(6, 120);
+    let mut interrupted = 0;
     for writer in WRITERS {
         sandbox.ok(&format!("{writer} {RUN} -d out --end 1%"));
-        let (before, mut running) = (
-            sandbox.snapshot("out"),
-            sandbox.start(&format!("{writer} {RUN} -d out")),
-        );
+        let before = sandbox.snapshot("out");
+        let mut running = sandbox.start(&format!("{writer} {RUN} -d out"));
         wait_until("work to begin", || {
             has_work_in(&sandbox, "out") || running.has_ended()
         });
@@ -108,9 +109,9 @@ fn a_full_file_system_fails_cleanly() {
                 .args(["-rm", "bash", "-c", &script, BINARY]),
         )
     };
-    if sandbox.script("unshare -rm true").status != Some(0)
-        || on_small_disk("true").status != Some(0)
-    {
+    let succeeds = |ran: Ran| ran.status == Some(0);
+    let can_mount = succeeds(sandbox.script("unshare -rm true")) && succeeds(on_small_disk("true"));
+    if !can_mount {
         return skip("leave to mount a small file system of its own");
     }
     let before = sandbox.snapshot(RUN);
@@ -133,27 +134,24 @@ fn a_full_file_system_fails_cleanly() {
 
 #[test]
 fn a_killed_move_loses_nothing_and_is_finished_by_running_it_again() {
-    let (sandbox, mut random) = (Sandbox::with_run(12, 2), fastrand::Rng::with_seed(5));
+    let sandbox = Sandbox::with_run(12, 2);
+    let mut random = fastrand::Rng::with_seed(5);
     let originals = sandbox.snapshot(RUN);
     // Memory is another file system, where files must be copied.
     let elsewhere = tempfile::tempdir_in("/dev/shm")
         .or_else(|_| tempfile::tempdir())
         .unwrap();
     for round in 0..10 {
-        let (source, package) = (
-            format!("source{round}"),
-            format!(
-                "{}/{round}.rpdb",
-                if round % 2 == 0 {
-                    elsewhere.path().to_str().unwrap()
-                } else {
-                    "."
-                }
-            ),
-        );
-        originals.iter().for_each(|(name, bytes)| {
-            sandbox.write(&format!("{source}/{}", name.display()), bytes)
-        });
+        let source = format!("source{round}");
+        let parent = if round % 2 == 0 {
+            elsewhere.path().to_str().unwrap()
+        } else {
+            "."
+        };
+        let package = format!("{parent}/{round}.rpdb");
+        for (name, bytes) in &originals {
+            sandbox.write(&format!("{source}/{}", name.display()), bytes);
+        }
         let line = format!("package {source} -c -d {package}");
         let mut moving = sandbox.start(&line);
         wait_until("the move to begin", || {

@@ -1,8 +1,13 @@
+//! `export` to Delta and Parquet lakes, on disk and on a local S3 server, with kills and races.
+
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
 
-const BY_RUN: &str = "SELECT run, count(*), count(DISTINCT rank), max(hostname), max(start) FROM kernels WHERE duration > 0 GROUP BY run ORDER BY run";
+const BY_RUN: &str = "
+    SELECT run, count(*), count(DISTINCT rank), max(hostname), max(start)
+    FROM kernels WHERE duration > 0 GROUP BY run ORDER BY run";
 const OTHER: &str = "other/captures";
 
 fn two_runs() -> Sandbox {
@@ -14,7 +19,8 @@ fn two_runs() -> Sandbox {
 fn expected(sandbox: &Sandbox, runs: &[(&str, &str)]) -> Rows {
     let sql = |name: &str| {
         format!(
-            "SELECT '{name}', count(*), count(DISTINCT rank), max(hostname), max(start) FROM kernels JOIN ranks USING (guid)"
+            "SELECT '{name}', count(*), count(DISTINCT rank), max(hostname), max(start)
+             FROM kernels JOIN ranks USING (guid)"
         )
     };
     runs.iter()
@@ -41,11 +47,13 @@ fn runs_are_added_once_refused_when_they_differ_and_replaced_on_request() {
     let sandbox = two_runs();
     sandbox.edit(
         RANK_0,
-        r#"UPDATE rocpd_info_process@ SET environment = json_set(environment, '$.HF_TOKEN', 'very-secret')"#,
+        "UPDATE rocpd_info_process@
+         SET environment = json_set(environment, '$.HF_TOKEN', 'very-secret')",
     );
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
     for format in ["delta", "parquet"] {
-        let (lake, second) = (format!("{format}-é#1"), "b/ü %2F=x");
+        let lake = format!("{format}-é#1");
+        let second = "b/ü %2F=x";
         let export = |inputs: &str, name: &str| {
             format!("export {inputs} --to {lake} --run '{name}' --table-format {format}")
         };
@@ -61,7 +69,10 @@ fn runs_are_added_once_refused_when_they_differ_and_replaced_on_request() {
             sandbox.query(&lake, BY_RUN),
             expected(&sandbox, &[("a", RUN), (second, OTHER)])
         );
-        let facts = "SELECT tags ->> 'commit', ranks, (SELECT max(environment ->> 'HF_TOKEN') FROM processes), (SELECT count(*) FROM counters WHERE run = 'a') FROM runs WHERE run IN ('a', 'c')";
+        let facts = "SELECT tags ->> 'commit', ranks,
+                (SELECT max(environment ->> 'HF_TOKEN') FROM processes),
+                (SELECT count(*) FROM counters WHERE run = 'a')
+            FROM runs WHERE run IN ('a', 'c')";
         assert_rows(
             sandbox.query(&lake, facts),
             json!([["3f=a", 5, "[redacted]", 420]]),
@@ -69,17 +80,11 @@ fn runs_are_added_once_refused_when_they_differ_and_replaced_on_request() {
         let slice = format!("{RUN} --ranks 3-4 --align collectives --end 50%");
         sandbox.ok(&(export(&slice, "a") + " --replace"));
         let rows = expected(&sandbox, &[("a", &slice), (second, OTHER)]);
-        assert_eq!(
-            (
-                sandbox.query(&lake, BY_RUN),
-                sandbox.number(&lake, "SELECT count(*) FROM runs")
-            ),
-            (rows.clone(), 2)
-        );
-        assert!(
-            !has_table_readers() || by_other_readers(&sandbox, &lake, format) == rows,
-            "{format}"
-        );
+        assert_eq!(sandbox.query(&lake, BY_RUN), rows);
+        assert_eq!(sandbox.number(&lake, "SELECT count(*) FROM runs"), 2);
+        if has_table_readers() {
+            assert_eq!(by_other_readers(&sandbox, &lake, format), rows, "{format}");
+        }
     }
     sandbox.fails(
         &format!("export {RUN} --to delta-é#1 --run c --table-format parquet"),
@@ -163,25 +168,23 @@ fn a_run_that_does_not_fit_the_tables_takes_nothing_away() {
 
 #[test]
 fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
-    let (sandbox, mut random) = (two_runs(), fastrand::Rng::with_seed(7));
+    let sandbox = two_runs();
+    let mut random = fastrand::Rng::with_seed(7);
     let [whole, other] = [RUN, OTHER].map(|inputs| expected(&sandbox, &[("a", inputs)]));
-    for (round, table) in [
+    let tables = [
         "runs", "agents", "kernels", "markers", "counters", "regions",
-    ]
-    .into_iter()
-    .enumerate()
-    {
+    ];
+    for (round, table) in tables.into_iter().enumerate() {
         let lake = format!("lake{round}");
-        let export = |inputs: &str| {
-            format!(
-                "export {inputs} --to {lake} --run a --table-format {} --replace",
-                if round % 2 == 0 { "delta" } else { "parquet" }
-            )
-        };
-        if round >= 2 {
-            sandbox.ok(&export(OTHER));
+        let format = if round % 2 == 0 { "delta" } else { "parquet" };
+        let export =
+            |inputs: &str| format!("export {inputs} --to {lake} --run a --table-format {format}");
+        let has_earlier_run = round >= 2;
+        if has_earlier_run {
+            sandbox.ok(&(export(OTHER) + " --replace"));
         }
-        let (folder, mut running) = (format!("{lake}/{table}"), sandbox.start(&export(RUN)));
+        let folder = format!("{lake}/{table}");
+        let mut running = sandbox.start(&(export(RUN) + " --replace"));
         let before = sandbox.snapshot(&folder).len();
         wait_until("the export to reach a table", || {
             sandbox.snapshot(&folder).len() != before || running.has_ended()
@@ -189,11 +192,12 @@ fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
         std::thread::sleep(Duration::from_micros(random.u64(..3000)));
         drop(running);
         let seen = sandbox.try_query(&lake, BY_RUN);
-        assert!(
-            seen.status != Some(0) || [&Rows::new(), &whole, &other].contains(&&seen.rows()),
-            "round {round}: {seen:?}"
-        );
-        sandbox.ok(&export(RUN).replace(" --replace", if round >= 2 { " --replace" } else { "" }));
+        if seen.status == Some(0) {
+            let allowed = [&Rows::new(), &whole, &other];
+            assert!(allowed.contains(&&seen.rows()), "round {round}: {seen:?}");
+        }
+        let replace = if has_earlier_run { " --replace" } else { "" };
+        sandbox.ok(&(export(RUN) + replace));
         assert_eq!(sandbox.query(&lake, BY_RUN), whole, "round {round}");
         assert!(
             sandbox
@@ -290,13 +294,8 @@ impl Minio {
             ("MINIO_ROOT_USER", "tester"),
             ("MINIO_ROOT_PASSWORD", SECRET),
         ]);
-        let server = Running(
-            command
-                .stdout(std::process::Stdio::null())
-                .stderr(std::process::Stdio::null())
-                .spawn()
-                .unwrap(),
-        );
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        let server = Running(command.spawn().unwrap());
         wait_until("MinIO", || std::net::TcpStream::connect(&address).is_ok());
         let endpoint = format!("http://{address}");
         let variables = [
@@ -324,11 +323,12 @@ fn lakes_and_packages_work_on_s3() {
     let _minio = Minio::start(&mut sandbox, None);
     race(&sandbox, "s3://lake/deep/delta", "");
     race(&sandbox, "s3://lake/plain", "--table-format parquet");
-    assert!(
-        !has_table_readers()
-            || by_other_readers(&sandbox, "s3://lake/deep/delta", "delta")
-                == sandbox.query("s3://lake/deep/delta", BY_RUN)
-    );
+    if has_table_readers() {
+        assert_eq!(
+            by_other_readers(&sandbox, "s3://lake/deep/delta", "delta"),
+            sandbox.query("s3://lake/deep/delta", BY_RUN)
+        );
+    }
     for inputs in [OTHER, RUN] {
         sandbox.ok(&format!("merge {inputs} -f parquet -d s3://lake/packages"));
     }
@@ -339,15 +339,11 @@ fn lakes_and_packages_work_on_s3() {
         210
     );
     sandbox.variables[2].1 = "a-wrong-secret".into();
-    assert!(
-        !sandbox
-            .fails(
-                &format!("export {RUN} --to s3://lake/x --run a"),
-                "s3://lake/x"
-            )
-            .stderr
-            .contains("a-wrong-secret")
+    let ran = sandbox.fails(
+        &format!("export {RUN} --to s3://lake/x --run a"),
+        "s3://lake/x",
     );
+    assert!(!ran.stderr.contains("a-wrong-secret"));
 }
 
 #[test]
@@ -360,28 +356,21 @@ fn a_server_that_stops_mid_export_costs_a_retry_or_a_second_run() {
     for (lake, comes_back_in_time) in [("paused", true), ("stopped", false)] {
         let line = format!("export {RUN} --to s3://lake/{lake} --run a");
         let mut command = sandbox.command(&line);
-        let mut export = Running(
-            command
-                .env(
-                    "AWS_MAX_ATTEMPTS",
-                    if comes_back_in_time { "30" } else { "2" },
-                )
-                .spawn()
-                .unwrap(),
-        );
+        let attempts = if comes_back_in_time { "30" } else { "2" };
+        let mut export = Running(command.env("AWS_MAX_ATTEMPTS", attempts).spawn().unwrap());
         wait_until("the export to be midway", || {
             sandbox.path(format!("minio/lake/{lake}/agents")).exists() || export.has_ended()
         });
-        let (address, began) = (minio.address.clone(), Instant::now());
+        let address = minio.address.clone();
+        let began = Instant::now();
         drop(minio);
         if comes_back_in_time {
             minio = Minio::start(&mut sandbox, Some(&address));
             export.finish("").exits(0);
         } else {
-            assert!(
-                !export.finish("").exits(1).stderr.contains(SECRET)
-                    && began.elapsed() < Duration::from_secs(60)
-            );
+            let ran = export.finish("").exits(1);
+            assert!(!ran.stderr.contains(SECRET));
+            assert!(began.elapsed() < Duration::from_secs(60));
             minio = Minio::start(&mut sandbox, Some(&address));
             assert_eq!(
                 sandbox.number(&format!("s3://lake/{lake}"), "SELECT count(*) FROM runs"),

@@ -10,25 +10,18 @@ fn statements(name: &str) -> Vec<String> {
     page(name)
         .split("```sql\n")
         .skip(1)
-        .map(|block| {
-            block
-                .split("```")
-                .next()
-                .unwrap()
-                .trim()
-                .trim_end_matches(';')
-                .to_owned()
-        })
+        .map(|block| block.split("```").next().unwrap())
+        .map(|sql| sql.trim().trim_end_matches(';').to_owned())
         .collect()
 }
 
 fn assert_all_give_rows(sandbox: &Sandbox, inputs: &str, statements: &[String]) {
     let (answers, warnings) = sandbox.query_all(inputs, statements);
-    assert!(warnings.is_empty() && !statements.is_empty(), "{warnings}");
-    statements
-        .iter()
-        .zip(answers)
-        .for_each(|(sql, answer)| assert!(!answer.unwrap().rows.is_empty(), "{sql}"));
+    assert!(!statements.is_empty());
+    assert_eq!(warnings, "");
+    for (sql, answer) in statements.iter().zip(answers) {
+        assert!(!answer.unwrap().rows.is_empty(), "{sql}");
+    }
 }
 
 #[test]
@@ -54,8 +47,10 @@ fn the_cross_run_query_finds_a_regression() {
 
 #[test]
 fn every_view_and_column_is_described() {
-    let (sandbox, page) = (Sandbox::with_run(1, 1), page("views.md"));
-    let columns = "SELECT v.name, c.name FROM sqlite_master v, pragma_table_info(v.name) c WHERE v.type = 'view' AND v.name NOT LIKE 'rocpd%'";
+    let sandbox = Sandbox::with_run(1, 1);
+    let page = page("views.md");
+    let columns = "SELECT v.name, c.name FROM sqlite_master v, pragma_table_info(v.name) c
+        WHERE v.type = 'view' AND v.name NOT LIKE 'rocpd%'";
     let rows = sandbox.query(RUN, columns);
     assert!(rows.len() > 400);
     let missing: std::collections::BTreeSet<&str> = rows
@@ -71,14 +66,10 @@ fn every_view_and_column_is_described() {
 fn manuals_cover_each_command() {
     let sandbox = Sandbox::new();
     sandbox.ok("manuals share");
-    assert!(
-        sandbox
-            .read("share/man/man1/rankfold-merge.1")
-            .contains("redact")
-            && sandbox
-                .read("share/bash-completion/completions/rankfold")
-                .contains("--skip-bad")
-    );
+    let manual = sandbox.read("share/man/man1/rankfold-merge.1");
+    assert!(manual.contains("redact"));
+    let completions = sandbox.read("share/bash-completion/completions/rankfold");
+    assert!(completions.contains("--skip-bad"));
     sandbox.ok("").prints("Usage: rankfold");
     sandbox.ok("-v").prints(env!("CARGO_PKG_VERSION"));
 }

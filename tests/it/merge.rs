@@ -1,13 +1,20 @@
+//! `merge` keeps every cell, index and view, in every layout and format, and hides secrets.
+
 use crate::support::*;
 
-/// Cells that a typed column cannot hold, a row that overflows, an added column and a table that no version has.
+/// Cells that a typed column cannot hold, a row that overflows, an added column and a table that
+/// no version has.
 const ODDITIES: &str = "
-    UPDATE rocpd_info_agent@ SET uuid = 1.5e19 WHERE id = 1; UPDATE rocpd_info_agent@ SET uuid = 'none' WHERE id = 2;
-    UPDATE rocpd_arg@ SET value = CAST(x'ff00fe' AS TEXT) WHERE id = 2; UPDATE rocpd_arg@ SET value = x'0102' WHERE id = 3;
+    UPDATE rocpd_info_agent@ SET uuid = 1.5e19 WHERE id = 1;
+    UPDATE rocpd_info_agent@ SET uuid = 'none' WHERE id = 2;
+    UPDATE rocpd_arg@ SET value = CAST(x'ff00fe' AS TEXT) WHERE id = 2;
+    UPDATE rocpd_arg@ SET value = x'0102' WHERE id = 3;
     UPDATE rocpd_arg@ SET value = printf('%.*c', 70000, 'x') WHERE id = 4;
-    ALTER TABLE rocpd_region@ ADD COLUMN added REAL DEFAULT 2.5; UPDATE rocpd_region@ SET added = 7 WHERE id = 5;
+    ALTER TABLE rocpd_region@ ADD COLUMN added REAL DEFAULT 2.5;
+    UPDATE rocpd_region@ SET added = 7 WHERE id = 5;
     CREATE TABLE rocpd_unknown@ (id INTEGER PRIMARY KEY, guid TEXT, anything);
-    INSERT INTO rocpd_unknown@ VALUES (-3, NULL, 1), (9223372036854775807, 'other', 'text'), (4, 'x', -0.0);
+    INSERT INTO rocpd_unknown@
+    VALUES (-3, NULL, 1), (9223372036854775807, 'other', 'text'), (4, 'x', -0.0);
     CREATE INDEX by_start@ ON rocpd_region@ (start DESC, name_id);";
 
 fn odd_run() -> Sandbox {
@@ -27,7 +34,8 @@ fn odd_run() -> Sandbox {
 #[test]
 fn every_cell_survives_every_layout() {
     let sandbox = odd_run();
-    let (before, expected) = (sandbox.snapshot(RUN), sandbox.cells_under(RUN));
+    let before = sandbox.snapshot(RUN);
+    let expected = sandbox.cells_under(RUN);
     sandbox.ok(&format!("merge {RUN} -d out -o direct"));
     sandbox.ok(&format!("merge {RUN} -d out -o flat --layout flat"));
     sandbox.ok(&format!("merge {RUN} -d out -o columns --format parquet"));
@@ -41,10 +49,7 @@ fn every_cell_survives_every_layout() {
             "{source}"
         );
         let indexes = "SELECT count(*) FROM sqlite_master WHERE name LIKE 'by_start%'";
-        assert_rows(
-            select(&open(sandbox.path("back/merged.db")), indexes),
-            json!([[1]]),
-        );
+        assert_rows(sandbox.select("back/merged.db", indexes), json!([[1]]));
     }
     assert!(sandbox.snapshot(RUN) == before);
     assert_eq!(sandbox.names_in("tmp"), [""; 0]);
@@ -85,11 +90,13 @@ fn a_cell_of_another_class_reads_as_its_cast_with_a_count() {
 #[test]
 fn utf16_and_tables_without_rowids_are_read_through_sqlite() {
     let sandbox = Sandbox::with_run(1, 1);
-    sandbox.edit(RANK_0, "CREATE TABLE rocpd_keyed@ (name TEXT PRIMARY KEY, size INT) WITHOUT ROWID; INSERT INTO rocpd_keyed@ VALUES ('é', 3)");
-    let (narrow, wide) = (
-        open(sandbox.path(RANK_0)),
-        rusqlite::Connection::open(sandbox.path("wide.db")).unwrap(),
+    sandbox.edit(
+        RANK_0,
+        "CREATE TABLE rocpd_keyed@ (name TEXT PRIMARY KEY, size INT) WITHOUT ROWID;
+         INSERT INTO rocpd_keyed@ VALUES ('é', 3)",
     );
+    let narrow = open(sandbox.path(RANK_0));
+    let wide = rusqlite::Connection::open(sandbox.path("wide.db")).unwrap();
     wide.execute_batch("PRAGMA encoding = 'UTF-16le'; PRAGMA foreign_keys = OFF; BEGIN")
         .unwrap();
     for table in select(
@@ -101,7 +108,8 @@ fn utf16_and_tables_without_rowids_are_read_through_sqlite() {
         let quoted = texts(
             &narrow,
             &format!(
-                "SELECT group_concat('quote(\"' || name || '\")', ' || '','' || ') FROM pragma_table_info('{name}')"
+                "SELECT group_concat('quote(\"' || name || '\")', ' || '','' || ')
+                 FROM pragma_table_info('{name}')"
             ),
         );
         for row in texts(&narrow, &format!("SELECT {} FROM {name}", quoted[0])) {
@@ -120,7 +128,11 @@ fn utf16_and_tables_without_rowids_are_read_through_sqlite() {
 #[test]
 fn no_trigger_or_view_of_an_input_is_run_or_kept() {
     let sandbox = Sandbox::with_run(2, 1);
-    sandbox.edit(RANK_0, "CREATE TRIGGER wipe AFTER INSERT ON rocpd_region@ BEGIN DELETE FROM rocpd_event@; END; CREATE VIEW kernels AS SELECT 1");
+    sandbox.edit(
+        RANK_0,
+        "CREATE TRIGGER wipe AFTER INSERT ON rocpd_region@ BEGIN DELETE FROM rocpd_event@; END;
+         CREATE VIEW kernels AS SELECT 1",
+    );
     sandbox.ok(&format!("merge {RUN} -d out"));
     let merged = open(sandbox.path("out/merged.db"));
     assert_rows(
@@ -204,11 +216,7 @@ fn real_and_simulated_captures_keep_their_cells_and_views() {
     for file in ["mixed/real/llama-cpp.db", "mixed/node000/1000_results.db"] {
         for (sql, answer) in totals.iter().zip(sandbox.query_all(file, &totals).0) {
             assert!(
-                same_rows(
-                    &answer.unwrap().rows,
-                    &select(&open(sandbox.path(file)), sql),
-                    false
-                ),
+                same_rows(&answer.unwrap().rows, &sandbox.select(file, sql), false),
                 "{file}: {sql}"
             );
         }
@@ -222,7 +230,8 @@ fn duckdb_reads_a_package_unaided() {
     }
     let sandbox = odd_run();
     sandbox.ok(&format!("merge {RUN} -d out --format parquet"));
-    let sql = "SELECT guid, nid, extdata, count(*), max(start), min(grid_size_x) FROM rocpd_kernel_dispatch WHERE workgroup_size_x = 256 GROUP BY 1, 2, 3 ORDER BY 1";
+    let sql = "SELECT guid, nid, extdata, count(*), max(start), min(grid_size_x)
+        FROM rocpd_kernel_dispatch WHERE workgroup_size_x = 256 GROUP BY 1, 2, 3 ORDER BY 1";
     let read = sandbox.table_reader(&[
         "duckdb",
         &sql.replace(
@@ -231,7 +240,9 @@ fn duckdb_reads_a_package_unaided() {
         ),
     ]);
     assert_eq!(read, sandbox.query(RUN, sql));
-    let chunks = "SELECT DISTINCT compression, stats_min_value IS NOT NULL FROM parquet_metadata('out/merged.rpdb/rocpd_region/*.parquet') WHERE path_in_schema <> 'added'";
+    let chunks = "SELECT DISTINCT compression, stats_min_value IS NOT NULL
+        FROM parquet_metadata('out/merged.rpdb/rocpd_region/*.parquet')
+        WHERE path_in_schema <> 'added'";
     assert_rows(
         sandbox.table_reader(&["duckdb", chunks]),
         json!([["ZSTD", true]]),
@@ -258,15 +269,12 @@ fn beyond_500_processes_the_layout_is_flat_and_few_files_are_open() {
     assert!(sandbox.snapshot("out/merged.rpdb").len() < 30);
     for database in ["out/merged.db", "out/each.db"] {
         assert_rows(
-            select(
-                &open(sandbox.path(database)),
-                "SELECT count(*) FROM rocpd_kernel_dispatch",
-            ),
+            sandbox.select(database, "SELECT count(*) FROM rocpd_kernel_dispatch"),
             json!([[510 * 42]]),
         );
     }
-    let plan = select(
-        &open(sandbox.path("out/merged.db")),
+    let plan = sandbox.select(
+        "out/merged.db",
         "EXPLAIN QUERY PLAN SELECT name FROM regions WHERE start BETWEEN 1 AND 2",
     );
     assert!(
@@ -298,30 +306,29 @@ fn an_earlier_output_in_the_folder_does_not_count_again() {
 fn secrets_are_named_and_redaction_leaves_no_trace() {
     let sandbox = Sandbox::with_run(2, 1);
     let secret = "s3cr3t-value-of-a-token";
-    sandbox.edit(RANK_0, &format!(
-        "UPDATE rocpd_info_process@ SET environment = json_object('PAD', printf('%.*c', 9000, 'x'), 'OLD_TOKEN', '{secret}');
-         UPDATE rocpd_info_process@ SET environment = json_object('RANK', '0', 'HF_TOKEN', '{secret}'), command = 'train --key {secret}'"));
+    let sql = format!(
+        "UPDATE rocpd_info_process@
+         SET environment = json_object('PAD', printf('%.*c', 9000, 'x'), 'OLD_TOKEN', '{secret}');
+         UPDATE rocpd_info_process@
+         SET environment = json_object('RANK', '0', 'HF_TOKEN', '{secret}'),
+             command = 'train --key {secret}'"
+    );
+    sandbox.edit(RANK_0, &sql);
     for command in [
         format!("merge {RUN} -d kept"),
         format!("package {RUN} -d indexed"),
     ] {
-        assert!(
-            !sandbox
-                .ok(&command)
-                .says("HF_TOKEN")
-                .stderr
-                .contains(secret)
-        );
+        let ran = sandbox.ok(&command).says("HF_TOKEN");
+        assert!(!ran.stderr.contains(secret));
     }
     for layout in ["per-process", "flat"] {
         sandbox.ok(&format!("merge {RUN} -d out --redact --layout {layout}"));
-        assert!(
-            !String::from_utf8_lossy(&std::fs::read(sandbox.path("out/merged.db")).unwrap())
-                .contains(secret)
-        );
+        let bytes = std::fs::read(sandbox.path("out/merged.db")).unwrap();
+        assert!(!String::from_utf8_lossy(&bytes).contains(secret));
     }
     sandbox.ok(&format!("merge {RUN} -d out --redact -f parquet"));
-    let sql = "SELECT environment ->> 'HF_TOKEN', command FROM rocpd_info_process WHERE environment ->> 'RANK' = '0'";
+    let sql = "SELECT environment ->> 'HF_TOKEN', command FROM rocpd_info_process
+        WHERE environment ->> 'RANK' = '0'";
     assert_rows(
         sandbox.query("out/merged.rpdb", sql),
         json!([["[redacted]", "train --key [redacted]"]]),
@@ -353,16 +360,15 @@ fn indexes_that_users_added_under_one_name_are_all_rebuilt() {
     for file in [RANK_0, RANK_1] {
         sandbox.edit(
             file,
-            "CREATE INDEX by_start ON rocpd_region@ (start); CREATE INDEX long ON rocpd_region@ (\"end\" - start) WHERE id > 3",
+            "CREATE INDEX by_start ON rocpd_region@ (start);
+             CREATE INDEX long ON rocpd_region@ (\"end\" - start) WHERE id > 3",
         );
     }
     sandbox.ok(&format!("merge {RUN} -d out"));
     assert_sound(sandbox.path("out/merged.db"));
-    let indexes = "SELECT count(*) FROM sqlite_master WHERE name LIKE 'by_start%' OR name LIKE 'long%' GROUP BY tbl_name";
-    assert_rows(
-        select(&open(sandbox.path("out/merged.db")), indexes),
-        json!([[2], [2]]),
-    );
+    let indexes = "SELECT count(*) FROM sqlite_master
+        WHERE name LIKE 'by_start%' OR name LIKE 'long%' GROUP BY tbl_name";
+    assert_rows(sandbox.select("out/merged.db", indexes), json!([[2], [2]]));
 }
 
 #[test]

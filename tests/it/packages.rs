@@ -1,3 +1,5 @@
+//! `package`: indexes, moves and copies of captures, automerge, and writers that compete.
+
 use std::fs;
 
 use crate::support::*;
@@ -5,10 +7,8 @@ use crate::support::*;
 fn listed(sandbox: &Sandbox, index: &str) -> Vec<String> {
     let index: serde_yaml::Value = serde_yaml::from_str(&sandbox.read(index)).unwrap();
     let amd = &index["rocprofiler-sdk"]["rocpd"];
-    assert_eq!(
-        (amd["path"].as_str(), amd["rocpd_package_version"].as_str()),
-        (Some("."), Some("1.0"))
-    );
+    assert_eq!(amd["path"].as_str(), Some("."));
+    assert_eq!(amd["rocpd_package_version"].as_str(), Some("1.0"));
     serde_yaml::from_value(amd["files"].clone()).unwrap()
 }
 
@@ -35,13 +35,8 @@ fn equal_names_are_all_kept_and_a_package_can_be_moved_and_extended() {
     sandbox.simulate("late", "--ranks 2 --steps 1 --seed 9");
     sandbox.ok(&format!("package {RUN} --consolidate --copy -d copied"));
     sandbox.ok(&format!("package {RUN} -c -d moved"));
-    assert_eq!(
-        (
-            listed(&sandbox, "moved.rpdb/index.yaml").len(),
-            sandbox.databases(RUN).len()
-        ),
-        (8, 0)
-    );
+    assert_eq!(listed(&sandbox, "moved.rpdb/index.yaml").len(), 8);
+    assert_eq!(sandbox.databases(RUN).len(), 0);
     assert!(sandbox.cells_under("moved.rpdb") == sandbox.cells_under("copied.rpdb"));
     fs::rename(sandbox.path("moved.rpdb"), sandbox.path("it's [new].rpdb")).unwrap();
     sandbox
@@ -49,7 +44,10 @@ fn equal_names_are_all_kept_and_a_package_can_be_moved_and_extended() {
         .exits(1)
         .says("name it among the inputs");
     sandbox
-        .script(r#"$0 package "it's [new].rpdb" late/captures -c -d "it's [new]" && $0 check "it's [new].rpdb""#)
+        .script(r#"$0 package "it's [new].rpdb" late/captures -c -d "it's [new]""#)
+        .exits(0);
+    sandbox
+        .script(r#"$0 check "it's [new].rpdb""#)
         .exits(0)
         .prints("10 processes");
     sandbox.ok("package copied.rpdb -c");
@@ -78,13 +76,8 @@ fn logs_and_journals_travel_with_their_database() {
         sandbox.names_in("kept.rpdb"),
         ["a.db", "a.db-wal", "b.db", "b.db-journal", "index.yaml"]
     );
-    assert_eq!(
-        (
-            sandbox.kernels("kept.rpdb"),
-            sandbox.names_in("crashed").len()
-        ),
-        (83, 0)
-    );
+    assert_eq!(sandbox.kernels("kept.rpdb"), 83);
+    assert_eq!(sandbox.names_in("crashed"), [""; 0]);
 }
 
 #[test]
@@ -93,9 +86,19 @@ fn hand_edited_and_draft_indexes_read_like_clean_ones() {
     sandbox.copy(RANK_0, "données/rank [0] it's.db");
     sandbox.copy(RANK_1, "données/rank 1.db");
     let indexes = [
-        "\u{feff}# ours\r\nrocprofiler-sdk:\r\n  rocpd:\r\n    rocpd_package_version: 1.0 # unquoted\r\n    files:\r\n    - \"données/rank [0] it's.db\"\r\n    - données/rank 1.db\r\n",
+        concat!(
+            "\u{feff}# ours\r\n",
+            "rocprofiler-sdk:\r\n",
+            "  rocpd:\r\n",
+            "    rocpd_package_version: 1.0 # unquoted\r\n",
+            "    files:\r\n",
+            "    - \"données/rank [0] it's.db\"\r\n",
+            "    - données/rank 1.db\r\n",
+        ),
         "rocprofiler-sdk: {rocpd: {files: données/*.db, path: ignored}}",
-        "rocpd_package_version: '1.0'\nrocpd_current_directory: données\nrocpd_relative_path_to_database_files: ['*.db']",
+        "rocpd_package_version: '1.0'\n\
+         rocpd_current_directory: données\n\
+         rocpd_relative_path_to_database_files: ['*.db']",
     ];
     for index in indexes {
         sandbox.write("edited.yml", index);
@@ -125,26 +128,18 @@ fn automerge_happens_only_when_asked_and_says_where() {
             .filter(|name| name.starts_with("rocpd-2"))
             .collect::<Vec<_>>()
     };
-    assert_eq!(
-        (
-            sandbox.kernels(RUN),
-            sandbox.kernels(&format!("{RUN} --automerge-limit 5")),
-            packages().len()
-        ),
-        (420, 420, 0)
-    );
+    assert_eq!(sandbox.kernels(RUN), 420);
+    assert_eq!(sandbox.kernels(&format!("{RUN} --automerge-limit 5")), 420);
+    assert_eq!(packages(), [""; 0]);
     let ran = sandbox.try_query(
         &format!("{RUN} --automerge-limit 2 --end-marker step#1"),
         "SELECT count(*) FROM kernels",
     );
     assert_rows(ran.says(&packages()[0]).rows(), json!([[210]]));
     let files = listed(&sandbox, &format!("{}/index.yaml", packages()[0]));
-    assert!(
-        files.len() == 2
-            && files[0].starts_with("merged_db_0_")
-            && files[1].starts_with("merged_db_1_"),
-        "{files:?}"
-    );
+    assert_eq!(files.len(), 2, "{files:?}");
+    assert!(files[0].starts_with("merged_db_0_"), "{files:?}");
+    assert!(files[1].starts_with("merged_db_1_"), "{files:?}");
     assert_eq!(sandbox.kernels(&packages()[0]), 420);
     sandbox
         .run(&format!("summary {RUN} --automerge-limit 0"))

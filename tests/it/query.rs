@@ -1,16 +1,18 @@
-use std::io::Write;
+//! `query` and `shell`: output formats, scripts, advice, memory limits and the terminal.
 
 use crate::support::*;
 
-const AWKWARD: &str = "SELECT 9007199254740993 AS total_calls, 'a\"b,<i>|*' || char(10) AS \"DURATION (nsec)\", NULL AS x, 0.5 AS x";
+const AWKWARD: &str = "
+    SELECT 9007199254740993 AS total_calls, 'a\"b,<i>|*' || char(10) AS \"DURATION (nsec)\",
+           NULL AS x, 0.5 AS x";
+
+fn awkward(sandbox: &Sandbox, options: &str) -> Ran {
+    let mut command = sandbox.command(&format!("query {RUN} {options}"));
+    finish(command.args(["--query", AWKWARD])).exits(0)
+}
 
 fn written(sandbox: &Sandbox, format: &str) -> String {
-    finish(
-        sandbox
-            .command(&format!("query {RUN} --format {format}"))
-            .args(["--query", AWKWARD]),
-    )
-    .exits(0);
+    awkward(sandbox, &format!("--format {format}"));
     sandbox.read(&format!("rocpd-output-data/out.{}", format.to_lowercase()))
 }
 
@@ -19,12 +21,18 @@ fn text_stays_text_and_integers_stay_exact_in_every_format() {
     let sandbox = Sandbox::with_run(1, 1);
     assert_eq!(
         written(&sandbox, "CSV"),
-        "\"Total_Calls\",\"Duration (Nsec)\",\"X\",\"X\"\n9007199254740993,\"a\"\"b,<i>|*\n\",\"\",0.5\n"
+        "\"Total_Calls\",\"Duration (Nsec)\",\"X\",\"X\"\n\
+         9007199254740993,\"a\"\"b,<i>|*\n\",\"\",0.5\n"
     );
     let json: Json = serde_json::from_str(&written(&sandbox, "json")).unwrap();
     assert_eq!(
         json,
-        json!([{"total_calls": 9007199254740993_i64, "DURATION (nsec)": "a\"b,<i>|*\n", "x": null, "x:1": 0.5}])
+        json!([{
+            "total_calls": 9007199254740993_i64,
+            "DURATION (nsec)": "a\"b,<i>|*\n",
+            "x": null,
+            "x:1": 0.5,
+        }])
     );
     assert!(
         written(&sandbox, "md")
@@ -32,28 +40,17 @@ fn text_stays_text_and_integers_stay_exact_in_every_format() {
     );
     for format in ["html", "dashboard"] {
         let page = written(&sandbox, format);
-        assert!(
-            page.contains("<td>a&quot;b,&lt;i&gt;|*\n</td>")
-                && page.starts_with("<table>") == (format == "html")
-        );
+        assert!(page.contains("<td>a&quot;b,&lt;i&gt;|*\n</td>"));
+        assert_eq!(page.starts_with("<table>"), format == "html");
     }
-    let console = finish(
-        sandbox
-            .command(&format!("query {RUN}"))
-            .args(["--query", AWKWARD]),
-    )
-    .stdout;
+    let console = awkward(&sandbox, "").stdout;
     assert_eq!(
         console,
-        "     total_calls  DURATION (nsec)     x    x\n9007199254740993      a\"b,<i>|*\\n  NULL  0.5\n"
+        "     total_calls  DURATION (nsec)     x    x\n\
+         9007199254740993      a\"b,<i>|*\\n  NULL  0.5\n"
     );
     if has_table_readers() {
-        finish(
-            sandbox
-                .command(&format!("query {RUN} -f parquet -d ."))
-                .args(["--query", AWKWARD]),
-        )
-        .exits(0);
+        awkward(&sandbox, "-f parquet -d .");
         assert_rows(
             sandbox.table_reader(&["duckdb", "FROM 'out.parquet'"]),
             json!([[9007199254740993_i64, "a\"b,<i>|*\n", null, 0.5]]),
@@ -89,7 +86,8 @@ fn scripts_and_templates_are_used() {
     let sandbox = Sandbox::with_run(1, 1);
     sandbox.write(
         "setup.sql",
-        "\u{feff}-- a comment; with a semicolon\r\nCREATE TEMP VIEW v AS SELECT 'a;b' AS t;\r\nSELECT 5",
+        "\u{feff}-- a comment; with a semicolon\r\n\
+         CREATE TEMP VIEW v AS SELECT 'a;b' AS t;\r\nSELECT 5",
     );
     assert_rows(
         sandbox.query(&format!("{RUN} --script setup.sql"), "SELECT t FROM v"),
@@ -102,7 +100,8 @@ fn scripts_and_templates_are_used() {
     let ran = sandbox.ok(&format!(
         "query {RUN} --query 'SELECT 1' -f dashboard --template-path page.html -o -"
     ));
-    assert!(ran.stdout.starts_with("<h1>Query result</h1><table>") && ran.stdout.ends_with('!'));
+    assert!(ran.stdout.starts_with("<h1>Query result</h1><table>"));
+    assert!(ran.stdout.ends_with('!'));
     sandbox.write("broken.sql", "SELECT nothing;");
     sandbox.fails(&format!("query {RUN} --script broken.sql"), "broken.sql");
 }
@@ -110,7 +109,11 @@ fn scripts_and_templates_are_used() {
 #[test]
 fn kernels_can_take_the_names_of_their_ranges() {
     let sandbox = Sandbox::with_run(1, 1);
-    sandbox.edit(RANK_0, "INSERT INTO rocpd_string@ (id, string) VALUES (99, 'forward'); UPDATE rocpd_kernel_dispatch@ SET region_name_id = 99 WHERE id = 1");
+    sandbox.edit(
+        RANK_0,
+        "INSERT INTO rocpd_string@ (id, string) VALUES (99, 'forward');
+         UPDATE rocpd_kernel_dispatch@ SET region_name_id = 99 WHERE id = 1",
+    );
     let sql = "SELECT substr(name, 1, 7) FROM kernels WHERE id <= 2 ORDER BY id";
     assert_rows(
         sandbox.query(&format!("{RUN} --kernel-rename"), sql),
@@ -154,7 +157,8 @@ fn a_late_move_to_sqlite_restarts_a_file_and_is_refused_on_stdout() {
     sandbox.edit(
         RANK_0,
         "CREATE TABLE long@ (id INTEGER PRIMARY KEY);
-        WITH RECURSIVE ids (id) AS (VALUES (1) UNION ALL SELECT id + 1 FROM ids LIMIT 300000) INSERT INTO long@ SELECT id FROM ids",
+        WITH RECURSIVE ids (id) AS (VALUES (1) UNION ALL SELECT id + 1 FROM ids LIMIT 300000)
+        INSERT INTO long@ SELECT id FROM ids",
     );
     // Only the last sum overflows, and SQLite then gives a real number.
     let query = format!(
@@ -176,15 +180,18 @@ fn piping_into_head_is_clean() {
             "$0 query {RUN} --query 'SELECT * FROM kernels, regions' -f csv -o - | head -n 2"
         ))
         .exits(0);
-    assert_eq!((ran.stdout.lines().count(), ran.stderr.as_str()), (2, ""));
+    assert_eq!(ran.stdout.lines().count(), 2);
+    assert_eq!(ran.stderr, "");
 }
 
 #[test]
 fn sorts_spill_and_joins_say_that_they_cannot() {
     let sandbox = Sandbox::with_run(2, 10);
-    let pairs = "(SELECT a.guid, a.id * 1000 + b.id AS pair, a.duration + b.duration AS both FROM kernels a, kernels b)";
+    let pairs = "(SELECT a.guid, a.id * 1000 + b.id AS pair, a.duration + b.duration AS both
+        FROM kernels a, kernels b)";
     let sort = format!(
-        "SELECT max(step) FROM (SELECT both - lag(both) OVER (ORDER BY both, pair, guid) AS step FROM {pairs})"
+        "SELECT max(step)
+         FROM (SELECT both - lag(both) OVER (ORDER BY both, pair, guid) AS step FROM {pairs})"
     );
     let limited = format!("{RUN} --threads 2 --memory-limit 48M --engine datafusion");
     assert_eq!(sandbox.query(&limited, &sort), sandbox.query(RUN, &sort));
@@ -230,30 +237,27 @@ fn a_failed_query_leaves_no_copy_of_its_input() {
 #[test]
 fn the_shell_goes_on_after_an_error_and_after_ctrl_c() {
     let sandbox = Sandbox::with_run(1, 1);
-    let input = ".tables\n.schema ranks\n.timer on\nSELECT absent;\nSELECT 40\n + 2 AS answer;\n.what\n.quit\nSELECT 'unreached';";
+    let input = ".tables\n.schema ranks\n.timer on\n\
+        SELECT absent;\n\
+        SELECT 40\n + 2 AS answer;\n\
+        .what\n.quit\n\
+        SELECT 'unreached';";
     let ran = sandbox
         .start(&format!("shell {RUN}"))
         .finish(input)
         .exits(1)
         .prints("top_kernels")
         .prints("rank_source TEXT")
-        .prints("42");
-    assert!(
-        !ran.says("no such column")
-            .says(" s\n")
-            .says(".what is no command")
-            .stdout
-            .contains("unreached")
-    );
+        .prints("42")
+        .says("no such column")
+        .says(" s\n")
+        .says(".what is no command");
+    assert!(!ran.stdout.contains("unreached"));
     let mut shell = sandbox.start(&format!("shell {RUN}"));
-    let endless = "SELECT 1 AS ready;\nWITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n;\n";
-    shell
-        .0
-        .stdin
-        .as_mut()
-        .unwrap()
-        .write_all(endless.as_bytes())
-        .unwrap();
+    shell.send(
+        "SELECT 1 AS ready;\n\
+         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n;\n",
+    );
     assert_eq!(shell.line(), "ready");
     std::thread::sleep(std::time::Duration::from_secs(1));
     shell.signal(libc::SIGINT);
@@ -278,13 +282,7 @@ fn on_a_terminal_the_shell_completes_names_and_keeps_history() {
     let mut shell = Running(command.spawn().unwrap());
     while !shell.line().contains(".help") {}
     std::thread::sleep(std::time::Duration::from_millis(500));
-    shell
-        .0
-        .stdin
-        .as_mut()
-        .unwrap()
-        .write_all(b"SELECT sum(total_ca\t) FROM top_k\t;\r")
-        .unwrap();
+    shell.send("SELECT sum(total_ca\t) FROM top_k\t;\r");
     while !shell.line().ends_with("42") {}
     assert!(
         sandbox

@@ -82,7 +82,8 @@ fn odd_files_and_targets_are_refused_with_their_cause() {
 fn files_whose_processes_cannot_be_told_apart_are_refused() {
     let sandbox = Sandbox::with_run(2, 1);
     let second_process = "CREATE TEMP TABLE copy AS SELECT * FROM rocpd_info_process@;
-        UPDATE copy SET id = id + 1, guid = 'another'; INSERT INTO rocpd_info_process@ SELECT * FROM copy";
+        UPDATE copy SET id = id + 1, guid = 'another';
+        INSERT INTO rocpd_info_process@ SELECT * FROM copy";
     for (sql, reason) in [
         (second_process, "several guids"),
         (
@@ -100,7 +101,8 @@ fn files_whose_processes_cannot_be_told_apart_are_refused() {
     }
     for (sql, reason) in [
         (
-            "UPDATE rocpd_region@ SET rowid = 1 WHERE rowid = (SELECT min(rowid) FROM rocpd_region@)",
+            "UPDATE rocpd_region@ SET rowid = 1
+             WHERE rowid = (SELECT min(rowid) FROM rocpd_region@)",
             "renumbered",
         ),
         ("DROP TABLE rocpd_sample@", "is missing"),

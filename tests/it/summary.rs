@@ -1,3 +1,5 @@
+//! `summary` writes `rocpd`'s tables, with the totals that SQL gives.
+
 use crate::support::*;
 
 fn table(sandbox: &Sandbox, name: &str) -> Table {
@@ -23,7 +25,9 @@ fn totals_equal_those_of_sql_and_domains_are_not_sums_of_averages() {
         "domain files hip kernels markers memory_allocations memory_copies"
     );
     let expected = |name: &str, rows: &str| {
-        let columns = "count(*), sum(duration), avg(duration), sum(duration) * 100.0 / sum(sum(duration)) OVER (), min(duration), max(duration), stddev(duration)";
+        let columns = "count(*), sum(duration), avg(duration),
+            sum(duration) * 100.0 / sum(sum(duration)) OVER (),
+            min(duration), max(duration), stddev(duration)";
         sandbox.query(
             &format!("{RUN} --engine sqlite"),
             &format!("SELECT {name}, {columns} FROM {rows} GROUP BY 1 ORDER BY 3 DESC"),
@@ -37,12 +41,9 @@ fn totals_equal_those_of_sql_and_domains_are_not_sums_of_averages() {
         ("memory_copies", "name", "memory_copies"),
     ];
     for (summary, name, rows) in sources {
+        let written = table(&sandbox, &format!("{summary}_summary"));
         assert!(
-            same_rows(
-                &table(&sandbox, &format!("{summary}_summary")).rows,
-                &expected(name, rows),
-                false
-            ),
+            same_rows(&written.rows, &expected(name, rows), false),
             "{summary}"
         );
     }
@@ -77,27 +78,25 @@ fn by_rank_keeps_processes_with_one_pid_apart() {
     let sandbox = Sandbox::with_run(8, 1);
     names_written(&sandbox, "--summary-by-rank");
     let copies = table(&sandbox, "memory_copies_summary_by_rank");
-    assert_eq!(
-        (copies.rows.len(), &copies.names[..4]),
-        (
-            8,
-            &["Rank", "ProcessID", "Hostname", "Name"].map(String::from)[..]
-        )
-    );
+    assert_eq!(copies.rows.len(), 8);
+    assert_eq!(copies.names[..4], ["Rank", "ProcessID", "Hostname", "Name"]);
+    let row = &copies.rows[4];
     assert_rows(
-        vec![copies.rows[4][..5].to_vec(), copies.rows[4][7..8].to_vec()],
-        json!([
-            ["4", 4100, "node001", "MEMORY_COPY_HOST_TO_DEVICE", 1],
-            [100.0]
-        ]),
+        vec![row[..5].to_vec()],
+        json!([["4", 4100, "node001", "MEMORY_COPY_HOST_TO_DEVICE", 1]]),
     );
+    assert_rows(vec![row[7..8].to_vec()], json!([[100.0]]));
 }
 
 #[test]
 fn categories_select_tables_in_either_spelling() {
     let sandbox = Sandbox::with_run(2, 1);
-    sandbox.edit(RANK_1, "UPDATE rocpd_string@ SET string = 'rocm_hip_api' WHERE string = 'HIP_RUNTIME_API';
-        UPDATE rocpd_string@ SET string = 'rocm_marker_api' WHERE string = 'MARKER_CORE_RANGE_API'; UPDATE rocpd_memory_allocate@ SET level = 'SCRATCH'");
+    sandbox.edit(
+        RANK_1,
+        "UPDATE rocpd_string@ SET string = 'rocm_hip_api' WHERE string = 'HIP_RUNTIME_API';
+        UPDATE rocpd_string@ SET string = 'rocm_marker_api' WHERE string = 'MARKER_CORE_RANGE_API';
+        UPDATE rocpd_memory_allocate@ SET level = 'SCRATCH'",
+    );
     let cases = [
         ("HIP", "files hip rocm_hip"),
         ("markers", "files markers"),
@@ -134,12 +133,6 @@ fn kernel_names_follow_the_flags_and_fit_the_terminal() {
         ))
         .prints("_Z4gemm1.kd");
     sandbox.variables.push(("COLUMNS".into(), "120".into()));
-    assert!(
-        sandbox
-            .ok(&format!("summary {RUN}"))
-            .prints("…")
-            .stdout
-            .lines()
-            .all(|line| line.chars().count() <= 120)
-    );
+    let ran = sandbox.ok(&format!("summary {RUN}")).prints("…");
+    assert!(ran.stdout.lines().all(|line| line.chars().count() <= 120));
 }

@@ -1,11 +1,16 @@
+//! Time windows keep the events that they should, with every row that those refer to.
+
 use crate::support::*;
 
-const COUNTS: &str = "SELECT (SELECT count(*) FROM rocpd_kernel_dispatch), (SELECT count(*) FROM rocpd_region), (SELECT count(*) FROM rocpd_sample),
-    (SELECT count(*) FROM rocpd_event), (SELECT count(*) FROM rocpd_arg), (SELECT count(*) FROM rocpd_pmc_event)";
+const COUNTS: &str = "
+    SELECT (SELECT count(*) FROM rocpd_kernel_dispatch), (SELECT count(*) FROM rocpd_region),
+           (SELECT count(*) FROM rocpd_sample), (SELECT count(*) FROM rocpd_event),
+           (SELECT count(*) FROM rocpd_arg), (SELECT count(*) FROM rocpd_pmc_event)";
 
 #[test]
 fn random_windows_keep_what_sqlite_would_select() {
-    let (sandbox, mut random) = (Sandbox::with_run(1, 3), fastrand::Rng::with_seed(2));
+    let sandbox = Sandbox::with_run(1, 3);
+    let mut random = fastrand::Rng::with_seed(2);
     sandbox.ok(&format!("merge {RUN} -d whole"));
     sandbox.ok(&format!("merge {RUN} -d whole -f parquet"));
     let whole = open(sandbox.path("whole/merged.db"));
@@ -18,7 +23,8 @@ fn random_windows_keep_what_sqlite_would_select() {
         let mut bounds = [0; 2]
             .map(|_| edges[random.usize(..edges.len())][0].as_i64().unwrap() + random.i64(-1..=1));
         bounds.sort_unstable();
-        let ([from, to], inclusive) = (bounds, round % 2 == 0);
+        let [from, to] = bounds;
+        let inclusive = round % 2 == 0;
         let test = if inclusive {
             format!("start >= {from} AND \"end\" <= {to}")
         } else {
@@ -45,45 +51,49 @@ fn random_windows_keep_what_sqlite_would_select() {
         ]
         .map(|rows| format!("(SELECT count(*) FROM ({rows}))"));
         let expected = select(&whole, &format!("SELECT {}", counts.join(", ")));
-        let input = format!(
-            "{} --start {from} --end {to} --inclusive {inclusive}",
-            if round % 4 < 2 {
-                RUN
-            } else {
-                "whole/merged.rpdb"
-            }
-        );
+        let source = if round % 4 < 2 {
+            RUN
+        } else {
+            "whole/merged.rpdb"
+        };
+        let input = format!("{source} --start {from} --end {to} --inclusive {inclusive}");
         assert_eq!(sandbox.query(&input, COUNTS), expected, "{input}");
         sandbox.ok(&format!("merge {input} -d out"));
         assert_sound(sandbox.path("out/merged.db"));
-        assert_eq!(
-            select(&open(sandbox.path("out/merged.db")), COUNTS),
-            expected,
-            "{input}"
-        );
+        assert_eq!(sandbox.select("out/merged.db", COUNTS), expected, "{input}");
     }
 }
 
 #[test]
 fn a_slice_brings_back_the_rows_outside_it_that_its_own_refer_to() {
     let sandbox = Sandbox::with_run(1, 3);
-    let link = "CREATE TABLE rocpd_link@ (id INTEGER PRIMARY KEY, start BIGINT, \"end\" BIGINT, region_id INTEGER REFERENCES rocpd_region@ (id));
-        CREATE TABLE rocpd_note@ (id INTEGER PRIMARY KEY, region_id INTEGER REFERENCES rocpd_region@ (id), event_id INTEGER);
-        CREATE TEMP TABLE early AS SELECT id, event_id FROM rocpd_region@ WHERE event_id IN (SELECT event_id FROM rocpd_arg@) ORDER BY start LIMIT 2;
-        INSERT INTO rocpd_link@ SELECT 1, max(start), max(start), (SELECT min(id) FROM early) FROM rocpd_kernel_dispatch@;
+    let link = "
+        CREATE TABLE rocpd_link@ (
+            id INTEGER PRIMARY KEY, start BIGINT, \"end\" BIGINT,
+            region_id INTEGER REFERENCES rocpd_region@ (id));
+        CREATE TABLE rocpd_note@ (
+            id INTEGER PRIMARY KEY, region_id INTEGER REFERENCES rocpd_region@ (id),
+            event_id INTEGER);
+        CREATE TEMP TABLE early AS
+            SELECT id, event_id FROM rocpd_region@
+            WHERE event_id IN (SELECT event_id FROM rocpd_arg@) ORDER BY start LIMIT 2;
+        INSERT INTO rocpd_link@
+            SELECT 1, max(start), max(start), (SELECT min(id) FROM early)
+            FROM rocpd_kernel_dispatch@;
         INSERT INTO rocpd_note@ SELECT NULL, id, event_id FROM early";
     sandbox.ok(&format!("merge {RUN} -d out -o plain --start 70%"));
     sandbox.edit(RANK_0, link);
     sandbox.ok(&format!("merge {RUN} -d out -o linked --start 70%"));
     assert_sound(sandbox.path("out/linked.db"));
-    let [plain, linked] = ["out/plain.db", "out/linked.db"]
-        .map(|file| select(&open(sandbox.path(file)), COUNTS).remove(0));
+    let [plain, linked] =
+        ["out/plain.db", "out/linked.db"].map(|file| sandbox.select(file, COUNTS).remove(0));
     let gained: Vec<i64> = linked
         .iter()
         .zip(&plain)
         .map(|(a, b)| a.as_i64().unwrap() - b.as_i64().unwrap())
         .collect();
-    let arguments = "SELECT count(*) FROM rocpd_arg WHERE event_id = (SELECT event_id FROM rocpd_region WHERE id = (SELECT region_id FROM rocpd_link))";
+    let arguments = "SELECT count(*) FROM rocpd_arg WHERE event_id = (
+        SELECT event_id FROM rocpd_region WHERE id = (SELECT region_id FROM rocpd_link))";
     assert_eq!(gained, [0, 1, 0, 1, sandbox.number(RUN, arguments), 0]);
     assert_eq!(
         sandbox.number("out/linked.db", "SELECT count(*) FROM rocpd_note"),
@@ -103,13 +113,10 @@ fn relative_bounds_count_on_each_hosts_clock() {
             &format!("{RUN} {window}"),
             "SELECT count(*) FROM kernels GROUP BY nid",
         );
-        assert!(
-            hosts.len() == 2
-                && hosts
-                    .iter()
-                    .all(|row| (100..500).contains(&row[0].as_i64().unwrap())),
-            "{hosts:?}"
-        );
+        assert_eq!(hosts.len(), 2);
+        for row in &hosts {
+            assert!((100..500).contains(&row[0].as_i64().unwrap()), "{hosts:?}");
+        }
     }
     sandbox
         .ok(&format!("info {RUN} --start 5"))

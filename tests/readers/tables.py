@@ -16,7 +16,8 @@ from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 
 def open_table(path):
-    return DeltaTable(path, storage_options={"allow_http": "true"} if "AWS_ENDPOINT_URL" in os.environ else None)
+    options = {"allow_http": "true"} if "AWS_ENDPOINT_URL" in os.environ else None
+    return DeltaTable(path, storage_options=options)
 
 
 def by_duckdb(sql):
@@ -36,7 +37,8 @@ def by_delta(path, sql):
 def maintain(path):
     table = open_table(path)
     # Rewrites every file, with another codec and other names.
-    table.optimize.z_order(["rank" if "rank" in [field.name for field in table.schema().fields] else "ranks"])
+    columns = [field.name for field in table.schema().fields]
+    table.optimize.z_order(["rank" if "rank" in columns else "ranks"])
     table.create_checkpoint()
     table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
     return []

@@ -20,12 +20,7 @@ pub fn try_select(sqlite: &Connection, sql: &str) -> rusqlite::Result<Table> {
         ValueRef::Integer(number) => json!(number),
         ValueRef::Real(number) => json!(number.clamp(-1e308, 1e308)),
         ValueRef::Text(bytes) => json!(String::from_utf8_lossy(bytes)),
-        ValueRef::Blob(bytes) => json!(
-            bytes
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect::<String>()
-        ),
+        ValueRef::Blob(bytes) => json!(hex::encode(bytes)),
     };
     let rows = statement
         .query_map([], |row| {
@@ -54,7 +49,8 @@ pub fn cells(path: impl AsRef<Path>) -> BTreeMap<String, Vec<String>> {
     let sqlite = open(path);
     let tables = texts(
         &sqlite,
-        "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'rankfold%'",
+        "SELECT name FROM sqlite_master
+         WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'rankfold%'",
     );
     let rows = |table: String| {
         let mut statement = sqlite
@@ -82,17 +78,21 @@ pub fn assert_sound(path: impl AsRef<Path>) {
 }
 
 impl Sandbox {
+    /// SQLite's own answer on a file.
+    #[track_caller]
+    pub fn select(&self, file: &str, sql: &str) -> Rows {
+        select(&open(self.path(file)), sql)
+    }
+
     /// A connection to a capture, and its tables' suffix.
     pub fn writable(&self, file: &str) -> (Connection, String) {
         let sqlite = Connection::open(self.path(file)).unwrap();
         sqlite
             .execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = OFF")
             .unwrap();
-        let suffix = texts(
-            &sqlite,
-            "SELECT substr(name, 15) FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_metadata%'",
-        )
-        .remove(0);
+        let suffixes = "SELECT substr(name, 15) FROM sqlite_master
+            WHERE type = 'table' AND name LIKE 'rocpd_metadata%'";
+        let suffix = texts(&sqlite, suffixes).remove(0);
         (sqlite, suffix)
     }
 

@@ -1,6 +1,9 @@
+//! Runs the binary in a folder of its own, and reads what it prints.
+
 mod database;
 mod tools;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -90,17 +93,15 @@ impl Sandbox {
     }
 
     /// Every file under a folder, with its contents.
-    pub fn snapshot(&self, folder: &str) -> std::collections::BTreeMap<PathBuf, Vec<u8>> {
-        let (mut found, mut pending) = (std::collections::BTreeMap::new(), vec![self.path(folder)]);
+    pub fn snapshot(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        let root = self.path(folder);
+        let mut found = BTreeMap::new();
+        let mut pending = vec![root.clone()];
         while let Some(path) = pending.pop() {
-            match fs::read_dir(&path) {
-                Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
-                Err(_) => found.extend(fs::read(&path).map(|bytes| {
-                    (
-                        path.strip_prefix(self.path(folder)).unwrap().to_owned(),
-                        bytes,
-                    )
-                })),
+            if let Ok(entries) = fs::read_dir(&path) {
+                pending.extend(entries.map(|entry| entry.unwrap().path()));
+            } else if let Ok(bytes) = fs::read(&path) {
+                found.insert(path.strip_prefix(&root).unwrap().to_owned(), bytes);
             }
         }
         found
@@ -119,12 +120,11 @@ impl Sandbox {
     /// No test sees the credentials, token or output settings of whoever runs it.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars().filter(|(name, _)| {
-            ["AWS_", "ROCPD_", "RANKFOLD_CLUSTER", "COLUMNS"]
-                .iter()
-                .any(|start| name.starts_with(start))
-        }) {
-            command.env_remove(name);
+        let hidden = ["AWS_", "ROCPD_", "RANKFOLD_CLUSTER", "COLUMNS"];
+        for (name, _) in std::env::vars() {
+            if hidden.iter().any(|start| name.starts_with(start)) {
+                command.env_remove(name);
+            }
         }
         command
             .current_dir(self.path(""))
@@ -204,7 +204,8 @@ impl Sandbox {
         let ran = self
             .start(&format!("shell -q {inputs}"))
             .finish(&format!(".mode json\n{script}"));
-        let (mut answers, mut last) = (Vec::new(), None);
+        let mut answers = Vec::new();
+        let mut last = None;
         for table in tables(&ran.stdout) {
             if table.names == ["<end>"] {
                 answers.push(last.take())
@@ -242,13 +243,20 @@ impl Running {
         line.trim().to_owned()
     }
 
+    pub fn send(&mut self, input: &str) {
+        let stdin = self.0.stdin.as_mut().unwrap();
+        stdin.write_all(input.as_bytes()).unwrap();
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.0.try_wait().unwrap().is_some()
     }
 
     pub fn finish(mut self, input: &str) -> Ran {
-        let (stdin, input) = (self.0.stdin.take(), input.to_owned());
-        let (stdout, stderr) = (self.0.stdout.take().unwrap(), self.0.stderr.take().unwrap());
+        let input = input.to_owned();
+        let stdin = self.0.stdin.take();
+        let stdout = self.0.stdout.take().unwrap();
+        let stderr = self.0.stderr.take().unwrap();
         std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
         let readers = [
             std::thread::spawn(|| std::io::read_to_string(stdout)),
@@ -256,10 +264,8 @@ impl Running {
         ];
         wait_until("a command", || self.has_ended());
         let [stdout, stderr] = readers.map(|reader| reader.join().unwrap().unwrap());
-        assert!(
-            !stderr.contains("panicked") && !stderr.contains("internal error"),
-            "{stderr}"
-        );
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        assert!(!stderr.contains("internal error"), "{stderr}");
         Ran {
             status: self.0.wait().unwrap().code(),
             stdout,
@@ -345,7 +351,9 @@ pub fn tables(text: &str) -> Vec<Table> {
             let cell: serde_json::Map<_, _> =
                 serde_json::from_str(&format!("{{{}}}", line.trim_end_matches(','))).unwrap();
             let (name, value) = cell.into_iter().next().unwrap();
-            table.names.extend((table.rows.len() == 1).then_some(name));
+            if table.rows.len() == 1 {
+                table.names.push(name);
+            }
             table.rows.last_mut().unwrap().push(value);
         }
     }
@@ -355,33 +363,37 @@ pub fn tables(text: &str) -> Vec<Table> {
 
 /// Reals may differ in their last digits, since sums are taken in another order.
 pub fn same_rows(a: &Rows, b: &Rows, is_ordered: bool) -> bool {
-    let sorted = |rows: &Rows| {
-        let mut rows = rows.clone();
-        let key = |cell: &Json| {
-            if cell.is_f64() {
-                format!("{:.6e}", cell.as_f64().unwrap() + 0.0)
-            } else {
-                cell.to_string()
-            }
-        };
-        rows.sort_by_cached_key(|row| {
-            if is_ordered {
-                Vec::new()
-            } else {
-                row.iter().map(key).collect()
-            }
-        });
-        rows
+    if !is_ordered {
+        return same_rows(&sorted(a), &sorted(b), true);
+    }
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_row(a, b))
+}
+
+fn sorted(rows: &Rows) -> Rows {
+    let key = |cell: &Json| match real(cell) {
+        // Adding zero turns -0.0 into 0.0.
+        Some(real) => format!("{:.6e}", real + 0.0),
+        None => cell.to_string(),
     };
-    let is_close = |a: f64, b: f64| (a - b).abs() <= 1e-9 * a.abs().max(b.abs()).max(1e-3);
-    let same = |(a, b): (&Json, &Json)| {
-        a == b || a.is_f64() && b.is_f64() && is_close(a.as_f64().unwrap(), b.as_f64().unwrap())
-    };
-    a.len() == b.len()
-        && sorted(a)
-            .iter()
-            .zip(&sorted(b))
-            .all(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(same))
+    let mut rows = rows.clone();
+    rows.sort_by_cached_key(|row| row.iter().map(key).collect::<Vec<_>>());
+    rows
+}
+
+fn same_row(a: &[Json], b: &[Json]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_cell(a, b))
+}
+
+fn same_cell(a: &Json, b: &Json) -> bool {
+    match (real(a), real(b)) {
+        (Some(a), Some(b)) => (a - b).abs() <= 1e-9 * a.abs().max(b.abs()).max(1e-3),
+        _ => a == b,
+    }
+}
+
+/// `None` for an integer too, which never equals a real here.
+pub fn real(cell: &Json) -> Option<f64> {
+    cell.as_f64().filter(|_| cell.is_f64())
 }
 
 #[track_caller]

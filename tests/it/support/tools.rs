@@ -1,4 +1,5 @@
-//! What a test may need beyond Rust. Without it the test says that it skips; in CI, a missing reader is a failure.
+//! What a test may need beyond Rust. Without it the test says that it skips; in CI, a missing
+//! reader is a failure.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -21,17 +22,19 @@ pub fn skip(lacking: &str) {
 /// A file of the reference material beside the checkout.
 pub fn shared(name: &str) -> Option<PathBuf> {
     let path = project().join("../shared").join(name).canonicalize().ok();
-    path.is_none().then(|| skip(&format!("../shared/{name}")));
+    if path.is_none() {
+        skip(&format!("../shared/{name}"));
+    }
     path
 }
 
 fn works(what: &str, command: &mut Command) -> bool {
     let works = command.output().is_ok_and(|output| output.status.success());
     assert!(works || std::env::var_os("CI").is_none(), "CI lacks {what}");
-    works || {
+    if !works {
         skip(what);
-        false
     }
+    works
 }
 
 pub fn has_program(name: &str) -> bool {
