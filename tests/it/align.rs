@@ -1,5 +1,7 @@
 //! `--align` recovers the hosts' clocks, and refuses evidence that is too poor for it.
 
+use std::path::Path;
+
 use crate::support::*;
 
 /// The widest spread of one collective's ends. In a simulated run, `dispatch_id` tells a kernel's
@@ -31,30 +33,50 @@ fn offsets_and_drifts_are_recovered_across_seeds() {
     }
 }
 
+/// `drifts` are those of the hosts' clocks against the first host's, in parts per million.
+fn assert_clocks_are_recovered(sandbox: &Sandbox, inputs: &str, drifts: &[f64]) {
+    assert!(spread(sandbox, &collectives(inputs)) < 2000);
+    let sql = "SELECT drift_ppm FROM clocks ORDER BY hostname";
+    let corrections = sandbox.query(&collectives(inputs), sql);
+    assert_eq!(corrections.len(), drifts.len());
+    for (row, drift) in corrections.iter().zip(drifts) {
+        let correction = row[0].as_f64().unwrap();
+        assert!(
+            (correction + drift).abs() < 0.01,
+            "{correction} for {drift}"
+        );
+    }
+}
+
 #[test]
 fn sixty_four_ranks_of_the_reference_simulator_meet_within_two_microseconds() {
     let sandbox = Sandbox::new();
     let Some(truth) = sandbox.make_run("run", "--ranks 64 --steps 20 --pause-ms 5000") else {
         return;
     };
-    assert!(spread(&sandbox, &collectives("run")) < 2000);
-    for (host, row) in sandbox
-        .query(
-            &collectives("run"),
-            "SELECT drift_ppm FROM clocks ORDER BY hostname",
-        )
-        .iter()
-        .enumerate()
-    {
-        assert!(
-            (row[0].as_f64().unwrap()
-                + truth["ranks"][4 * host]["clock_drift_ppm"]
-                    .as_f64()
-                    .unwrap())
-            .abs()
-                < 0.01
-        );
-    }
+    let first_of_each_host = truth["ranks"].as_array().unwrap().iter().step_by(4);
+    let drifts: Vec<f64> = first_of_each_host
+        .map(|rank| rank["clock_drift_ppm"].as_f64().unwrap())
+        .collect();
+    assert_clocks_are_recovered(&sandbox, "run", &drifts);
+}
+
+#[test]
+fn sixty_four_simulated_ranks_meet_within_two_microseconds() {
+    let sandbox = Sandbox::new();
+    sandbox.simulate("job", "--ranks 64 --steps 6 --pause-ms 20000");
+    // Every simulated process lives equally long in true time, so its own record of that time
+    // gives its clock's rate, without a look at the collectives.
+    let lifetime = |host: usize| {
+        let file = format!("{RUN}/node{host:03}/4100_results.db");
+        let rows = sandbox.select(&file, "SELECT fini - init FROM rocpd_info_process");
+        rows[0][0].as_f64().unwrap()
+    };
+    let drifts: Vec<f64> = (0..16)
+        .map(|host| (lifetime(host) / lifetime(0) - 1.0) * 1e6)
+        .collect();
+    assert!(drifts.iter().any(|drift| drift.abs() > 5.0), "{drifts:?}");
+    assert_clocks_are_recovered(&sandbox, RUN, &drifts);
 }
 
 #[test]
@@ -180,67 +202,78 @@ fn start_markers_and_given_offsets_align_too() {
         .says("hosts that the run lacks: node1");
 }
 
-#[test]
-fn the_real_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
-    let (Some(real), sandbox) = (shared("data/mixtral-8-ranks"), Sandbox::new()) else {
-        return;
-    };
-    let (shift, mut expected) = (86_400_123_456_789_i64, Rows::new());
-    for rank in 0..8 {
-        let file = format!(
-            "job/{}/trace_{rank}.rpd",
-            if rank < 4 { "first" } else { "second" }
-        );
-        sandbox.copy(real.join(format!("trace_{rank}.rpd")), &file);
-        let sqlite = rusqlite::Connection::open(sandbox.path(&file)).unwrap();
-        let totals = "(SELECT count(*), sum(end - start) FROM op WHERE opType IN ('KernelExecution', 'Task')), (SELECT count(*), sum(end - start) FROM op), (SELECT count(*), sum(end - start) FROM api)";
-        expected.extend(select(&sqlite, &format!("SELECT {rank}, * FROM {totals}")));
-        for table in ["rocpd_op", "rocpd_api"].into_iter().filter(|_| rank >= 4) {
-            sqlite
-                .execute_batch(&format!(
-                    "UPDATE {table} SET start = start + {shift}, end = end + {shift}"
-                ))
-                .unwrap();
+/// The count and time of kernels, of all GPU operations and of calls, in an `.rpd` file.
+const RPD_TOTALS: &str = "
+    (SELECT count(*), sum(end - start) FROM op WHERE opType IN ('KernelExecution', 'Task')),
+    (SELECT count(*), sum(end - start) FROM op),
+    (SELECT count(*), sum(end - start) FROM api)";
+
+/// The same for each rank of a run.
+const TOTALS: &str = "
+    WITH operations AS (
+             SELECT guid, end - start AS duration FROM kernels
+             UNION ALL SELECT guid, end - start FROM memory_copies
+             UNION ALL SELECT guid, end - start FROM rocpd_other_operation),
+         k AS (SELECT guid, count(*) AS n, sum(duration) AS ns FROM kernels GROUP BY 1),
+         o AS (SELECT guid, count(*) AS n, sum(duration) AS ns FROM operations GROUP BY 1),
+         r AS (SELECT guid, count(*) AS n, sum(duration) AS ns FROM regions_and_samples GROUP BY 1)
+    SELECT rank, k.n, k.ns, o.n, o.ns, r.n, r.ns
+    FROM ranks JOIN k USING (guid) JOIN o USING (guid) JOIN r USING (guid)
+    ORDER BY 1";
+
+/// Takes the `.rpd` files of one host, and moves the later half of its ranks to a second host,
+/// whose clock is a day ahead.
+fn assert_rpd_job_survives_a_move(sandbox: &Sandbox, original: &Path, ranks: usize) {
+    let shift = 86_400_123_456_789_i64;
+    let mut expected = Rows::new();
+    for rank in 0..ranks {
+        let is_moved = rank >= ranks / 2;
+        let host = if is_moved { "second" } else { "first" };
+        let file = format!("job/{host}/trace_{rank}.rpd");
+        sandbox.copy(original.join(format!("trace_{rank}.rpd")), &file);
+        expected.extend(sandbox.select(&file, &format!("SELECT {rank}, * FROM {RPD_TOTALS}")));
+        if is_moved {
+            let sqlite = rusqlite::Connection::open(sandbox.path(&file)).unwrap();
+            for table in ["rocpd_op", "rocpd_api"] {
+                let sql =
+                    format!("UPDATE {table} SET start = start + {shift}, end = end + {shift}");
+                sqlite.execute_batch(&sql).unwrap();
+            }
         }
     }
-    let operations = ["kernels", "memory_copies", "rocpd_other_operation"]
-        .map(|rows| format!("SELECT guid, end - start AS duration FROM {rows}"))
-        .join(" UNION ALL ");
-    let totals = |view: &str| {
-        format!("(SELECT guid, count(*) AS n, sum(duration) AS ns FROM {view} GROUP BY 1)")
-    };
-    let sql = format!(
-        "SELECT rank, k.n, k.ns, o.n, o.ns, r.n, r.ns FROM ranks JOIN {} k USING (guid) JOIN {} o USING (guid) JOIN {} r USING (guid) ORDER BY 1",
-        totals("kernels"),
-        totals(&format!("({operations})")),
-        totals("regions_and_samples")
+    let ran = sandbox.try_query("job", TOTALS).says("not carried over");
+    assert_eq!(ran.rows(), expected);
+
+    let original = original.to_str().unwrap();
+    let middle = format!(
+        "SELECT CAST(median(start % 1000000000000) AS INTEGER)
+         FROM kernels JOIN ranks USING (guid) WHERE rank = {}",
+        ranks - 2
     );
+    let before = sandbox.number(original, &middle);
+    let after = sandbox.number(&collectives("job"), &middle);
+    assert!((after - before).abs() < 2000, "{after} against {before}");
+
+    let unmoved = format!("{original} --ranks 0-{}", ranks / 2 - 1);
+    let guids = "SELECT guid FROM ranks";
     assert_eq!(
-        sandbox
-            .try_query("job", &sql)
-            .says("not carried over")
-            .rows(),
-        expected
+        sandbox.query("job/first", guids),
+        sandbox.query(&unmoved, guids)
     );
-    let moved = sandbox.number(
-        &collectives("job"),
-        "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6",
-    );
-    let original = sandbox.number(
-        real.to_str().unwrap(),
-        "SELECT CAST(median(start % 1000000000000) AS INTEGER) FROM kernels JOIN ranks USING (guid) WHERE rank = 6",
-    );
-    assert!(
-        (moved - original).abs() < 2000,
-        "{moved} against {original}"
-    );
-    assert_eq!(
-        sandbox.query("job/first", "SELECT guid FROM ranks"),
-        sandbox.query(
-            &format!("{} --ranks 0-3", real.display()),
-            "SELECT guid FROM ranks"
-        )
-    );
+}
+
+#[test]
+fn the_real_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
+    if let Some(real) = shared("data/mixtral-8-ranks") {
+        assert_rpd_job_survives_a_move(&Sandbox::new(), &real, 8);
+    }
+}
+
+#[test]
+fn a_simulated_rpd_job_keeps_its_totals_and_is_aligned_again_after_a_move() {
+    let sandbox = Sandbox::new();
+    sandbox.simulate_rpd("rpd", 4, 6);
+    assert_rpd_job_survives_a_move(&sandbox, &sandbox.path("rpd"), 4);
 }
 
 #[test]

@@ -12,6 +12,15 @@ fn root_of_regions(sandbox: &Sandbox) -> usize {
     (root[0][0].as_u64().unwrap() as usize - 1) * 4096
 }
 
+fn assert_refused(sandbox: &Sandbox, file: &str, cause: &str) {
+    for command in ["merge -d out", "merge -d out -f parquet", "summary"] {
+        sandbox
+            .fails(&format!("{command} {RANK_1} {file}"), cause)
+            .says(file);
+    }
+    sandbox.run(&format!("check {file}")).exits(1).prints(cause);
+}
+
 #[test]
 fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     let sandbox = Sandbox::with_run(2, 3);
@@ -46,6 +55,7 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     for (name, tables) in [
         ("compute", ["compute_workload", "compute_kernel"]),
         ("nsight", ["CUPTI_ACTIVITY_KIND_KERNEL", "StringIds"]),
+        ("v1", ["KERN", "HSA"]),
         ("other", ["people", "pets"]),
     ] {
         let sqlite = rusqlite::Connection::open(sandbox.path(format!("bad/{name}.db"))).unwrap();
@@ -55,7 +65,7 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
                 .unwrap();
         }
     }
-    let mut cases = vec![
+    let cases = [
         ("empty", "is empty"),
         ("text", "not a SQLite file"),
         ("header", "truncated"),
@@ -67,26 +77,16 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
         ("four", "version 4.0.0"),
         ("compute", "rocprofiler-compute"),
         ("nsight", "Nsight"),
+        ("v1", "rocprof v1"),
         ("other", "no rocpd_metadata"),
         ("absent", "does not exist"),
     ];
-    if let Some(look_alike) = shared("data/not-rocpd/rocprof-v1.db") {
-        sandbox.copy(look_alike, "bad/v1.db");
-        cases.push(("v1", "rocprof"));
-    }
+
     sandbox.ok(&format!("merge {RANK_1} -d out"));
     sandbox.ok(&format!("merge {RANK_1} -d out -f parquet"));
     let before = sandbox.snapshot("");
-    for (name, cause) in &cases {
-        for command in ["merge -d out", "merge -d out -f parquet", "summary"] {
-            sandbox
-                .fails(&format!("{command} {RANK_1} bad/{name}.db"), cause)
-                .says(&format!("bad/{name}.db"));
-        }
-        sandbox
-            .run(&format!("check bad/{name}.db"))
-            .exits(1)
-            .prints(cause);
+    for (name, cause) in cases {
+        assert_refused(&sandbox, &format!("bad/{name}.db"), cause);
     }
     assert!(sandbox.snapshot("") == before);
     assert_eq!(sandbox.names_in("out"), ["merged.db", "merged.rpdb"]);
@@ -96,6 +96,23 @@ fn each_bad_file_is_named_with_its_cause_and_nothing_is_lost() {
     assert_eq!(ran.stderr.matches("skipped bad/").count(), cases.len() - 1);
     assert!(cells(sandbox.path("rest/merged.db")) == cells(sandbox.path(RANK_1)));
     sandbox.fails("merge bad --skip-bad -d none", "no usable input");
+}
+
+#[test]
+fn a_real_database_of_rocprof_v1_is_named_as_one() {
+    let Some(real) = shared("data/not-rocpd/rocprof-v1.db") else {
+        return;
+    };
+    let sandbox = Sandbox::with_run(2, 1);
+    sandbox.copy(real, "v1.db");
+    let before = sandbox.snapshot("");
+    assert_refused(&sandbox, "v1.db", "rocprof v1");
+    assert!(sandbox.snapshot("") == before);
+    sandbox
+        .run(&format!("merge {RANK_1} v1.db --skip-bad -d rest"))
+        .exits(3)
+        .says("skipped v1.db");
+    assert!(cells(sandbox.path("rest/merged.db")) == cells(sandbox.path(RANK_1)));
 }
 
 #[test]

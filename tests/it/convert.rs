@@ -1,5 +1,7 @@
 //! `convert` to CSV, Perfetto and OTF2, each read back by that format's own reader.
 
+use std::collections::HashMap;
+
 use crate::support::*;
 
 const COMPLAINTS: &str =
@@ -25,15 +27,26 @@ fn tangled_run() -> Sandbox {
     sandbox
 }
 
-/// The real captures, and 16 simulated ranks with counters.
+/// The real captures, and 16 ranks of the reference simulator with counters.
 fn reference_runs() -> Vec<(Sandbox, String)> {
-    let rpd = shared("data/mixtral-8-ranks")
-        .map(|folder| (Sandbox::new(), format!("{} --ranks 0-1", folder.display())));
-    Sandbox::with_mixed_run(16)
-        .map(|sandbox| (sandbox, "mixed".to_owned()))
-        .into_iter()
-        .chain(rpd)
-        .collect()
+    let mut runs = Vec::new();
+    if let Some(sandbox) = Sandbox::with_mixed_run(16) {
+        runs.push((sandbox, "mixed".to_owned()));
+    }
+    if let Some(folder) = shared("data/mixtral-8-ranks") {
+        runs.push((Sandbox::new(), format!("{} --ranks 0-1", folder.display())));
+    }
+    runs
+}
+
+/// The twins of `reference_runs`: captures of two schema versions, and `.rpd` files.
+fn simulated_runs() -> Vec<(Sandbox, String)> {
+    let rpd = Sandbox::new();
+    rpd.simulate_rpd("rpd", 3, 2);
+    vec![
+        (Sandbox::with_simulated_mixed_run(6), "mixed".to_owned()),
+        (rpd, "rpd --ranks 0-1".to_owned()),
+    ]
 }
 
 fn has_perfetto() -> bool {
@@ -95,32 +108,41 @@ fn csv_files_have_rocpds_names_headers_and_spellings() {
     assert_eq!(sandbox.read("out/out_kernel_trace.csv").lines().count(), 1);
 }
 
+fn assert_perfetto_agrees_with_sql(sandbox: &Sandbox, inputs: &str) {
+    let line = format!(
+        "convert -i {inputs} -f perfetto -d out --engine datafusion \
+         --perfetto-buffer-size 9 --perfetto-backend system"
+    );
+    sandbox.ok(&line).says("not needed");
+    let processes = "SELECT count(*) FROM process WHERE name GLOB 'rank * on *'";
+    let answers = ask_perfetto(sandbox, "out/out_results.pftrace", &[SLICES, processes]);
+    let slices = sandbox.query(inputs, OUR_SLICES);
+    assert!(same_rows(&answers[0], &slices, false), "{inputs}");
+    assert_eq!(
+        answers[1],
+        sandbox.query(inputs, "SELECT count(*) FROM ranks")
+    );
+}
+
 #[test]
-fn perfetto_finds_the_slices_that_sql_finds() {
+fn perfetto_finds_the_slices_that_sql_finds_in_simulated_runs() {
     if !has_perfetto() {
         return;
     }
-    for (sandbox, inputs) in reference_runs().into_iter().chain([(
-        tangled_run(),
-        format!("{RUN} --align collectives --start 10%"),
-    )]) {
-        sandbox.ok(&format!("convert -i {inputs} -f perfetto -d out --perfetto-buffer-size 9 --perfetto-backend system --engine datafusion")).says("not needed");
-        let answers = ask_perfetto(
-            &sandbox,
-            "out/out_results.pftrace",
-            &[
-                SLICES,
-                "SELECT count(*) FROM process WHERE name GLOB 'rank * on *'",
-            ],
-        );
-        assert!(
-            same_rows(&answers[0], &sandbox.query(&inputs, OUR_SLICES), false),
-            "{inputs}"
-        );
-        assert_eq!(
-            answers[1],
-            sandbox.query(&inputs, "SELECT count(*) FROM ranks")
-        );
+    for (sandbox, inputs) in simulated_runs() {
+        assert_perfetto_agrees_with_sql(&sandbox, &inputs);
+    }
+    let window = format!("{RUN} --align collectives --start 10%");
+    assert_perfetto_agrees_with_sql(&tangled_run(), &window);
+}
+
+#[test]
+fn perfetto_finds_the_slices_that_sql_finds_in_the_reference_runs() {
+    if !has_perfetto() {
+        return;
+    }
+    for (sandbox, inputs) in reference_runs() {
+        assert_perfetto_agrees_with_sql(&sandbox, &inputs);
     }
 }
 
@@ -186,76 +208,75 @@ fn each_part_of_a_split_trace_opens_alone() {
     }
 }
 
+/// The duration of each region in what `otf2-print` printed. Those of one location must nest.
+fn durations_in(printed: &str) -> Vec<i64> {
+    let mut entered: HashMap<&str, Vec<(i64, &str)>> = HashMap::new();
+    let mut durations = Vec::new();
+    for line in printed.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let [event @ ("ENTER" | "LEAVE"), location, time, .., region] = words[..] else {
+            continue;
+        };
+        let time: i64 = time.parse().unwrap();
+        let stack = entered.entry(location).or_default();
+        if event == "ENTER" {
+            stack.push((time, region));
+        } else {
+            let (start, innermost) = stack.pop().expect(line);
+            assert_eq!(innermost, region, "{line}");
+            assert!(start <= time, "{line}");
+            durations.push(time - start);
+        }
+    }
+    assert!(entered.values().all(Vec::is_empty));
+    durations
+}
+
+fn assert_otf2_print_agrees_with_sql(sandbox: &Sandbox, inputs: &str) {
+    // The second archive replaces the first.
+    for _ in 0..2 {
+        sandbox.ok(&format!("convert -i {inputs} -f otf2 -d out"));
+    }
+    let arguments = ["--warnings-as-errors", "-A", "out/out_results.otf2"];
+    let printed = finish(sandbox.program("otf2-print").args(arguments))
+        .exits(0)
+        .prints("Class: \"host\"")
+        .prints("Class: \"process\"")
+        .prints("Class: \"AMD GPU\"");
+    assert_eq!(printed.stderr, "");
+    let durations = durations_in(&printed.stdout);
+    let total: i64 = durations.iter().sum();
+    let sql = "SELECT count(*), sum(duration) FROM (
+        SELECT duration FROM kernels
+        UNION ALL SELECT duration FROM memory_copies
+        UNION ALL SELECT duration FROM memory_allocations
+        UNION ALL SELECT duration FROM regions
+        UNION ALL SELECT duration FROM sample_regions WHERE category LIKE 'MARKER%')";
+    assert_rows(
+        sandbox.query(inputs, sql),
+        json!([[durations.len(), total]]),
+    );
+}
+
 #[test]
-fn otf2_print_reads_the_archive_with_the_same_counts_and_times() {
+fn otf2_print_finds_the_counts_and_times_of_simulated_runs() {
     if !has_program("otf2-print") {
         return;
     }
-    let large = Sandbox::with_run(1, 250);
-    for (sandbox, inputs) in reference_runs()
-        .into_iter()
-        .chain([(tangled_run(), RUN.to_owned()), (large, RUN.to_owned())])
-    {
-        for _ in 0..2 {
-            sandbox.ok(&format!("convert -i {inputs} -f otf2 -d out"));
-        }
-        let printed = finish(sandbox.program("otf2-print").args([
-            "--warnings-as-errors",
-            "-A",
-            "out/out_results.otf2",
-        ]))
-        .exits(0);
-        assert_eq!(printed.stderr, "");
-        let (mut open, mut count, mut total) = (
-            std::collections::HashMap::<&str, Vec<(i64, &str)>>::new(),
-            0,
-            0,
-        );
-        for line in printed
-            .stdout
-            .lines()
-            .filter(|line| line.starts_with("ENTER") || line.starts_with("LEAVE"))
-        {
-            let words: Vec<&str> = line.split_whitespace().collect();
-            let (stack, time, region) = (
-                open.entry(words[1]).or_default(),
-                words[2].parse::<i64>().unwrap(),
-                words[words.len() - 1],
-            );
-            match if words[0] == "LEAVE" {
-                stack.pop()
-            } else {
-                None
-            } {
-                Some((start, entered)) => {
-                    assert!(entered == region && start <= time);
-                    (count, total) = (count + 1, total + time - start);
-                }
-                None => stack.push((time, region)),
-            }
-        }
-        let sources = [
-            "kernels",
-            "memory_copies",
-            "memory_allocations",
-            "regions",
-            "sample_regions WHERE category LIKE 'MARKER%'",
-        ];
-        let all = sources
-            .map(|rows| format!("SELECT duration FROM {rows}"))
-            .join(" UNION ALL ");
-        assert_rows(
-            sandbox.query(
-                &inputs,
-                &format!("SELECT count(*), sum(duration) FROM ({all})"),
-            ),
-            json!([[count, total]]),
-        );
-        assert!(open.values().all(Vec::is_empty));
-        printed
-            .prints("Class: \"host\"")
-            .prints("Class: \"process\"")
-            .prints("Class: \"AMD GPU\"");
+    for (sandbox, inputs) in simulated_runs() {
+        assert_otf2_print_agrees_with_sql(&sandbox, &inputs);
+    }
+    assert_otf2_print_agrees_with_sql(&tangled_run(), RUN);
+    assert_otf2_print_agrees_with_sql(&Sandbox::with_run(1, 250), RUN);
+}
+
+#[test]
+fn otf2_print_finds_the_counts_and_times_of_the_reference_runs() {
+    if !has_program("otf2-print") {
+        return;
+    }
+    for (sandbox, inputs) in reference_runs() {
+        assert_otf2_print_agrees_with_sql(&sandbox, &inputs);
     }
 }
 

@@ -78,6 +78,18 @@ fn a_file_size_limit_fails_cleanly() {
     }
 }
 
+/// `input` is a file that is read through a temporary copy.
+fn assert_no_room_is_not_skipped(sandbox: &Sandbox, input: &str) {
+    sandbox
+        .script(&format!(
+            "ulimit -f 8; $0 info {RANK_1} '{input}' --skip-bad"
+        ))
+        .exits(1)
+        .says("cannot hold a copy")
+        .says("TMPDIR");
+    assert_eq!(sandbox.names_in("tmp"), [""; 0]);
+}
+
 #[test]
 fn no_room_for_a_temporary_copy_does_not_make_a_file_bad() {
     let sandbox = Sandbox::with_run(2, 20);
@@ -85,17 +97,23 @@ fn no_room_for_a_temporary_copy_does_not_make_a_file_bad() {
         RANK_0,
         "CREATE TABLE notes@ (name TEXT PRIMARY KEY) WITHOUT ROWID",
     );
-    for input in [Some(RUN.into()), shared("data/mixtral-8-ranks/trace_0.rpd")]
-        .into_iter()
-        .flatten()
-    {
-        let ran = sandbox.script(&format!(
-            "ulimit -f 8; $0 info {RANK_1} '{}' --skip-bad",
-            input.display()
-        ));
-        ran.exits(1).says("cannot hold a copy").says("TMPDIR");
-    }
-    assert_eq!(sandbox.names_in("tmp"), [""; 0]);
+    assert_no_room_is_not_skipped(&sandbox, RUN);
+}
+
+#[test]
+fn no_room_to_convert_a_simulated_rpd_file_does_not_make_it_bad() {
+    let sandbox = Sandbox::with_run(2, 1);
+    // A conversion stays in SQLite's cache until it outgrows it.
+    sandbox.simulate_rpd("rpd", 1, 20);
+    assert_no_room_is_not_skipped(&sandbox, "rpd/trace_0.rpd");
+}
+
+#[test]
+fn no_room_to_convert_a_real_rpd_file_does_not_make_it_bad() {
+    let Some(real) = shared("data/mixtral-8-ranks/trace_0.rpd") else {
+        return;
+    };
+    assert_no_room_is_not_skipped(&Sandbox::with_run(2, 1), real.to_str().unwrap());
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod collisions;
 mod convert;
 mod dialect;
 mod formats;
+mod generated;
 mod inspect;
 mod interruptions;
 #[cfg(feature = "lake")]
@@ -20,6 +21,7 @@ mod merge;
 mod packages;
 mod query;
 mod refusals;
+mod sql_cases;
 mod summary;
 mod support;
 mod windows;

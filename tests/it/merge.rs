@@ -1,5 +1,7 @@
 //! `merge` keeps every cell, index and view, in every layout and format, and hides secrets.
 
+use rusqlite::Connection;
+
 use crate::support::*;
 
 /// Cells that a typed column cannot hold, a row that overflows, an added column and a table that
@@ -96,7 +98,7 @@ fn utf16_and_tables_without_rowids_are_read_through_sqlite() {
          INSERT INTO rocpd_keyed@ VALUES ('é', 3)",
     );
     let narrow = open(sandbox.path(RANK_0));
-    let wide = rusqlite::Connection::open(sandbox.path("wide.db")).unwrap();
+    let wide = Connection::open(sandbox.path("wide.db")).unwrap();
     wide.execute_batch("PRAGMA encoding = 'UTF-16le'; PRAGMA foreign_keys = OFF; BEGIN")
         .unwrap();
     for table in select(
@@ -148,11 +150,16 @@ fn no_trigger_or_view_of_an_input_is_run_or_kept() {
     );
 }
 
-#[test]
-fn real_and_simulated_captures_keep_their_cells_and_views() {
-    let Some(sandbox) = Sandbox::with_mixed_run(5) else {
-        return;
-    };
+/// Views that total over all processes. Every other view of a run is the union of its files' views.
+const TOTALS: [&str; 3] = ["top", "top_kernels", "busy"];
+
+/// Selects the columns that a view has in `sqlite`, whatever later versions have added.
+fn select_all(sqlite: &Connection, view: &str) -> String {
+    let sql = format!("SELECT group_concat('\"' || name || '\"') FROM pragma_table_info('{view}')");
+    format!("SELECT {} FROM {view}", texts(sqlite, &sql)[0])
+}
+
+fn assert_mixed_run_keeps_its_cells(sandbox: &Sandbox, kernels: usize) {
     sandbox
         .ok("merge mixed -d out")
         .says("AMD's rocpd refuses a mixed file");
@@ -163,64 +170,79 @@ fn real_and_simulated_captures_keep_their_cells_and_views() {
         assert!(cells(sandbox.path(merged)) == sandbox.cells_under("mixed"));
     }
     if has_program("sqlite3") {
-        finish(sandbox.program("sqlite3").args([
-            "out/merged.db",
-            "PRAGMA integrity_check; SELECT count(*) FROM kernels",
-        ]))
-        .prints("ok\n6727\n");
+        let sql = "PRAGMA integrity_check; SELECT count(*) FROM kernels";
+        finish(sandbox.program("sqlite3").args(["out/merged.db", sql]))
+            .prints(&format!("ok\n{kernels}\n"));
     }
+}
+
+/// Reads the merges that `assert_mixed_run_keeps_its_cells` wrote.
+fn assert_mixed_run_keeps_its_views(sandbox: &Sandbox, single_files: [&str; 2]) {
     let inputs: Vec<_> = sandbox.databases("mixed").into_iter().map(open).collect();
+    let union =
+        |sql: &str| -> Rows { inputs.iter().flat_map(|input| select(input, sql)).collect() };
     let views = texts(
         &inputs[0],
         "SELECT name FROM sqlite_master WHERE type = 'view'",
     );
-    let columns = |view: &String| {
-        texts(
-            &inputs[0],
-            &format!("SELECT group_concat('\"' || name || '\"') FROM pragma_table_info('{view}')"),
-        )
-        .remove(0)
-    };
-    let (totals, plain): (Vec<_>, Vec<_>) = views
+    let plain: Vec<String> = views
         .iter()
-        .map(|view| format!("SELECT {} FROM {view}", columns(view)))
-        .partition(|sql| {
-            ["top", "top_kernels", "busy"]
-                .iter()
-                .any(|view| sql.ends_with(&format!(" {view}")))
-        });
-    assert!(plain.len() > 30 && totals.len() == 3);
-    let merged = open(sandbox.path("out/merged.db"));
+        .filter(|view| !TOTALS.contains(&view.as_str()))
+        .map(|view| select_all(&inputs[0], view))
+        .collect();
+    assert!(plain.len() > 30);
+    assert_eq!(views.len(), plain.len() + TOTALS.len());
+
+    for sql in &plain {
+        let merged = sandbox.select("out/merged.db", sql);
+        assert!(same_rows(&merged, &union(sql), false), "merged: {sql}");
+    }
     for source in ["mixed", "out/merged.rpdb"] {
-        for (sql, answer) in plain.iter().zip(sandbox.query_all(source, &plain).0) {
-            let mut own: Rows = inputs.iter().flat_map(|input| select(input, sql)).collect();
-            if sql.ends_with("rocpd_info_agent") {
-                // The real capture has a REAL in this INTEGER column, which SQL reads as its cast.
-                let cast = sql.replace("\"uuid\"", "CAST(uuid AS INTEGER)");
-                own = inputs
-                    .iter()
-                    .flat_map(|input| select(input, &cast))
-                    .collect();
+        let (answers, _) = sandbox.query_all(source, &plain);
+        for (sql, answer) in plain.iter().zip(answers) {
+            // One capture has a REAL in this INTEGER column, which SQL reads as its cast.
+            let expected = if sql.ends_with("rocpd_info_agent") {
+                union(&sql.replace("\"uuid\"", "CAST(uuid AS INTEGER)"))
             } else {
-                assert!(
-                    same_rows(&select(&merged, sql), &own, false),
-                    "merged: {sql}"
-                );
-            }
+                union(sql)
+            };
             assert!(
-                same_rows(&answer.unwrap().rows, &own, false),
+                same_rows(&answer.unwrap().rows, &expected, false),
                 "{source}: {sql}"
             );
         }
     }
-    for file in ["mixed/real/llama-cpp.db", "mixed/node000/1000_results.db"] {
-        for (sql, answer) in totals.iter().zip(sandbox.query_all(file, &totals).0) {
+
+    let totals = TOTALS.map(|view| select_all(&inputs[0], view));
+    for file in single_files {
+        let (answers, _) = sandbox.query_all(file, &totals);
+        for (sql, answer) in totals.iter().zip(answers) {
+            let expected = sandbox.select(file, sql);
             assert!(
-                same_rows(&answer.unwrap().rows, &sandbox.select(file, sql), false),
+                same_rows(&answer.unwrap().rows, &expected, false),
                 "{file}: {sql}"
             );
         }
     }
+}
+
+#[test]
+fn real_and_simulated_captures_keep_their_cells_and_views() {
+    let Some(sandbox) = Sandbox::with_mixed_run(5) else {
+        return;
+    };
+    assert_mixed_run_keeps_its_cells(&sandbox, 6727);
+    assert_mixed_run_keeps_its_views(
+        &sandbox,
+        ["mixed/real/llama-cpp.db", "mixed/node000/1000_results.db"],
+    );
+}
+
+#[test]
+fn simulated_captures_of_two_versions_keep_their_cells_and_views() {
+    let sandbox = Sandbox::with_simulated_mixed_run(5);
+    assert_mixed_run_keeps_its_cells(&sandbox, 5 * 84);
+    assert_mixed_run_keeps_its_views(&sandbox, [MIXED_EARLIER, MIXED_LATER]);
 }
 
 #[test]

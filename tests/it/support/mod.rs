@@ -1,6 +1,8 @@
 //! Runs the binary in a folder of its own, and reads what it prints.
 
+mod captures;
 mod database;
+mod oracle;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -10,7 +12,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use captures::*;
 pub use database::*;
+pub use oracle::*;
 pub use serde_json::{Value as Json, json};
 pub use tools::*;
 
@@ -324,7 +328,7 @@ impl Ran {
 }
 
 /// A JSON result with its columns in order. Without rows it has no names.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
     pub names: Vec<String>,
     pub rows: Rows,

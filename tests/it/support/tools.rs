@@ -85,6 +85,7 @@ impl Sandbox {
     }
 
     /// The real capture and a simulated run with counters and two schema versions, in `mixed`.
+    /// `with_simulated_mixed_run` is its twin.
     pub fn with_mixed_run(ranks: usize) -> Option<Self> {
         let sandbox = Self::new();
         sandbox.make_run(
