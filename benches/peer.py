@@ -1,37 +1,104 @@
-"""Runs one query through duckdb_peer.py's own timing, and prints its seconds and its rows as JSON.
+"""DuckDB doing rankfold's jobs: `peer.py merge INPUT OUTPUT` and `peer.py query SQL INPUT`.
 
-peer.py PEER RUN NAME [SQL]
+It prints JSON with its rows and its own seconds. Those leave out the start of Python and the
+loading of DuckDB, which a user in a notebook pays only once. It opens only the tables that a query
+names, so that the comparison is with DuckDB at its best.
 """
 
-import contextlib
-import importlib.util
-import io
+import argparse
 import json
+import os
+import re
+import sqlite3
 import sys
-from typing import Any
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import closing
+from importlib import resources
+from pathlib import Path
 
 import duckdb
 
+# A process's table is its base name followed by its guid, with underscores for the dashes.
+PROCESS_TABLE = re.compile(r"(rocpd_\w+?)_[0-9a-f]{8}(_[0-9a-f]{4}){3}_[0-9a-f]{12}")
 
-def main(script: str, run: str, name: str, sql: str = "") -> None:
-    spec = importlib.util.spec_from_file_location("duckdb_peer", script)
-    assert spec and spec.loader
-    peer: Any = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(peer)
-    peer.QUERIES[name] = sql or peer.QUERIES[name]
-    connections: list[duckdb.DuckDBPyConnection] = []
-    sources = peer.sources
 
-    def remember(db: duckdb.DuckDBPyConnection, folder: object) -> object:
-        connections.append(db)
-        return sources(db, folder)
+def connect() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "threads": len(os.sched_getaffinity(0)),
+            "autoinstall_known_extensions": False,
+            "preserve_insertion_order": False,
+            "temp_directory": str(Path(tempfile.gettempdir()) / "duckdb"),
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")
+    package = resources.files("duckdb_extension_sqlite_scanner")
+    extension = package / f"extensions/v{duckdb.__version__}/sqlite_scanner.duckdb_extension"
+    connection.load_extension(str(extension))
+    return connection
 
-    peer.sources = remember
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        peer.main(name, run)
-    rows = connections[0].execute(peer.QUERIES[name]).fetchall()
-    json.dump({"seconds": float(printed.getvalue()), "rows": rows}, sys.stdout)
+
+def literal(text: str | Path) -> str:
+    return str(duckdb.ConstantExpression(str(text)))
+
+
+def selects(folder: Path) -> dict[str, str]:
+    """For each base table, a statement that reads the rows of all processes."""
+    if (folder / "index.yaml").exists():
+        return {
+            table.name: f"FROM read_parquet({literal(table / '*.parquet')})"
+            for table in folder.glob("rocpd_*")
+        }
+    scans = defaultdict(list)
+    for path in sorted(folder.resolve().rglob("*.db")):
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+            names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            for (name,) in names:
+                if table := PROCESS_TABLE.fullmatch(name):
+                    scans[table[1]].append(f"FROM sqlite_scan({literal(path)}, {literal(name)})")
+    return {table: " UNION ALL ".join(parts) for table, parts in scans.items()}
+
+
+def merge(connection: duckdb.DuckDBPyConnection, folder: Path, output: Path) -> None:
+    """Writes every table as zstd Parquet, in a folder of its name, as rankfold does."""
+    for table, select in selects(folder).items():
+        (output / table).mkdir(parents=True)
+        target = output / table / "part-0.parquet"
+        connection.execute(f"COPY ({select}) TO {literal(target)} (FORMAT parquet, CODEC zstd)")
+
+
+def query(connection: duckdb.DuckDBPyConnection, folder: Path, sql: str) -> list[object]:
+    named = set(re.findall(r"rocpd_\w+", sql))
+    tables = [
+        f"{table} AS NOT MATERIALIZED ({select})"
+        for table, select in selects(folder).items()
+        if table in named
+    ]
+    return list(connection.execute(f"WITH {', '.join(tables)} FROM ({sql})").fetchall())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    merging = commands.add_parser("merge")
+    merging.add_argument("input", type=Path)
+    merging.add_argument("output", type=Path)
+    querying = commands.add_parser("query")
+    querying.add_argument("sql")
+    querying.add_argument("input", type=Path)
+    options = parser.parse_args()
+
+    connection = connect()
+    rows = []
+    began = time.perf_counter()
+    if options.command == "merge":
+        merge(connection, options.input, options.output)
+    else:
+        rows = query(connection, options.input, options.sql)
+    json.dump({"seconds": time.perf_counter() - began, "rows": rows}, sys.stdout)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,0 +1,190 @@
+"""The tables of docs/performance.md.
+
+A row names the jobs that it needs and works its cells out from their costs. So choosing rows also
+chooses what is timed, and a table needs no code that runs anything.
+"""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import jobs
+from jobs import Job
+from measure import MIB, Cost
+from runs import LONGER, WIDE, WIDER
+
+# What was not measured is NaN, which carries through every ratio and prints as a dash.
+MISSING = Cost(math.nan, math.nan, math.nan)
+TYPICAL_QUERIES = ["kernels", "api", "latency"]
+OTHER_QUERIES = [
+    "slowest_calls",
+    "gaps_by_window",
+    "busy_by_second",
+    "argument_values",
+    "counters",
+]
+# The job whose needs the sizing table estimates: 1,000 ranks of 4 GB.
+SIZED_BYTES = 4e12
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    jobs: list[Job]
+    # Takes the cost of each job, in order. None stands for an empty cell.
+    figures: Callable[..., list[float | None]]
+
+    def cells(self, costs: Mapping[Job, Cost]) -> list[object]:
+        return [self.label, *self.figures(*(costs.get(job, MISSING) for job in self.jobs))]
+
+
+@dataclass(frozen=True)
+class Table:
+    # Names the table's markers in the page.
+    name: str
+    section: str
+    title: str
+    header: list[str]
+    rows: list[Row]
+
+    def jobs(self) -> list[Job]:
+        return [job for row in self.rows for job in row.jobs]
+
+    def matching(self, text: str) -> "Table":
+        return replace(self, rows=[row for row in self.rows if text.lower() in row.label.lower()])
+
+
+def disk() -> Table:
+    def figures(floor: Cost, cost: Cost) -> list[float | None]:
+        return [cost.seconds, cost.seconds / floor.seconds, cost.peak_mib]
+
+    timed = [jobs.SQLITE, jobs.WINDOW, jobs.CHECK]
+    # The peak of `cat` is below what measure.py can see.
+    floor = Row(jobs.CAT.name, [jobs.CAT], lambda cost: [cost.seconds, 1.0, None])
+    rows = [floor, *(Row(job.name, [jobs.CAT, job], figures) for job in timed)]
+    header = ["Job", "Seconds", "× the time of cat", "Peak MiB"]
+    return Table("disk", "disk", "Against the disk", header, rows)
+
+
+OUTPUTS = [
+    jobs.PARQUET,
+    jobs.SUMMARY,
+    jobs.REPORT,
+    jobs.EXPORT,
+    jobs.CSV,
+    jobs.PERFETTO,
+    jobs.OTF2,
+]
+
+
+def outputs() -> Table:
+    def figures(peer: Cost, cost: Cost) -> list[float | None]:
+        return [cost.seconds, peer.seconds / cost.seconds, cost.peak_mib, cost.output_mib]
+
+    timed = [jobs.DUCKDB_MERGE, *OUTPUTS]
+    rows = [Row(job.name, [jobs.DUCKDB_MERGE, job], figures) for job in timed]
+    header = ["Job", "Seconds", "× as fast as DuckDB's merge", "Peak MiB", "Output MiB"]
+    return Table("outputs", "outputs", "Against DuckDB's merge", header, rows)
+
+
+def queries(name: str, title: str, source: Callable[[Job], Job]) -> Table:
+    def figures(ours: Cost, peer: Cost) -> list[float | None]:
+        speedup = peer.seconds / ours.seconds
+        return [ours.seconds, peer.seconds, speedup, ours.peak_mib, peer.peak_mib]
+
+    def mean(*costs: Cost) -> list[float | None]:
+        pairs = zip(costs[::2], costs[1::2], strict=True)
+        speedup = statistics.geometric_mean(peer.seconds / ours.seconds for ours, peer in pairs)
+        return [None, None, speedup, None, None]
+
+    def row(query: str) -> Row:
+        ours = replace(jobs.query(query), turns=jobs.MORE_TURNS)
+        return Row(query, [source(ours), source(jobs.duckdb_query(query))], figures)
+
+    typical = [row(query) for query in TYPICAL_QUERIES]
+    typical_jobs = [job for each in typical for job in each.jobs]
+    rows = [*typical, Row("geometric mean of these", typical_jobs, mean), *map(row, OTHER_QUERIES)]
+    header = ["Query", "Seconds", "DuckDB's seconds", "× as fast", "Peak MiB", "DuckDB's peak MiB"]
+    return Table(name, "queries", title, header, rows)
+
+
+def longer() -> Table:
+    def figures(short: Cost, long: Cost) -> list[float | None]:
+        slowdown = long.seconds / short.seconds
+        return [long.seconds, slowdown, long.peak_mib, long.peak_mib / short.peak_mib]
+
+    timed = [jobs.SQLITE, jobs.WINDOW, *OUTPUTS, jobs.SORT, jobs.AGGREGATION]
+    rows = [Row(job.name, [job, replace(job, run=LONGER)], figures) for job in timed]
+    header = ["Job", "Seconds", "× the standard time", "Peak MiB", "× the standard peak"]
+    return Table("longer", "longer", "Ten times the steps", header, rows)
+
+
+def wider() -> Table:
+    def figures(few: Cost, many: Cost) -> list[float | None]:
+        return [few.seconds, many.seconds, many.seconds / few.seconds, few.peak_mib, many.peak_mib]
+
+    def row(job: Job) -> Row:
+        return Row(job.name, [jobs.with_few_files(job, run) for run in (WIDE, WIDER)], figures)
+
+    timed = [jobs.FLAT, jobs.PER_PROCESS, jobs.PARQUET, jobs.REPORT, jobs.query("api"), jobs.ALIGN]
+    seconds = ["Seconds, wide", "Seconds, wider", "× the time"]
+    header = ["Job", *seconds, "Peak MiB, wide", "Peak MiB, wider"]
+    return Table("wider", "wider", "Ten times the ranks", header, [row(job) for job in timed])
+
+
+def executors() -> Table:
+    def figures(embedded: Cost, one: Cost, cost: Cost) -> list[float | None]:
+        return [cost.seconds, one.seconds / cost.seconds, cost.seconds / embedded.seconds]
+
+    one = jobs.on_cluster(jobs.PARQUET, 1)
+    two = jobs.on_cluster(jobs.PARQUET, 2)
+    rows = [
+        Row("one executor", [jobs.PARQUET, one, one], figures),
+        Row("two executors", [jobs.PARQUET, one, two], figures),
+    ]
+    header = ["Cluster", "Seconds", "× as fast as one", "× the time without a cluster"]
+    return Table("executors", "cluster", "Merging on a cluster", header, rows)
+
+
+def scheduler() -> Table:
+    def figures(embedded: Cost, cost: Cost) -> list[float | None]:
+        server = cost.scheduler or MISSING
+        return [cost.seconds, cost.seconds / embedded.seconds, server.seconds, server.peak_mib]
+
+    def row(job: Job) -> Row:
+        distributed = jobs.on_cluster(replace(job, run=WIDER), 2)
+        return Row(job.name, [jobs.with_few_files(job, WIDER), distributed], figures)
+
+    rows = [row(jobs.query("api")), row(jobs.PARQUET)]
+    of_scheduler = ["Scheduler's CPU seconds", "Scheduler's peak MiB"]
+    header = ["Job", "Seconds", "× the time without a cluster", *of_scheduler]
+    return Table("scheduler", "cluster", "The wider run on a cluster", header, rows)
+
+
+def sizing() -> Table:
+    def row(cores: int) -> Row:
+        # What `cat` writes is the size of the captures.
+        def figures(copy: Cost, one: Cost) -> list[float | None]:
+            captured = copy.output_mib * MIB
+            bytes_per_second = cores * captured / one.seconds
+            return [SIZED_BYTES / bytes_per_second / 60, bytes_per_second / 1e9]
+
+        return Row(str(cores), [jobs.CAT, jobs.on_cluster(jobs.PARQUET, 1)], figures)
+
+    header = ["Executor cores", "Minutes, if storage keeps up", "GB/s of reading"]
+    return Table("sizing", "cluster", "Sizing: an estimate", header, [row(32), row(128)])
+
+
+TABLES = [
+    disk(),
+    outputs(),
+    queries("queries-in-place", "Queries on the databases", lambda job: job),
+    queries("queries-on-parquet", "Queries on the Parquet package", jobs.on_package),
+    longer(),
+    wider(),
+    executors(),
+    scheduler(),
+    sizing(),
+]
+SECTIONS = list(dict.fromkeys(table.section for table in TABLES))
