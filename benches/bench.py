@@ -31,6 +31,7 @@ class Bench:
     work: Path
     # Overrides every job's own number of turns.
     turns: int | None
+    max_turns: int | None
     costs: dict[tuple[Job, str], list[Cost]] = field(default_factory=lambda: defaultdict(list))
     problems: dict[Job, str] = field(default_factory=dict)
     # The first answer to each question, and who gave it.
@@ -49,7 +50,8 @@ class Bench:
                         self.time_builds(job, is_swapped=(turn + position) % 2 == 1)
 
     def turns_of(self, job: Job) -> int:
-        return self.turns or (1 if job.run.is_large else job.turns)
+        turns = self.turns or (1 if job.run.is_large else job.turns)
+        return min(turns, self.max_turns or turns)
 
     def time_builds(self, job: Job, is_swapped: bool) -> None:
         builds = list(self.builds) if job.program is Program.RANKFOLD else [OURS]

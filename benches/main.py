@@ -18,7 +18,7 @@ import limits
 import page
 from bench import BASELINE, OURS, Bench
 from jobs import Job, Program
-from runs import RUNS, simulate
+from runs import RUNS, folder_of, simulate
 from setting import machine_table, runs_table
 from tables import SECTIONS, TABLES, Table
 
@@ -43,15 +43,16 @@ def parse_options() -> argparse.Namespace:
     add("--match", default="", metavar="TEXT", help="only rows whose first cell has this text")
     add("--scale", type=float, default=1.0, metavar="F", help="multiply the size of every run")
     add("--turns", type=int, metavar="N", help="turns of every job (default: 1 to 5, by job)")
+    add("--max-turns", type=int, metavar="N", help="give no job more turns than this")
     add("--cores", type=int, default=2, metavar="N", help="cores to use (default: 2)")
     add("--no-peers", action="store_true", help="do not time DuckDB")
     add("--only-simulate", action="store_true", help="stop once the runs are in the cache")
     add("--write-docs", action="store_true", help="put the tables into docs/performance.md")
     options = parser.parse_args()
-    for name in ["scale", "turns", "cores"]:
+    for name in ["scale", "turns", "max_turns", "cores"]:
         value = getattr(options, name)
         if value is not None and not 0 < value < math.inf:
-            parser.error(f"--{name} must be above 0")
+            parser.error(f"--{name.replace('_', '-')} must be above 0")
     if options.write_docs and (options.match or options.no_peers or options.scale != 1):
         parser.error("--write-docs needs whole tables: no --match, --no-peers or --scale")
     return options
@@ -89,18 +90,20 @@ def show(title: str, text: str) -> None:
     print(f"## {title}\n\n{text}\n", flush=True)
 
 
-def show_tables(bench: Bench, tables: list[Table], scale: float) -> dict[str, str]:
+def show_tables(bench: Bench, tables: list[Table], cache: Path, scale: float) -> dict[str, str]:
     """Prints the tables, and returns by name those that are fit for the page."""
     fit = {"machine": machine_table(bench.builds[OURS])}
-    runs = runs_table(bench.captures, scale)
+    cached = {run: folder_of(run.scaled(scale), cache) / "captures" for run in RUNS}
+    cached = {run: captures for run, captures in cached.items() if captures.exists()}
+    runs = runs_table(cached, scale)
     show("Machine and runs", f"{fit['machine']}\n\n{runs}")
-    if len(bench.captures) == len(RUNS):
+    if len(cached) == len(RUNS):
         fit["runs"] = runs
     costs = bench.medians(OURS)
     for table in tables:
         text = page.markdown_table(table.header, [row.cells(costs) for row in table.rows])
         show(table.title, text)
-        if bench.problems.keys().isdisjoint(table.jobs()):
+        if all(job in costs and job not in bench.problems for job in table.jobs()):
             fit[table.name] = text
     return fit
 
@@ -145,13 +148,17 @@ def main() -> int:
     # Beside the runs, since /tmp may be in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix="work-", dir=cache) as work:
         isolate(work, options.cores)
-        bench = Bench(builds, captures, Path(work), options.turns)
-        bench.time_all(jobs)
-        fit = show_tables(bench, tables, options.scale)
+        bench = Bench(builds, captures, Path(work), options.turns, options.max_turns)
+        is_interrupted = False
+        try:
+            bench.time_all(jobs)
+        except KeyboardInterrupt:
+            is_interrupted = True
+        fit = show_tables(bench, tables, cache / "runs", options.scale)
         status = show_verdicts(bench)
     if options.write_docs:
         page.rewrite(fit)
-    return status
+    return INTERRUPTED if is_interrupted else status
 
 
 if __name__ == "__main__":

@@ -38,9 +38,13 @@ WIDER = Run("wider", ranks=4096, steps=WIDE.steps, is_large=True)
 RUNS = [STANDARD, LONGER, WIDE, WIDER]
 
 
+def folder_of(run: Run, cache: Path) -> Path:
+    return cache / f"{run.ranks}-ranks-{run.steps}-steps"
+
+
 def simulate(run: Run, binary: Path, cache: Path) -> Path:
     """The folder of the run's captures, which are written unless the cache has them."""
-    folder = cache / f"{run.ranks}-ranks-{run.steps}-steps"
+    folder = folder_of(run, cache)
     # `demo` writes this file last.
     if not (folder / "simulated.json").exists():
         print(f"Simulating the {run.name} run in {folder}", file=sys.stderr)
