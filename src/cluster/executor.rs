@@ -1,11 +1,16 @@
 //! Ballista's executor, with our scans and functions, behind the token.
+//!
+//! It does three things at once: it polls the scheduler for tasks, serves their results over Arrow
+//! Flight, and stops the tasks of jobs that have ended.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use ballista_core::JobId;
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{
     ExecutorRegistration, ExecutorStoppedParams, GetJobStatusParams, job_status,
 };
@@ -24,9 +29,12 @@ use ballista_executor::metrics::LoggingMetricsCollector;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
 use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
 
 use super::codec::Codec;
-use super::{MAX_MESSAGE_BYTES, Scheduler, Token};
+use super::connection::{self, MAX_MESSAGE_BYTES, RETRY_INTERVAL, SchedulerClient};
+use super::replay::RepeatingPoller;
+use super::token::Token;
 use crate::error::{Error, ErrorContext, Result};
 use crate::exec::executor;
 use crate::runtime::bridge::block_on;
@@ -35,6 +43,7 @@ use crate::runtime::{Context, cancel, lock};
 /// A job script starts the scheduler and its executors at about the same time.
 const WAIT_FOR_SCHEDULER: Duration = Duration::from_secs(10);
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Settings<'a> {
     pub scheduler: &'a str,
@@ -51,102 +60,101 @@ pub fn serve(
     context: &Context,
     announce: impl FnOnce(String) -> Result<()>,
 ) -> Result<()> {
-    let (mut scheduler, began) = (
-        crate::cluster::scheduler_at(settings.scheduler, &token)?,
-        Instant::now(),
-    );
-    while let Err(status) = block_on(crate::cluster::ask_slots(scheduler.clone()))? {
-        if status.code() != tonic::Code::Unavailable || began.elapsed() > WAIT_FOR_SCHEDULER {
-            return Err(crate::cluster::failure(settings.scheduler, &status));
-        }
-        std::thread::sleep(WATCH_INTERVAL);
-    }
-    let (incoming, local) = crate::cluster::listen(settings.listen)?;
-    let own_host = if local.ip().is_unspecified() {
-        crate::runtime::hostname()
-    } else {
-        local.ip().to_string()
-    };
-    let registration = ExecutorRegistration {
-        id: ballista_core::ids::new_instance_id(),
-        host: Some(settings.advertise.map_or(own_host, str::to_owned)),
-        port: local.port().into(),
-        grpc_port: 0,
-        specification: Some(
-            ExecutorSpecification::default()
-                .with_vcores(context.threads as u32)
-                .into(),
-        ),
-        os_info: Some(ExecutorOperatingSystemSpecification::default().into()),
-        ballista_protocol_version: ballista_core::BALLISTA_PROTOCOL_VERSION,
-    };
-    let stopped = ExecutorStoppedParams {
-        executor_id: registration.id.clone(),
-        reason: "signalled".to_owned(),
-    };
+    let mut scheduler = wait_for_scheduler(settings.scheduler, &token)?;
+    let (incoming, local) = connection::listen(settings.listen)?;
+    let registration = registration(local, settings.advertise, context.threads);
+    let executor_id = registration.id.clone();
     let workspace = tempfile::Builder::new()
         .prefix("rankfold-executor-")
         .tempdir()
         .writing(std::env::temp_dir())?;
-    let (folder, environment) = (
-        workspace.path().to_string_lossy().into_owned(),
-        executor::environment(context)?,
-    );
-    let (config, tasks) = (
-        crate::cluster::session_config(SessionConfig::new(), &token),
-        Arc::new(Tasks::default()),
-    );
-    let (runtime, config) = (
-        Arc::new(move |_: &SessionConfig| Ok(Arc::clone(&environment))),
-        Arc::new(move || config.clone()),
-    );
-    let executor = Executor::new(
+    let folder = workspace.path().to_string_lossy().into_owned();
+    let environment = executor::environment(context)?;
+    let config = connection::session_config(SessionConfig::new(), &token);
+    let tasks = Arc::new(Tasks::default());
+    let executor = Arc::new(Executor::new(
         registration,
         &folder,
-        runtime,
-        config,
+        Arc::new(move |_: &SessionConfig| Ok(Arc::clone(&environment))),
+        Arc::new(move || config.clone()),
         Arc::default(),
         Arc::new(LoggingMetricsCollector::default()),
         context.threads,
         Arc::clone(&tasks) as _,
-    );
-    let executor = Arc::new(executor);
+    ));
     let codec: BallistaCodec = BallistaCodec::new(
         Arc::new(BallistaLogicalExtensionCodec::default()),
         Arc::new(Codec::default()),
     );
-    let service = FlightServiceServer::new(BallistaFlightService::new(folder))
+    let for_polls = connection::scheduler_at(settings.scheduler, &token)?;
+    let poller = RepeatingPoller::new(executor_id.clone(), for_polls, scheduler.clone());
+    let poller = SchedulerGrpcClient::new(poller).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let results = FlightServiceServer::new(BallistaFlightService::new(folder))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
-    let guarded = InterceptedService::new(service, move |request| token.admit(request));
+    let results = InterceptedService::new(results, move |request| token.admit(request));
     announce(local.to_string())?;
     let served = block_on(async {
-        tokio::spawn(watch(tasks, Arc::clone(&executor), scheduler.clone()));
+        tokio::spawn(stop_ended_jobs(
+            tasks,
+            Arc::clone(&executor),
+            scheduler.clone(),
+        ));
         tokio::spawn(
-            tonic::transport::Server::builder()
-                .add_service(guarded)
+            Server::builder()
+                .add_service(results)
                 .serve_with_incoming(incoming),
         );
-        poll_loop(
-            scheduler.clone(),
-            executor,
-            codec,
-            None,
-            None,
-            ExecutorHealth::new(),
-        )
-        .await
+        poll_loop(poller, executor, codec, None, None, ExecutorHealth::new()).await
     });
-    let _ = cancel::suspended(|| {
-        block_on(async {
-            tokio::time::timeout(4 * WATCH_INTERVAL, scheduler.executor_stopped(stopped)).await
-        })
+    let farewell = scheduler.executor_stopped(ExecutorStoppedParams {
+        executor_id,
+        reason: "signalled".to_owned(),
     });
-    crate::cluster::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
+    let farewell = async { tokio::time::timeout(FAREWELL_TIMEOUT, farewell).await };
+    let _ = cancel::suspended(|| block_on(farewell));
+    connection::until_signalled(served.and_then(|served| served.map_err(Error::refused)))
 }
 
-/// Its job, stage and number, and what lives for as long as it runs.
-type Task = (JobId, usize, usize, Weak<dyn QueryStageExecutor>);
+fn wait_for_scheduler(address: &str, token: &Token) -> Result<SchedulerClient> {
+    let scheduler = connection::scheduler_at(address, token)?;
+    let began = Instant::now();
+    while let Err(status) = block_on(connection::ask_slots(scheduler.clone()))? {
+        if connection::is_refusal(&status) || began.elapsed() > WAIT_FOR_SCHEDULER {
+            return Err(connection::scheduler_error(address, &status));
+        }
+        std::thread::sleep(RETRY_INTERVAL);
+        cancel::check()?;
+    }
+    Ok(scheduler)
+}
+
+fn registration(local: SocketAddr, advertised: Option<&str>, slots: usize) -> ExecutorRegistration {
+    let host = match advertised {
+        Some(host) => host.to_owned(),
+        None if local.ip().is_unspecified() => crate::runtime::hostname(),
+        None => local.ip().to_string(),
+    };
+    let specification = ExecutorSpecification::default().with_vcores(slots as u32);
+    ExecutorRegistration {
+        id: ballista_core::ids::new_instance_id(),
+        host: Some(host),
+        port: local.port().into(),
+        grpc_port: 0,
+        specification: Some(specification.into()),
+        os_info: Some(ExecutorOperatingSystemSpecification::default().into()),
+        ballista_protocol_version: ballista_core::BALLISTA_PROTOCOL_VERSION,
+    }
+}
+
+#[derive(Clone)]
+struct Task {
+    job: JobId,
+    stage: usize,
+    number: usize,
+    /// Lives for as long as the task runs.
+    execution: Weak<dyn QueryStageExecutor>,
+}
 
 /// Ballista's own engine, noting each task that it starts.
 #[derive(Default)]
@@ -172,35 +180,59 @@ impl ExecutionEngine for Tasks {
             folder,
             config,
         )?;
-        lock(&self.0).push((job, stage, task, Arc::downgrade(&started)));
+        lock(&self.0).push(Task {
+            job,
+            stage,
+            number: task,
+            execution: Arc::downgrade(&started),
+        });
         Ok(started)
     }
 }
 
+impl Tasks {
+    fn running(&self) -> Vec<Task> {
+        let mut tasks = lock(&self.0);
+        tasks.retain(|task| task.execution.strong_count() > 0);
+        tasks.clone()
+    }
+}
+
 /// The scheduler does not tell a pulling executor that a job has been cancelled, so it asks.
-async fn watch(tasks: Arc<Tasks>, executor: Arc<Executor>, mut scheduler: Scheduler) {
+async fn stop_ended_jobs(
+    tasks: Arc<Tasks>,
+    executor: Arc<Executor>,
+    mut scheduler: SchedulerClient,
+) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
-        lock(&tasks.0).retain(|(.., started)| started.strong_count() > 0);
-        let (running, mut has_failed) = (lock(&tasks.0).clone(), HashMap::new());
-        for (job, stage, task, _) in running {
-            if !has_failed.contains_key(&job) {
-                let answer = scheduler
-                    .get_job_status(GetJobStatusParams {
-                        job_id: job.to_string(),
-                    })
-                    .await;
-                let status = answer
-                    .ok()
-                    .and_then(|answer| answer.into_inner().status?.status);
-                has_failed.insert(
-                    job.clone(),
-                    matches!(status, Some(job_status::Status::Failed(_))),
-                );
+        let running = tasks.running();
+        let jobs: HashSet<&JobId> = running.iter().map(|task| &task.job).collect();
+        for job in jobs {
+            if !has_ended(job, &mut scheduler).await {
+                continue;
             }
-            if has_failed[&job] {
-                let _ = executor.cancel_task(job, stage, task).await;
+            for task in running.iter().filter(|task| task.job == *job) {
+                let _ = executor
+                    .cancel_task(job.clone(), task.stage, task.number)
+                    .await;
             }
         }
     }
+}
+
+/// A job has ended too if the scheduler does not know it, as after a restart.
+async fn has_ended(job: &JobId, scheduler: &mut SchedulerClient) -> bool {
+    let job_id = job.to_string();
+    let Ok(answer) = scheduler
+        .get_job_status(GetJobStatusParams { job_id })
+        .await
+    else {
+        return false;
+    };
+    let status = answer.into_inner().status.and_then(|job| job.status);
+    !matches!(
+        status,
+        Some(job_status::Status::Queued(_) | job_status::Status::Running(_))
+    )
 }

@@ -1,6 +1,7 @@
 //! The shared secret that every port requires, and the version that goes with it.
 //!
-//! Both travel as the user agent, which is the one header that all of Ballista's clients let us set.
+//! Both travel as the user agent, which is the one header that all of Ballista's clients let us
+//! set: `rankfold/VERSION key/DIGEST`.
 
 use std::path::Path;
 
@@ -25,16 +26,15 @@ impl Token {
                 .unwrap_or_default()
                 .into_encoded_bytes(),
         };
-        match secret.trim_ascii() {
-            [] => Err(Error::refused(format!(
-                "a cluster needs a shared secret: set {VARIABLE}, or give a --token-file that holds one"
-            ))),
-            secret => Ok(Self(hex::encode(
-                Sha256::new_with_prefix("rankfold cluster ")
-                    .chain_update(secret)
-                    .finalize(),
-            ))),
+        let secret = secret.trim_ascii();
+        if secret.is_empty() {
+            return Err(Error::refused(format!(
+                "a cluster needs a shared secret: set {VARIABLE}, or give a --token-file that \
+                 holds one"
+            )));
         }
+        let digest = Sha256::new_with_prefix("rankfold cluster ").chain_update(secret);
+        Ok(Self(hex::encode(digest.finalize())))
     }
 
     pub(super) fn sign(&self, endpoint: Endpoint) -> Result<Endpoint, tonic::transport::Error> {

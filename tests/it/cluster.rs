@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 use crate::support::*;
 
 const TOKEN: &str = "RANKFOLD_CLUSTER_TOKEN";
-const ENDLESS: &str = "SELECT sum(a.duration % (b.id + c.id)) FROM kernels a, kernels b, kernels c";
+pub const ENDLESS: &str =
+    "SELECT sum(a.duration % (b.id + c.id)) FROM kernels a, kernels b, kernels c";
 
-struct Cluster {
-    address: String,
+pub struct Cluster {
+    pub address: String,
     /// Each with its own address.
-    executors: Vec<(Running, String)>,
-    _scheduler: Running,
+    pub executors: Vec<(Running, String)>,
+    pub scheduler: Running,
 }
 
-fn serve(sandbox: &Sandbox, line: &str) -> (Running, String) {
+pub fn serve(sandbox: &Sandbox, line: &str) -> (Running, String) {
     let mut server = sandbox.start(line);
     let address = server.line().rsplit(' ').next().unwrap().to_owned();
     assert!(address.starts_with("127.0.0.1:"), "{:?}", server.finish(""));
@@ -22,7 +23,7 @@ fn serve(sandbox: &Sandbox, line: &str) -> (Running, String) {
 }
 
 impl Cluster {
-    fn start(sandbox: &mut Sandbox, executors: usize) -> Self {
+    pub fn start(sandbox: &mut Sandbox, executors: usize) -> Self {
         sandbox.variables = vec![(TOKEN.into(), "a secret of this test".into())];
         let (scheduler, address) = serve(sandbox, "cluster scheduler --listen 127.0.0.1:0");
         let executor = format!("cluster executor --scheduler {address} --threads 1");
@@ -30,17 +31,17 @@ impl Cluster {
         Self {
             address,
             executors,
-            _scheduler: scheduler,
+            scheduler,
         }
     }
 
-    fn with(&self, line: &str) -> String {
+    pub fn with(&self, line: &str) -> String {
         format!("{line} --cluster {}", self.address)
     }
 }
 
 /// In hundredths of a second.
-fn cpu_time(process: &Running) -> u64 {
+pub fn cpu_time(process: &Running) -> u64 {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.0.id())).unwrap();
     stat.split(' ')
         .skip(13)
@@ -49,7 +50,7 @@ fn cpu_time(process: &Running) -> u64 {
         .sum()
 }
 
-fn wait_until_busy(executor: &Running, before: u64) {
+pub fn wait_until_busy(executor: &Running, before: u64) {
     wait_until("an executor to be busy", || cpu_time(executor) > before + 5);
 }
 

@@ -236,7 +236,9 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 
 impl Running {
     pub fn signal(&self, signal: i32) {
-        unsafe { libc::kill(self.0.id() as i32, signal) };
+        let signal = rustix::process::Signal::from_named_raw(signal).unwrap();
+        // The process may have ended already.
+        let _ = rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), signal);
     }
 
     pub fn line(&mut self) -> String {
