@@ -219,7 +219,11 @@ fn the_report_is_offline_and_names_stay_text_in_a_browser() {
             --user-data-dir=tmp/browser --dump-dom";
         let mut browser = sandbox.program("chromium");
         // Chromium does not start as root without this.
-        browser.args((unsafe { libc::geteuid() } == 0).then_some("--no-sandbox"));
+        browser.args(
+            rustix::process::geteuid()
+                .is_root()
+                .then_some("--no-sandbox"),
+        );
         let dom = finish(
             browser
                 .args(options.split(' '))

@@ -188,12 +188,18 @@ fn a_read_only_folder_can_be_read_but_not_written() {
     let as_plain_user = |line: &str| {
         const OVERRIDE_PERMISSIONS: libc::c_ulong = 1;
         let mut command = sandbox.command(line);
-        finish(unsafe {
+        #[expect(
+            unsafe_code,
+            reason = "only the child may lose root's leave to write anywhere"
+        )]
+        // SAFETY: the child makes one system call, and takes no lock.
+        let command = unsafe {
             command.pre_exec(|| {
                 libc::prctl(libc::PR_CAPBSET_DROP, OVERRIDE_PERMISSIONS);
                 Ok(())
             })
-        })
+        };
+        finish(command)
     };
     as_plain_user(&format!("merge {RUN} -d out")).exits(0);
     as_plain_user(&format!("merge {RUN} -d job"))

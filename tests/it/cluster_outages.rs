@@ -71,7 +71,9 @@ fn lossy(cluster: &Cluster, lossy: Direction, pattern: &str) -> (String, Arc<Ato
     let matches = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&matches);
     let address = proxy("127.0.0.1:0", &cluster.address, move |direction, chunk| {
-        direction == lossy && pattern.is_match(chunk) && counter.fetch_add(1, SeqCst) % 2 == 0
+        direction == lossy
+            && pattern.is_match(chunk)
+            && counter.fetch_add(1, SeqCst).is_multiple_of(2)
     });
     (address, matches)
 }

@@ -79,7 +79,10 @@ impl Case {
                 other => Err(format!("only queries are run, not {other:?}")),
             };
         };
-        let is_stated = |engine: &Engine| matches!(&conditions[..], [Condition::OnlyIf { label }] if label == engine.label());
+        let is_stated = |engine: &Engine| match &conditions[..] {
+            [Condition::OnlyIf { label }] => label == engine.label(),
+            _ => false,
+        };
         let Some(engine) = Engine::ALL.into_iter().find(is_stated) else {
             let choices = "`onlyif datafusion` or `onlyif sqlite`";
             return Err(format!("{loc}: state the engine, as {choices}"));

@@ -212,9 +212,9 @@ impl Sandbox {
         let mut last = None;
         for table in tables(&ran.stdout) {
             if table.names == ["<end>"] {
-                answers.push(last.take())
+                answers.push(last.take());
             } else {
-                last = Some(table)
+                last = Some(table);
             }
         }
         assert_eq!(answers.len(), statements.len(), "{}", ran.stderr);
