@@ -68,6 +68,7 @@ pub fn from_path_segment(segment: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
 
     #[test]
     fn stored_names_keep_their_spelling() {

@@ -35,6 +35,7 @@ pub fn fill(sql: &str, parameters: Parameters<'_>) -> Result<String> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
 
     #[test]
     fn values_are_not_read_as_parameters_and_none_may_be_missing() {

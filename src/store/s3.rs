@@ -198,6 +198,7 @@ fn connect(_: &str, _: bool) -> Result<Arc<dyn ObjectStore>, String> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
 
     #[test]
     fn a_key_is_what_was_written() {

@@ -86,6 +86,7 @@ fn fitted(statement: &str, schema: &Schema) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
 
     #[test]
     fn sql_and_rust_agree_on_what_a_marker_is() {
