@@ -1,8 +1,13 @@
 //! What changed for each kernel and API function between two runs.
+//!
+//! Each run is reduced to totals by name, which are then joined. So the runs need share neither
+//! ranks nor clocks.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::totals::{self, MARKERS, Request, Totals};
+use super::domains::{MARKERS, Request};
+use super::totals::{self, Totals};
 use crate::cells::{Answer, Value};
 use crate::error::{Error, Result};
 use crate::query::Setup;
@@ -32,106 +37,132 @@ pub enum Measure {
     Mean,
 }
 
+/// One kernel or API function in both runs.
 pub struct Change {
     kind: &'static str,
     pub name: Option<String>,
-    sides: [Totals; 2],
+    before: Totals,
+    after: Totals,
     /// The time of all names of this kind in the first run.
     whole: f64,
 }
 
+/// In percent; `None` if there is nothing to grow from.
 fn growth(before: f64, after: f64) -> Option<f64> {
-    (before > 0.0)
-        .then(|| (after - before) * 100.0 / before)
-        .filter(|percent| percent.is_finite())
+    let percent = (after - before) * 100.0 / before;
+    (before > 0.0 && percent.is_finite()).then_some(percent)
 }
 
 impl Change {
     pub fn nanoseconds(&self) -> i64 {
-        self.sides[1]
-            .duration
-            .saturating_sub(self.sides[0].duration)
+        self.after.duration.saturating_sub(self.before.duration)
     }
 
     pub fn longest(&self) -> i64 {
-        self.sides[0].duration.max(self.sides[1].duration)
+        self.before.duration.max(self.after.duration)
     }
 
     fn percent(&self, measure: Measure) -> Option<f64> {
-        let [a, b] = self.sides.map(|side| {
-            if measure == Measure::Total {
-                side.duration as f64
-            } else {
-                side.mean()
-            }
-        });
-        growth(a, b)
+        match measure {
+            Measure::Total => growth(self.before.duration as f64, self.after.duration as f64),
+            Measure::Mean => growth(self.before.mean(), self.after.mean()),
+        }
     }
 
     /// A name that is new has nothing to grow from, so it is measured against all of its kind.
     pub fn slowdown(&self, measure: Measure) -> f64 {
-        let of_new =
-            || growth(self.whole, self.whole + self.nanoseconds() as f64).unwrap_or(f64::INFINITY);
-        if self.sides[0].duration == 0 && self.nanoseconds() > 0 {
-            of_new()
-        } else {
-            self.percent(measure).unwrap_or(0.0)
+        if self.before.duration == 0 && self.nanoseconds() > 0 {
+            let grown = self.whole + self.nanoseconds() as f64;
+            return growth(self.whole, grown).unwrap_or(f64::INFINITY);
+        }
+        self.percent(measure).unwrap_or(0.0)
+    }
+
+    fn status(&self) -> &'static str {
+        match self.nanoseconds() {
+            _ if self.before.calls == 0 => "new",
+            _ if self.after.calls == 0 => "gone",
+            0 => "same",
+            1.. => "slower",
+            _ => "faster",
         }
     }
 
     fn row(&self) -> Vec<Value> {
-        let [a, b] = self.sides;
-        let status = match (a.calls, b.calls, self.nanoseconds()) {
-            (0, ..) => "new",
-            (_, 0, _) => "gone",
-            (.., 0) => "same",
-            (.., 1..) => "slower",
-            _ => "faster",
-        };
-        let numbers =
-            [a.calls, b.calls, a.duration, b.duration, self.nanoseconds()].map(Value::from);
-        let percents = [Measure::Total, Measure::Mean].map(|measure| self.percent(measure).into());
-        [
-            &[self.kind.into(), self.name.clone().into()],
-            &numbers[..],
-            &percents,
-            &[status.into()],
+        vec![
+            self.kind.into(),
+            self.name.clone().into(),
+            self.before.calls.into(),
+            self.after.calls.into(),
+            self.before.duration.into(),
+            self.after.duration.into(),
+            self.nanoseconds().into(),
+            self.percent(Measure::Total).into(),
+            self.percent(Measure::Mean).into(),
+            self.status().into(),
         ]
-        .concat()
     }
 }
 
-/// The greatest change comes first.
-pub fn compare(runs: [&Run; 2], setup: &Setup) -> Result<Vec<Change>> {
-    let (mut names, mut wholes) = (BTreeMap::<_, [Totals; 2]>::new(), BTreeMap::<_, f64>::new());
-    for (side, run) in runs.into_iter().enumerate() {
+/// The kernels and API calls of one run.
+#[derive(Default)]
+struct Profile {
+    /// By kind and name.
+    names: BTreeMap<(&'static str, Option<String>), Totals>,
+    time_by_kind: BTreeMap<&'static str, f64>,
+}
+
+impl Profile {
+    fn of(run: &Run, setup: &Setup) -> Result<Self> {
+        let mut profile = Self::default();
         for domain in totals::collect(run, setup, &Request::default())? {
             let kind = match domain.name.as_str() {
                 "kernels" => "kernel",
                 name if domain.is_of_regions && name != MARKERS => "api",
                 _ => continue,
             };
-            for ((_, name), totals) in domain.rows {
-                names.entry((kind, name)).or_default()[side].add(&totals)?;
-                *wholes.entry((kind, side)).or_default() += totals.duration as f64;
+            for (key, totals) in domain.rows {
+                profile
+                    .names
+                    .entry((kind, key.name))
+                    .or_default()
+                    .add(&totals)?;
+                *profile.time_by_kind.entry(kind).or_default() += totals.duration as f64;
             }
         }
+        Ok(profile)
     }
-    if let Some(side) = (0..2).find(|side| wholes.keys().all(|(_, with_time)| with_time != side)) {
-        // Otherwise a profiler that crashed would pass for a run that got faster.
-        return Err(Error::refused(format!(
-            "{} has no kernels and no calls, so there is nothing to compare",
-            runs[side].files[0].display()
-        )));
+
+    /// Otherwise a profiler that crashed would pass for a run that got faster.
+    fn refuse_if_empty(&self, run: &Run) -> Result<()> {
+        if self.names.is_empty() {
+            return Err(Error::refused(format!(
+                "{} has no kernels and no calls, so there is nothing to compare",
+                run.files[0].display()
+            )));
+        }
+        Ok(())
     }
-    let change = |((kind, name), sides)| Change {
-        kind,
-        name,
-        sides,
-        whole: wholes.get(&(kind, 0)).copied().unwrap_or(0.0),
-    };
-    let mut changes: Vec<Change> = names.into_iter().map(change).collect();
-    changes.sort_by_key(|change| std::cmp::Reverse(change.nanoseconds().unsigned_abs()));
+}
+
+/// The greatest change comes first.
+pub fn compare([first, second]: [&Run; 2], setup: &Setup) -> Result<Vec<Change>> {
+    let before = Profile::of(first, setup)?;
+    let after = Profile::of(second, setup)?;
+    before.refuse_if_empty(first)?;
+    after.refuse_if_empty(second)?;
+    let keys: BTreeSet<_> = before.names.keys().chain(after.names.keys()).collect();
+    let mut changes = Vec::new();
+    for key @ (kind, name) in keys {
+        changes.push(Change {
+            kind,
+            name: name.clone(),
+            before: before.names.get(key).copied().unwrap_or_default(),
+            after: after.names.get(key).copied().unwrap_or_default(),
+            whole: before.time_by_kind.get(kind).copied().unwrap_or(0.0),
+        });
+    }
+    changes.sort_by_key(|change| Reverse(change.nanoseconds().unsigned_abs()));
     Ok(changes)
 }
 

@@ -1,15 +1,17 @@
 //! The tables of `rocpd summary`.
+//!
+//! Names and columns are those of AMD's tool, so that scripts which read its files can read these.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
-use super::totals::{self, Domain, Totals};
+use super::totals::{self, Domain, Key};
 use crate::cells::{Answer, Value};
 use crate::error::Result;
 use crate::partition::Partition;
 use crate::query::Setup;
 use crate::run::Run;
 
-pub use crate::analysis::totals::Request;
+pub use super::domains::Request;
 
 const COLUMNS: [&str; 8] = [
     "Name",
@@ -41,32 +43,27 @@ pub fn tables(
         domains.push(of_domains(&domains)?);
     }
     let ending = if request.by_rank { "_by_rank" } else { "" };
-    let named = domains.iter().map(|domain| {
-        (
-            format!("{}_summary{ending}", domain.name),
-            table(domain, run, request.by_rank),
-        )
-    });
-    Ok([("files".to_owned(), files(run)?)]
-        .into_iter()
-        .chain(named)
-        .collect())
+    let mut tables = vec![("files".to_owned(), files(run)?)];
+    for domain in &domains {
+        let name = format!("{}_summary{ending}", domain.name);
+        tables.push((name, table(domain, run, request.by_rank)));
+    }
+    Ok(tables)
 }
 
+/// The table that has a row for each of the others.
 fn of_domains(domains: &[Domain]) -> Result<Domain> {
-    let mut rows: BTreeMap<_, Totals> = BTreeMap::new();
+    let mut overview = Domain::new("domain".to_owned(), false);
     for domain in domains {
-        for ((process, _), totals) in &domain.rows {
-            rows.entry((*process, Some(domain.name.to_uppercase())))
-                .or_default()
-                .add(totals)?;
+        for (key, totals) in &domain.rows {
+            let key = Key {
+                process: key.process,
+                name: Some(domain.name.to_uppercase()),
+            };
+            overview.add(key, totals)?;
         }
     }
-    Ok(Domain {
-        name: "domain".to_owned(),
-        is_of_regions: false,
-        rows,
-    })
+    Ok(overview)
 }
 
 /// `rocpd` gives the rank as text.
@@ -80,22 +77,22 @@ fn identity(partition: &Partition) -> Vec<Value> {
 
 fn table(domain: &Domain, run: &Run, by_rank: bool) -> Answer {
     let mut entries: Vec<_> = domain.rows.iter().collect();
-    entries.sort_by_key(|((process, _), totals)| (*process, std::cmp::Reverse(totals.duration)));
+    entries.sort_by_key(|(key, totals)| (key.process, Reverse(totals.duration)));
     let mut rows = Vec::new();
-    for of_process in entries.chunk_by(|a, b| a.0.0 == b.0.0) {
+    for of_process in entries.chunk_by(|(a, _), (b, _)| a.process == b.process) {
         let whole: i128 = of_process
             .iter()
             .map(|(_, totals)| i128::from(totals.duration))
             .sum();
-        for ((process, name), totals) in of_process {
+        for (key, totals) in of_process {
             let mut row = if by_rank {
-                identity(&run.partitions[*process])
+                identity(&run.partitions[key.process])
             } else {
                 Vec::new()
             };
             let percent = (whole != 0).then(|| totals.duration as f64 * 100.0 / whole as f64);
             row.extend([
-                name.clone().into(),
+                key.name.clone().into(),
                 totals.calls.into(),
                 totals.duration.into(),
                 totals.mean().into(),
@@ -107,34 +104,34 @@ fn table(domain: &Domain, run: &Run, by_rank: bool) -> Answer {
             rows.push(row);
         }
     }
-    Answer::new(
-        &[if by_rank { &RANK_COLUMNS[..] } else { &[] }, &COLUMNS].concat(),
-        rows,
-    )
+    let mut names = COLUMNS.to_vec();
+    if by_rank {
+        names.splice(..0, RANK_COLUMNS);
+    }
+    Answer::new(&names, rows)
 }
 
 /// A process's `output_file` setting, or else the file that it came from.
 fn files(run: &Run) -> Result<Answer> {
-    let row = |partition: &Partition| {
-        let settings = partition
-            .table("rocpd_info_process")
-            .map_or(Ok(Vec::new()), |table| table.values(&["extdata"]))?;
-        let settings: Option<serde_json::Value> = settings
-            .first()
-            .and_then(|row| serde_json::from_str(row[0].as_str()?).ok());
-        let file = settings
-            .as_ref()
-            .and_then(|settings| settings["output_file"].as_str())
-            .unwrap_or(&partition.record.source);
-        Ok([identity(partition), vec![file.into()]].concat())
-    };
-    let rows = run
-        .partitions
-        .iter()
-        .map(|partition| row(partition))
-        .collect::<Result<_>>()?;
+    let mut rows = Vec::new();
+    for partition in &run.partitions {
+        let file = output_file(partition)?.unwrap_or_else(|| partition.record.source.clone());
+        let mut row = identity(partition);
+        row.push(file.into());
+        rows.push(row);
+    }
     Ok(Answer::new(
         &["Rank", "Process_Id", "Hostname", "Filename"],
         rows,
     ))
+}
+
+fn output_file(partition: &Partition) -> Result<Option<String>> {
+    let Some(table) = partition.table("rocpd_info_process") else {
+        return Ok(None);
+    };
+    let rows = table.values(&["extdata"])?;
+    let extdata = rows.first().and_then(|row| row[0].as_str()).unwrap_or("");
+    let settings: serde_json::Value = serde_json::from_str(extdata).unwrap_or_default();
+    Ok(settings["output_file"].as_str().map(str::to_owned))
 }

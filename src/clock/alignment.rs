@@ -1,18 +1,21 @@
 //! Puts the clocks of all hosts on the timeline of the lowest rank's host.
+//!
+//! Only processes with events have a say. An alignment is recorded with the data and never applied
+//! twice, since the second line would be fitted to times that have already moved.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::fit::{Fit, Fits};
-use super::{collectives, offsets};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::fit::Fits;
+use super::{collectives, moment, offsets};
 use crate::error::{Error, Result};
 use crate::job::CollectiveNames;
-use crate::job::median::median;
 use crate::partition::{Host, Marker, Partition, has_events};
 use crate::runtime::{Context, parallel};
-use crate::time::Clock;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Alignment {
@@ -70,63 +73,39 @@ pub fn apply(
         Alignment::None => return Ok(()),
         Alignment::Collectives => collectives::fit_hosts(&witnesses, names, context)?,
         Alignment::Offsets(file) => offsets::read(file, partitions, &witnesses, context)?,
-        Alignment::Marker(marker) => by_common_moment(&witnesses, context, median, |partition| {
-            Ok(Some(marker.find(partition)?.start))
-        })?,
-        Alignment::Start => {
-            let earliest = |times: &mut [i64]| times.iter().copied().min().unwrap_or(0);
-            by_common_moment(&witnesses, context, earliest, |partition| {
-                Ok(partition.span()?.map(|span| span.start))
-            })?
-        }
+        Alignment::Marker(marker) => moment::by_marker(&witnesses, marker, context)?,
+        Alignment::Start => moment::by_start(&witnesses, context)?,
     };
-    let timeline = format!(
-        "{:016x}",
-        xxhash_rust::xxh3::xxh3_64(
-            serde_json::json!([
-                alignment.to_string(),
-                partitions[0].guid(),
-                fits.iter().collect::<Vec<_>>()
-            ])
-            .to_string()
-            .as_bytes()
-        )
-    );
-    let clock = |partition: &Partition| {
-        let Fit {
-            origin_ns,
-            offset_ns,
-            drift_ppm,
-            anchors,
-            residual_ns,
-        } = fits.get(&partition.host()).copied().unwrap_or_default();
-        Clock {
-            method: alignment.to_string(),
-            timeline: timeline.clone(),
-            origin_ns,
-            offset_ns,
-            drift_ppm,
-            anchors,
-            residual_ns,
-        }
-    };
-    // A host that was left out keeps a timeline of its own, or its times would count towards a window's span.
-    let is_moved = |partition: &Partition| {
-        fits.is_empty() || fits.contains_key(&partition.host()) || is_chosen(partition)
-    };
-    let clocks: Vec<Option<Clock>> = partitions
-        .iter()
-        .map(|partition| is_moved(partition).then(|| clock(partition)))
-        .collect();
+    let method = alignment.to_string();
+    let timeline = timeline_name(&method, &partitions[0], &fits);
+    let mut clocks = Vec::new();
+    for partition in partitions.iter() {
+        let fit = fits.get(&partition.host()).copied();
+        // A host that was left out keeps a timeline of its own, or its times would count towards
+        // a window's span.
+        let is_moved = fits.is_empty() || fit.is_some() || is_chosen(partition);
+        let clock = fit
+            .unwrap_or_default()
+            .into_clock(method.clone(), timeline.clone());
+        clocks.push(is_moved.then_some(clock));
+    }
     for (partition, clock) in partitions.iter_mut().zip(clocks) {
-        clock
-            .into_iter()
-            .for_each(|clock| partition.set_clock(clock));
+        if let Some(clock) = clock {
+            partition.set_clock(clock);
+        }
     }
     Ok(())
 }
 
-/// The processes that have a say: those with events, on the first such host and on any host that will be read.
+/// Equal for processes that were aligned together. Manifests store it.
+fn timeline_name(method: &str, first: &Partition, fits: &Fits<'_>) -> String {
+    let fits: Vec<_> = fits.iter().collect();
+    let description = serde_json::json!([method, first.guid(), fits]).to_string();
+    format!("{:016x}", xxh3_64(description.as_bytes()))
+}
+
+/// The processes that have a say: those with events, on the first such host and on any host that
+/// will be read.
 fn witnesses(
     partitions: &[Partition],
     is_chosen: &dyn Fn(&Partition) -> bool,
@@ -170,52 +149,8 @@ fn is_applied(partitions: &[Partition], alignment: &Alignment, context: &Context
     }
     let file = aligned.stored.file.display();
     Err(Error::refused(format!(
-        "{file} is already aligned by {}, and alignment is never applied twice; drop --align, or give the original captures",
+        "{file} is already aligned by {}, and alignment is never applied twice; \
+         drop --align, or give the original captures",
         clock.method
     )))
-}
-
-/// Makes one moment of every process coincide; `of_host` picks a host's from those of its processes.
-fn by_common_moment<'p>(
-    partitions: &'p [Partition],
-    context: &Context,
-    of_host: fn(&mut [i64]) -> i64,
-    moment: impl Fn(&Partition) -> Result<Option<i64>> + Sync,
-) -> Result<Fits<'p>> {
-    let mut hosts: BTreeMap<Host<'p>, Vec<i64>> = BTreeMap::new();
-    for (partition, time) in
-        partitions
-            .iter()
-            .zip(parallel::map(context.threads, partitions, moment)?)
-    {
-        hosts.entry(partition.host()).or_default().extend(time);
-    }
-    if let Some(((name, _), _)) = hosts.iter().find(|(_, times)| times.is_empty()) {
-        return Err(Error::refused(format!(
-            "cannot align host {name}: it has no events"
-        )));
-    }
-    let reference = hosts
-        .get_mut(&partitions[0].host())
-        .map_or(0, |times| of_host(times));
-    let fit = |(host, mut times): (Host<'p>, Vec<i64>)| {
-        let origin_ns = of_host(&mut times);
-        let residual = median(
-            &mut times
-                .iter()
-                .map(|time| time.saturating_sub(origin_ns).saturating_abs())
-                .collect::<Vec<_>>(),
-        );
-        (
-            host,
-            Fit {
-                origin_ns,
-                offset_ns: reference.saturating_sub(origin_ns),
-                drift_ppm: 0.0,
-                anchors: times.len() as u64,
-                residual_ns: Some(residual as f64),
-            },
-        )
-    };
-    Ok(hosts.into_iter().map(fit).collect())
 }

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fit::{Anchor, Fit, Fits};
 use crate::error::{Error, Result};
-use crate::job::collectives::{CollectiveNames, Lane, lanes, longest, pair_all};
-use crate::job::matching::{Failure, Pairs};
+use crate::job::collectives::{CollectiveNames, GpuCollectives, lanes, longest, pair_all};
+use crate::job::matching::{Failure, Pair, Pairs};
 use crate::partition::{Host, Partition};
 use crate::runtime::Context;
 use crate::text::nanoseconds;
@@ -19,106 +19,126 @@ const MAX_RESIDUAL_NS: f64 = 10_000.0;
 /// The share of collectives that may seem to end on one rank before they start on another.
 const MAX_IMPOSSIBLE: f64 = 0.05;
 
+/// A GPU's collectives, and how they pair with the reference's.
+struct PairedGpu<'g> {
+    collectives: &'g GpuCollectives<'g>,
+    pairs: Result<Pairs, Failure>,
+}
+
+impl PairedGpu<'_> {
+    fn host(&self) -> Host<'_> {
+        self.collectives.partition.host()
+    }
+
+    /// The reference itself has none.
+    fn anchors(&self, reference: &GpuCollectives<'_>) -> Vec<Anchor> {
+        if std::ptr::eq(self.collectives, reference) {
+            return Vec::new();
+        }
+        let anchor = |&(own, other): &Pair| Anchor {
+            own: self.collectives.ends[own],
+            reference: reference.ends[other],
+        };
+        self.pairs.iter().flatten().map(anchor).collect()
+    }
+}
+
+/// The first partition's host keeps its clock, and its GPU with the most collectives is the
+/// reference.
 pub fn fit_hosts<'p>(
     partitions: &'p [Partition],
     names: &CollectiveNames,
     context: &Context,
 ) -> Result<Fits<'p>> {
-    let refuse = |host: Host<'_>, why: String| {
-        Error::refused(format!(
-            "cannot align host {} by collectives: {why}. Try --align marker:NAME or offsets:FILE",
-            host.0
-        ))
-    };
     let hosts: BTreeSet<Host<'p>> = partitions.iter().map(Partition::host).collect();
-    let (home, lanes) = (
-        partitions[0].host(),
-        lanes(&partitions.iter().collect::<Vec<_>>(), names, context)?,
-    );
-    let no_kernels = |host| {
-        refuse(
-            host,
-            format!(
-                "it has no collective kernels, whose names match {} (see --collective-pattern)",
-                names.pattern()
-            ),
-        )
+    let home = partitions[0].host();
+    let processes: Vec<&Partition> = partitions.iter().collect();
+    let gpus = lanes(&processes, names, context)?;
+    let Some(reference) = longest(gpus.iter().filter(|gpu| gpu.partition.host() == home)) else {
+        if hosts.len() == 1 {
+            return Ok(Fits::new());
+        }
+        return Err(no_kernels(home, names));
     };
-    let Some(reference) = longest(lanes.iter().filter(|lane| lane.partition.host() == home)) else {
-        return if hosts.len() == 1 {
-            Ok(Fits::new())
-        } else {
-            Err(no_kernels(home))
-        };
-    };
-    let paired = pair_all(&lanes, reference, context)?;
-    let mut by_host: BTreeMap<Host<'p>, Vec<_>> = BTreeMap::new();
-    lanes.iter().zip(&paired).for_each(|(lane, pairs)| {
-        by_host
-            .entry(lane.partition.host())
-            .or_default()
-            .push((lane, pairs))
-    });
+    let mut paired = Vec::new();
+    for (collectives, pairs) in gpus.iter().zip(pair_all(&gpus, reference, context)?) {
+        paired.push(PairedGpu { collectives, pairs });
+    }
+    let mut by_host: BTreeMap<Host<'_>, Vec<&PairedGpu<'_>>> = BTreeMap::new();
+    for gpu in &paired {
+        by_host.entry(gpu.host()).or_default().push(gpu);
+    }
     let mut fits = Fits::new();
     for host in hosts {
-        let lanes = by_host.get(&host).ok_or_else(|| no_kernels(host))?;
-        let anchors_of = |(lane, pairs): &(&Lane<'_>, &Result<Pairs, Failure>)| -> Vec<Anchor> {
-            pairs
-                .iter()
-                .flatten()
-                .filter(|_| !std::ptr::eq(*lane, reference))
-                .map(|&(own, other)| (lane.ends[own], reference.ends[other]))
-                .collect()
+        let of_host = by_host.get(&host).ok_or_else(|| no_kernels(host, names))?;
+        let fit = if host == home {
+            fit_home(of_host, reference)
+        } else {
+            fit_host(host, of_host, reference, context)?
         };
-        let mut anchors: Vec<Anchor> = lanes.iter().flat_map(anchors_of).collect();
-        if host == home {
-            let unmoved = Fit {
-                origin_ns: reference.ends[0],
-                anchors: (anchors.len() + reference.ends.len()) as u64,
-                ..Fit::default()
-            };
-            fits.insert(
-                host,
-                Fit {
-                    residual_ns: Some(unmoved.residual(&anchors)),
-                    ..unmoved
-                },
-            );
-            continue;
-        }
-        if lanes
-            .iter()
-            .all(|lane| anchors_of(lane).len() < MIN_ANCHORS)
-        {
-            return Err(refuse(host, explain(lanes[0].1, reference)));
-        }
-        let fit = Fit::through(&mut anchors);
-        if let Some(worst) = lanes
-            .iter()
-            .map(|lane| fit.residual(&anchors_of(lane)))
-            .find(|residual| *residual > MAX_RESIDUAL_NS)
-        {
-            return Err(refuse(
-                host,
-                format!(
-                    "the ends of its collectives lie {} from any one clock",
-                    nanoseconds(worst)
-                ),
-            ));
-        }
-        for (lane, pairs) in lanes.iter().filter(|(_, pairs)| pairs.is_err()) {
-            context.warn(format!(
-                "rank {} does not help to align its host: {}",
-                lane.partition.rank(),
-                explain(pairs, reference)
-            ));
-        }
         fits.insert(host, fit);
     }
-    check_order(&lanes, &paired, &fits, reference.ends.len()).map(|()| fits)
+    check_order(&paired, &fits, reference.ends.len())?;
+    Ok(fits)
 }
 
-fn explain(pairs: &Result<Pairs, Failure>, reference: &Lane<'_>) -> String {
+/// Moves nothing. Its residual tells how well the GPUs of one host agree.
+fn fit_home(gpus: &[&PairedGpu<'_>], reference: &GpuCollectives<'_>) -> Fit {
+    let anchors: Vec<Anchor> = gpus.iter().flat_map(|gpu| gpu.anchors(reference)).collect();
+    let mut fit = Fit {
+        origin_ns: reference.ends[0],
+        anchors: (anchors.len() + reference.ends.len()) as u64,
+        ..Fit::default()
+    };
+    fit.residual_ns = Some(fit.residual(&anchors));
+    fit
+}
+
+/// One line must serve all the host's GPUs.
+fn fit_host(
+    host: Host<'_>,
+    gpus: &[&PairedGpu<'_>],
+    reference: &GpuCollectives<'_>,
+    context: &Context,
+) -> Result<Fit> {
+    let by_gpu: Vec<Vec<Anchor>> = gpus.iter().map(|gpu| gpu.anchors(reference)).collect();
+    if by_gpu.iter().all(|anchors| anchors.len() < MIN_ANCHORS) {
+        return Err(refusal(host, &explain(&gpus[0].pairs, reference)));
+    }
+    let fit = Fit::through(&mut by_gpu.concat());
+    for anchors in &by_gpu {
+        let residual = fit.residual(anchors);
+        if residual > MAX_RESIDUAL_NS {
+            let distance = nanoseconds(residual);
+            let why = format!("the ends of its collectives lie {distance} from any one clock");
+            return Err(refusal(host, &why));
+        }
+    }
+    for gpu in gpus.iter().filter(|gpu| gpu.pairs.is_err()) {
+        let rank = gpu.collectives.partition.rank();
+        let why = explain(&gpu.pairs, reference);
+        context.warn(format!(
+            "rank {rank} does not help to align its host: {why}"
+        ));
+    }
+    Ok(fit)
+}
+
+fn refusal((name, _): Host<'_>, why: &str) -> Error {
+    Error::refused(format!(
+        "cannot align host {name} by collectives: {why}. Try --align marker:NAME or offsets:FILE"
+    ))
+}
+
+fn no_kernels(host: Host<'_>, names: &CollectiveNames) -> Error {
+    let why = format!(
+        "it has no collective kernels, whose names match {} (see --collective-pattern)",
+        names.pattern()
+    );
+    refusal(host, &why)
+}
+
+fn explain(pairs: &Result<Pairs, Failure>, reference: &GpuCollectives<'_>) -> String {
     let rank = reference.partition.rank();
     match pairs {
         Ok(pairs) => {
@@ -127,9 +147,10 @@ fn explain(pairs: &Result<Pairs, Failure>, reference: &Lane<'_>) -> String {
                 pairs.len()
             )
         }
-        Err(Failure::TooFew(found, chances)) => {
+        Err(Failure::TooFew { found, possible }) => {
             format!(
-                "its collectives do not follow the rhythm of rank {rank}'s (at best {found} of {chances}, loosely)"
+                "its collectives do not follow the rhythm of rank {rank}'s \
+                 (at best {found} of {possible}, loosely)"
             )
         }
         Err(Failure::Ambiguous) => {
@@ -141,35 +162,30 @@ fn explain(pairs: &Result<Pairs, Failure>, reference: &Lane<'_>) -> String {
 }
 
 /// No rank can leave a collective before the last one has entered it.
-fn check_order(
-    lanes: &[Lane<'_>],
-    paired: &[Result<Pairs, Failure>],
-    fits: &Fits<'_>,
-    collectives: usize,
-) -> Result<()> {
-    let mut extremes = vec![(i64::MIN, i64::MAX); collectives];
-    for (lane, pairs) in lanes.iter().zip(paired) {
-        let fit = fits[&lane.partition.host()];
-        for &(own, collective) in pairs.iter().flatten() {
-            let (last_start, first_end) = &mut extremes[collective];
-            (*last_start, *first_end) = (
-                (*last_start).max(fit.apply(lane.starts[own])),
-                (*first_end).min(fit.apply(lane.ends[own])),
-            );
+fn check_order(gpus: &[PairedGpu<'_>], fits: &Fits<'_>, collectives: usize) -> Result<()> {
+    let mut last_starts = vec![i64::MIN; collectives];
+    let mut first_ends = vec![i64::MAX; collectives];
+    for gpu in gpus {
+        let fit = fits[&gpu.host()];
+        for &(own, collective) in gpu.pairs.iter().flatten() {
+            let start = fit.apply(gpu.collectives.starts[own]);
+            let end = fit.apply(gpu.collectives.ends[own]);
+            last_starts[collective] = last_starts[collective].max(start);
+            first_ends[collective] = first_ends[collective].min(end);
         }
     }
-    let slack = 1000
-        + 3 * fits
-            .values()
-            .filter_map(|fit| fit.residual_ns)
-            .fold(0.0, f64::max) as i64;
-    let impossible = extremes
+    let residuals = fits.values().filter_map(|fit| fit.residual_ns);
+    let worst_residual = residuals.fold(0.0, f64::max) as i64;
+    let slack = 1000 + 3 * worst_residual;
+    let impossible = last_starts
         .iter()
+        .zip(first_ends)
         .filter(|(last_start, first_end)| last_start.saturating_sub(*first_end) > slack)
         .count();
     if fits.len() > 1 && impossible as f64 > MAX_IMPOSSIBLE * collectives as f64 {
         return Err(Error::refused(format!(
-            "cannot align by collectives: {impossible} of {collectives} would end on one rank before they start on another, so the matched kernels are not the same operations"
+            "cannot align by collectives: {impossible} of {collectives} would end on one rank \
+             before they start on another, so the matched kernels are not the same operations"
         )));
     }
     Ok(())

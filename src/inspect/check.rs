@@ -1,18 +1,16 @@
 //! Looks for damage, wrong checksums, dangling keys and events that end before they start.
+//!
+//! A bad input is a finding and not a failure, so one pass names everything that is wrong.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use arrow::array::Int64Array;
-use arrow::compute::kernels::cmp;
 use serde::Serialize;
 
-use crate::cells::{Chunk, ColumnRequest, IdSet, Kind};
+use super::rows::{Finding, check_partition};
 use crate::error::{Error, ErrorContext, ErrorKind, Result};
-use crate::package::manifest::DatabaseListing;
-use crate::partition::TimeColumns;
 use crate::runtime::{Context, parallel};
-use crate::source::{self, Input, Resolved, Storage, StoredPartition, Table, WHOLE};
+use crate::source::{self, Input, Resolved, StoredPartition};
 use crate::sqlite::scratch::open_immutable;
 use crate::store::Location;
 
@@ -35,29 +33,53 @@ pub struct Report {
 impl Report {
     /// An unusable input is a finding; any other error ends the check.
     fn record<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
-        match result {
-            Err(error) if error.kind() == ErrorKind::Input => {
-                let file = error.path().unwrap_or(Path::new("")).to_owned();
-                let problem = error
-                    .to_string()
-                    .trim_start_matches(&format!("{}: ", file.display()))
-                    .to_owned();
-                if !self
-                    .problems
-                    .iter()
-                    .any(|known| known.file == file && known.problem == problem)
-                {
-                    self.problems.push(Problem {
-                        file,
-                        table: None,
-                        problem,
-                        count: 1,
-                    });
-                }
-                Ok(None)
-            }
-            other => other.map(Some),
+        let error = match result {
+            Err(error) if error.kind() == ErrorKind::Input => error,
+            other => return other.map(Some),
+        };
+        let file = error.path().unwrap_or(Path::new("")).to_owned();
+        let prefix = format!("{}: ", file.display());
+        let problem = error.to_string().trim_start_matches(&prefix).to_owned();
+        let is_same = |known: &Problem| known.file == file && known.problem == problem;
+        if !self.problems.iter().any(is_same) {
+            self.problems.push(Problem {
+                file,
+                table: None,
+                problem,
+                count: 1,
+            });
         }
+        Ok(None)
+    }
+}
+
+/// Adds up the findings of the processes that share a file, in the order of their first mention.
+#[derive(Default)]
+struct Tally {
+    problems: Vec<Problem>,
+    /// By file, table and problem.
+    positions: HashMap<(PathBuf, String, String), usize>,
+}
+
+impl Tally {
+    fn add(&mut self, file: &Path, finding: Finding) {
+        let Finding {
+            table,
+            problem,
+            count,
+        } = finding;
+        let key = (file.to_owned(), table.clone(), problem.clone());
+        if let Some(&position) = self.positions.get(&key) {
+            self.problems[position].count += count;
+            return;
+        }
+        self.positions.insert(key, self.problems.len());
+        self.problems.push(Problem {
+            file: file.to_owned(),
+            table: Some(table),
+            problem,
+            count,
+        });
     }
 }
 
@@ -67,49 +89,35 @@ pub fn check(resolved: &Resolved, thorough: bool, context: &Context) -> Result<R
         files: resolved.inputs.len(),
         ..Report::default()
     };
-    resolved
-        .faults
-        .iter()
-        .try_for_each(|fault| report.record::<()>(Err(fault.clone())).map(drop))?;
-    let mut partitions: Vec<StoredPartition> = Vec::new();
-    for (opened, verified) in parallel::map(context.threads, &resolved.inputs, |input| {
+    for fault in &resolved.faults {
+        report.record::<()>(Err(fault.clone()))?;
+    }
+    let outcomes = parallel::map(context.threads, &resolved.inputs, |input| {
         Ok((source::open(input, context), verify(input, thorough)))
-    })? {
+    })?;
+    let mut partitions: Vec<StoredPartition> = Vec::new();
+    for (opened, verified) in outcomes {
         report.record(verified)?;
-        partitions.extend(report.record(opened)?.into_iter().flatten());
+        partitions.extend(report.record(opened)?.unwrap_or_default());
     }
     report.processes = partitions.len();
     let progress = context.progress("checking", partitions.len());
-    let mut counts: Vec<Problem> = Vec::new();
-    let mut positions: HashMap<(PathBuf, String, String), usize> = HashMap::new();
+    let mut tally = Tally::default();
     parallel::pipeline(
         context.threads,
         &partitions,
         |stored| Ok(check_partition(stored)),
         |stored, result| {
             progress.advance(1);
-            let Some((rows, findings)) = report.record(result)? else {
-                return Ok(());
-            };
-            report.rows += rows;
-            for (table, problem, count) in findings {
-                let position = *positions
-                    .entry((stored.file.clone(), table.clone(), problem.clone()))
-                    .or_insert_with(|| {
-                        counts.push(Problem {
-                            file: stored.file.clone(),
-                            table: Some(table),
-                            problem,
-                            count: 0,
-                        });
-                        counts.len() - 1
-                    });
-                counts[position].count += count;
+            let checked = report.record(result)?.unwrap_or_default();
+            report.rows += checked.rows;
+            for finding in checked.findings {
+                tally.add(&stored.file, finding);
             }
             Ok(())
         },
     )?;
-    report.problems.extend(counts);
+    report.problems.extend(tally.problems);
     Ok(report)
 }
 
@@ -117,10 +125,8 @@ fn verify(input: &Input, thorough: bool) -> Result<()> {
     let Input::Database { path, listing } = input else {
         return Ok(());
     };
-    if let Some(DatabaseListing {
-        sha256: Some(listed),
-        ..
-    }) = listing
+    let listed = listing.as_ref().and_then(|listing| listing.sha256.as_ref());
+    if let Some(listed) = listed
         && Location::on_disk(path).sha256()? != *listed
     {
         return Err(Error::input(
@@ -133,143 +139,9 @@ fn verify(input: &Input, thorough: bool) -> Result<()> {
         let verdict: String = open_immutable(&database)?
             .query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))
             .reading(path)?;
-        return if verdict == "ok" {
-            Ok(())
-        } else {
-            Err(database.damaged(verdict.replace('\n', " ")))
-        };
+        if verdict != "ok" {
+            return Err(database.damaged(verdict.replace('\n', " ")));
+        }
     }
     Ok(())
-}
-
-/// A table's ids. They are mostly one unbroken range, which needs no set.
-#[derive(Default)]
-struct Ids {
-    unbroken: Option<(i64, i64)>,
-    others: IdSet,
-}
-
-impl Ids {
-    /// `is_ascending` says that no id repeats or goes back.
-    fn add(&mut self, ids: &Int64Array, is_ascending: bool) {
-        let (Some(&first), Some(&last)) = (ids.values().first(), ids.values().last()) else {
-            return;
-        };
-        let is_unbroken = is_ascending && last.abs_diff(first) == ids.len() as u64 - 1;
-        match &mut self.unbroken {
-            None if is_unbroken => self.unbroken = Some((first, last)),
-            Some((_, end)) if is_unbroken && end.checked_add(1) == Some(first) => *end = last,
-            _ => ids
-                .iter()
-                .flatten()
-                .for_each(|id| _ = self.others.insert(id)),
-        }
-    }
-
-    fn count_missing(&self, keys: &Int64Array) -> u64 {
-        let (first, last) = self.unbroken.unwrap_or((0, -1));
-        if keys
-            .values()
-            .iter()
-            .fold(true, |all, key| all & (first..=last).contains(key))
-        {
-            return 0;
-        }
-        keys.iter()
-            .flatten()
-            .filter(|key| !(first..=last).contains(key) && !self.others.contains(*key))
-            .count() as u64
-    }
-}
-
-/// The table, the problem, and how many rows have it.
-type Finding = (String, String, u64);
-
-fn check_partition(stored: &StoredPartition) -> Result<(u64, Vec<Finding>)> {
-    let (mut ids, mut rows, mut findings) = (HashMap::<&str, Ids>::new(), 0, Vec::new());
-    for table in &stored.tables {
-        if let Storage::Parquet { table, .. } = &table.storage {
-            table.verify()?;
-        }
-        let definition = &table.definition;
-        // Tables mostly follow those that they refer to, so this rarely reads anything.
-        for key in &definition.foreign_keys {
-            if !ids.contains_key(key.table.as_str()) {
-                let found = stored
-                    .table(&key.table)
-                    .map(|target| scan(target, Vec::new(), |_, _| Ok(())))
-                    .transpose()?;
-                ids.insert(&key.table, found.unwrap_or_default());
-            }
-        }
-        let is_interval = TimeColumns::of(definition).is_some_and(|times| times.start != times.end);
-        let names = definition
-            .foreign_keys
-            .iter()
-            .map(|key| key.column.as_str())
-            .chain(["start", "end"].into_iter().filter(|_| is_interval));
-        let mut counts = vec![0; definition.foreign_keys.len() + 1];
-        let own = scan(table, names.collect(), |chunk, columns| {
-            rows += chunk.rows() as u64;
-            for ((key, count), column) in
-                definition.foreign_keys.iter().zip(&mut counts).zip(columns)
-            {
-                *count += ids[key.table.as_str()].count_missing(chunk.integers(*column));
-            }
-            if let ([.., start, end], Some(count), true) = (columns, counts.last_mut(), is_interval)
-            {
-                *count += cmp::lt(chunk.integers(*end), chunk.integers(*start))
-                    .or_bug()?
-                    .true_count() as u64;
-            }
-            Ok(())
-        })?;
-        ids.insert(table.base(), own);
-        let problems = definition
-            .foreign_keys
-            .iter()
-            .map(|key| format!("foreign key {} has no row in {}", key.column, key.table));
-        let found = problems
-            .chain(["end before start".to_owned()])
-            .zip(counts)
-            .filter(|(_, count)| *count > 0);
-        findings.extend(found.map(|(problem, count)| (table.base().to_owned(), problem, count)));
-    }
-    Ok((rows, findings))
-}
-
-/// Reads integer columns, hands `visit` their positions, and returns the table's ids.
-fn scan(
-    table: &Table,
-    names: Vec<&str>,
-    mut visit: impl FnMut(&Chunk, &[usize]) -> Result<()>,
-) -> Result<Ids> {
-    let mut wanted: Vec<ColumnRequest> = Vec::new();
-    let mut position = |name: &str, kind: Kind| {
-        wanted
-            .iter()
-            .position(|column| column.name.eq_ignore_ascii_case(name))
-            .unwrap_or_else(|| {
-                wanted.push(ColumnRequest::new(name, kind));
-                wanted.len() - 1
-            })
-    };
-    let columns: Vec<usize> = names
-        .iter()
-        .map(|name| position(name, Kind::Integer))
-        .collect();
-    let id = position("id", Kind::Integer);
-    // Reaching a row's last column follows its overflow pages to their end.
-    table
-        .definition
-        .columns
-        .last()
-        .map(|last| position(&last.name, last.kind));
-    let mut ids = Ids::default();
-    for chunk in table.read(&WHOLE, wanted, &[])? {
-        let chunk = chunk?;
-        ids.add(chunk.integers(id), table.definition.is_keyed_by_id());
-        visit(&chunk, &columns)?;
-    }
-    Ok(ids)
 }

@@ -1,7 +1,11 @@
 //! The facts that `info` prints.
+//!
+//! Rows are counted by reading them, and not taken from a listing, so they reflect a time window.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -10,7 +14,7 @@ use crate::error::Result;
 use crate::partition::{Partition, RankSet, TimeColumns};
 use crate::run::{Run, ranks};
 use crate::runtime::parallel;
-use crate::source::{Storage, WHOLE};
+use crate::source::{Storage, Table, WHOLE};
 use crate::store::Location;
 use crate::time::Span;
 
@@ -75,18 +79,44 @@ pub fn missing_ranks(run: &Run) -> (Option<i64>, RankSet) {
         .iter()
         .filter_map(|partition| ranks::world_size(partition))
         .max();
-    (
-        world_size,
-        RankSet::missing(&[0..=world_size.unwrap_or(0) - 1], &run.all_ranks),
-    )
+    let expected = 0..=world_size.unwrap_or(0) - 1;
+    (world_size, RankSet::missing(&[expected], &run.all_ranks))
 }
 
 pub fn describe(run: &Run) -> Result<Info> {
     let processes = parallel::map(run.context.threads, &run.partitions, |partition| {
         describe_process(partition)
     })?;
-    let (mut hosts, mut tables) = (BTreeMap::new(), BTreeMap::new());
-    for (partition, process) in run.partitions.iter().zip(&processes) {
+    let mut tables = BTreeMap::new();
+    for process in &processes {
+        for (table, rows) in &process.tables {
+            *tables.entry(table.clone()).or_default() += rows;
+        }
+    }
+    let files = file_sizes(run)?;
+    let (world_size, missing) = missing_ranks(run);
+    Ok(Info {
+        files: files.len(),
+        bytes: files.values().sum(),
+        rows: tables.values().sum(),
+        schema_versions: run.versions().into_iter().map(str::to_owned).collect(),
+        world_size,
+        missing_ranks: missing.iter().take(MAX_LISTED_RANKS).collect(),
+        empty_ranks: processes
+            .iter()
+            .filter(|process| process.time_range.is_none())
+            .map(|process| process.rank)
+            .collect(),
+        hosts: describe_hosts(run, &processes),
+        processes,
+        tables,
+        skipped: run.skipped.iter().map(ToString::to_string).collect(),
+    })
+}
+
+fn describe_hosts(run: &Run, processes: &[Process]) -> Vec<Host> {
+    let mut hosts = BTreeMap::new();
+    for (partition, process) in run.partitions.iter().zip(processes) {
         let (hostname, nid) = partition.host();
         let host = hosts.entry((hostname, nid)).or_insert_with(|| Host {
             hostname: hostname.to_owned(),
@@ -103,103 +133,75 @@ pub fn describe(run: &Run) -> Result<Info> {
                 None => host.gpus.push(gpu.clone()),
             }
         }
-        process
-            .tables
-            .iter()
-            .for_each(|(table, rows)| *tables.entry(table.clone()).or_default() += rows);
     }
-    let mut files: BTreeMap<&Path, u64> = BTreeMap::new();
-    let mut parquet_tables = BTreeSet::new();
+    hosts.into_values().collect()
+}
+
+/// The Parquet tables of a package count once, towards its index.
+fn file_sizes(run: &Run) -> Result<BTreeMap<&Path, u64>> {
+    let mut sizes = BTreeMap::new();
+    let mut counted_tables = BTreeSet::new();
     for partition in &run.partitions {
         let file = partition.stored.file.as_path();
-        let bytes = match files.entry(file) {
-            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            vacant => vacant.or_insert(Location::parse(file)?.size()?),
+        let bytes = match sizes.entry(file) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Location::parse(file)?.size()?),
         };
         for table in partition.tables() {
             if let Storage::Parquet { table, .. } = &table.storage
-                && parquet_tables.insert(std::sync::Arc::as_ptr(table))
+                && counted_tables.insert(Arc::as_ptr(table))
             {
                 *bytes += table.bytes();
             }
         }
     }
-    let (world_size, missing) = missing_ranks(run);
-    Ok(Info {
-        files: files.len(),
-        bytes: files.values().sum(),
-        rows: tables.values().sum(),
-        schema_versions: run.versions().into_iter().map(str::to_owned).collect(),
-        world_size,
-        missing_ranks: missing.iter().take(MAX_LISTED_RANKS).collect(),
-        empty_ranks: processes
-            .iter()
-            .filter(|process| process.time_range.is_none())
-            .map(|process| process.rank)
-            .collect(),
-        hosts: hosts.into_values().collect(),
-        processes,
-        tables,
-        skipped: run.skipped.iter().map(ToString::to_string).collect(),
-    })
+    Ok(sizes)
+}
+
+/// What one pass over a process's tables finds.
+#[derive(Default)]
+struct Activity {
+    /// Each table with its number of rows.
+    tables: Vec<(String, u64)>,
+    time_range: Option<Span>,
+    kernels: u64,
+    busy_agents: IdSet,
+}
+
+impl Activity {
+    fn add_table(&mut self, partition: &Partition, table: &Table) -> Result<()> {
+        let times = TimeColumns::of(&table.definition);
+        let is_dispatch = table.base() == "rocpd_kernel_dispatch";
+        let mut columns = Vec::new();
+        if is_dispatch {
+            columns.push(ColumnRequest::new("agent_id", Kind::Integer));
+        }
+        if let Some(times) = times {
+            columns.extend(times.wanted());
+        }
+        let mut rows = 0;
+        for chunk in partition.read(table, &WHOLE, &columns, &[])? {
+            let chunk = chunk?;
+            rows += chunk.rows() as u64;
+            let span = times.and_then(|times| times.span(&chunk, &columns));
+            self.time_range = Span::covering([self.time_range, span]);
+            if is_dispatch {
+                for agent in chunk.integers(0).iter().flatten() {
+                    self.busy_agents.insert(agent);
+                }
+                self.kernels = rows;
+            }
+        }
+        self.tables.push((table.base().to_owned(), rows));
+        Ok(())
+    }
 }
 
 fn describe_process(partition: &Partition) -> Result<Process> {
-    let (mut tables, mut time_range, mut kernels, mut busy_agents) =
-        (Vec::new(), None, 0, IdSet::default());
+    let mut activity = Activity::default();
     for table in partition.tables() {
-        let (times, is_dispatch) = (
-            TimeColumns::of(&table.definition),
-            table.base() == "rocpd_kernel_dispatch",
-        );
-        let wanted: Vec<ColumnRequest> = is_dispatch
-            .then(|| ColumnRequest::new("agent_id", Kind::Integer))
-            .into_iter()
-            .chain(times.into_iter().flat_map(TimeColumns::wanted))
-            .collect();
-        let mut rows = 0;
-        for chunk in partition.read(table, &WHOLE, &wanted, &[])? {
-            let chunk = chunk?;
-            rows += chunk.rows() as u64;
-            time_range = Span::covering([
-                time_range,
-                times.and_then(|times| times.span(&chunk, &wanted)),
-            ]);
-            if is_dispatch {
-                chunk
-                    .integers(0)
-                    .iter()
-                    .flatten()
-                    .for_each(|agent| _ = busy_agents.insert(agent));
-                kernels = rows;
-            }
-        }
-        tables.push((table.base().to_owned(), rows));
+        activity.add_table(partition, table)?;
     }
-    let mut gpus = Vec::new();
-    let columns = [
-        ColumnRequest::integers(&["id", "type_index"]),
-        ["type", "product_name", "name"]
-            .map(|name| ColumnRequest::new(name, Kind::Text))
-            .into(),
-    ]
-    .concat();
-    partition.each_row("rocpd_info_agent", &columns, |row| {
-        if row[2].as_str() == Some("GPU") {
-            let name = row[3]
-                .as_str()
-                .filter(|name| !name.is_empty())
-                .or(row[4].as_str())
-                .unwrap_or("")
-                .to_owned();
-            gpus.push(Gpu {
-                index: row[1].integer().unwrap_or(0),
-                name,
-                used: row[0].integer().is_some_and(|id| busy_agents.contains(id)),
-            });
-        }
-        Ok(())
-    })?;
     let record = partition.record.clone();
     Ok(Process {
         rank: partition.rank(),
@@ -208,11 +210,36 @@ fn describe_process(partition: &Partition) -> Result<Process> {
         hostname: record.hostname,
         pid: record.pid,
         schema_version: partition.facts.version.clone(),
-        rows: tables.iter().map(|(_, rows)| rows).sum(),
-        kernels,
-        time_range,
+        rows: activity.tables.iter().map(|(_, rows)| rows).sum(),
+        kernels: activity.kernels,
+        time_range: activity.time_range,
         source: record.source,
-        tables,
-        gpus,
+        gpus: describe_gpus(partition, &activity.busy_agents)?,
+        tables: activity.tables,
     })
+}
+
+fn describe_gpus(partition: &Partition, busy_agents: &IdSet) -> Result<Vec<Gpu>> {
+    let columns = [
+        ColumnRequest::new("id", Kind::Integer),
+        ColumnRequest::new("type_index", Kind::Integer),
+        ColumnRequest::new("type", Kind::Text),
+        ColumnRequest::new("product_name", Kind::Text),
+        ColumnRequest::new("name", Kind::Text),
+    ];
+    let mut gpus = Vec::new();
+    partition.each_row("rocpd_info_agent", &columns, |row| {
+        if let [id, index, kind, product_name, name] = row
+            && kind.as_str() == Some("GPU")
+        {
+            let product_name = product_name.as_str().filter(|name| !name.is_empty());
+            gpus.push(Gpu {
+                index: index.integer().unwrap_or(0),
+                name: product_name.or(name.as_str()).unwrap_or("").to_owned(),
+                used: id.integer().is_some_and(|id| busy_agents.contains(id)),
+            });
+        }
+        Ok(())
+    })?;
+    Ok(gpus)
 }

@@ -1,4 +1,7 @@
-//! Collective kernels: finding them, numbering them across ranks, and fitting clocks to their ends.
+//! Finds the collective kernels of each GPU, and numbers them across ranks.
+//!
+//! A trace does not say which kernels of different ranks are one collective. So every GPU is paired
+//! with a reference GPU, by the rhythm of its kernels, and takes the reference's numbers.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -10,6 +13,7 @@ use crate::cells::{ColumnRequest, IdSet, Kind};
 use crate::error::{Error, Result};
 use crate::partition::{Partition, RankSet};
 use crate::runtime::{Context, parallel};
+use crate::time::Span;
 
 /// RCCL and NCCL, MSCCL, and the all-reduce kernels of PyTorch and vLLM.
 const DEFAULT_PATTERN: &str =
@@ -36,7 +40,7 @@ impl CollectiveNames {
 }
 
 /// The collectives of one GPU in one process, in order of their ends.
-pub struct Lane<'p> {
+pub struct GpuCollectives<'p> {
     pub partition: &'p Partition,
     pub starts: Vec<i64>,
     pub ends: Vec<i64>,
@@ -44,105 +48,92 @@ pub struct Lane<'p> {
 
 /// The ids of a partition's kernel symbols whose names match.
 pub fn symbols(partition: &Partition, pattern: &Regex) -> Result<IdSet> {
+    let columns = [
+        ColumnRequest::new("id", Kind::Integer),
+        ColumnRequest::new("display_name", Kind::Text),
+    ];
     let mut symbols = IdSet::default();
-    partition.each_row(
-        "rocpd_info_kernel_symbol",
-        &[
-            ColumnRequest::new("id", Kind::Integer),
-            ColumnRequest::new("display_name", Kind::Text),
-        ],
-        |row| {
-            if let (Some(id), true) = (
-                row[0].integer(),
-                row[1].as_str().is_some_and(|name| pattern.is_match(name)),
-            ) {
-                symbols.insert(id);
-            }
-            Ok(())
-        },
-    )?;
+    partition.each_row("rocpd_info_kernel_symbol", &columns, |row| {
+        let is_match = row[1].as_str().is_some_and(|name| pattern.is_match(name));
+        if is_match && let Some(id) = row[0].integer() {
+            symbols.insert(id);
+        }
+        Ok(())
+    })?;
     Ok(symbols)
 }
 
+/// The collectives of every GPU that ran any, in the order of `partitions`.
 pub fn lanes<'p>(
     partitions: &[&'p Partition],
     names: &CollectiveNames,
     context: &Context,
-) -> Result<Vec<Lane<'p>>> {
+) -> Result<Vec<GpuCollectives<'p>>> {
     let pattern = Regex::new(names.pattern()).map_err(Error::usage)?;
-    let of_partition = |&partition: &&'p Partition| {
-        let (symbols, mut agents) = (
-            symbols(partition, &pattern)?,
-            BTreeMap::<_, Vec<(i64, i64)>>::new(),
-        );
-        partition.each_row(
-            "rocpd_kernel_dispatch",
-            &ColumnRequest::integers(&["kernel_id", "agent_id", "end", "start"]),
-            |row| {
-                if row[0]
-                    .integer()
-                    .is_some_and(|symbol| symbols.contains(symbol))
-                {
-                    agents
-                        .entry(row[1].integer())
-                        .or_default()
-                        .extend(row[2].integer().zip(row[3].integer()));
-                }
-                Ok(())
-            },
-        )?;
-        let lane = |mut kernels: Vec<(i64, i64)>| {
-            kernels.sort_unstable();
-            let (ends, starts) = kernels.into_iter().unzip();
-            Lane {
-                partition,
-                starts,
-                ends,
+    let by_process = parallel::map(context.threads, partitions, |partition| {
+        of_process(partition, &pattern)
+    })?;
+    Ok(by_process.into_iter().flatten().collect())
+}
+
+fn of_process<'p>(partition: &'p Partition, pattern: &Regex) -> Result<Vec<GpuCollectives<'p>>> {
+    let symbols = symbols(partition, pattern)?;
+    let columns = ColumnRequest::integers(&["kernel_id", "agent_id", "end", "start"]);
+    let mut by_agent: BTreeMap<Option<i64>, Vec<Span>> = BTreeMap::new();
+    partition.each_row("rocpd_kernel_dispatch", &columns, |row| {
+        if let [symbol, agent, end, start] = row
+            && symbol.integer().is_some_and(|id| symbols.contains(id))
+        {
+            let kernels = by_agent.entry(agent.integer()).or_default();
+            if let (Some(start), Some(end)) = (start.integer(), end.integer()) {
+                kernels.push(Span { start, end });
             }
-        };
-        Ok(agents.into_values().map(lane).collect::<Vec<_>>())
-    };
-    Ok(parallel::map(context.threads, partitions, of_partition)?
-        .into_iter()
-        .flatten()
-        .collect())
+        }
+        Ok(())
+    })?;
+    let mut gpus = Vec::new();
+    for mut kernels in by_agent.into_values() {
+        kernels.sort_unstable_by_key(|kernel| (kernel.end, kernel.start));
+        gpus.push(GpuCollectives {
+            partition,
+            starts: kernels.iter().map(|kernel| kernel.start).collect(),
+            ends: kernels.iter().map(|kernel| kernel.end).collect(),
+        });
+    }
+    Ok(gpus)
 }
 
-/// The first of the longest.
-pub fn longest<'l, 'p>(
-    lanes: impl DoubleEndedIterator<Item = &'l Lane<'p>>,
-) -> Option<&'l Lane<'p>> {
-    lanes.rev().max_by_key(|lane| lane.ends.len())
+/// The first of the GPUs with the most collectives.
+pub fn longest<'g, 'p>(
+    gpus: impl DoubleEndedIterator<Item = &'g GpuCollectives<'p>>,
+) -> Option<&'g GpuCollectives<'p>> {
+    gpus.rev().max_by_key(|gpu| gpu.ends.len())
 }
 
+/// `reference` is one of `gpus`, and is paired with itself.
 pub fn pair_all(
-    lanes: &[Lane<'_>],
-    reference: &Lane<'_>,
+    gpus: &[GpuCollectives<'_>],
+    reference: &GpuCollectives<'_>,
     context: &Context,
 ) -> Result<Vec<Result<Pairs, Failure>>> {
-    parallel::map(context.threads, lanes, |lane| {
-        match std::ptr::eq(lane, reference) {
-            true => Ok(Ok((0..lane.ends.len())
-                .map(|position| (position, position))
-                .collect())),
-            false => Ok(matching::pair(&lane.ends, &reference.ends)),
+    let pair = |gpu: &GpuCollectives<'_>| {
+        if std::ptr::eq(gpu, reference) {
+            let positions = 0..gpu.ends.len();
+            return Ok(positions.map(|position| (position, position)).collect());
         }
-    })
+        matching::pair(&gpu.ends, &reference.ends)
+    };
+    parallel::map(context.threads, gpus, |gpu| Ok(pair(gpu)))
 }
 
-/// Pairs each lane with the longest one. A lane that cannot be paired is left out, with a warning.
-pub fn number(lanes: &[Lane<'_>], context: &Context) -> Result<Vec<Pairs>> {
-    let Some(reference) = longest(lanes.iter()) else {
+/// Pairs each GPU with the longest one. A GPU that cannot be paired is left out, with a warning.
+pub fn number(gpus: &[GpuCollectives<'_>], context: &Context) -> Result<Vec<Pairs>> {
+    let Some(reference) = longest(gpus.iter()) else {
         return Ok(Vec::new());
     };
-    let paired = pair_all(lanes, reference, context)?;
-    let failed = RankSet::of(
-        lanes
-            .iter()
-            .zip(&paired)
-            .filter(|(_, pairs)| pairs.is_err())
-            .map(|(lane, _)| lane.partition.rank()),
-    );
+    let paired = pair_all(gpus, reference, context)?;
+    let unpaired = gpus.iter().zip(&paired).filter(|(_, pairs)| pairs.is_err());
+    let failed = RankSet::of(unpaired.map(|(gpu, _)| gpu.partition.rank()));
     if !failed.is_empty() {
         context.warn(format!(
             "the collectives of ranks {failed} do not match those of rank {}, so they are left out",

@@ -1,0 +1,48 @@
+//! The analyses that are plain SQL, so that `query` offers the same tables as `analyze`.
+
+use crate::cells::Answer;
+use crate::error::Result;
+use crate::query::Setup;
+use crate::run::Run;
+
+/// Each is a view in `sql/analyses`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Analysis {
+    /// Which ranks the others wait for, worst first
+    Stragglers,
+    /// Compute, communication, both and neither, for each GPU
+    Overlap,
+    /// GPU gaps, split into launch-bound and other
+    Idle,
+    /// Peak bytes and copy bandwidth of each GPU
+    Memory,
+}
+
+impl Analysis {
+    pub fn view(self) -> &'static str {
+        match self {
+            Self::Stragglers => "stragglers",
+            Self::Overlap => "overlap",
+            Self::Idle => "idle",
+            Self::Memory => "memory",
+        }
+    }
+
+    pub fn answer(self, run: &Run, setup: &Setup) -> Result<Answer> {
+        // Stragglers compare the ranks. The others look at one process at a time.
+        let batches = if self == Self::Stragglers {
+            vec![run.clone()]
+        } else {
+            setup.batches(run)?
+        };
+        let sql = format!("SELECT * FROM {}", self.view());
+        let mut whole = Answer::default();
+        for batch in batches {
+            let part = setup.session(&batch)?.answer(&sql)?;
+            whole.names = part.names;
+            whole.rows.extend(part.rows);
+        }
+        Ok(whole)
+    }
+}

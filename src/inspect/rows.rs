@@ -1,0 +1,170 @@
+//! Checks the rows of one process for dangling keys and for events that end before they start.
+//!
+//! Scanning a table also collects its ids. Tables mostly follow those that they refer to, so one
+//! pass in order rarely reads a table twice.
+
+use std::collections::HashMap;
+
+use arrow::array::Int64Array;
+use arrow::compute::kernels::cmp;
+
+use crate::cells::{Chunk, ColumnRequest, IdSet, Kind};
+use crate::error::{ErrorContext, Result};
+use crate::partition::TimeColumns;
+use crate::source::{Storage, StoredPartition, Table, WHOLE};
+
+/// A problem that `count` rows of a table have.
+pub struct Finding {
+    pub table: String,
+    pub problem: String,
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub struct Checked {
+    pub rows: u64,
+    pub findings: Vec<Finding>,
+}
+
+pub fn check_partition(stored: &StoredPartition) -> Result<Checked> {
+    let mut checked = Checked::default();
+    let mut ids_by_table: HashMap<&str, Ids> = HashMap::new();
+    for table in &stored.tables {
+        if let Storage::Parquet { table, .. } = &table.storage {
+            table.verify()?;
+        }
+        for key in &table.definition.foreign_keys {
+            if ids_by_table.contains_key(key.table.as_str()) {
+                continue;
+            }
+            let ids = match stored.table(&key.table) {
+                Some(target) => scan(target, &[], |_, _| Ok(()))?,
+                None => Ids::default(),
+            };
+            ids_by_table.insert(&key.table, ids);
+        }
+        let ids = checked.add_table(table, &ids_by_table)?;
+        ids_by_table.insert(table.base(), ids);
+    }
+    Ok(checked)
+}
+
+impl Checked {
+    /// `ids_by_table` has every table that this one refers to. Returns this one's own ids.
+    fn add_table(&mut self, table: &Table, ids_by_table: &HashMap<&str, Ids>) -> Result<Ids> {
+        let keys = &table.definition.foreign_keys;
+        let times = TimeColumns::of(&table.definition);
+        let is_interval = times.is_some_and(|times| times.start != times.end);
+        let mut names: Vec<&str> = keys.iter().map(|key| key.column.as_str()).collect();
+        if is_interval {
+            names.extend(["start", "end"]);
+        }
+        let mut dangling = vec![0; keys.len()];
+        let mut reversed = 0;
+        let ids = scan(table, &names, |chunk, columns| {
+            self.rows += chunk.rows() as u64;
+            let (key_columns, time_columns) = columns.split_at(keys.len());
+            for (position, key) in keys.iter().enumerate() {
+                let values = chunk.integers(key_columns[position]);
+                dangling[position] += ids_by_table[key.table.as_str()].count_missing(values);
+            }
+            if let &[start, end] = time_columns {
+                let is_reversed = cmp::lt(chunk.integers(end), chunk.integers(start)).or_bug()?;
+                reversed += is_reversed.true_count() as u64;
+            }
+            Ok(())
+        })?;
+        for (key, count) in keys.iter().zip(dangling) {
+            let problem = format!("foreign key {} has no row in {}", key.column, key.table);
+            self.add_finding(table, problem, count);
+        }
+        self.add_finding(table, "end before start".to_owned(), reversed);
+        Ok(ids)
+    }
+
+    fn add_finding(&mut self, table: &Table, problem: String, count: u64) {
+        if count > 0 {
+            self.findings.push(Finding {
+                table: table.base().to_owned(),
+                problem,
+                count,
+            });
+        }
+    }
+}
+
+/// Reads integer columns, hands `visit` their positions, and returns the table's ids.
+fn scan(
+    table: &Table,
+    names: &[&str],
+    mut visit: impl FnMut(&Chunk, &[usize]) -> Result<()>,
+) -> Result<Ids> {
+    let mut requests = Vec::new();
+    let mut columns = Vec::new();
+    for name in names {
+        columns.push(request_once(&mut requests, name, Kind::Integer));
+    }
+    let id = request_once(&mut requests, "id", Kind::Integer);
+    // Reaching a row's last column follows its overflow pages to their end.
+    if let Some(last) = table.definition.columns.last() {
+        request_once(&mut requests, &last.name, last.kind);
+    }
+    let mut ids = Ids::default();
+    for chunk in table.read(&WHOLE, requests, &[])? {
+        let chunk = chunk?;
+        ids.add(chunk.integers(id), table.definition.is_keyed_by_id());
+        visit(&chunk, &columns)?;
+    }
+    Ok(ids)
+}
+
+/// Returns the column's position.
+fn request_once(requests: &mut Vec<ColumnRequest>, name: &str, kind: Kind) -> usize {
+    let is_same = |column: &ColumnRequest| column.name.eq_ignore_ascii_case(name);
+    if let Some(position) = requests.iter().position(is_same) {
+        return position;
+    }
+    requests.push(ColumnRequest::new(name, kind));
+    requests.len() - 1
+}
+
+/// A table's ids. They are mostly one unbroken range, which needs no set.
+#[derive(Default)]
+struct Ids {
+    unbroken: Option<(i64, i64)>,
+    others: IdSet,
+}
+
+impl Ids {
+    /// `is_ascending` says that no id repeats or goes back.
+    fn add(&mut self, ids: &Int64Array, is_ascending: bool) {
+        let (Some(&first), Some(&last)) = (ids.values().first(), ids.values().last()) else {
+            return;
+        };
+        let is_unbroken = is_ascending && last.abs_diff(first) == ids.len() as u64 - 1;
+        match &mut self.unbroken {
+            None if is_unbroken => self.unbroken = Some((first, last)),
+            Some((_, end)) if is_unbroken && end.checked_add(1) == Some(first) => *end = last,
+            _ => {
+                for id in ids.iter().flatten() {
+                    self.others.insert(id);
+                }
+            }
+        }
+    }
+
+    fn count_missing(&self, keys: &Int64Array) -> u64 {
+        let (first, last) = self.unbroken.unwrap_or((0, -1));
+        let is_in_range = |key: &i64| (first..=last).contains(key);
+        // Unlike `all`, a fold has no early exit, so the compiler can vectorise it.
+        let all_in_range = keys
+            .values()
+            .iter()
+            .fold(true, |all, key| all & is_in_range(key));
+        if all_in_range {
+            return 0;
+        }
+        let is_missing = |key: &i64| !is_in_range(key) && !self.others.contains(*key);
+        keys.iter().flatten().filter(is_missing).count() as u64
+    }
+}
