@@ -1,5 +1,5 @@
 -- The one stream of events behind Perfetto and OTF2. Every statement gives the same columns, in the order of
--- `Event` in src/convert/events.rs, and then details of its own:
+-- `column` in src/convert/record.rs, and then details of its own:
 --     guid, start, end, owner, name, category, tid, agent, queue, stream, stack_id, parent_stack_id
 -- An argument or a counter value has the times and the `owner` of the call or kernel that it describes.
 

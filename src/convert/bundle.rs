@@ -1,4 +1,7 @@
-//! The files of one format. None takes its final name until all are whole.
+//! The files of one format.
+//!
+//! They only make sense together, so all are built in a staging folder, and none takes its final
+//! name until all are whole.
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -7,6 +10,8 @@ use std::path::{Path, PathBuf};
 use crate::error::{ErrorContext, Result};
 use crate::package::overwrite::check_file;
 use crate::store::staged::Staged;
+
+pub const BUFFER_BYTES: usize = 1 << 20;
 
 pub struct Bundle<'a> {
     stem: &'a Path,
@@ -47,16 +52,13 @@ impl<'a> Bundle<'a> {
     pub fn create(&mut self, ending: &str) -> Result<BufWriter<File>> {
         let target = self.target(ending);
         check_file(&target, self.inputs)?;
-        Ok(BufWriter::with_capacity(
-            1 << 20,
-            File::create_new(self.add(ending)).writing(target)?,
-        ))
+        let file = File::create_new(self.add(ending)).writing(target)?;
+        Ok(BufWriter::with_capacity(BUFFER_BYTES, file))
     }
 
     /// In the order in which they were added.
     pub fn commit(self) -> Result<Vec<PathBuf>> {
-        self.staged
-            .commit_contents(&self.targets)
-            .map(|()| self.targets)
+        self.staged.commit_contents(&self.targets)?;
+        Ok(self.targets)
     }
 }

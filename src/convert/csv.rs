@@ -1,113 +1,128 @@
 //! The CSV files of `rocpd convert`.
+//!
+//! Each statement of `sql/convert/csv.sql` is a file. Workers format and sort one file's rows for
+//! one batch of processes, and this thread appends them in order of guid, as `rocpd` does.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use super::ordered::{Ordered, Place, overlap};
-use super::{Bundle, Settings, agent_info};
-use crate::cells::Cell;
+use super::bundle::Bundle;
+use super::ordered::{Ordered, SortKey, sort_ahead};
+use super::settings::Settings;
+use super::{agent_info, statements};
+use crate::cells::{Cell, Value};
 use crate::error::{ErrorContext, Result};
 use crate::output::csv::{header, line};
-use crate::query::Setup;
+use crate::query::{Session, Setup};
 use crate::run::Run;
 use crate::runtime::Context;
 
-const FILES: &str = include_str!("../../sql/convert/csv.sql");
+const STATEMENTS: &str = include_str!("../../sql/convert/csv.sql");
+
+struct Task<'r> {
+    batch: &'r Run,
+    /// A position among the statements.
+    file: usize,
+}
+
+struct SortedLines {
+    columns: Vec<String>,
+    lines: Ordered,
+}
 
 pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<'_>) -> Result<()> {
     let mut by_guid = run.partitions.clone();
     by_guid.sort_by(|a, b| a.guid().cmp(b.guid()));
-    let (run, statements) = (
-        run.subset(&by_guid),
-        crate::convert::statements(FILES, run, settings.agent_index)?,
-    );
-    let mut files: Vec<Lazy> = statements
+    let run = run.subset(&by_guid);
+    let statements = statements::load(STATEMENTS, &run, settings.agent_index)?;
+    let mut files: Vec<CsvFile> = statements
         .iter()
-        .map(|statement| Lazy::new(&statement.name))
+        .map(|statement| CsvFile::new(&statement.name))
         .collect();
     let batches = setup.batches(&run)?;
-    let tasks: Vec<(&Run, usize)> = batches
-        .iter()
-        .flat_map(|batch| (0..files.len()).map(move |file| (batch, file)))
-        .collect();
-    let progress = run.context.progress("writing CSV", tasks.len());
-    let fill = |&(batch, file): &(&Run, usize), context: &Context| {
-        let (mut ordered, mut times) = (Ordered::new(batch), None);
-        let names = ordered.add(
-            &mut setup.session_with(batch, context)?,
-            statements[file].select(),
-            &mut |names, _, cells, record| {
-                let [start, end] = *times.get_or_insert_with(|| time_columns(names));
-                line(cells, record);
-                Place {
-                    start: cells[start].integer().unwrap_or(0),
-                    end: cells[end].integer().unwrap_or(0),
-                    ..Place::default()
-                }
-            },
-        )?;
-        Ok((names, ordered.sorted()))
-    };
-    overlap(&run, &tasks, fill, |&(_, file), (names, ordered)| {
-        progress.advance(1);
-        files[file].names = names;
-        ordered.drain(|_, record| files[file].write(record, bundle))
-    })?;
-    let mut agents = Lazy {
-        names: agent_info::names(),
-        ..Lazy::new("agent_info")
-    };
-    for partition in &run.partitions {
-        for row in agent_info::rows(partition)? {
-            let mut record = Vec::new();
-            line(
-                &row.iter()
-                    .map(|value| value.cell())
-                    .collect::<Vec<Cell<'_>>>(),
-                &mut record,
-            );
-            agents.write(&record, bundle)?;
-        }
+    let mut tasks = Vec::new();
+    for batch in &batches {
+        tasks.extend((0..files.len()).map(|file| Task { batch, file }));
     }
-    files
-        .into_iter()
-        .chain([agents])
-        .try_for_each(|file| file.finish(bundle))
+    let progress = run.context.progress("writing CSV", tasks.len());
+    let sort = |task: &Task<'_>, context: &Context| {
+        let mut session = setup.session_with(task.batch, context)?;
+        sorted_lines(task.batch, &mut session, statements[task.file].select())
+    };
+    sort_ahead(&run, &tasks, sort, |task, sorted| {
+        progress.advance(1);
+        let file = &mut files[task.file];
+        file.columns = sorted.columns;
+        sorted.lines.drain(|_, line| file.write(line, bundle))
+    })?;
+    files.push(write_agents(&run, bundle)?);
+    files.into_iter().try_for_each(|file| file.finish(bundle))
 }
 
+fn sorted_lines(batch: &Run, session: &mut Session, sql: &str) -> Result<SortedLines> {
+    let mut lines = Ordered::new(batch);
+    let mut times = None;
+    let columns = lines.add(session, sql, &mut |names, _, cells, record| {
+        let [start, end] = *times.get_or_insert_with(|| time_columns(names));
+        line(cells, record);
+        Some(SortKey {
+            start: cells[start].integer().unwrap_or(0),
+            end: cells[end].integer().unwrap_or(0),
+            ..SortKey::default()
+        })
+    })?;
+    lines.sort();
+    Ok(SortedLines { columns, lines })
+}
+
+/// The positions of a row's start and end. An instant's `timestamp` is both.
 fn time_columns(names: &[String]) -> [usize; 2] {
     ["start_timestamp", "end_timestamp"].map(|time| {
-        names
-            .iter()
-            .position(|name| name == time || name == "timestamp")
-            .unwrap_or(0)
+        let is_time = |name: &String| name == time || name == "timestamp";
+        names.iter().position(is_time).unwrap_or(0)
     })
 }
 
+fn write_agents(run: &Run, bundle: &mut Bundle<'_>) -> Result<CsvFile> {
+    let mut file = CsvFile::new("agent_info");
+    file.columns = agent_info::names();
+    for partition in &run.partitions {
+        for row in agent_info::rows(partition)? {
+            let cells: Vec<Cell<'_>> = row.iter().map(Value::cell).collect();
+            let mut record = Vec::new();
+            line(&cells, &mut record);
+            file.write(&record, bundle)?;
+        }
+    }
+    Ok(file)
+}
+
 /// A file that comes into being with its first row.
-struct Lazy {
+struct CsvFile {
     ending: String,
-    names: Vec<String>,
+    columns: Vec<String>,
     out: Option<BufWriter<File>>,
 }
 
-impl Lazy {
+impl CsvFile {
     fn new(name: &str) -> Self {
         Self {
             ending: format!("_{name}.csv"),
-            names: Vec::new(),
+            columns: Vec::new(),
             out: None,
         }
     }
 
-    fn write(&mut self, record: &[u8], bundle: &mut Bundle<'_>) -> Result<()> {
-        let result = match &mut self.out {
-            Some(out) => out.write_all(record),
-            none => none
-                .insert(bundle.create(&self.ending)?)
-                .write_all(&[&header(&self.names), record].concat()),
+    fn write(&mut self, line: &[u8], bundle: &mut Bundle<'_>) -> Result<()> {
+        let written = match &mut self.out {
+            Some(out) => out.write_all(line),
+            None => {
+                let out = self.out.insert(bundle.create(&self.ending)?);
+                out.write_all(&[&header(&self.columns), line].concat())
+            }
         };
-        result.or_else(|error| Err(error).writing(bundle.target(&self.ending)))
+        // The name is only put together for an error, since this runs for every row.
+        written.or_else(|error| Err(error).writing(bundle.target(&self.ending)))
     }
 
     /// An earlier file of this name would mislead, so it is emptied.
@@ -116,7 +131,9 @@ impl Lazy {
         if target.exists() {
             self.write(b"", bundle)?;
         }
-        self.out
-            .map_or(Ok(()), |mut out| out.flush().writing(target))
+        match &mut self.out {
+            Some(out) => out.flush().writing(target),
+            None => Ok(()),
+        }
     }
 }

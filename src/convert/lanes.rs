@@ -1,4 +1,8 @@
-//! Trace formats need the slices of a track to nest. One that would not goes to a further track, with its true times.
+//! Spreads slices over lanes, because trace formats need the slices of one track to nest.
+//!
+//! A slice goes to the first lane in which it fits, and keeps its true times. Of the calls 0-10,
+//! 2-4 and 4-12, the second lies within the first, while the third outlasts it and opens a second
+//! lane.
 
 /// For each lane, the ends of its open slices, outermost first.
 #[derive(Default)]
@@ -7,14 +11,15 @@ pub struct Lanes(Vec<Vec<i64>>);
 impl Lanes {
     /// Slices come in order of start. Calls nest, but one kernel is never part of another.
     pub fn place(&mut self, start: i64, end: i64, may_nest: bool) -> usize {
-        let fits = |open: &mut Vec<i64>| {
+        for (lane, open) in self.0.iter_mut().enumerate() {
             while open.pop_if(|end| *end <= start).is_some() {}
-            open.last().is_none_or(|outer| may_nest && end <= *outer)
-        };
-        let lane = self.0.iter_mut().position(fits).unwrap_or(self.0.len());
-        self.0.resize_with(self.0.len().max(lane + 1), Vec::new);
-        self.0[lane].push(end);
-        lane
+            if open.last().is_none_or(|outer| may_nest && end <= *outer) {
+                open.push(end);
+                return lane;
+            }
+        }
+        self.0.push(vec![end]);
+        self.0.len() - 1
     }
 }
 

@@ -1,23 +1,30 @@
 //! Writes a run for other tools: `rocpd`'s CSV files, a Perfetto trace, or an OTF2 archive.
+//!
+//! Every format takes the same route. The statements of `sql/convert` select rows, `ordered` sorts
+//! them by process and time in bounded memory, and a writer streams them into a `bundle` of files.
 
 mod agent_info;
 mod bundle;
 mod csv;
-mod events;
+mod event;
 mod lanes;
 mod ordered;
 mod otf2;
-pub mod perfetto;
+mod perfetto;
 mod process;
+mod record;
+mod settings;
+mod statements;
+mod stream;
 
 use std::path::{Path, PathBuf};
 
-use bundle::Bundle;
-
+use self::bundle::Bundle;
 use crate::error::Result;
 use crate::query::Setup;
 use crate::run::Run;
-use crate::views::{self, View};
+
+pub use settings::{AgentIndex, Settings};
 
 /// What a run can be converted to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,26 +36,6 @@ pub enum Format {
     Pftrace,
     /// An OTF2 archive
     Otf2,
-}
-
-/// How converted files number agents.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum AgentIndex {
-    /// Agent, and the index among all agents
-    Absolute,
-    /// Agent, and the logical index
-    Relative,
-    /// GPU or CPU, and the index among agents of that type
-    TypeRelative,
-}
-
-pub struct Settings {
-    pub agent_index: AgentIndex,
-    pub groups_by_queue: bool,
-    pub annotates_arguments: bool,
-    pub annotates_counters: bool,
-    pub split_bytes: Option<usize>,
 }
 
 /// Writes files whose names start with `stem`, and returns them.
@@ -66,22 +53,4 @@ pub fn write(
         Format::Otf2 => otf2::write(run, setup, settings, &mut bundle),
     }?;
     bundle.commit()
-}
-
-/// The statements of a file in `sql/convert`.
-fn statements(file: &str, run: &Run, agent_index: AgentIndex) -> Result<Vec<View>> {
-    let label = |agent: &str| match agent_index {
-        AgentIndex::Absolute => format!("'Agent ' || {agent}_abs_index"),
-        AgentIndex::Relative => format!("'Agent ' || {agent}_log_index"),
-        AgentIndex::TypeRelative => format!("{agent}_type || ' ' || {agent}_type_index"),
-    };
-    views::load(
-        file,
-        &run.schema,
-        &[
-            ("agent", &label("agent")),
-            ("src_agent", &label("src_agent")),
-            ("dst_agent", &label("dst_agent")),
-        ],
-    )
 }

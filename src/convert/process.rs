@@ -1,8 +1,11 @@
 //! What the trace formats say about a process and its agents.
+//!
+//! These few rows are read straight from the partition, once, as its events begin.
 
 use std::collections::BTreeMap;
 
-use super::AgentIndex;
+use super::settings::AgentIndex;
+use crate::cells::Value;
 use crate::error::Result;
 use crate::partition::Partition;
 
@@ -10,12 +13,13 @@ use crate::partition::Partition;
 pub struct Agent {
     /// `GPU` or `CPU`.
     pub kind: String,
-    /// `Agent`, or the kind.
-    pub word: String,
+    /// What stands before the index: `Agent`, or the kind.
+    pub prefix: String,
     pub index: String,
     pub name: String,
 }
 
+#[derive(Clone)]
 pub struct Process {
     pub rank: i64,
     pub hostname: String,
@@ -27,59 +31,25 @@ pub struct Process {
 
 impl Process {
     pub fn describe(partition: &Partition, style: AgentIndex) -> Result<Self> {
-        let rows = |table: &str, columns: &[&str]| {
-            partition
-                .table(table)
-                .map_or(Ok(Vec::new()), |table| table.values(columns))
-        };
-        let mut agents = BTreeMap::new();
-        for row in rows(
-            "rocpd_info_agent",
-            &[
-                "absolute_index",
-                "logical_index",
-                "type_index",
-                "type",
-                "name",
-            ],
-        )? {
-            let (word, index) = match style {
-                AgentIndex::Absolute => ("Agent".to_owned(), &row[0]),
-                AgentIndex::Relative => ("Agent".to_owned(), &row[1]),
-                AgentIndex::TypeRelative => (row[3].to_string(), &row[2]),
-            };
-            let agent = Agent {
-                kind: row[3].to_string(),
-                word,
-                index: index.to_string(),
-                name: row[4].to_string(),
-            };
-            agents.extend(row[0].integer().map(|absolute| (absolute, agent)));
-        }
-        let command = rows("rocpd_info_process", &["command"])?
-            .first()
-            .map(|row| row[0].to_string())
-            .unwrap_or_default();
+        let processes = stored_rows(partition, "rocpd_info_process", &["command"])?;
+        let command = processes.first().map(|row| row[0].to_string());
         Ok(Self {
             rank: partition.rank(),
             hostname: partition.record.hostname.clone(),
             pid: partition.record.pid,
-            command,
-            agents,
+            command: command.unwrap_or_default(),
+            agents: agents(partition, style)?,
         })
     }
 
     pub fn agent(&self, absolute_index: Option<i64>) -> Agent {
-        let unknown = || Agent {
+        let known = absolute_index.and_then(|index| self.agents.get(&index));
+        known.cloned().unwrap_or_else(|| Agent {
             kind: "unknown".into(),
-            word: "Agent".into(),
+            prefix: "Agent".into(),
             index: "?".into(),
             name: String::new(),
-        };
-        absolute_index
-            .and_then(|index| self.agents.get(&index))
-            .cloned()
-            .unwrap_or_else(unknown)
+        })
     }
 
     pub fn program(&self) -> &str {
@@ -103,4 +73,47 @@ impl Process {
 /// An id as part of a name.
 pub fn shown(id: Option<i64>) -> String {
     id.map_or("?".to_owned(), |id| id.to_string())
+}
+
+/// A table that the partition lacks has no rows.
+pub fn stored_rows(
+    partition: &Partition,
+    table: &str,
+    columns: &[&str],
+) -> Result<Vec<Vec<Value>>> {
+    match partition.table(table) {
+        Some(table) => table.values(columns),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn agents(partition: &Partition, style: AgentIndex) -> Result<BTreeMap<i64, Agent>> {
+    let columns = [
+        "absolute_index",
+        "logical_index",
+        "type_index",
+        "type",
+        "name",
+    ];
+    let mut agents = BTreeMap::new();
+    for row in stored_rows(partition, "rocpd_info_agent", &columns)? {
+        let [absolute, logical, of_type, kind, name] = &row[..] else {
+            continue;
+        };
+        let (prefix, index) = match style {
+            AgentIndex::Absolute => ("Agent".to_owned(), absolute),
+            AgentIndex::Relative => ("Agent".to_owned(), logical),
+            AgentIndex::TypeRelative => (kind.to_string(), of_type),
+        };
+        let agent = Agent {
+            kind: kind.to_string(),
+            prefix,
+            index: index.to_string(),
+            name: name.to_string(),
+        };
+        if let Some(absolute) = absolute.integer() {
+            agents.insert(absolute, agent);
+        }
+    }
+    Ok(agents)
 }

@@ -16,7 +16,6 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::cells::repeat_text;
-use crate::convert::perfetto::wire::put_varint;
 
 /// Longer texts are left to the general writer, which compresses them and shortens their statistics.
 const LONGEST_TEXT: usize = 64;
@@ -75,7 +74,7 @@ impl Constant {
         };
         // One run of "present", and after the width of an index, one run of index 0.
         let mut run = Vec::new();
-        put_varint(&mut run, rows << 1);
+        prost::encoding::encode_varint(rows << 1, &mut run);
         let data = [
             &(run.len() as u32 + 1).to_le_bytes()[..],
             &run,

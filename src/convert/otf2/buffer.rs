@@ -1,4 +1,7 @@
-//! OTF2's files: chunks of a fixed size, each with a header and whole records.
+//! OTF2's encoding of numbers and records, and its files.
+//!
+//! A file is a row of chunks of one size. Each has a header that counts its events, and then whole
+//! records; zeros pad it where the next record would not fit.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -31,9 +34,10 @@ impl Fields {
     }
 
     pub fn numbers(&mut self, numbers: &[u64]) -> &mut Self {
-        numbers
-            .iter()
-            .fold(self, |fields, number| fields.number(*number))
+        for number in numbers {
+            self.number(*number);
+        }
+        self
     }
 
     pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
@@ -43,18 +47,17 @@ impl Fields {
 
     /// A record that has its length in front.
     pub fn record(&mut self, kind: u8, body: &Self) -> &mut Self {
+        self.byte(kind);
         match body.0.len() {
-            length @ ..0xff => self.byte(kind).byte(length as u8),
-            length => self
-                .byte(kind)
-                .byte(0xff)
-                .raw(&(length as u64).to_le_bytes()),
-        }
-        .raw(&body.0)
+            length @ ..0xff => self.byte(length as u8),
+            length => self.byte(0xff).raw(&(length as u64).to_le_bytes()),
+        };
+        self.raw(&body.0)
     }
 }
 
-/// The file is open only while a chunk is written, since a run has more locations than a process may have files.
+/// The file is open only while a chunk is written, since a run can have more locations than a
+/// process may have open files.
 pub struct Buffer {
     path: PathBuf,
     chunk_bytes: usize,

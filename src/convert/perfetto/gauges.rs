@@ -1,143 +1,157 @@
 //! The counter tracks of one process.
+//!
+//! A gauge is a sum of amounts. An allocation's counts until it is freed. That of a copy or of a
+//! kernel's counter lasts until a known time, so its end waits in a heap until the stream gets
+//! there. Copies of 4 bytes at 0-10 and of 2 at 5-8 give the levels 4, 6, 4 and 0.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
-use super::packets::{Packets, Track};
-use crate::convert::events::{Event, Kind, Name, Names};
-use crate::convert::process::Process;
+use super::packets::Packets;
+use super::proto::{CounterDescriptor, UNIT_SIZE_BYTES};
+use crate::convert::event::{Event, EventKind, Name, Names};
+use crate::convert::process::{Agent, Process};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Measure {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Quantity {
     Copying,
     Allocated,
     Scratch,
     Counter(Name),
 }
 
-type Key = (Measure, Option<i64>);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct GaugeKey {
+    quantity: Quantity,
+    agent: Option<i64>,
+}
 
-/// A sum of amounts, of which some last only until a known time.
+/// What a free has in common with its allocation.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Block {
+    Address(Option<i64>),
+    /// Scratch memory has no address.
+    Scratch {
+        queue: Option<i64>,
+    },
+}
+
 struct Gauge {
     track: u64,
     level: f64,
+    /// The time at which each passing amount ends, and the amount's bits.
     endings: BinaryHeap<Reverse<(i64, u64)>>,
 }
 
 impl Gauge {
+    fn change(&mut self, time: i64, amount: f64, packets: &mut Packets) {
+        self.expire(time, packets);
+        self.level += amount;
+        packets.counter(self.track, time, self.level);
+    }
+
+    fn raise_during(&mut self, event: &Event<'_>, amount: f64, packets: &mut Packets) {
+        self.change(event.start, amount, packets);
+        self.endings.push(Reverse((event.end, amount.to_bits())));
+    }
+
     fn expire(&mut self, until: i64, packets: &mut Packets) {
-        while let Some(&Reverse((time, bits))) = self
-            .endings
-            .peek()
-            .filter(|Reverse((time, _))| *time <= until)
+        while let Some(&Reverse((time, bits))) = self.endings.peek()
+            && time <= until
         {
             self.endings.pop();
-            self.level = if self.endings.is_empty() {
-                0.0
-            } else {
-                self.level - f64::from_bits(bits)
-            };
+            self.level -= f64::from_bits(bits);
+            if self.endings.is_empty() {
+                // Rounding must leave no remainder.
+                self.level = 0.0;
+            }
             packets.counter(self.track, time, self.level);
         }
     }
 }
 
-#[derive(Default)]
 pub struct Gauges {
-    gauges: BTreeMap<Key, Gauge>,
-    /// A free names neither size nor agent, so both are kept by address.
-    held: HashMap<(Measure, Option<i64>), (Key, f64)>,
+    process: Process,
+    gauges: BTreeMap<GaugeKey, Gauge>,
+    /// A free names neither size nor agent, so both are kept from the allocation.
+    held: HashMap<Block, (GaugeKey, f64)>,
 }
 
 impl Gauges {
-    pub fn add(
-        &mut self,
-        event: &Event<'_>,
-        process: &Process,
-        parent: u64,
-        names: &Names,
-        packets: &mut Packets,
-    ) {
-        let amount = event.details[0].unwrap_or(0);
-        let mut changes = Vec::new();
-        match (
-            event.kind,
-            names.text(event.category),
-            names.text(event.name),
-        ) {
-            (Kind::Copy, ..) => changes.push((
-                (Measure::Copying, event.agent),
-                amount as f64,
-                Some(event.end),
-            )),
-            (Kind::Counter, ..) => changes.push((
-                (Measure::Counter(event.name), event.agent),
-                f64::from_bits(amount as u64),
-                Some(event.end),
-            )),
-            (Kind::Allocation, level @ ("REAL" | "SCRATCH"), operation) => {
-                let key = (
-                    if level == "REAL" {
-                        Measure::Allocated
-                    } else {
-                        Measure::Scratch
-                    },
-                    event.agent,
-                );
-                // Scratch memory is recorded by queue, with no address of its own.
-                let place = (
-                    key.0,
-                    if level == "REAL" {
-                        event.details[1]
-                    } else {
-                        event.queue
-                    },
-                );
-                changes.extend(
-                    self.held
-                        .remove(&place)
-                        .map(|(key, size)| (key, -size, None)),
-                );
-                if operation.ends_with("ALLOC") {
-                    self.held.insert(place, (key, amount as f64));
-                    changes.push((key, amount as f64, None));
-                }
-            }
-            _ => {}
+    pub fn new(process: Process) -> Self {
+        Self {
+            process,
+            gauges: BTreeMap::new(),
+            held: HashMap::new(),
         }
-        for (key, amount, until) in changes {
-            let gauge = self.gauges.entry(key).or_insert_with(|| Gauge {
-                track: packets.add_track(Some(parent), track(key, process, names)),
-                level: 0.0,
-                endings: BinaryHeap::new(),
-            });
-            gauge.expire(event.start, packets);
-            gauge.level += amount;
-            gauge
-                .endings
-                .extend(until.map(|end| Reverse((end, amount.to_bits()))));
-            packets.counter(gauge.track, event.start, gauge.level);
+    }
+
+    #[inline]
+    pub fn add(&mut self, event: &Event<'_>, names: &Names, packets: &mut Packets) {
+        let (quantity, amount) = match event.kind {
+            EventKind::Copy => (Quantity::Copying, event.bytes() as f64),
+            EventKind::Counter => (Quantity::Counter(event.name), event.value().unwrap_or(0.0)),
+            EventKind::Allocation => return self.add_allocation(event, names, packets),
+            _ => return,
+        };
+        let key = GaugeKey {
+            quantity,
+            agent: event.agent,
+        };
+        self.gauge(key, names, packets)
+            .raise_during(event, amount, packets);
+    }
+
+    fn add_allocation(&mut self, event: &Event<'_>, names: &Names, packets: &mut Packets) {
+        let (quantity, block) = match names.text(event.category) {
+            "REAL" => (Quantity::Allocated, Block::Address(event.address())),
+            "SCRATCH" => (Quantity::Scratch, Block::Scratch { queue: event.queue }),
+            _ => return,
+        };
+        if let Some((key, size)) = self.held.remove(&block) {
+            self.gauge(key, names, packets)
+                .change(event.start, -size, packets);
         }
+        if names.text(event.name).ends_with("ALLOC") {
+            let key = GaugeKey {
+                quantity,
+                agent: event.agent,
+            };
+            let size = event.bytes() as f64;
+            self.held.insert(block, (key, size));
+            self.gauge(key, names, packets)
+                .change(event.start, size, packets);
+        }
+    }
+
+    fn gauge(&mut self, key: GaugeKey, names: &Names, packets: &mut Packets) -> &mut Gauge {
+        self.gauges.entry(key).or_insert_with(|| Gauge {
+            track: add_track(key.quantity, &self.process.agent(key.agent), names, packets),
+            level: 0.0,
+            endings: BinaryHeap::new(),
+        })
     }
 
     pub fn finish(self, packets: &mut Packets) {
-        self.gauges
-            .into_values()
-            .for_each(|mut gauge| gauge.expire(i64::MAX, packets));
+        for mut gauge in self.gauges.into_values() {
+            gauge.expire(i64::MAX, packets);
+        }
     }
 }
 
-fn track((measure, agent): Key, process: &Process, names: &Names) -> Track {
-    let agent = process.agent(agent);
-    let (label, kind) = (format!("{} [{}]", agent.word, agent.index), agent.kind);
-    let name = match measure {
-        Measure::Copying => format!("COPY BYTES to {label} ({kind})"),
-        Measure::Allocated => format!("ALLOCATE BYTES on {label} ({kind})"),
-        Measure::Scratch => format!("SCRATCH MEMORY on {label} ({kind})"),
-        Measure::Counter(name) => format!("{label} PMC {}", names.text(name)),
+fn add_track(quantity: Quantity, agent: &Agent, names: &Names, packets: &mut Packets) -> u64 {
+    let label = format!("{} [{}]", agent.prefix, agent.index);
+    let kind = &agent.kind;
+    let name = match quantity {
+        Quantity::Copying => format!("COPY BYTES to {label} ({kind})"),
+        Quantity::Allocated => format!("ALLOCATE BYTES on {label} ({kind})"),
+        Quantity::Scratch => format!("SCRATCH MEMORY on {label} ({kind})"),
+        Quantity::Counter(name) => format!("{label} PMC {}", names.text(name)),
     };
-    Track::Counter {
-        name,
-        counts_bytes: !matches!(measure, Measure::Counter(_)),
+    let mut counter = CounterDescriptor::default();
+    match quantity {
+        Quantity::Counter(_) => {}
+        _ => counter.unit = Some(UNIT_SIZE_BYTES),
     }
+    packets.add_named_track(name, Some(counter))
 }

@@ -1,77 +1,35 @@
-//! Perfetto's track-event packets. Names and tracks are declared when first used, anew in each part of a trace.
+//! Turns slices and counter values into packets.
+//!
+//! Names and tracks are declared when first used, and anew in each part of a trace, so that a part
+//! opens alone. The output and the list of annotations are reused, so an event allocates nothing.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
+use std::mem;
 
-use super::wire::Message;
+use prost::Message;
+
+use super::proto::{
+    self, AnnotationValue, BareEvent, CounterDescriptor, DebugAnnotation, DeclarationPacket,
+    EventPacket, InternedData, InternedString, NamedEvent, ProcessDescriptor, ThreadDescriptor,
+    TrackDescriptor,
+};
 use crate::cells::IdSet;
-use crate::convert::events::{Name, Names};
+use crate::convert::event::{Name, Names};
 
-/// Field numbers, from Perfetto's `trace_packet.proto` and the files that it imports.
-mod field {
-    pub const PACKET: u64 = 1;
-    pub const TIMESTAMP: u64 = 8;
-    pub const SEQUENCE: u64 = 10;
-    pub const TRACK_EVENT: u64 = 11;
-    pub const INTERNED_DATA: u64 = 12;
-    pub const SEQUENCE_FLAGS: u64 = 13;
-    pub const TRACK_DESCRIPTOR: u64 = 60;
+/// All packets belong to one sequence, and so share what was interned.
+const SEQUENCE: u32 = 1;
 
-    pub const CATEGORY: u64 = 3;
-    pub const ANNOTATION: u64 = 4;
-    pub const TYPE: u64 = 9;
-    pub const NAME: u64 = 10;
-    pub const TRACK: u64 = 11;
-    pub const COUNTER_VALUE: u64 = 44;
-    pub const FLOW: u64 = 47;
-}
-
-const STATE_CLEARED: u64 = 1;
-const NEEDS_STATE: u64 = 2;
-const UNIT_BYTES: u64 = 3;
-
-enum Type {
-    Begin = 1,
-    End = 2,
-    Instant = 3,
-    Counter = 4,
-}
-
-/// Each is a field of `InternedData`.
+/// Perfetto interns texts apart for each use.
 #[derive(Clone, Copy)]
-enum Interned {
-    Category = 1,
-    Name = 2,
-    AnnotationName = 3,
-    AnnotationText = 29,
+enum TextUse {
+    Category,
+    EventName,
+    AnnotationName,
+    AnnotationValue,
 }
 
-pub enum Note {
-    Integer(i64),
-    Real(f64),
-    Name(Name),
-    Text(String),
-}
-
-pub enum Track {
-    Process {
-        pid: u64,
-        name: String,
-        command: String,
-        hostname: String,
-    },
-    Thread {
-        pid: u64,
-        tid: u64,
-        name: String,
-    },
-    Slices(String),
-    Counter {
-        name: String,
-        counts_bytes: bool,
-    },
-}
-
-pub struct Slice<'s> {
+pub struct Slice {
     pub track: u64,
     pub start: i64,
     /// `None` for an instant.
@@ -79,194 +37,201 @@ pub struct Slice<'s> {
     pub name: Name,
     pub category: Name,
     pub flow: Option<u64>,
-    pub notes: &'s [(Name, Note)],
 }
 
 #[derive(Default)]
 pub struct Packets {
-    pub out: Message,
-    /// The current process's tracks, with their parents, until they are declared.
-    tracks: HashMap<u64, (Option<u64>, Track)>,
+    /// Encoded, and not yet taken away.
+    pub out: Vec<u8>,
+    /// For the next slice.
+    annotations: Vec<DebugAnnotation>,
+    /// The current process's tracks, by uuid.
+    tracks: HashMap<u64, TrackDescriptor>,
+    process_track: u64,
     last_track: u64,
-    declared: IdSet,
-    /// For each name, a bit for each table that has it.
-    interned: Vec<u32>,
+    declared_tracks: IdSet,
+    /// For each name, a bit for each [`TextUse`] that it is interned for.
+    interned: Vec<u8>,
 }
 
 impl Packets {
     /// Forgets what was declared, so that what follows can be read alone.
     pub fn begin_part(&mut self) {
-        (self.declared, self.interned) = Default::default();
-        self.out.nested(field::PACKET, |packet| {
-            packet
-                .number(field::SEQUENCE, 1)
-                .number(field::SEQUENCE_FLAGS, STATE_CLEARED)
+        self.declared_tracks = IdSet::default();
+        self.interned.clear();
+        self.push(&DeclarationPacket {
+            sequence_flags: Some(proto::SEQ_INCREMENTAL_STATE_CLEARED),
+            ..declaration()
         });
     }
 
-    pub fn add_track(&mut self, parent: Option<u64>, track: Track) -> u64 {
-        if parent.is_none() {
-            self.tracks.clear();
-        }
+    /// The tracks that are added from now on belong to this process. Returns its own.
+    pub fn begin_process(&mut self, process: ProcessDescriptor) -> u64 {
+        self.tracks.clear();
+        self.process_track = self.add_track(TrackDescriptor {
+            process: Some(process),
+            ..TrackDescriptor::default()
+        });
+        self.declare(self.process_track);
+        self.process_track
+    }
+
+    pub fn add_thread_track(&mut self, thread: ThreadDescriptor) -> u64 {
+        self.add_track(TrackDescriptor {
+            thread: Some(thread),
+            ..TrackDescriptor::default()
+        })
+    }
+
+    /// Without `counter`, the track holds slices.
+    pub fn add_named_track(&mut self, name: String, counter: Option<CounterDescriptor>) -> u64 {
+        self.add_track(TrackDescriptor {
+            name: Some(name),
+            parent_uuid: Some(self.process_track),
+            counter,
+            ..TrackDescriptor::default()
+        })
+    }
+
+    fn add_track(&mut self, mut track: TrackDescriptor) -> u64 {
         self.last_track += 1;
-        self.tracks.insert(self.last_track, (parent, track));
+        track.uuid = self.last_track;
+        self.tracks.insert(track.uuid, track);
         self.last_track
     }
 
-    pub fn declare(&mut self, uuid: u64) {
-        if !self.declared.insert(uuid as i64) {
-            return;
-        }
-        self.tracks[&uuid]
-            .0
-            .into_iter()
-            .for_each(|parent| self.declare(parent));
-        let (parent, track) = &self.tracks[&uuid];
-        let parent = parent.unwrap_or(0);
-        self.out.nested(field::PACKET, |packet| {
-            packet
-                .number(field::SEQUENCE, 1)
-                .nested(field::TRACK_DESCRIPTOR, |descriptor| {
-                    match (track, descriptor.number(1, uuid)) {
-                        (
-                            Track::Process {
-                                pid,
-                                name,
-                                command,
-                                hostname,
-                            },
-                            descriptor,
-                        ) => descriptor.nested(3, |process| {
-                            process
-                                .number(1, *pid)
-                                .bytes(2, command)
-                                .bytes(6, name)
-                                .bytes(8, hostname)
-                        }),
-                        (Track::Thread { pid, tid, name }, descriptor) => descriptor
-                            .nested(4, |thread| {
-                                thread.number(1, *pid).number(2, *tid).bytes(5, name)
-                            }),
-                        (Track::Slices(name), descriptor) => {
-                            descriptor.bytes(2, name).number(5, parent)
-                        }
-                        (Track::Counter { name, counts_bytes }, descriptor) => descriptor
-                            .bytes(2, name)
-                            .number(5, parent)
-                            .nested(8, |counter| {
-                                if *counts_bytes {
-                                    counter.number(3, UNIT_BYTES)
-                                } else {
-                                    counter
-                                }
-                            }),
-                    }
-                })
+    /// Adds to the next slice.
+    pub fn annotate(&mut self, name: Name, value: AnnotationValue) {
+        self.annotations.push(DebugAnnotation {
+            name_iid: iid(name),
+            value: Some(value),
         });
     }
 
-    fn intern(&mut self, table: Interned, name: Name, names: &Names) {
-        if self
-            .interned
-            .get(name)
-            .is_none_or(|tables| tables & 1 << table as u32 == 0)
-        {
-            self.interned.resize(self.interned.len().max(name + 1), 0);
-            self.interned[name] |= 1 << table as u32;
-            self.out.nested(field::PACKET, |packet| {
-                packet
-                    .number(field::SEQUENCE, 1)
-                    .number(field::SEQUENCE_FLAGS, NEEDS_STATE)
-                    .nested(field::INTERNED_DATA, |data| {
-                        data.nested(table as u64, |entry| {
-                            entry.number(1, id(name)).bytes(2, names.text(name))
-                        })
-                    })
-            });
-        }
+    pub fn annotate_with_name(&mut self, name: Name, text: Name) {
+        self.annotate(name, AnnotationValue::StringIid(iid(text)));
     }
 
-    fn event(
-        &mut self,
-        track: u64,
-        time: i64,
-        kind: Type,
-        fill: impl FnOnce(&mut Message) -> &mut Message,
-    ) {
-        self.out.nested(field::PACKET, |packet| {
-            packet
-                .number(field::TIMESTAMP, time as u64)
-                .number(field::SEQUENCE, 1)
-                .number(field::SEQUENCE_FLAGS, NEEDS_STATE);
-            packet.nested(field::TRACK_EVENT, |event| {
-                fill(
-                    event
-                        .number(field::TYPE, kind as u64)
-                        .number(field::TRACK, track),
-                )
-            })
-        });
-    }
-
-    /// Both edges go out at once, since Perfetto sorts by time. So no slice is ever cut between two parts.
-    pub fn slice(&mut self, slice: &Slice<'_>, names: &Names) {
+    /// Both edges go out at once, since Perfetto sorts by time. So no slice spans two parts.
+    pub fn slice(&mut self, slice: &Slice, names: &Names) {
         self.declare(slice.track);
-        self.intern(Interned::Name, slice.name, names);
-        self.intern(Interned::Category, slice.category, names);
-        for (name, note) in slice.notes {
-            self.intern(Interned::AnnotationName, *name, names);
-            if let Note::Name(text) = note {
-                self.intern(Interned::AnnotationText, *text, names);
-            }
+        let begin = NamedEvent {
+            category_iid: iid(slice.category),
+            debug_annotations: mem::take(&mut self.annotations),
+            r#type: slice
+                .end
+                .map_or(proto::TYPE_INSTANT, |_| proto::TYPE_SLICE_BEGIN),
+            name_iid: iid(slice.name),
+            track_uuid: slice.track,
+            flow_id: slice.flow,
+        };
+        self.intern_texts(&begin, names);
+        let packet = event_packet(slice.start, begin);
+        self.push(&packet);
+        self.annotations = packet.track_event.debug_annotations;
+        self.annotations.clear();
+        if let Some(time) = slice.end {
+            let end = BareEvent {
+                r#type: proto::TYPE_SLICE_END,
+                track_uuid: slice.track,
+                double_counter_value: None,
+            };
+            self.push(&event_packet(time, end));
         }
-        self.event(
-            slice.track,
-            slice.start,
-            if slice.end.is_some() {
-                Type::Begin
-            } else {
-                Type::Instant
-            },
-            |event| {
-                event
-                    .number(field::NAME, id(slice.name))
-                    .number(field::CATEGORY, id(slice.category));
-                for (name, note) in slice.notes {
-                    event.nested(field::ANNOTATION, |annotation| {
-                        match (note, annotation.number(1, id(*name))) {
-                            (Note::Integer(number), annotation) => {
-                                annotation.number(4, *number as u64)
-                            }
-                            (Note::Real(number), annotation) => {
-                                annotation.fixed(5, number.to_bits())
-                            }
-                            (Note::Text(text), annotation) => annotation.bytes(6, text),
-                            (Note::Name(text), annotation) => annotation.number(17, id(*text)),
-                        }
-                    });
-                }
-                if let Some(flow) = slice.flow {
-                    event.fixed(field::FLOW, flow)
-                } else {
-                    event
-                }
-            },
-        );
-        slice
-            .end
-            .into_iter()
-            .for_each(|end| self.event(slice.track, end, Type::End, |event| event));
     }
 
     pub fn counter(&mut self, track: u64, time: i64, value: f64) {
         self.declare(track);
-        self.event(track, time, Type::Counter, |event| {
-            event.fixed(field::COUNTER_VALUE, value.to_bits())
+        let event = BareEvent {
+            r#type: proto::TYPE_COUNTER,
+            track_uuid: track,
+            double_counter_value: Some(value),
+        };
+        self.push(&event_packet(time, event));
+    }
+
+    fn declare(&mut self, track: u64) {
+        if self.declared_tracks.insert(track as i64) {
+            self.declare(self.process_track);
+            self.push(&DeclarationPacket {
+                track_descriptor: self.tracks.get(&track).cloned(),
+                ..declaration()
+            });
+        }
+    }
+
+    fn intern_texts(&mut self, event: &NamedEvent, names: &Names) {
+        self.interned.resize(names.all().len(), 0);
+        self.intern(TextUse::EventName, event.name_iid, names);
+        self.intern(TextUse::Category, event.category_iid, names);
+        for annotation in &event.debug_annotations {
+            self.intern(TextUse::AnnotationName, annotation.name_iid, names);
+            if let Some(AnnotationValue::StringIid(text)) = annotation.value {
+                self.intern(TextUse::AnnotationValue, text, names);
+            }
+        }
+    }
+
+    #[inline]
+    fn intern(&mut self, text_use: TextUse, iid: u64, names: &Names) {
+        let name = name_of(iid);
+        let bit = 1 << text_use as u8;
+        if self.interned[name] & bit == 0 {
+            self.interned[name] |= bit;
+            self.declare_text(text_use, iid, names.text(name));
+        }
+    }
+
+    #[cold]
+    fn declare_text(&mut self, text_use: TextUse, iid: u64, text: &str) {
+        let mut data = InternedData::default();
+        let field = match text_use {
+            TextUse::Category => &mut data.event_category,
+            TextUse::EventName => &mut data.event_name,
+            TextUse::AnnotationName => &mut data.debug_annotation_name,
+            TextUse::AnnotationValue => &mut data.debug_annotation_string_value,
+        };
+        *field = Some(InternedString {
+            iid,
+            text: text.to_owned(),
         });
+        self.push(&DeclarationPacket {
+            interned_data: Some(data),
+            sequence_flags: Some(proto::SEQ_NEEDS_INCREMENTAL_STATE),
+            ..declaration()
+        });
+    }
+
+    #[expect(clippy::expect_used, reason = "a vector never runs out of room")]
+    fn push(&mut self, packet: &impl Message) {
+        self.out.push(proto::PACKET_KEY);
+        packet
+            .encode_length_delimited(&mut self.out)
+            .expect("room in a vector");
+    }
+}
+
+fn declaration() -> DeclarationPacket {
+    DeclarationPacket {
+        trusted_packet_sequence_id: SEQUENCE,
+        ..DeclarationPacket::default()
+    }
+}
+
+fn event_packet<E: Message + Default + Debug>(time: i64, track_event: E) -> EventPacket<E> {
+    EventPacket {
+        timestamp: time as u64,
+        trusted_packet_sequence_id: SEQUENCE,
+        track_event,
+        sequence_flags: proto::SEQ_NEEDS_INCREMENTAL_STATE,
     }
 }
 
 /// Perfetto counts interned texts from 1.
-fn id(name: Name) -> u64 {
+fn iid(name: Name) -> u64 {
     name as u64 + 1
+}
+
+fn name_of(iid: u64) -> Name {
+    iid as Name - 1
 }
