@@ -15,12 +15,24 @@
 //! # }
 //! ```
 //!
-//! The default features are `lake`, for `export` and S3, and `cluster`, for `cluster` and `--cluster`. Without them the
-//! build is shorter.
+//! All that a command does starts at one of these:
+//!
+//! - [`Run`]: merge, export, convert, summarise, analyse, compare, describe and query.
+//! - [`Session`]: many statements over a run or a lake, as tables, files or an [`ArrowStream`].
+//! - [`package()`], [`check`] and [`simulate()`], which work on files.
+//!
+//! [`Options`] choose events and resources, and take a [`Cancellation`] and callbacks for progress
+//! and warnings. The library handles no signals, and prints only to [`Destination::stdout`].
+//!
+//! The default features are `lake`, for exports and S3, and `cluster`. Without them the build is
+//! shorter.
 
 #![cfg_attr(test, allow(clippy::expect_used, clippy::panic, clippy::unwrap_used))]
-// A few helpers serve only those features.
-#![cfg_attr(not(all(feature = "lake", feature = "cluster")), allow(dead_code))]
+// A few functions and arguments serve only those features.
+#![cfg_attr(
+    not(all(feature = "lake", feature = "cluster")),
+    allow(dead_code, unused_variables)
+)]
 
 mod analysis;
 mod api;
@@ -53,7 +65,7 @@ mod text;
 mod time;
 mod views;
 
-pub use api::{Inputs, MergeFormat, Merged, Options, Process, Run, Table, Value, Window};
+pub use api::*;
 pub use error::{Error, ErrorKind, Result};
 pub use runtime::{Cancellation, Message, Progress};
 

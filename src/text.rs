@@ -1,5 +1,6 @@
 //! Wording that messages share, and the one spelling of any text as a segment of a path.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -39,6 +40,40 @@ pub fn nanoseconds(span: f64) -> String {
         Some((scale, unit)) => format!("{:.2} {unit}", span / scale),
         None => format!("{span:.0} ns"),
     }
+}
+
+/// Escapes what would steer a terminal, or reorder the text around it.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escape(text, steers_terminal)
+}
+
+/// As [`printable`], but keeps line feeds and tabs.
+pub fn printable_lines(text: &str) -> Cow<'_, str> {
+    escape(text, |letter| {
+        steers_terminal(letter) && !matches!(letter, '\n' | '\t')
+    })
+}
+
+/// Control characters, Unicode's separators of lines, and its controls of direction.
+fn steers_terminal(letter: char) -> bool {
+    let is_mark = matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}');
+    let opens_or_ends = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    letter.is_control() || is_mark || opens_or_ends
+}
+
+fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&needs_escape) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::new();
+    for letter in text.chars() {
+        if needs_escape(letter) {
+            escaped.extend(letter.escape_default());
+        } else {
+            escaped.push(letter);
+        }
+    }
+    Cow::Owned(escaped)
 }
 
 /// The candidate that `typed` most likely stands for.

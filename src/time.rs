@@ -15,13 +15,16 @@ pub struct Bounds {
 
 /// From the first event's start to the last one's end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Span {
+    /// In nanoseconds.
     pub start: i64,
+    /// In nanoseconds.
     pub end: i64,
 }
 
 impl Span {
-    pub fn covering(spans: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+    pub(crate) fn covering(spans: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
         spans.into_iter().flatten().reduce(|a, b| Self {
             start: a.start.min(b.start),
             end: a.end.max(b.end),

@@ -11,11 +11,16 @@ const SCRATCH_MEMORY: &str = "scratch_memory";
 
 /// What a kernel goes by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum KernelNames {
+    /// Its demangled name
     #[default]
     Display,
+    /// Its symbol
     Mangled,
+    /// Its name without template and function arguments
     Truncated,
+    /// Its marker range, where it has one
     Region,
 }
 

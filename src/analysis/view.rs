@@ -20,6 +20,7 @@ pub enum Analysis {
 }
 
 impl Analysis {
+    /// The name of the view that has its rows.
     pub fn view(self) -> &'static str {
         match self {
             Self::Stragglers => "stragglers",
@@ -29,7 +30,7 @@ impl Analysis {
         }
     }
 
-    pub fn answer(self, run: &Run, setup: &Setup) -> Result<Answer> {
+    pub(crate) fn answer(self, run: &Run, setup: &Setup) -> Result<Answer> {
         // Stragglers compare the ranks. The others look at one process at a time.
         let batches = if self == Self::Stragglers {
             vec![run.clone()]

@@ -1,9 +1,9 @@
-//! A query's result.
+//! A result as rows in memory, in types that need no other crate.
 
 use std::fmt;
 
-use crate::cells::{Cell, Chunk, Kind, Sink};
-use crate::error::Result;
+use crate::cells::{Answer, Cell, Chunk, Kind, Sink};
+use crate::error::{Error, Result};
 
 /// One cell, in one of SQLite's storage classes.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,17 +21,32 @@ pub enum Value {
     Blob(Vec<u8>),
 }
 
-/// Null is empty, and a blob is in hex.
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cell = match self {
+impl Value {
+    fn of(cell: Cell<'_>) -> Self {
+        match cell {
+            Cell::Null => Self::Null,
+            Cell::Integer(number) => Self::Integer(number),
+            Cell::Real(number) => Self::Real(number),
+            Cell::Text(_) => Self::Text(cell.to_string()),
+            Cell::Blob(bytes) => Self::Blob(bytes.to_vec()),
+        }
+    }
+
+    fn cell(&self) -> Cell<'_> {
+        match self {
             Self::Null => Cell::Null,
             Self::Integer(number) => Cell::Integer(*number),
             Self::Real(number) => Cell::Real(*number),
             Self::Text(text) => Cell::text(text),
             Self::Blob(bytes) => Cell::Blob(bytes),
-        };
-        f.pad(&cell.to_string())
+        }
+    }
+}
+
+/// Null is empty, and a blob is in hex.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.cell().to_string())
     }
 }
 
@@ -45,6 +60,34 @@ pub struct Table {
     pub rows: Vec<Vec<Value>>,
 }
 
+impl Table {
+    pub(super) fn of(answer: Answer) -> Self {
+        let mut rows = Vec::with_capacity(answer.rows.len());
+        for row in answer.rows {
+            rows.push(row.iter().map(|value| Value::of(value.cell())).collect());
+        }
+        Self {
+            columns: answer.names,
+            rows,
+        }
+    }
+
+    /// The fields are public, so a caller may have left rows of another width.
+    pub(crate) fn to_answer(&self) -> Result<Answer> {
+        let width = self.columns.len();
+        if width == 0 || self.rows.iter().any(|row| row.len() != width) {
+            return Err(Error::usage(
+                "a table needs columns, and a value for each in every row",
+            ));
+        }
+        let values = |row: &Vec<Value>| row.iter().map(|value| value.cell().to_value()).collect();
+        Ok(Answer {
+            names: self.columns.clone(),
+            rows: self.rows.iter().map(values).collect(),
+        })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Collector(pub Table);
 
@@ -55,15 +98,9 @@ impl Sink for Collector {
     }
 
     fn chunk(&mut self, chunk: Chunk) -> Result<()> {
-        let value = |cell: &Cell<'_>| match *cell {
-            Cell::Null => Value::Null,
-            Cell::Integer(number) => Value::Integer(number),
-            Cell::Real(number) => Value::Real(number),
-            Cell::Text(_) => Value::Text(cell.to_string()),
-            Cell::Blob(bytes) => Value::Blob(bytes.to_vec()),
-        };
         chunk.each_row(|_, cells| {
-            self.0.rows.push(cells.iter().map(value).collect());
+            let row = cells.iter().copied().map(Value::of).collect();
+            self.0.rows.push(row);
             Ok(())
         })
     }

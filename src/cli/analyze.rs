@@ -1,24 +1,23 @@
-//! `analyze`, `diff` and `report`.
+//! `analyze`, `diff` and `report`, which each give one result.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use super::choices;
 use super::naming::{Naming, Tables};
 use super::options::{Inputs, Reading};
+use super::status::Status;
 use super::terminal::say;
-use super::{Status, choices};
-use crate::analysis::diff::{self, Measure};
-use crate::analysis::{Analysis, report};
+use crate::api::{Analysis, DiffOptions, Measure, Regression, Run, Table, duration};
 use crate::error::{Error, Result};
-use crate::output::{Format, print};
-use crate::run::window::duration;
-use crate::store::staged::write_file;
-use crate::text::{count, some_of};
+use crate::output::{print, print_document};
+use crate::text::{count, printable, some_of};
 
 /// Find stragglers, overlap, idle time or memory use; each is also a view of that name
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rankfold analyze stragglers captures/\n  rankfold analyze idle captures/ -f csv -o -"
-)]
+#[command(after_help = "Examples:\n  \
+    rankfold analyze stragglers captures/\n  \
+    rankfold analyze idle captures/ -f csv -o -")]
 pub struct Analyze {
     /// What to work out
     #[arg(value_parser = choices::one_of(choices::ANALYSES))]
@@ -33,28 +32,30 @@ pub struct Analyze {
 
 impl Analyze {
     pub fn run(self) -> Result<Status> {
-        let (setup, run) = (
-            self.reading.setup()?,
-            self.reading.open(&self.inputs.paths())?,
-        );
-        let mut answer = self.analysis.answer(&run, &setup)?;
-        if self.tables.format == Format::Console
-            && answer.names.last().is_some_and(|name| name == "guid")
-        {
-            answer.names.pop();
-            answer.rows.iter_mut().for_each(|row| drop(row.pop()));
+        let destination = self.tables.destination(self.analysis.view())?;
+        let run = self.reading.open(&self.inputs)?;
+        let mut table = run.analyze(self.analysis)?;
+        if self.tables.are_for_console() {
+            drop_guid(&mut table);
         }
-        self.tables
-            .write(self.analysis.view(), &answer, &run.files, &run.context)?;
-        Ok(Status::after(&run.skipped))
+        run.write_table(&table, &destination)?;
+        Ok(Status::after(run.skipped()))
+    }
+}
+
+/// It serves joins, and would take a third of a terminal's width.
+fn drop_guid(table: &mut Table) {
+    if table.columns.pop_if(|name| name == "guid").is_some() {
+        for row in &mut table.rows {
+            row.pop();
+        }
     }
 }
 
 /// Show what changed for each kernel and API function between two runs
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  rankfold diff before.rpdb after.rpdb --fail-above 5% --ignore-below 1ms"
-)]
+#[command(after_help = "Example:\n  \
+    rankfold diff before.rpdb after.rpdb --fail-above 5% --ignore-below 1ms")]
 pub struct Diff {
     /// The earlier run: a database, wildcard, folder, package or index
     a: PathBuf,
@@ -67,8 +68,8 @@ pub struct Diff {
     #[arg(long, value_parser = choices::one_of(choices::MEASURES), default_value = "total")]
     by: Measure,
     /// Leave out names that take less than this in both runs, such as 1ms
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| duration(text).ok_or("give a time such as 250us or 1ms"))]
-    ignore_below: Option<i64>,
+    #[arg(long, value_name = "TIME", value_parser = length_of_time)]
+    ignore_below: Option<Duration>,
     #[command(flatten)]
     tables: Tables,
     #[command(flatten)]
@@ -76,65 +77,60 @@ pub struct Diff {
 }
 
 fn percent(text: &str) -> Result<f64> {
-    let number = text.trim_end_matches('%').parse::<f64>().ok();
-    number
-        .filter(|number| number.is_finite() && *number >= 0.0)
-        .ok_or_else(|| Error::usage("give a percentage such as 5%"))
+    let number = text.trim_end_matches('%').parse().unwrap_or(f64::NAN);
+    DiffOptions::new().fail_above(number).map(|_| number)
+}
+
+fn length_of_time(text: &str) -> Result<Duration> {
+    match duration(text).map(u64::try_from) {
+        Some(Ok(nanoseconds)) => Ok(Duration::from_nanos(nanoseconds)),
+        _ => Err(Error::usage("give a time such as 250us or 1ms")),
+    }
 }
 
 impl Diff {
     pub fn run(self) -> Result<Status> {
-        let (setup, a, b) = (
-            self.reading.setup()?,
-            self.reading.open(&[self.a])?,
-            self.reading.open(&[self.b])?,
-        );
-        if a.partitions.len() != b.partitions.len() && self.by == Measure::Total {
-            a.context.warn(format!(
-                "the runs have {} and {} processes, so their totals differ anyway; see --by mean",
-                a.partitions.len(),
-                b.partitions.len()
-            ));
+        let mut comparison = DiffOptions::new().by(self.by);
+        if let Some(percent) = self.fail_above {
+            comparison = comparison.fail_above(percent)?;
         }
-        let mut changes = diff::compare([&a, &b], &setup)?;
-        changes.retain(|change| {
-            self.ignore_below
-                .is_none_or(|least| change.longest() >= least)
-        });
-        let written = self.tables.write(
-            "diff",
-            &diff::table(&changes),
-            &[&a.files[..], &b.files].concat(),
-            &a.context,
-        );
-        changes.retain(|change| {
-            self.fail_above
-                .is_some_and(|limit| change.slowdown(self.by) > limit)
-        });
-        if changes.is_empty() {
-            return written.map(|()| Status::after(&[a.skipped, b.skipped].concat()));
+        if let Some(time) = self.ignore_below {
+            comparison = comparison.ignore_below(time);
+        }
+        let destination = self.tables.destination("diff")?;
+        let options = self.reading.options()?;
+        let before = Run::open_paths([&self.a], &options)?;
+        let after = Run::open_paths([&self.b], &options)?;
+        let diff = before.diff(&after, &comparison)?;
+        let written = before.write_table(&diff.table, &destination.protect(after.files()));
+        if diff.regressions.is_empty() {
+            written?;
+            return Ok(Status::after(&[before.skipped(), after.skipped()].concat()));
         }
         // A reader that stops early must not turn a regression into a pass.
-        written.unwrap_or_else(|error| say(format_args!("error: {error}")));
-        let named = changes.iter().map(|change| {
-            let growth = Some(change.slowdown(self.by)).filter(|percent| percent.is_finite());
-            format!(
-                "{:.60} ({})",
-                change.name.as_deref().unwrap_or(""),
-                growth.map_or("new".to_owned(), |percent| format!("+{percent:.1}%"))
-            )
-        });
+        if let Err(error) = written {
+            say(format_args!("error: {error}"));
+        }
         say(format_args!(
             "error: {} slowed by more than {}%: {}",
-            count(changes.len(), "name"),
+            count(diff.regressions.len(), "name"),
             self.fail_above.unwrap_or(0.0),
-            some_of(named)
+            some_of(diff.regressions.iter().map(describe))
         ));
         Ok(Status::Failed)
     }
 }
 
-/// Write DIR/NAME_report.html: findings, a heat map, stragglers, top kernels, overlap and clock quality
+fn describe(regression: &Regression) -> String {
+    let name = printable(&regression.name);
+    match regression.percent {
+        Some(percent) => format!("{name:.60} (+{percent:.1}%)"),
+        None => format!("{name:.60} (new)"),
+    }
+}
+
+/// Write DIR/NAME_report.html: findings, a heat map, stragglers, top kernels, overlap and clock
+/// quality
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rankfold report captures/ --align collectives")]
 pub struct Report {
@@ -148,29 +144,20 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<Status> {
-        let (setup, run) = (
-            self.reading.setup()?,
-            self.reading.open(&self.inputs.paths())?,
-        );
-        let is_whole_name = self
-            .naming
-            .stem()?
-            .extension()
-            .is_some_and(|extension| extension == "html");
-        let target = self.naming.target(
-            if is_whole_name {
-                ".html"
-            } else {
-                "_report.html"
-            },
-            &run.files,
-        )?;
-        let page = report::render(&run, &setup)?;
-        match target {
-            None => print(page),
-            Some(target) => write_file(&target, page.as_bytes())
-                .and_then(|()| print(format_args!("Wrote {}", target.display()))),
-        }?;
-        Ok(Status::after(&run.skipped))
+        let stem = self.naming.stem()?;
+        let is_whole_name = stem.extension().is_some_and(|ending| ending == "html");
+        let target = if is_whole_name {
+            stem
+        } else {
+            self.naming.file("_report.html")?
+        };
+        let run = self.reading.open(&self.inputs)?;
+        if self.naming.is_stdout() {
+            print_document(run.report()?)?;
+        } else {
+            run.write_report(&target)?;
+            print(format_args!("Wrote {}", target.display()))?;
+        }
+        Ok(Status::after(run.skipped()))
     }
 }

@@ -3,11 +3,7 @@
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use crate::analysis::Analysis;
-use crate::analysis::diff::Measure;
-use crate::convert::{self, AgentIndex};
-use crate::merge::SqliteLayout;
-use crate::query::Engine;
+use crate::api::{AgentIndex, Analysis, ConvertFormat, Engine, Measure, MergeFormat};
 
 /// Each value with its word and its help. One without help is not shown.
 type Choices<T> = &'static [(T, &'static str, &'static str)];
@@ -67,11 +63,11 @@ pub const ANALYSES: Choices<Analysis> = &[
     ),
 ];
 
-pub const CONVERSIONS: Choices<convert::Format> = &[
-    (convert::Format::Csv, "csv", ""),
-    (convert::Format::Pftrace, "pftrace", ""),
-    (convert::Format::Pftrace, "perfetto", ""),
-    (convert::Format::Otf2, "otf2", ""),
+pub const CONVERSIONS: Choices<ConvertFormat> = &[
+    (ConvertFormat::Csv, "csv", ""),
+    (ConvertFormat::Pftrace, "pftrace", ""),
+    (ConvertFormat::Pftrace, "perfetto", ""),
+    (ConvertFormat::Otf2, "otf2", ""),
 ];
 
 pub const ENGINES: Choices<Engine> = &[
@@ -93,19 +89,19 @@ pub const ENGINES: Choices<Engine> = &[
     (Engine::Unfolded, "unfolded", ""),
 ];
 
-pub const LAYOUTS: Choices<SqliteLayout> = &[
+pub const LAYOUTS: Choices<MergeFormat> = &[
     (
-        SqliteLayout::Auto,
+        MergeFormat::Sqlite,
         "auto",
         "Per-process up to 500 processes, flat beyond",
     ),
     (
-        SqliteLayout::PerProcess,
+        MergeFormat::SqlitePerProcess,
         "per-process",
         "One set of tables for each process, as AMD's tools expect",
     ),
     (
-        SqliteLayout::Flat,
+        MergeFormat::SqliteFlat,
         "flat",
         "One indexed table for each base name",
     ),
@@ -121,10 +117,10 @@ pub const MEASURES: Choices<Measure> = &[
 ];
 
 #[cfg(feature = "lake")]
-pub const TABLE_FORMATS: Choices<crate::lake::TableFormat> = &[
-    (crate::lake::TableFormat::Delta, "delta", "Delta tables"),
+pub const TABLE_FORMATS: Choices<crate::api::TableFormat> = &[
+    (crate::api::TableFormat::Delta, "delta", "Delta tables"),
     (
-        crate::lake::TableFormat::Parquet,
+        crate::api::TableFormat::Parquet,
         "parquet",
         "Plain Parquet files in Hive's run=NAME folders",
     ),

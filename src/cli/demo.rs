@@ -1,27 +1,16 @@
-//! `demo`.
+//! `demo`: a tour of the library on simulated captures, for those who have none at hand.
 
-use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Status;
 use super::merge::describe;
 use super::options::Running;
-use crate::analysis::report;
-use crate::clock::Alignment;
-use crate::error::{Error, ErrorContext, Result};
-use crate::merge::{self, SqliteLayout};
+use super::status::Status;
+use crate::api::{self, DemoOptions, MergeFormat, Run};
+use crate::error::Result;
 use crate::output::{print, show};
-use crate::query::Setup;
-use crate::run::{Options, Run};
-use crate::simulate::Job;
-use crate::source;
-use crate::store::staged::{files_under, write_file};
 
-/// Says that a folder is a demo's, and which captures it wrote.
-const JOB_FILE: &str = "simulated.json";
-const MAX_RANKS: i64 = 1 << 16;
-const TOP_KERNELS: &str = "SELECT name, total_calls AS calls, total_duration / 1000 AS total_ms, percentage FROM top_kernels";
+const TOP_KERNELS: &str = "SELECT name, total_calls AS calls, total_duration / 1000 AS total_ms, \
+    percentage FROM top_kernels";
 
 /// Simulate a multi-node job, merge it, show its top kernels and write a report
 #[derive(clap::Args)]
@@ -31,16 +20,16 @@ pub struct Demo {
     #[arg(value_name = "DIR", default_value = "rankfold-demo")]
     folder: PathBuf,
     /// Processes, four to a host
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=MAX_RANKS))]
-    ranks: u32,
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    ranks: usize,
     /// Training steps
-    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
-    steps: u32,
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    steps: usize,
     /// The slow rank; -1 for none [default: 5, or the last]
     #[arg(long, value_name = "RANK", allow_negative_numbers = true)]
     straggler: Option<i64>,
     /// Idle time between steps, in which clocks drift apart
-    #[arg(long, value_name = "MS", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1 << 20))]
+    #[arg(long, value_name = "MS", default_value_t = 0)]
     pause_ms: u32,
     /// The same seed gives the same captures
     #[arg(long, default_value_t = 1)]
@@ -54,108 +43,50 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<Status> {
-        let (context, ranks, captures) = (
-            self.running.context(),
-            self.ranks as usize,
-            self.folder.join("captures"),
-        );
-        let straggler = self
-            .straggler
-            .map_or(Some(5.min(ranks - 1)), |rank| usize::try_from(rank).ok())
-            .filter(|rank| *rank < ranks && ranks > 1);
-        let job = Job {
-            ranks,
-            steps: self.steps as usize,
-            straggler,
-            pause_ms: self.pause_ms,
-            seed: self.seed,
-        };
-        self.refuse_foreign_files(&captures)?;
-        job.write(&captures, &context)?;
-        write_file(
-            &self.folder.join(JOB_FILE),
-            &serde_json::to_vec(&job).or_bug()?,
-        )?;
-        print(format_args!(
-            "Simulated {} steps of {ranks} ranks in {}",
-            job.steps,
-            captures.display()
-        ))?;
-        if self.only_simulate {
-            return Ok(Status::Done);
+        let mut job = DemoOptions::new(self.ranks, self.steps)?
+            .pause_ms(self.pause_ms)?
+            .seed(self.seed);
+        if let Some(rank) = self.straggler {
+            job = job.straggler(usize::try_from(rank).ok());
         }
-        let options = Options {
-            alignment: Alignment::Collectives,
-            ..Options::default()
-        };
-        let run = Run::open(
-            &source::resolve(std::slice::from_ref(&captures), &context),
-            &options,
-            &context,
-        )?;
-        let [database, package, page] =
-            ["merged.db", "merged.rpdb", "report.html"].map(|name| self.folder.join(name));
-        print(describe(&merge::to_sqlite(
-            &run,
-            &database,
-            SqliteLayout::Auto,
-        )?))?;
-        print(describe(&merge::parquet::write(&run, &package, &context)?) + "\n")?;
-        show(
-            &Setup::default().session(&run)?.answer(TOP_KERNELS)?,
-            &context,
-        )?;
-        write_file(&page, report::render(&run, &Setup::default())?.as_bytes())?;
-        let [captures, package] = [&captures, &package].map(|path| shell_word(path));
+        let demo = api::simulate(&self.folder, &job, &self.running.options())?;
         print(format_args!(
-            "\nWrote {}. Try next:\n  rankfold info {captures}\n  rankfold analyze stragglers {captures}\n  rankfold summary {package}\n  \
-             rankfold query {package} --query 'SELECT * FROM clocks'\n  rankfold convert {captures} --align collectives -f pftrace",
-            page.display()
+            "Simulated {} steps of {} ranks in {}",
+            self.steps,
+            self.ranks,
+            demo.captures.display()
         ))?;
+        if !self.only_simulate {
+            self.tour(&demo)?;
+        }
         Ok(Status::Done)
     }
 
-    /// A demo replaces only what a demo wrote.
-    fn refuse_foreign_files(&self, captures: &Path) -> Result<()> {
-        let earlier: Option<Job> = fs::read(self.folder.join(JOB_FILE))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let is_foreign = match earlier.map(|job| {
-            (0..job.ranks.min(MAX_RANKS as usize))
-                .map(Job::file)
-                .collect::<HashSet<_>>()
-        }) {
-            Some(written) => files_under(captures)
-                .unwrap_or_default()
-                .iter()
-                .any(|file| !written.contains(file)),
-            None => [
-                "captures",
-                "merged.db",
-                "merged.rpdb",
-                "report.html",
-                JOB_FILE,
-            ]
-            .iter()
-            .any(|name| self.folder.join(name).exists()),
-        };
-        if is_foreign {
-            Err(Error::output(
-                &self.folder,
-                "holds files that a demo would replace but did not write; choose another folder",
-            ))
-        } else {
-            Ok(())
-        }
+    fn tour(&self, demo: &api::Demo) -> Result<()> {
+        let options = self.running.options().align("collectives")?;
+        let run = Run::open_paths([&demo.captures], &options)?;
+        print(describe(&run.merge(&demo.database, MergeFormat::Sqlite)?))?;
+        print(describe(&run.merge(&demo.package, MergeFormat::Parquet)?) + "\n")?;
+        show(&run.query(TOP_KERNELS)?.to_answer()?)?;
+        run.write_report(&demo.report)?;
+        let captures = shell_word(&demo.captures);
+        let package = shell_word(&demo.package);
+        print(format_args!(
+            "\nWrote {}. Try next:\n  \
+             rankfold info {captures}\n  \
+             rankfold analyze stragglers {captures}\n  \
+             rankfold summary {package}\n  \
+             rankfold query {package} --query 'SELECT * FROM clocks'\n  \
+             rankfold convert {captures} --align collectives -f pftrace",
+            demo.report.display()
+        ))
     }
 }
 
 fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
-    if text
-        .chars()
-        .all(|letter| letter.is_alphanumeric() || "/._-".contains(letter))
-    {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "/._-".contains(letter);
+    if text.chars().all(is_plain) {
         text.into_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))

@@ -1,17 +1,14 @@
-//! `info` and `check`.
+//! `info` and `check`, as text for people or as JSON.
 
-use super::Status;
+use std::collections::BTreeSet;
+
 use super::options::{Inputs, Reading, Running};
+use super::status::Status;
 use super::terminal::say;
-use crate::cells::{Answer, Value};
+use crate::api::{self, CheckOptions, HostInfo, ProcessInfo, RankSet, Span, Table, Value};
 use crate::error::{ErrorContext, Result};
-use crate::inspect::{check, info};
-use crate::output::{print, show};
-use crate::partition::RankSet;
-use crate::runtime::Context;
-use crate::source;
-use crate::text::{bytes, count, nanoseconds};
-use crate::time::Span;
+use crate::output::{print, print_document, show};
+use crate::text::{bytes, count, nanoseconds, printable, some_of};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Shape {
@@ -50,126 +47,114 @@ pub struct Info {
 
 impl Info {
     pub fn run(self) -> Result<Status> {
-        let run = self.reading.open(&self.inputs.paths())?;
-        self.reading.local_setup("info", &run.context);
-        let info = info::describe(&run)?;
+        let run = self.reading.open(&self.inputs)?;
+        let info = run.info()?;
         if self.display.is_json() {
-            print(serde_json::to_string_pretty(&info).or_bug()?)
+            print_document(serde_json::to_string_pretty(&info).or_bug()?)?;
         } else {
-            show_info(&info, &run.context)
-        }?;
-        Ok(Status::after(&run.skipped))
+            show_totals(&info)?;
+            show_table(&HOST_COLUMNS, info.hosts.iter().map(host_row))?;
+            show_table(&PROCESS_COLUMNS, info.processes.iter().map(process_row))?;
+            let table_row =
+                |(table, rows): (_, &u64)| vec![text(table), integer(Some(*rows as i64))];
+            show_table(&["table", "rows"], info.tables.iter().map(table_row))?;
+        }
+        Ok(Status::after(run.skipped()))
     }
 }
 
-fn length(span: Option<Span>) -> Value {
-    span.map_or("empty".to_owned(), |span| {
-        nanoseconds(span.end.saturating_sub(span.start) as f64)
-    })
-    .into()
-}
-
-fn show_info(info: &info::Info, context: &Context) -> Result<()> {
-    let (processes, hosts) = (
+fn show_totals(info: &api::Info) -> Result<()> {
+    print(format_args!(
+        "{} on {}: {} in {}, {}",
         count(info.processes.len(), "process"),
         count(info.hosts.len(), "host"),
-    );
-    print(format_args!(
-        "{processes} on {hosts}: {} in {}, {}",
         count(info.rows, "row"),
         count(info.files, "file"),
         bytes(info.bytes)
     ))?;
-    print(format_args!(
-        "Schema versions: {}",
-        info.schema_versions.join(", ")
-    ))?;
-    info.world_size
-        .map_or(Ok(()), |size| print(format_args!("World size: {size}")))?;
-    for (label, ranks) in [
-        ("Missing ranks", &info.missing_ranks),
-        ("Ranks with empty traces", &info.empty_ranks),
-    ] {
-        if !ranks.is_empty() {
-            print(format_args!(
-                "{label}: [{}]",
-                RankSet::of(ranks.iter().copied())
-            ))?;
-        }
+    let versions = info.schema_versions.join(", ");
+    print(format_args!("Schema versions: {}", printable(&versions)))?;
+    if let Some(size) = info.world_size {
+        print(format_args!("World size: {size}"))?;
     }
-    let host = |host: &info::Host| {
-        let names: std::collections::BTreeSet<&str> =
-            host.gpus.iter().map(|gpu| gpu.name.as_str()).collect();
-        let gpus = format!(
-            "{} of {}",
-            host.gpus.iter().filter(|gpu| gpu.used).count(),
-            host.gpus.len()
-        );
-        let texts = [
-            host.hostname.clone(),
-            RankSet::of(host.ranks.iter().copied()).to_string(),
-            gpus,
-            Vec::from_iter(names).join(", "),
-        ];
-        let times = [
-            host.time_range.map(|span| span.start).into(),
-            host.time_range.map(|span| span.end).into(),
-            length(host.time_range),
-        ];
-        [&texts.map(Value::from)[..], &times].concat()
+    show_ranks("Missing ranks", &info.missing_ranks)?;
+    show_ranks("Ranks with empty traces", &info.empty_ranks)
+}
+
+fn show_ranks(label: &str, ranks: &[i64]) -> Result<()> {
+    if ranks.is_empty() {
+        return Ok(());
+    }
+    print(format_args!(
+        "{label}: [{}]",
+        RankSet::of(ranks.iter().copied())
+    ))
+}
+
+fn show_table(columns: &[&str], rows: impl Iterator<Item = Vec<Value>>) -> Result<()> {
+    let table = Table {
+        columns: columns.iter().map(|name| name.to_string()).collect(),
+        rows: rows.collect(),
     };
-    let process = |process: &info::Process| {
-        let [source, hostname, version, file] = [
-            &process.rank_source,
-            &process.hostname,
-            &process.schema_version,
-            &process.source,
-        ]
-        .map(|text| Value::from(&**text));
-        let [rows, kernels] =
-            [process.rows, process.kernels].map(|number| Value::Integer(number as i64));
-        vec![
-            process.rank.into(),
-            source,
-            hostname,
-            process.pid.into(),
-            version,
-            rows,
-            kernels,
-            length(process.time_range),
-            file,
-        ]
-    };
-    let tables = [
-        Answer::new(
-            &["host", "ranks", "GPUs used", "GPU", "start", "end", "span"],
-            info.hosts.iter().map(host).collect(),
-        ),
-        Answer::new(
-            &[
-                "rank",
-                "rank from",
-                "host",
-                "pid",
-                "schema",
-                "rows",
-                "kernels",
-                "span",
-                "source",
-            ],
-            info.processes.iter().map(process).collect(),
-        ),
-        Answer::new(
-            &["table", "rows"],
-            info.tables
-                .iter()
-                .map(|(table, rows)| vec![table.as_str().into(), (*rows as i64).into()])
-                .collect(),
-        ),
-    ];
-    tables
-        .iter()
-        .try_for_each(|table| print("").and_then(|()| show(table, context)))
+    print("")?;
+    show(&table.to_answer()?)
+}
+
+const HOST_COLUMNS: [&str; 7] = ["host", "ranks", "GPUs used", "GPU", "start", "end", "span"];
+
+fn host_row(host: &HostInfo) -> Vec<Value> {
+    let used = host.gpus.iter().filter(|gpu| gpu.used).count();
+    let models: BTreeSet<&str> = host.gpus.iter().map(|gpu| gpu.name.as_str()).collect();
+    vec![
+        text(&host.hostname),
+        text(RankSet::of(host.ranks.iter().copied())),
+        text(format!("{used} of {}", host.gpus.len())),
+        text(Vec::from_iter(models).join(", ")),
+        integer(host.time_range.map(|span| span.start)),
+        integer(host.time_range.map(|span| span.end)),
+        length(host.time_range),
+    ]
+}
+
+const PROCESS_COLUMNS: [&str; 9] = [
+    "rank",
+    "rank from",
+    "host",
+    "pid",
+    "schema",
+    "rows",
+    "kernels",
+    "span",
+    "source",
+];
+
+fn process_row(process: &ProcessInfo) -> Vec<Value> {
+    vec![
+        Value::Integer(process.rank),
+        text(&process.rank_source),
+        text(&process.hostname),
+        integer(process.pid),
+        text(&process.schema_version),
+        Value::Integer(process.rows as i64),
+        Value::Integer(process.kernels as i64),
+        length(process.time_range),
+        text(&process.source),
+    ]
+}
+
+fn text(text: impl ToString) -> Value {
+    Value::Text(text.to_string())
+}
+
+fn integer(number: Option<i64>) -> Value {
+    number.map_or(Value::Null, Value::Integer)
+}
+
+fn length(span: Option<Span>) -> Value {
+    match span {
+        Some(span) => text(nanoseconds(span.end.saturating_sub(span.start) as f64)),
+        None => text("empty"),
+    }
 }
 
 /// Check file structure, checksums, foreign keys, and that no event ends before it starts
@@ -189,66 +174,37 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<Status> {
-        let context = self.running.context();
-        let report = check::check(
-            &source::resolve(&self.inputs.paths(), &context),
-            self.thorough,
-            &context,
-        )?;
+        let check = CheckOptions::new().thorough(self.thorough);
+        let report = api::check(self.inputs.paths(), &check, &self.running.options())?;
         let scope = format!(
             "{}, {}, {}",
             count(report.files, "file"),
             count(report.processes, "process"),
             count(report.rows, "row")
         );
-        let printed = print(match report.problems.len() {
-            _ if self.display.is_json() => serde_json::to_string_pretty(&report).or_bug()?,
-            0 => format!("ok: {scope}"),
-            _ => problems(&report),
-        });
-        if report.problems.is_empty() {
+        let problems = &report.problems;
+        let printed = if self.display.is_json() {
+            print_document(serde_json::to_string_pretty(&report).or_bug()?)
+        } else if problems.is_empty() {
+            print(format_args!("ok: {scope}"))
+        } else {
+            problems
+                .iter()
+                .try_for_each(|problem| print(printable(&problem.to_string())))
+        };
+        // With problems, the status stands even if the reader stopped early.
+        if problems.is_empty() {
             return printed.map(|()| Status::Done);
         }
-        let files: std::collections::BTreeSet<_> = report
-            .problems
-            .iter()
-            .map(|problem| problem.file.display().to_string())
-            .collect();
+        let files: BTreeSet<_> = problems.iter().map(|problem| &problem.file).collect();
         say(format_args!(
             "error: found {} in {} (checked {scope})",
-            count(report.problems.len(), "problem"),
-            crate::text::some_of(files)
+            count(problems.len(), "problem"),
+            some_of(files.iter().map(|file| file.display()))
         ));
-        let are_all_skippable = self.running.skip_bad
-            && report.processes > 0
-            && report
-                .problems
-                .iter()
-                .all(|problem| problem.table.is_none());
-        Ok(if are_all_skippable {
-            Status::Skipped
-        } else {
-            Status::Failed
-        })
-    }
-}
-
-pub fn problems(report: &check::Report) -> String {
-    let line = |problem: &check::Problem| match &problem.table {
-        Some(table) => {
-            format!(
-                "{}: {table}: {} ({})",
-                problem.file.display(),
-                problem.problem,
-                count(problem.count, "row")
-            )
+        if self.running.skip_bad && report.is_sound_after_skipping() {
+            return Ok(Status::Skipped);
         }
-        None => format!("{}: {}", problem.file.display(), problem.problem),
-    };
-    report
-        .problems
-        .iter()
-        .map(line)
-        .collect::<Vec<_>>()
-        .join("\n")
+        Ok(Status::Failed)
+    }
 }

@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Arguments, Status};
+use super::status::Status;
 use crate::error::{ErrorContext, Result};
 
 /// Write man pages and shell completions, laid out as under share/
@@ -18,14 +17,14 @@ pub struct Manuals {
 }
 
 impl Manuals {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self, program: clap::Command) -> Result<Status> {
         let made = |inner: &str| {
             let folder = self.folder.join(inner);
             fs::create_dir_all(&folder)
                 .writing(&folder)
                 .map(|()| folder)
         };
-        clap_mangen::generate_to(Arguments::command(), made("man/man1")?).writing(&self.folder)?;
+        clap_mangen::generate_to(program.clone(), made("man/man1")?).writing(&self.folder)?;
         let completions = [
             (Shell::Bash, "bash-completion/completions", "rankfold"),
             (Shell::Zsh, "zsh/site-functions", "_rankfold"),
@@ -33,7 +32,7 @@ impl Manuals {
         ];
         for (shell, folder, name) in completions {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "rankfold", &mut script);
+            clap_complete::generate(shell, &mut program.clone(), "rankfold", &mut script);
             fs::write(made(folder)?.join(name), script).writing(&self.folder)?;
         }
         Ok(Status::Done)

@@ -1,18 +1,14 @@
-//! `merge`.
+//! `merge`, whose `--format` and `--layout` together pick one of the library's formats.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::options::{Inputs, Reading};
-use super::{Status, choices, inspect, naming};
+use super::status::Status;
+use super::{choices, naming, terminal};
+use crate::api::{MergeFormat, MergeOptions, Merged, Run};
 use crate::error::{Error, Result};
-use crate::inspect::check::check;
-use crate::inspect::info::missing_ranks;
-use crate::merge::{self, Outcome, SqliteLayout};
-use crate::package::{self, with_extension};
-use crate::run::{Options, Run};
-use crate::source;
-use crate::store::Location;
+use crate::output::print;
 use crate::text::{bytes, count};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -25,9 +21,9 @@ enum Format {
 
 /// Merge a run into one SQLite database or one Parquet package
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rankfold merge captures/\n  rankfold merge captures/ --format parquet --start 25% --end 75% -d out -o middle"
-)]
+#[command(after_help = "Examples:\n  \
+    rankfold merge captures/\n  \
+    rankfold merge captures/ --format parquet --start 25% --end 75% -d out -o middle")]
 pub struct Merge {
     #[command(flatten)]
     inputs: Inputs,
@@ -41,14 +37,15 @@ pub struct Merge {
     )]
     output_file: PathBuf,
     /// Folder for the output, created if missing; for Parquet, also s3://BUCKET/PREFIX
-    #[arg(short = 'd', long, value_name = "DIR", env = "ROCPD_OUTPUT_PATH", default_value = naming::DEFAULT_FOLDER)]
+    #[arg(short = 'd', long, value_name = "DIR", env = "ROCPD_OUTPUT_PATH")]
+    #[arg(default_value = naming::DEFAULT_FOLDER)]
     output_path: PathBuf,
     /// What to write
     #[arg(short, long, value_enum, ignore_case = true, default_value = "sqlite")]
     format: Format,
     /// How a SQLite database holds the processes
     #[arg(long, value_parser = choices::one_of(choices::LAYOUTS), default_value = "auto")]
-    layout: SqliteLayout,
+    layout: MergeFormat,
     /// Run `check` first, and merge only if it finds nothing
     #[arg(long)]
     check: bool,
@@ -64,80 +61,52 @@ impl Merge {
         if self.output_file == Path::new("-") {
             return Err(Error::usage("a merge cannot go to stdout; give -o a name"));
         }
-        if self.format == Format::Parquet && self.layout != SqliteLayout::Auto {
-            return Err(Error::usage("--layout applies only to --format sqlite"));
-        }
-        let (began, context) = (Instant::now(), self.reading.running.context());
-        let resolved = source::resolve(&self.inputs.paths(), &context);
-        let options = Options {
-            redact: self.redact,
-            ..self.reading.options(&context)
-        };
-        let run = self.reading.open_resolved(&resolved, &options, &context)?;
-        if self.check {
-            let mut report = check(&resolved, false, &context)?;
-            report.problems.retain(|problem| {
-                run.skipped
-                    .iter()
-                    .all(|skipped| skipped.path() != Some(&problem.file))
-            });
-            if !report.problems.is_empty() {
-                return Err(Error::refused(format!(
-                    "the check failed, so nothing was merged:\n{}",
-                    inspect::problems(&report)
-                )));
-            }
-        }
-        if let (Some(size), missing) = missing_ranks(&run)
-            && !missing.is_empty()
-            && options.ranks.is_none()
-        {
-            context.warn(format!(
-                "the job had {size} ranks, and these are missing from the inputs: {missing}"
-            ));
-        }
-        let outcome = self.write(&run)?;
-        crate::output::print(format_args!(
-            "{} in {:.2} s",
-            describe(&outcome),
-            began.elapsed().as_secs_f64()
-        ))?;
-        Ok(Status::after(&run.skipped))
+        let format = self.merge_format()?;
+        let target = format.target(&self.output_path, &self.output_file)?;
+        self.warn_of_misleading_name(&target);
+        let began = Instant::now();
+        let options = self.reading.options()?.redact(self.redact);
+        let run = Run::open_paths(self.inputs.paths(), &options)?;
+        let merged = run.merge_with(target, &MergeOptions::new(format).check(self.check))?;
+        let seconds = began.elapsed().as_secs_f64();
+        print(format_args!("{} in {seconds:.2} s", describe(&merged)))?;
+        Ok(Status::after(run.skipped()))
     }
 
-    fn write(&self, run: &Run) -> Result<Outcome> {
-        let is_address = Location::parse(&self.output_file)?.is_remote();
-        let name = if is_address {
-            self.output_file.clone()
-        } else {
-            self.output_path.join(&self.output_file)
+    fn merge_format(&self) -> Result<MergeFormat> {
+        match (self.format, self.layout) {
+            (Format::Sqlite, layout) => Ok(layout),
+            (Format::Parquet, MergeFormat::Sqlite) => Ok(MergeFormat::Parquet),
+            (Format::Parquet, _) => Err(Error::usage("--layout applies only to --format sqlite")),
+        }
+    }
+
+    /// The ending of `-o` picks no format, though `-o out.parquet` suggests that it does.
+    fn warn_of_misleading_name(&self, target: &Path) {
+        let ending = self.output_file.extension().unwrap_or_default();
+        let remedy = match (ending.to_ascii_lowercase().to_str(), self.format) {
+            (Some("parquet" | "pq"), Format::Sqlite) => "for Parquet, pass --format parquet",
+            (Some("db" | "sqlite" | "sqlite3"), Format::Parquet) => "for SQLite, drop --format",
+            (Some("csv" | "json" | "pftrace" | "otf2"), _) => "see `convert` and `query`",
+            _ => return,
         };
-        if self.format == Format::Sqlite {
-            self.reading.local_setup("a merge to SQLite", &run.context);
-            let target = if package::is_package_name(&name) {
-                name
-            } else {
-                with_extension(&name, "db")
-            };
-            return merge::to_sqlite(run, &target, self.layout);
-        }
-        let target = with_extension(&name, package::EXTENSION);
-        #[cfg(feature = "cluster")]
-        if let Some(cluster) = self.reading.cluster.connect(&run.context)? {
-            return merge::parquet::write(run, &target, &cluster);
-        }
-        merge::parquet::write(run, &target, &run.context)
+        let written = match self.format {
+            Format::Sqlite => "SQLite database",
+            Format::Parquet => "Parquet package",
+        };
+        terminal::warn(&format!(
+            "the ending of -o picks no format, so this writes the {written} {}; {remedy}",
+            target.display()
+        ));
     }
 }
 
-pub fn describe(outcome: &Outcome) -> String {
-    let (processes, rows) = (
-        count(outcome.processes, "process"),
-        count(outcome.rows, "row"),
-    );
+pub fn describe(merged: &Merged) -> String {
     format!(
-        "Merged {processes} into {} ({rows}, {})",
-        outcome.path.display(),
-        bytes(outcome.bytes)
+        "Merged {} into {} ({}, {})",
+        count(merged.processes, "process"),
+        merged.path.display(),
+        count(merged.rows, "row"),
+        bytes(merged.bytes)
     )
 }

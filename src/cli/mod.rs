@@ -1,4 +1,6 @@
-//! The command line. Results go to stdout; progress, notes and warnings go to stderr.
+//! The command line. It parses flags into the options of `api`, and prints what comes back.
+//!
+//! Results go to stdout; progress, notes and warnings go to stderr.
 
 mod analyze;
 mod choices;
@@ -18,6 +20,7 @@ mod placeholders;
 mod query;
 mod shell;
 mod signals;
+mod status;
 mod summary;
 mod terminal;
 
@@ -26,13 +29,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use status::Status;
 use terminal::say;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::{Scope, cancel};
+use crate::error::{ErrorKind, Result};
+use crate::runtime::parallel::caught;
 
-/// Deeply nested statements recurse.
-const STACK_BYTES: usize = 64 << 20;
 /// A link of one of these names stands for a command, as AMD's wrappers do.
 const WRAPPERS: [(&str, &[&str]); 4] = [
     ("rocpd2csv", &["convert", "--output-format=csv"]),
@@ -49,9 +51,8 @@ const WRAPPERS: [(&str, &[&str]); 4] = [
     disable_version_flag = true,
     max_term_width = 120
 )]
-#[command(
-    after_help = "Example:\n  rankfold demo\n\nExit status: 0 done, 1 failed, 2 usage, 3 done but inputs were skipped, 130 interrupted"
-)]
+#[command(after_help = "Example:\n  rankfold demo\n\n\
+        Exit status: 0 done, 1 failed, 2 usage, 3 done but inputs were skipped, 130 interrupted")]
 struct Arguments {
     /// Print the version
     #[arg(short = 'v', short_alias = 'V', long, action = clap::ArgAction::Version)]
@@ -82,24 +83,6 @@ enum Command {
     Manuals(manuals::Manuals),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Done = 0,
-    /// The command has already said why.
-    Failed = 1,
-    Skipped = 3,
-}
-
-impl Status {
-    fn after(skipped: &[Error]) -> Self {
-        if skipped.is_empty() {
-            Self::Done
-        } else {
-            Self::Skipped
-        }
-    }
-}
-
 impl Command {
     fn run(self) -> Result<Status> {
         match self {
@@ -119,54 +102,57 @@ impl Command {
             Self::Export(command) => command.run(),
             #[cfg(feature = "cluster")]
             Self::Cluster(command) => command.run(),
-            Self::Manuals(command) => command.run(),
+            Self::Manuals(command) => command.run(Arguments::command()),
         }
     }
 }
 
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
-    let called = arguments
-        .first()
-        .and_then(|path| Path::new(path).file_name())
-        .unwrap_or_default();
-    if let Some((_, words)) = WRAPPERS.iter().find(|(name, _)| called == *name) {
-        let wants_version = arguments
-            .get(1)
-            .is_some_and(|first| first == "-v" || first == "--version");
-        arguments.splice(
-            ..1,
-            ["rankfold"]
-                .iter()
-                .chain(if wants_version { &[] } else { *words })
-                .map(OsString::from),
-        );
+    let program = arguments.first().map(Path::new).and_then(Path::file_name);
+    let Some((_, command)) = WRAPPERS
+        .iter()
+        .find(|(name, _)| program == Some(name.as_ref()))
+    else {
+        return arguments;
+    };
+    let wants_version = arguments
+        .get(1)
+        .is_some_and(|first| first == "-v" || first == "--version");
+    arguments[0] = "rankfold".into();
+    if !wants_version {
+        arguments.splice(1..1, command.iter().map(OsString::from));
     }
     arguments
 }
 
-fn exit_status() -> u8 {
-    let Some(command) = Arguments::parse_from(arguments()).command else {
-        return u8::from(Arguments::command().print_help().is_err());
-    };
-    Scope {
-        cancellation: signals::CANCELLATION.clone(),
-        ..Scope::default()
-    }
-    .adopt();
-    match signals::install().and_then(|()| command.run()) {
-        Ok(status) => status as u8,
-        Err(error) if error.kind() == ErrorKind::ClosedPipe => 0,
-        Err(_) if cancel::requested() => {
-            say("interrupted");
-            signals::INTERRUPTED
+fn run() -> Status {
+    let command = match Arguments::try_parse_from(arguments()) {
+        Ok(Arguments {
+            command: Some(command),
+            ..
+        }) => command,
+        Ok(_) if Arguments::command().print_help().is_ok() => return Status::Done,
+        Ok(_) => return Status::Failed,
+        // The message repeats an argument, which a wildcard may have taken from a file's name.
+        Err(error) if error.use_stderr() => {
+            say(error.to_string().trim_end());
+            return Status::Usage;
         }
+        Err(help_or_version) => help_or_version.exit(),
+    };
+    match signals::install().and_then(|()| caught(|| command.run())) {
+        Ok(status) => status,
+        Err(_) if signals::CANCELLATION.is_cancelled() => {
+            say("interrupted");
+            Status::Interrupted
+        }
+        Err(error) if error.kind() == ErrorKind::ClosedPipe => Status::Done,
         Err(error) => {
             say(format_args!("error: {error}"));
-            if error.kind() == ErrorKind::Usage {
-                2
-            } else {
-                1
+            match error.kind() {
+                ErrorKind::Usage => Status::Usage,
+                _ => Status::Failed,
             }
         }
     }
@@ -174,10 +160,7 @@ fn exit_status() -> u8 {
 
 /// Runs the command that the process's arguments give.
 pub fn run_command_line() -> ExitCode {
-    let worker = std::thread::Builder::new()
-        .stack_size(STACK_BYTES)
-        .spawn(exit_status);
-    ExitCode::from(worker.map_or_else(|_| exit_status(), |worker| worker.join().unwrap_or(1)))
+    ExitCode::from(run() as u8)
 }
 
 #[cfg(test)]

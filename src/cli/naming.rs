@@ -1,32 +1,31 @@
-//! Where results go: `-d` and `-o`, as in `rocpd`.
+//! Where results go: `-d`, `-o` and `-f`, as in `rocpd`.
+//!
+//! There, only `-f` makes a file, and `-o res.csv` alone prints. Here a known ending stands for
+//! `-f`, and a name that is left unused earns a warning.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::placeholders::expand;
-use crate::cells::Answer;
-use crate::error::{Error, Result};
-use crate::output::{Format, Output, Style};
-use crate::package::overwrite::check_file;
-use crate::runtime::Context;
-use crate::store::Location;
+use super::terminal;
+use crate::api::{Destination, OutputFormat, require_local};
+use crate::error::Result;
 
 pub const DEFAULT_FOLDER: &str = "./rocpd-output-data";
+const DEFAULT_NAME: &str = "out";
+const NAME_VARIABLE: &str = "ROCPD_OUTPUT_NAME";
+const FOLDER_VARIABLE: &str = "ROCPD_OUTPUT_PATH";
 
 #[derive(Args)]
 pub struct Naming {
-    /// Base name of output files; - is stdout, for tables. Placeholders such as %hostname% are expanded
-    #[arg(
-        short,
-        long,
-        value_name = "NAME",
-        env = "ROCPD_OUTPUT_NAME",
-        default_value = "out"
-    )]
+    /// Base name of output files; - is stdout, for tables. Placeholders such as %hostname% are
+    /// expanded
+    #[arg(short, long, value_name = "NAME", env = NAME_VARIABLE, default_value = DEFAULT_NAME)]
     output_file: String,
     /// Folder for output files, created if missing
-    #[arg(short = 'd', long, value_name = "DIR", env = "ROCPD_OUTPUT_PATH", default_value = DEFAULT_FOLDER)]
+    #[arg(short = 'd', long, value_name = "DIR", env = FOLDER_VARIABLE)]
+    #[arg(default_value = DEFAULT_FOLDER)]
     output_path: String,
 }
 
@@ -37,74 +36,121 @@ impl Naming {
 
     /// `DIR/NAME`, to which each output adds its own ending.
     pub fn stem(&self) -> Result<PathBuf> {
-        let stem = Path::new(&expand(&self.output_path)).join(expand(&self.output_file));
-        if Location::parse(&stem)?.is_remote() {
-            Err(Error::usage(
-                "only `export` and `merge --format parquet` write to s3://",
-            ))
-        } else {
-            Ok(stem)
-        }
+        let name = PathBuf::from(expand(&self.output_file));
+        require_local(&name)?;
+        let stem = Path::new(&expand(&self.output_path)).join(name);
+        require_local(&stem)?;
+        Ok(stem)
     }
 
-    /// `None` is stdout. A name that already has the whole ending does not get it twice.
-    pub fn target(&self, ending: &str, inputs: &[PathBuf]) -> Result<Option<PathBuf>> {
-        if self.is_stdout() {
-            return Ok(None);
-        }
+    /// A name that already has the whole ending does not get it twice.
+    pub fn file(&self, ending: &str) -> Result<PathBuf> {
         let mut name = self.stem()?.into_os_string();
         if !self.output_file.ends_with(ending) {
             name.push(ending);
         }
-        check_file(Path::new(&name), inputs).map(|()| Some(name.into()))
+        Ok(name.into())
     }
 
-    /// The file is `DIR/NAME<table>.<format>`.
-    pub fn output(
-        &self,
-        table: &str,
-        style: Style,
-        inputs: &[PathBuf],
-        context: &Context,
-    ) -> Result<Output> {
-        let target = match style.format {
-            Format::Console => None,
-            format => self.target(&format!("{table}.{}", format.extension()), inputs)?,
-        };
-        Ok(Output::new(style, target, context))
+    /// `asked` is the value of `-f`.
+    fn format(&self, asked: Option<OutputFormat>) -> OutputFormat {
+        let format = asked.or_else(|| self.implied_format());
+        let format = format.unwrap_or(OutputFormat::Console);
+        let names_a_file = self.typed_name().is_some() || self.is_folder_typed();
+        if format == OutputFormat::Console && names_a_file && !self.is_stdout() {
+            terminal::warn("the result is printed and no file is written; for one, add -f csv");
+        }
+        format
     }
+
+    /// For one table: `DIR/NAME<suffix>.<format>`, or `DIR/NAME` if its ending gave the format.
+    pub fn destination(&self, asked: Option<OutputFormat>, suffix: &str) -> Result<Destination> {
+        let format = self.format(asked);
+        if format == OutputFormat::Console || self.is_stdout() {
+            return Ok(Destination::stdout(format));
+        }
+        let file = match asked {
+            Some(_) => self.file(&format!("{suffix}.{}", format.extension()))?,
+            None => self.stem()?,
+        };
+        Ok(Destination::file(file, format))
+    }
+
+    /// For several tables, which each add their name to the stem.
+    pub fn destination_of_set(&self, asked: Option<OutputFormat>) -> Result<Destination> {
+        let format = self.format(asked);
+        if format == OutputFormat::Console || self.is_stdout() {
+            return Ok(Destination::stdout(format));
+        }
+        let stem = match asked {
+            Some(_) => self.stem()?,
+            None => self.stem()?.with_extension(""),
+        };
+        Ok(Destination::file(stem, format))
+    }
+
+    fn implied_format(&self) -> Option<OutputFormat> {
+        Path::new(self.typed_name()?)
+            .extension()?
+            .to_str()?
+            .parse()
+            .ok()
+    }
+
+    fn typed_name(&self) -> Option<&str> {
+        let name = self.output_file.as_str();
+        is_typed(name, DEFAULT_NAME, NAME_VARIABLE).then_some(name)
+    }
+
+    fn is_folder_typed(&self) -> bool {
+        is_typed(&self.output_path, DEFAULT_FOLDER, FOLDER_VARIABLE)
+    }
+}
+
+/// A variable is set for many commands, so it says nothing of what this one is meant to do.
+fn is_typed(value: &str, default: &str, variable: &str) -> bool {
+    value != default && std::env::var_os(variable).is_none_or(|inherited| inherited != value)
+}
+
+#[derive(Args)]
+pub struct ExactText {
+    /// In CSV, put no ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    pub exact_text: bool,
 }
 
 /// The options of commands whose results are named tables.
 #[derive(Args)]
 pub struct Tables {
     /// console, csv, json, md, html or parquet; all but console write DIR/NAME_<table>.<format>
-    #[arg(short, long, default_value = "console")]
-    pub format: Format,
+    /// [default: console, or the ending of -o]
+    #[arg(short, long)]
+    format: Option<OutputFormat>,
     #[command(flatten)]
     naming: Naming,
+    #[command(flatten)]
+    text: ExactText,
 }
 
 impl Tables {
-    pub fn go_to_stdout(&self) -> bool {
-        self.format == Format::Console || self.naming.is_stdout()
+    pub fn are_for_console(&self) -> bool {
+        let format = self.format.or_else(|| self.naming.implied_format());
+        format.is_none_or(|format| format == OutputFormat::Console)
     }
 
-    pub fn write(
-        &self,
-        table: &str,
-        answer: &Answer,
-        inputs: &[PathBuf],
-        context: &Context,
-    ) -> Result<()> {
-        let ending = format!("_{}", crate::text::path_segment(table));
-        self.naming
-            .output(
-                &ending,
-                Style::for_reading(self.format, table),
-                inputs,
-                context,
-            )?
-            .write(answer)
+    pub fn destination(&self, table: &str) -> Result<Destination> {
+        let destination = self.naming.destination(self.format, &format!("_{table}"))?;
+        Ok(self.styled(destination, table))
+    }
+
+    pub fn destination_of_set(&self, title: &str) -> Result<Destination> {
+        Ok(self.styled(self.naming.destination_of_set(self.format)?, title))
+    }
+
+    fn styled(&self, destination: Destination, title: &str) -> Destination {
+        destination
+            .title(title)
+            .for_reading(true)
+            .exact_text(self.text.exact_text)
     }
 }

@@ -1,4 +1,4 @@
-//! The options that commands share, defined once.
+//! The flags that commands share, and how they become the library's `Options`.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -6,16 +6,11 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{choices, signals, terminal};
-use crate::clock::Alignment;
+#[cfg(feature = "cluster")]
+use crate::api::Cluster;
+use crate::api::{Engine, Options, Run, Window};
 use crate::error::{Error, Result};
-use crate::job::CollectiveNames;
-use crate::merge;
-use crate::partition::{Marker, RankSet};
-use crate::query::{Engine, Setup};
-use crate::run::window::{Edge, Window};
-use crate::run::{Options, Run};
-use crate::runtime::{Context, Resources, Scope};
-use crate::source::{self, Resolved};
+use crate::runtime::Message;
 
 #[derive(Args)]
 pub struct Inputs {
@@ -54,50 +49,58 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn context(&self) -> Context {
-        let scope = Scope {
-            cancellation: signals::CANCELLATION.clone(),
-            allows_instance_credentials: self.instance_credentials,
-        };
-        scope.adopt();
-        let mut resources = Resources {
-            threads: self.threads.map(usize::from),
-            memory_limit: self.memory_limit,
-            scope,
-            ..Resources::default()
-        };
+    pub fn options(&self) -> Options {
         let is_quiet = self.quiet;
-        resources
-            .listeners
+        let mut options = Options::new()
+            .skip_bad(self.skip_bad)
+            .instance_credentials(self.instance_credentials)
+            .cancellation(&signals::CANCELLATION)
             .on_message(move |message| terminal::show_message(message, is_quiet));
+        if let Some(threads) = self.threads {
+            options = options.threads(threads.into());
+        }
+        if let Some(bytes) = self.memory_limit {
+            options = options.memory_limit(bytes);
+        }
         if !is_quiet {
             let bar = terminal::Bar::default();
-            resources
-                .listeners
-                .on_progress(move |progress| bar.show(progress));
+            options = options.on_progress(move |progress| bar.show(progress));
         }
-        Context::new(&resources)
+        options
+    }
+
+    pub fn note(&self, text: &str) {
+        terminal::show_message(Message::Note(text), self.quiet);
     }
 }
 
 /// Bytes, with an optional K, M, G or T, which count in 1024s.
 pub fn size(text: &str) -> Result<usize> {
     let lower = text.trim().to_ascii_lowercase();
-    let number = lower.trim_end_matches('b').trim_end_matches('i');
-    let unit = ['k', 'm', 'g', 't']
-        .into_iter()
-        .zip(1..)
-        .find_map(|(letter, power)| Some((number.strip_suffix(letter)?, power)));
-    let (number, power) = unit.unwrap_or((number, 0));
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .map(|number| number * 1024f64.powi(power));
-    bytes
-        .filter(|bytes| (1.0..1e18).contains(bytes))
-        .map(|bytes| bytes as usize)
-        .ok_or_else(|| Error::usage("give a size such as 512M or 4G"))
+    let amount = lower.trim_end_matches('b').trim_end_matches('i');
+    let mut units = ['k', 'm', 'g', 't'].into_iter().zip(1..);
+    let scaled = units.find_map(|(unit, power)| Some((amount.strip_suffix(unit)?, power)));
+    let (number, power) = scaled.unwrap_or((amount, 0));
+    let bytes = number.trim().parse().unwrap_or(0.0) * 1024f64.powi(power);
+    if !(1.0..1e18).contains(&bytes) {
+        return Err(Error::usage("give a size such as 512M or 4G"));
+    }
+    Ok(bytes as usize)
+}
+
+/// Lets the library's `setter` judge a value while clap still knows which flag to blame.
+fn judged_by<T: Default + 'static>(
+    setter: fn(T, &str) -> Result<T>,
+) -> impl Fn(&str) -> Result<String> + Clone + Send + Sync {
+    move |text| setter(T::default(), text).map(|_| text.to_owned())
+}
+
+/// Calls `setter` if its flag was given.
+fn set<T>(target: T, setter: fn(T, &str) -> Result<T>, flag: Option<&str>) -> Result<T> {
+    match flag {
+        Some(text) => setter(target, text),
+        None => Ok(target),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -113,59 +116,92 @@ enum OnCollision {
 pub struct Selection {
     /// Start of the window: nanoseconds, an offset such as +1.5s, or a percentage such as 25%
     #[arg(long, value_name = "TIME", conflicts_with = "start_marker")]
-    start: Option<Edge>,
+    #[arg(value_parser = judged_by(Window::start))]
+    start: Option<String>,
     /// End of the window, in the same forms
     #[arg(long, value_name = "TIME", conflicts_with = "end_marker")]
-    end: Option<Edge>,
+    #[arg(value_parser = judged_by(Window::end))]
+    end: Option<String>,
     /// Start where this marker starts, in each process; NAME#3 is the third of that name
     #[arg(long, value_name = "NAME")]
-    start_marker: Option<Marker>,
+    #[arg(value_parser = judged_by(Window::start_marker))]
+    start_marker: Option<String>,
     /// End where this marker ends
     #[arg(long, value_name = "NAME")]
-    end_marker: Option<Marker>,
+    #[arg(value_parser = judged_by(Window::end_marker))]
+    end_marker: Option<String>,
     /// true keeps events wholly inside the window; false keeps all that overlap it
     #[arg(long, value_name = "BOOL", default_value = "true")]
     inclusive: String,
     /// Only these ranks, such as 0-7,12
     #[arg(long, value_name = "LIST")]
-    ranks: Option<RankSet>,
-    /// Put all hosts on one clock: none, collectives, marker:NAME, start or offsets:FILE [default: none]
+    #[arg(value_parser = judged_by(Options::ranks))]
+    ranks: Option<String>,
+    /// Put all hosts on one clock: none, collectives, marker:NAME, start or offsets:FILE
+    /// [default: none]
     #[arg(long, value_name = "METHOD")]
-    align: Option<Alignment>,
-    /// A regular expression for the names of collective kernels [default: RCCL, MSCCL and all-reduce kernels]
+    #[arg(value_parser = judged_by(Options::align))]
+    align: Option<String>,
+    /// A regular expression for the names of collective kernels [default: RCCL, MSCCL and
+    /// all-reduce kernels]
     #[arg(long, value_name = "REGEX")]
-    collective_pattern: Option<CollectiveNames>,
+    #[arg(value_parser = judged_by(Options::collective_pattern))]
+    collective_pattern: Option<String>,
     /// When two inputs share a guid but hold different data
     #[arg(long, value_enum, value_name = "WHAT", default_value = "rename")]
     on_collision: OnCollision,
 }
 
 impl Selection {
-    /// Whether any option here drops or moves events.
-    pub fn is_used(&self) -> bool {
-        self.start.is_some()
-            || self.end.is_some()
-            || self.start_marker.is_some()
-            || self.end_marker.is_some()
-            || self.ranks.is_some()
-            || self.align.is_some()
+    fn apply(&self, mut options: Options) -> Result<Options> {
+        options = set(options, Options::ranks, self.ranks.as_deref())?;
+        options = set(options, Options::align, self.align.as_deref())?;
+        options = set(
+            options,
+            Options::collective_pattern,
+            self.collective_pattern.as_deref(),
+        )?;
+        options = options.refuse_collisions(self.on_collision == OnCollision::Error);
+        Ok(options.window(self.window()?))
     }
 
-    fn window(&self, context: &Context) -> Window {
-        let word = self.inclusive.to_ascii_lowercase();
-        let inclusive = ["true", "t", "yes", "1"].contains(&word.as_str());
-        if !inclusive && !["false", "f", "no", "0"].contains(&word.as_str()) {
-            context.warn(format!(
-                "--inclusive {word} counts as false, as it does in rocpd"
-            ));
+    fn window(&self) -> Result<Window> {
+        let mut window = Window::new().inclusive(self.is_inclusive());
+        window = set(window, Window::start, self.start.as_deref())?;
+        window = set(window, Window::end, self.end.as_deref())?;
+        window = set(window, Window::start_marker, self.start_marker.as_deref())?;
+        set(window, Window::end_marker, self.end_marker.as_deref())
+    }
+
+    fn is_inclusive(&self) -> bool {
+        match self.inclusive.to_ascii_lowercase().as_str() {
+            "true" | "t" | "yes" | "1" => true,
+            "false" | "f" | "no" | "0" => false,
+            word => {
+                terminal::warn(&format!(
+                    "--inclusive {word} counts as false, as it does in rocpd"
+                ));
+                false
+            }
         }
-        let edge = |time: &Option<Edge>, marker: &Option<Marker>| {
-            time.clone().or(marker.clone().map(Edge::Marker))
-        };
-        Window {
-            start: edge(&self.start, &self.start_marker),
-            end: edge(&self.end, &self.end_marker),
-            inclusive,
+    }
+}
+
+#[cfg(feature = "cluster")]
+#[derive(Args)]
+pub struct Secret {
+    /// A file with the cluster's shared secret [default: the variable RANKFOLD_CLUSTER_TOKEN]
+    #[arg(long, value_name = "FILE", env = "RANKFOLD_CLUSTER_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+}
+
+#[cfg(feature = "cluster")]
+impl Secret {
+    pub fn cluster(&self, scheduler: &str) -> Cluster {
+        let cluster = Cluster::new(scheduler);
+        match &self.token_file {
+            Some(file) => cluster.token_file(file),
+            None => cluster,
         }
     }
 }
@@ -174,128 +210,50 @@ impl Selection {
 #[derive(Args)]
 pub struct Reading {
     #[command(flatten)]
-    pub selection: Selection,
+    selection: Selection,
     #[command(flatten)]
     pub running: Running,
     /// What runs SQL
     #[arg(long, value_parser = choices::one_of(choices::ENGINES), default_value = "auto")]
     engine: Engine,
+    /// Run on the cluster whose scheduler is here
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "HOST:PORT")]
+    cluster: Option<String>,
     #[cfg(feature = "cluster")]
     #[command(flatten)]
-    pub cluster: crate::cli::cluster::Client,
+    secret: Secret,
 }
 
 impl Reading {
-    pub fn options(&self, context: &Context) -> Options {
-        let selection = &self.selection;
-        Options {
-            window: selection.window(context),
-            ranks: selection.ranks.clone(),
-            alignment: selection.align.clone().unwrap_or_default(),
-            collectives: selection.collective_pattern.clone().unwrap_or_default(),
-            skip_bad: self.running.skip_bad,
-            refuse_collisions: selection.on_collision == OnCollision::Error,
-            redact: false,
-        }
-    }
-
-    pub fn open(&self, paths: &[PathBuf]) -> Result<Run> {
-        let context = self.running.context();
-        self.open_resolved(
-            &source::resolve(paths, &context),
-            &self.options(&context),
-            &context,
-        )
-    }
-
-    pub fn open_resolved(
-        &self,
-        resolved: &Resolved,
-        options: &Options,
-        context: &Context,
-    ) -> Result<Run> {
-        let run = Run::open(resolved, options, context)?;
-        if self.selection.align.is_none() && run.timelines() > 1 {
-            context.note_once(&format!(
-                "hint: the {} hosts' clocks differ; --align collectives puts them on one timeline",
-                run.timelines()
-            ));
-        }
-        Ok(run)
-    }
-
-    pub fn setup(&self) -> Result<Setup> {
+    pub fn options(&self) -> Result<Options> {
+        let options = self.running.options().engine(self.engine);
         #[cfg(feature = "cluster")]
-        let remote = self
-            .cluster
-            .connect(&self.running.context())?
-            .map(|cluster| std::sync::Arc::new(cluster) as _);
-        #[cfg(not(feature = "cluster"))]
-        let remote = None;
-        Ok(Setup {
-            engine: self.engine,
-            renames_kernels: false,
-            remote,
-        })
+        let options = match &self.cluster {
+            Some(scheduler) => options.cluster(self.secret.cluster(scheduler)),
+            None => options,
+        };
+        self.selection.apply(options)
     }
 
-    fn is_distributed(&self) -> bool {
-        #[cfg(feature = "cluster")]
-        return self.cluster.is_given();
-        #[cfg(not(feature = "cluster"))]
-        false
-    }
-
-    /// The setup for a job that no cluster can take.
-    pub fn local_setup(&self, job: &str, context: &Context) -> Setup {
-        if self.is_distributed() {
-            context.warn(format!(
-                "{job} cannot be distributed; it runs on this machine"
-            ));
-        }
-        Setup {
-            engine: self.engine,
-            ..Setup::default()
-        }
+    pub fn open(&self, inputs: &Inputs) -> Result<Run> {
+        Run::open_paths(inputs.paths(), &self.options()?)
     }
 }
 
 #[derive(Args)]
 pub struct Automerge {
-    /// With more than N databases, first merge them into at most N in a new package [default: read in place]
+    /// With more than N databases, first merge them into at most N in a new package
+    /// [default: read in place]
     #[arg(long, value_name = "N")]
     automerge_limit: Option<NonZeroUsize>,
 }
 
 impl Automerge {
-    /// The package holds the whole run, so that it serves later commands with other windows too.
-    pub fn open(&self, reading: &Reading, paths: &[PathBuf]) -> Result<Run> {
-        let context = reading.running.context();
-        let (resolved, options) = (source::resolve(paths, &context), reading.options(&context));
-        let Some(limit) = self
-            .automerge_limit
-            .map(usize::from)
-            .filter(|limit| resolved.inputs.len() > *limit)
-        else {
-            return reading.open_resolved(&resolved, &options, &context);
-        };
-        let whole = Options {
-            skip_bad: options.skip_bad,
-            refuse_collisions: options.refuse_collisions,
-            ..Options::default()
-        };
-        let whole = Run::open(&resolved, &whole, &context)?;
-        let package = merge::automerge(&whole, limit)?;
-        context.warn(format!(
-            "automerged the inputs into {}; name it as the input next time",
-            package.display()
-        ));
-        let merged =
-            reading.open_resolved(&source::resolve(&[package], &context), &options, &context)?;
-        Ok(Run {
-            files: [&whole.files[..], &merged.files].concat().into(),
-            skipped: whole.skipped,
-            ..merged
-        })
+    pub fn apply(&self, options: Options) -> Options {
+        match self.automerge_limit {
+            Some(limit) => options.automerge_limit(limit),
+            None => options,
+        }
     }
 }

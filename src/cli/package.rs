@@ -1,18 +1,19 @@
-//! `package`.
+//! `package`, with `rocpd`'s flags: `--copy` implies `-c`.
 
 use std::path::PathBuf;
 
-use super::Status;
 use super::options::{Inputs, Running};
+use super::status::Status;
+use crate::api::{self, PackageMode, PackageOptions};
 use crate::error::Result;
-use crate::gather::{self, Mode, Request};
+use crate::output::print;
 use crate::text::count;
 
 /// Index databases where they are, or gather them in a .rpdb folder
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rankfold package captures/ -c --copy -d run1\n  rankfold package run1.rpdb late/ -c -d run1    # extends run1.rpdb"
-)]
+#[command(after_help = "Examples:\n  \
+    rankfold package captures/ -c --copy -d run1\n  \
+    rankfold package run1.rpdb late/ -c -d run1    # extends run1.rpdb")]
 pub struct Package {
     #[command(flatten)]
     inputs: Inputs,
@@ -31,25 +32,20 @@ pub struct Package {
 
 impl Package {
     pub fn run(self) -> Result<Status> {
-        let mode = if self.copy {
-            Mode::Copy
-        } else if self.consolidate {
-            Mode::Move
-        } else {
-            Mode::InPlace
-        };
-        let request = Request {
-            inputs: &self.inputs.paths(),
-            folder: self.output_path.as_deref(),
-            mode,
-            skip_bad: self.running.skip_bad,
-        };
-        let outcome = gather::package(&request, &self.running.context())?;
-        crate::output::print(format_args!(
-            "{} lists {}",
-            outcome.index.display(),
-            count(outcome.databases, "database")
+        let mut package = PackageOptions::new(match (self.copy, self.consolidate) {
+            (true, _) => PackageMode::Copy,
+            (false, true) => PackageMode::Move,
+            (false, false) => PackageMode::InPlace,
+        });
+        if let Some(folder) = self.output_path {
+            package = package.folder(folder);
+        }
+        let packaged = api::package(self.inputs.paths(), &package, &self.running.options())?;
+        let databases = count(packaged.databases, "database");
+        print(format_args!(
+            "{} lists {databases}",
+            packaged.index.display()
         ))?;
-        Ok(Status::after(&outcome.skipped))
+        Ok(Status::after(&packaged.skipped))
     }
 }

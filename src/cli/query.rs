@@ -2,15 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::Status;
-use super::naming::Naming;
+use super::naming::{ExactText, Naming};
 use super::options::{Automerge, Inputs, Reading};
-use crate::cells::Forward;
+use super::status::Status;
+use super::terminal;
+use crate::api::{OutputFormat, Script, Session};
 use crate::error::{Error, Result};
-use crate::output::{Format, Output, Style, html};
-use crate::query::{Session, Setup};
-use crate::runtime::Context;
-use crate::store::Location;
 
 /// A run or a lake to query.
 #[derive(clap::Args)]
@@ -23,71 +20,22 @@ pub struct Subject {
     #[command(flatten)]
     automerge: Automerge,
     #[command(flatten)]
-    reading: Reading,
-}
-
-pub struct Opened {
-    pub session: Session,
-    pub context: Context,
-    pub files: Vec<PathBuf>,
-    pub status: Status,
+    pub reading: Reading,
 }
 
 impl Subject {
-    pub fn open(&self) -> Result<Opened> {
-        let (paths, setup) = (
-            self.inputs.paths(),
-            Setup {
-                renames_kernels: self.kernel_rename,
-                ..self.reading.setup()?
-            },
-        );
-        #[cfg(feature = "lake")]
-        if let Some(opened) = self.open_lake(&paths, &setup)? {
-            return Ok(opened);
-        }
-        let run = self.automerge.open(&self.reading, &paths)?;
-        Ok(Opened {
-            session: setup.session(&run)?,
-            files: run.files.to_vec(),
-            status: Status::after(&run.skipped),
-            context: run.context,
-        })
-    }
-
-    #[cfg(feature = "lake")]
-    fn open_lake(&self, paths: &[PathBuf], setup: &Setup) -> Result<Option<Opened>> {
-        let context = self.reading.running.context();
-        let Some(lake) = paths
-            .iter()
-            .find_map(|path| {
-                Location::parse(path)
-                    .and_then(|path| crate::lake::Lake::find(&path))
-                    .transpose()
-            })
-            .transpose()?
-        else {
-            return Ok(None);
-        };
-        if paths.len() > 1 || self.reading.selection.is_used() || self.kernel_rename {
-            return Err(Error::usage(
-                "a lake is queried alone, and without a window, --ranks, --align or --kernel-rename; use WHERE",
-            ));
-        }
-        let session = setup.session_over(lake.catalog()?, &context)?;
-        Ok(Some(Opened {
-            session,
-            context,
-            files: Vec::new(),
-            status: Status::Done,
-        }))
+    pub fn open(&self) -> Result<Session> {
+        let options = self.reading.options()?.rename_kernels(self.kernel_rename);
+        Session::open(self.inputs.paths(), &self.automerge.apply(options))
     }
 }
 
 /// `rocpd`'s flags for e-mail, taken only to say what to do instead.
 #[derive(clap::Args)]
 struct Mail {
-    #[arg(long, hide = true, aliases = ["email-from", "email-subject", "smtp-server", "smtp-port", "smtp-user", "smtp-password"])]
+    #[arg(long, hide = true)]
+    #[arg(aliases = ["email-from", "email-subject", "smtp-server"])]
+    #[arg(aliases = ["smtp-port", "smtp-user", "smtp-password"])]
     email_to: Vec<String>,
     #[arg(long, hide = true, alias = "inline-preview", action = clap::ArgAction::Count)]
     zip_attachments: u8,
@@ -95,9 +43,9 @@ struct Mail {
 
 /// Run SQL, in SQLite's dialect, over a whole run or a lake
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rankfold query captures/ --query 'SELECT * FROM top_kernels LIMIT 10'\n  rankfold query run1.rpdb --query 'SELECT * FROM kernels' --format csv -o - | head"
-)]
+#[command(after_help = "Examples:\n  \
+    rankfold query captures/ --query 'SELECT * FROM top_kernels LIMIT 10'\n  \
+    rankfold query run1.rpdb --query 'SELECT * FROM kernels' --format csv -o - | head")]
 pub struct Query {
     /// The statement whose rows to write
     #[arg(
@@ -111,8 +59,9 @@ pub struct Query {
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
     /// console, csv, json, md, html, dashboard or parquet; all but console write DIR/NAME.<format>
-    #[arg(short, long, default_value = "console")]
-    format: Format,
+    /// [default: console, or the ending of -o]
+    #[arg(short, long)]
+    format: Option<OutputFormat>,
     /// A page for dashboard, with {{ title }}, {{ timestamp }} and {{ table_html }}
     #[arg(long, value_name = "FILE")]
     template_path: Option<PathBuf>,
@@ -123,6 +72,8 @@ pub struct Query {
     #[command(flatten)]
     naming: Naming,
     #[command(flatten)]
+    text: ExactText,
+    #[command(flatten)]
     subject: Subject,
 }
 
@@ -130,51 +81,46 @@ impl Query {
     pub fn run(self) -> Result<Status> {
         if !self.mail.email_to.is_empty() || self.mail.zip_attachments > 0 {
             return Err(Error::usage(
-                "rankfold sends no e-mail; write a file with --format, and send it with a mail program such as `mail -A`",
+                "rankfold sends no e-mail; write a file with --format, \
+                 and send it with a mail program such as `mail -A`",
             ));
         }
-        let [script, template] = [&self.script, &self.template_path].map(|path| {
-            path.as_deref()
-                .map(|path| Location::parse(path)?.read_text())
-                .transpose()
-        });
-        let style = Style {
-            format: self.format,
-            title: "Query result".to_owned(),
-            is_for_reading: false,
-            template: template?,
-        };
-        style
-            .template
-            .as_deref()
-            .map(|template| html::page(Some(template), ""))
-            .transpose()?;
-        if self
-            .query
-            .as_deref()
-            .is_some_and(|sql| crate::sqlite::tokens::split_statements(sql).0.is_empty())
-        {
+        let mut destination = self.naming.destination(self.format, "")?;
+        destination = destination.exact_text(self.text.exact_text);
+        if let Some(file) = &self.template_path {
+            destination = destination.template(file)?;
+        }
+        let query = self.query.as_deref().map(Script::new);
+        if query.as_ref().is_some_and(is_empty) {
             return Err(Error::usage("--query holds no statement"));
         }
-        let script = script?;
-        let Opened {
-            mut session,
-            context,
-            mut files,
-            status,
-        } = self.subject.open()?;
-        files.extend(self.script.iter().chain(&self.template_path).cloned());
-        let mut output: Output = self.naming.output("", style, &files, &context)?;
-        if let Some((script, path)) = script.zip(self.script) {
-            let result = if self.query.is_some() {
-                session.execute(&script, &mut Forward(&mut |_| Ok(())))
-            } else {
-                session.execute(&script, &mut output)
-            };
-            result.map_err(|error| error.in_script(&path))?;
+        let script = self.read_script()?;
+        let mut session = self.subject.open()?;
+        if let Some(script) = &script {
+            session.run_script(script, query.is_none().then_some(&destination))?;
         }
-        self.query
-            .map_or(Ok(()), |sql| session.execute(&sql, &mut output))?;
-        output.finish().map(|()| status)
+        if let Some(query) = &query {
+            session.run_script(query, Some(&destination))?;
+        }
+        Ok(Status::after(session.skipped()))
     }
+
+    fn read_script(&self) -> Result<Option<Script>> {
+        let Some(file) = &self.script else {
+            return Ok(None);
+        };
+        let script = Script::read(file)?;
+        if is_empty(&script) {
+            let error = Error::input(file, "holds no statement");
+            if self.query.is_none() {
+                return Err(error);
+            }
+            terminal::warn(&error.to_string());
+        }
+        Ok(Some(script))
+    }
+}
+
+fn is_empty(script: &Script) -> bool {
+    script.statements().is_empty()
 }

@@ -1,4 +1,7 @@
-//! `shell`.
+//! `shell`: reads entries, each a dot command or whole statements, and runs them in one session.
+//!
+//! At a terminal, a failed or cancelled entry is shown and the shell goes on. From a pipe, a
+//! failure also sets the exit status, and Ctrl-C ends the shell as it ends any other command.
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
@@ -9,14 +12,15 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 
-use super::query::{Opened, Subject};
+use super::naming::ExactText;
+use super::query::Subject;
+use super::signals;
+use super::status::Status;
 use super::terminal::say;
-use super::{Status, signals};
-use crate::cells::Answer;
+use crate::api::{Column, Destination, OutputFormat, Script, Session, Table, Value, quote_name};
 use crate::error::{Error, ErrorKind, Result};
-use crate::output::{Format, Output, Style, print, show};
-use crate::runtime::cancel;
-use crate::sqlite::tokens::{quote_name, split_statements};
+use crate::output::{print, show};
+use crate::text::printable;
 
 const HELP: &str = "\
 End a statement with ; to run it. Tab completes names. Ctrl-C cancels a query, and Ctrl-D leaves.
@@ -30,6 +34,8 @@ End a statement with ; to run it. Tab completes names. Ctrl-C cancels a query, a
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rankfold shell captures/")]
 pub struct Shell {
+    #[command(flatten)]
+    text: ExactText,
     #[command(flatten)]
     subject: Subject,
 }
@@ -46,18 +52,11 @@ impl rustyline::completion::Completer for Names {
         at: usize,
         _: &rustyline::Context<'_>,
     ) -> rustyline::Result<(usize, Vec<String>)> {
-        let start = line[..at]
-            .trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_')
-            .len();
+        let is_in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let start = line[..at].trim_end_matches(is_in_name).len();
         let typed = line[start..at].to_lowercase();
-        Ok((
-            start,
-            self.0
-                .iter()
-                .filter(|name| name.to_lowercase().starts_with(&typed))
-                .cloned()
-                .collect(),
-        ))
+        let matches = |name: &&String| name.to_lowercase().starts_with(&typed);
+        Ok((start, self.0.iter().filter(matches).cloned().collect()))
     }
 }
 
@@ -68,168 +67,189 @@ impl rustyline::highlight::Highlighter for Names {}
 impl rustyline::validate::Validator for Names {}
 impl rustyline::Helper for Names {}
 
-struct State {
-    opened: Opened,
-    format: Format,
-    shows_time: bool,
+impl Names {
+    fn of(session: &mut Session) -> Result<Self> {
+        let mut names = BTreeSet::new();
+        for table in session.tables()? {
+            let columns = session.columns(&table).unwrap_or_default();
+            names.extend(columns.into_iter().map(|column| column.name));
+            names.insert(table);
+        }
+        // The editor writes candidates to the terminal as they are.
+        names.retain(|name| printable(name) == *name);
+        Ok(Self(names))
+    }
+}
+
+/// Standard input, with editing and history if it is a terminal.
+struct Reader {
+    editor: Editor<Names, FileHistory>,
+    history: Option<PathBuf>,
+    is_interactive: bool,
+    has_ended: bool,
+}
+
+impl Reader {
+    fn new(is_interactive: bool) -> Result<Self> {
+        let config = Config::builder()
+            .completion_type(CompletionType::List)
+            .build();
+        let mut editor = Editor::with_config(config).map_err(Error::refused)?;
+        let home = std::env::var_os("HOME").filter(|_| is_interactive);
+        let history = home.map(|home| PathBuf::from(home).join(".rankfold_history"));
+        if let Some(file) = &history {
+            let _ = editor.load_history(file);
+        }
+        Ok(Self {
+            editor,
+            history,
+            is_interactive,
+            has_ended: false,
+        })
+    }
+
+    /// `None` at the end of the input, where a last statement needs no semicolon.
+    fn next_entry(&mut self) -> Result<Option<String>> {
+        let mut entry = String::new();
+        while !self.has_ended {
+            let prompt = match (self.is_interactive, entry.is_empty()) {
+                (false, _) => "",
+                (true, true) => "rankfold> ",
+                (true, false) => "     ...> ",
+            };
+            match self.editor.readline(prompt) {
+                Ok(line) => entry += &(line.trim_start_matches('\u{feff}').to_owned() + "\n"),
+                Err(ReadlineError::Interrupted) => entry.clear(),
+                Err(ReadlineError::Eof) => self.has_ended = true,
+                Err(error) => return Err(Error::input("standard input", error)),
+            }
+            let is_command = entry.trim_start().starts_with('.');
+            if self.has_ended || is_command || Script::new(&entry).is_complete() {
+                self.remember(entry.trim());
+                return Ok(Some(entry.trim().to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A history that cannot be kept is no reason to stop.
+    fn remember(&mut self, entry: &str) {
+        let _ = self.editor.add_history_entry(entry);
+        if let Some(file) = &self.history {
+            let _ = self.editor.append_history(file);
+        }
+    }
 }
 
 impl Shell {
     pub fn run(self) -> Result<Status> {
         let is_interactive = std::io::stdin().is_terminal();
         let mut state = State {
-            opened: self.subject.open()?,
-            format: Format::Console,
+            session: self.subject.open()?,
+            format: OutputFormat::Console,
+            is_text_exact: self.text.exact_text,
             shows_time: is_interactive,
         };
-        signals::outlive_ctrl_c();
-        let config = Config::builder()
-            .completion_type(CompletionType::List)
-            .build();
-        let mut editor: Editor<Names, FileHistory> =
-            Editor::with_config(config).map_err(Error::refused)?;
-        let history = std::env::var_os("HOME")
-            .filter(|_| is_interactive)
-            .map(|home| PathBuf::from(home).join(".rankfold_history"));
+        let mut status = Status::after(state.session.skipped());
+        let mut reader = Reader::new(is_interactive)?;
         if is_interactive {
-            history
-                .iter()
-                .for_each(|file| drop(editor.load_history(file)));
-            editor.set_helper(Some(state.names()?));
-            state.opened.context.note("Enter .help for help.");
+            reader
+                .editor
+                .set_helper(Some(Names::of(&mut state.session)?));
+            self.subject.reading.running.note("Enter .help for help.");
+            signals::outlive_ctrl_c();
         }
-        let (mut pending, mut status, mut has_ended) = (String::new(), state.opened.status, false);
-        while !has_ended {
-            match editor.readline(if !is_interactive {
-                ""
-            } else if pending.is_empty() {
-                "rankfold> "
-            } else {
-                "     ...> "
-            }) {
-                Ok(line) => pending += &(line + "\n"),
-                Err(ReadlineError::Interrupted) => pending.clear(),
-                Err(ReadlineError::Eof) => has_ended = true,
-                Err(error) => return Err(Error::input("standard input", error)),
-            }
-            if !(has_ended || pending.trim_start().starts_with('.') || split_statements(&pending).1)
-            {
-                continue;
-            }
-            let entry = std::mem::take(&mut pending).trim().to_owned();
+        while let Some(entry) = reader.next_entry()? {
             if [".quit", ".exit", ".q"].contains(&entry.as_str()) {
                 break;
             }
-            let _ = editor.add_history_entry(&entry);
-            history
-                .iter()
-                .for_each(|file| drop(editor.append_history(file)));
             match state.enter(&entry) {
+                _ if signals::must_end() => break,
                 Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => return Err(error),
-                Err(_) if signals::must_end() => return Err(Error::interrupted()),
-                Err(_) if cancel::requested() => say("cancelled"),
+                Err(_) if signals::CANCELLATION.is_cancelled() => say("cancelled"),
                 Err(error) => {
                     say(format_args!("error: {error}"));
-                    status = if is_interactive {
-                        status
-                    } else {
-                        Status::Failed
-                    };
+                    if !is_interactive {
+                        status = Status::Failed;
+                    }
                 }
             }
-            signals::CANCELLATION.reset();
+            signals::resume();
             if is_interactive && entry.to_ascii_uppercase().contains("CREATE") {
-                editor.set_helper(Some(state.names()?));
+                reader
+                    .editor
+                    .set_helper(Some(Names::of(&mut state.session)?));
             }
+        }
+        if signals::must_end() {
+            return Err(Error::interrupted());
         }
         Ok(status)
     }
 }
 
-impl State {
-    fn names(&mut self) -> Result<Names> {
-        let (session, mut names) = (&mut self.opened.session, BTreeSet::new());
-        for table in session.names()? {
-            names.extend(
-                session
-                    .columns_of(&table)
-                    .unwrap_or_default()
-                    .into_iter()
-                    .map(|(column, _)| column),
-            );
-            names.insert(table);
-        }
-        Ok(Names(names))
-    }
+struct State {
+    session: Session,
+    format: OutputFormat,
+    is_text_exact: bool,
+    shows_time: bool,
+}
 
+impl State {
     fn enter(&mut self, entry: &str) -> Result<()> {
-        match entry
-            .trim_end_matches(';')
-            .split_whitespace()
-            .collect::<Vec<_>>()[..]
-        {
-            [".help"] => print(HELP),
-            [".tables"] => show(
-                &Answer::new(
-                    &["name"],
-                    self.opened
-                        .session
-                        .names()?
-                        .into_iter()
-                        .map(|name| vec![name.into()])
-                        .collect(),
-                ),
-                &self.opened.context,
-            ),
-            [".schema"] => self
-                .opened
-                .session
-                .names()?
-                .iter()
-                .try_for_each(|name| self.describe(name)),
-            [".schema", name] => self.describe(name),
-            [".timer", switch @ ("on" | "off")] => {
-                self.shows_time = switch == "on";
-                Ok(())
+        let words: Vec<&str> = entry.trim_end_matches(';').split_whitespace().collect();
+        match words[..] {
+            [".help"] => print(HELP)?,
+            [".tables"] => self.list_tables()?,
+            [".schema"] => {
+                for table in self.session.tables()? {
+                    self.describe(&table)?;
+                }
             }
+            [".schema", table] => self.describe(table)?,
+            [".timer", switch @ ("on" | "off")] => self.shows_time = switch == "on",
             [".mode", format] if !format.eq_ignore_ascii_case("parquet") => {
-                format.parse().map(|format| self.format = format)
+                self.format = format.parse()?;
             }
             [first, ..] if first.starts_with('.') => {
-                Err(Error::usage(format!("{entry} is no command; see .help")))
+                return Err(Error::usage(format!("{entry} is no command; see .help")));
             }
-            _ => split_statements(entry)
-                .0
-                .into_iter()
-                .try_for_each(|sql| self.run(sql)),
+            _ => {
+                for sql in Script::new(entry).statements() {
+                    self.run(sql)?;
+                }
+            }
         }
+        Ok(())
     }
 
-    fn describe(&mut self, name: &str) -> Result<()> {
-        let columns = self.opened.session.columns_of(name)?;
-        let lines: Vec<String> = columns
-            .iter()
-            .map(|(column, declared)| format!("  {column} {declared}").trim_end().to_owned())
-            .collect();
+    fn list_tables(&mut self) -> Result<()> {
+        let names = self.session.tables()?.into_iter();
+        let table = Table {
+            columns: vec!["name".to_owned()],
+            rows: names.map(|name| vec![Value::Text(name)]).collect(),
+        };
+        show(&table.to_answer()?)
+    }
+
+    fn describe(&mut self, table: &str) -> Result<()> {
+        let line = |column: &Column| {
+            let line = format!("  {} {}", column.name, column.declared_type);
+            printable(line.trim_end()).into_owned()
+        };
+        let lines: Vec<String> = self.session.columns(table)?.iter().map(line).collect();
         print(format_args!(
             "{} (\n{}\n)",
-            quote_name(name),
+            quote_name(table),
             lines.join(",\n")
         ))
     }
 
     fn run(&mut self, sql: &str) -> Result<()> {
-        let style = Style {
-            is_for_reading: false,
-            ..Style::for_reading(self.format, "Query result")
-        };
-        let (began, mut output) = (
-            Instant::now(),
-            Output::new(style, None, &self.opened.context),
-        );
-        self.opened.session.execute(sql, &mut output)?;
-        output.finish()?;
+        let began = Instant::now();
+        let destination = Destination::stdout(self.format).exact_text(self.is_text_exact);
+        self.session.write(sql, &destination)?;
         if self.shows_time {
             say(format_args!("{:.3} s", began.elapsed().as_secs_f64()));
         }

@@ -11,11 +11,11 @@ use std::time::Duration;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
+use super::status::Status;
 use super::terminal::say;
 use crate::error::{Error, Result};
 use crate::runtime::Cancellation;
 
-pub const INTERRUPTED: u8 = 130;
 const GRACE: Duration = Duration::from_millis(900);
 
 /// That of the whole command.
@@ -31,7 +31,7 @@ pub fn install() -> Result<()> {
         signals
             .forever()
             .filter(|signal| *signal != SIGXFSZ)
-            .for_each(receive)
+            .for_each(receive);
     };
     std::thread::Builder::new()
         .spawn(watch)
@@ -42,6 +42,14 @@ pub fn install() -> Result<()> {
 /// For the shell, where Ctrl-C cancels only the current query.
 pub fn outlive_ctrl_c() {
     OUTLIVES_CTRL_C.store(true, Ordering::Relaxed);
+}
+
+/// Lets the shell's next query run, unless the whole command must end.
+pub fn resume() {
+    CANCELLATION.reset();
+    if must_end() {
+        CANCELLATION.cancel();
+    }
 }
 
 /// Whether a signal has asked the whole command to end.
@@ -57,6 +65,6 @@ fn receive(signal: i32) {
     if !cancels_one_query {
         std::thread::sleep(GRACE);
         say("interrupted");
-        signal_hook::low_level::exit(INTERRUPTED.into());
+        signal_hook::low_level::exit(Status::Interrupted as i32);
     }
 }

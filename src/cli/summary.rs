@@ -1,18 +1,16 @@
-//! `summary`.
+//! `summary`, with `rocpd`'s flags.
 
-use super::Status;
 use super::naming::Tables;
 use super::options::{Automerge, Inputs, Reading};
-use crate::analysis::KernelNames;
-use crate::analysis::summary::{self, Request};
+use super::status::Status;
+use crate::api::{KernelNames, Run, SummaryOptions};
 use crate::error::Result;
-use crate::output::print;
 
 /// Total the kernels, copies, allocations, API calls and markers by name
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  rankfold summary captures/ --domain-summary\n  rankfold summary -i captures/ --summary-by-rank --region-categories HIP MARKER -f csv"
-)]
+#[command(after_help = "Examples:\n  \
+    rankfold summary captures/ --domain-summary\n  \
+    rankfold summary -i captures/ --summary-by-rank --region-categories HIP MARKER -f csv")]
 pub struct Summary {
     #[command(flatten)]
     inputs: Inputs,
@@ -44,38 +42,27 @@ pub struct Summary {
 
 impl Summary {
     pub fn run(self) -> Result<Status> {
-        let (setup, run) = (
-            self.reading.setup()?,
-            self.automerge.open(&self.reading, &self.inputs.paths())?,
-        );
-        let flags = [
-            (self.mangled_kernels, KernelNames::Mangled),
-            (self.truncate_kernels, KernelNames::Truncated),
-            (self.kernel_rename, KernelNames::Region),
-        ];
-        let kernel_names = flags
-            .into_iter()
-            .find_map(|(is_set, names)| is_set.then_some(names))
-            .unwrap_or_default();
-        let request = Request {
-            by_rank: self.summary_by_rank,
-            kernel_names,
-            categories: self.region_categories,
-        };
-        for (position, (name, table)) in
-            summary::tables(&run, &setup, &request, self.domain_summary)?
-                .iter()
-                .enumerate()
-        {
-            if self.tables.go_to_stdout() {
-                print(format_args!(
-                    "{}{}:",
-                    if position == 0 { "" } else { "\n" },
-                    name.to_uppercase().escape_debug()
-                ))?;
-            }
-            self.tables.write(name, table, &run.files, &run.context)?;
+        let summary = SummaryOptions::new()
+            .by_rank(self.summary_by_rank)
+            .domain_summary(self.domain_summary)
+            .kernel_names(self.kernel_names())
+            .categories(&self.region_categories);
+        let destination = self.tables.destination_of_set("summary")?;
+        let options = self.automerge.apply(self.reading.options()?);
+        let run = Run::open_paths(self.inputs.paths(), &options)?;
+        run.write_tables(&run.summary(&summary)?, &destination)?;
+        Ok(Status::after(run.skipped()))
+    }
+
+    fn kernel_names(&self) -> KernelNames {
+        if self.mangled_kernels {
+            KernelNames::Mangled
+        } else if self.truncate_kernels {
+            KernelNames::Truncated
+        } else if self.kernel_rename {
+            KernelNames::Region
+        } else {
+            KernelNames::Display
         }
-        Ok(Status::after(&run.skipped))
     }
 }

@@ -8,19 +8,25 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::runtime::{Message, Progress, lock};
+use crate::text::{printable, printable_lines};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 
-/// `eprintln!` panics when stderr is closed; a lost message is no reason to stop.
-pub fn say(line: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+/// Everything on stderr passes here, since any message may quote a trace's text.
+pub fn say(text: impl Display) {
+    // `eprintln!` panics when stderr is closed; a lost message is no reason to stop.
+    let _ = writeln!(std::io::stderr(), "{}", printable_lines(&text.to_string()));
+}
+
+pub fn warn(text: &str) {
+    say(format_args!("warning: {}", printable(text)));
 }
 
 /// Warnings show even under `--quiet`.
 pub fn show_message(message: Message<'_>, is_quiet: bool) {
     match message {
-        Message::Warning(text) => say(format_args!("warning: {text}")),
-        Message::Note(text) if !is_quiet => say(text),
+        Message::Warning(text) => warn(text),
+        Message::Note(text) if !is_quiet => say(printable(text)),
         Message::Note(_) => {}
     }
 }

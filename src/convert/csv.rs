@@ -12,7 +12,7 @@ use super::settings::Settings;
 use super::{agent_info, statements};
 use crate::cells::{Cell, Value};
 use crate::error::{ErrorContext, Result};
-use crate::output::csv::{header, line};
+use crate::output::csv::Csv;
 use crate::query::{Session, Setup};
 use crate::run::Run;
 use crate::runtime::Context;
@@ -35,9 +35,10 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     by_guid.sort_by(|a, b| a.guid().cmp(b.guid()));
     let run = run.subset(&by_guid);
     let statements = statements::load(STATEMENTS, &run, settings.agent_index)?;
-    let mut files: Vec<CsvFile> = statements
+    let csv = Csv::new(settings.is_text_exact);
+    let mut files: Vec<CsvFile<'_>> = statements
         .iter()
-        .map(|statement| CsvFile::new(&statement.name))
+        .map(|statement| CsvFile::new(&statement.name, &csv))
         .collect();
     let batches = setup.batches(&run)?;
     let mut tasks = Vec::new();
@@ -47,7 +48,12 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     let progress = run.context.progress("writing CSV", tasks.len());
     let sort = |task: &Task<'_>, context: &Context| {
         let mut session = setup.session_with(task.batch, context)?;
-        sorted_lines(task.batch, &mut session, statements[task.file].select())
+        sorted_lines(
+            task.batch,
+            &mut session,
+            statements[task.file].select(),
+            &csv,
+        )
     };
     sort_ahead(&run, &tasks, sort, |task, sorted| {
         progress.advance(1);
@@ -55,16 +61,20 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
         file.columns = sorted.columns;
         sorted.lines.drain(|_, line| file.write(line, bundle))
     })?;
-    files.push(write_agents(&run, bundle)?);
-    files.into_iter().try_for_each(|file| file.finish(bundle))
+    files.push(write_agents(&run, &csv, bundle)?);
+    for file in files {
+        file.finish(bundle)?;
+    }
+    csv.warn_of_formulas(&run.context);
+    Ok(())
 }
 
-fn sorted_lines(batch: &Run, session: &mut Session, sql: &str) -> Result<SortedLines> {
+fn sorted_lines(batch: &Run, session: &mut Session, sql: &str, csv: &Csv) -> Result<SortedLines> {
     let mut lines = Ordered::new(batch);
     let mut times = None;
     let columns = lines.add(session, sql, &mut |names, _, cells, record| {
         let [start, end] = *times.get_or_insert_with(|| time_columns(names));
-        line(cells, record);
+        csv.line(cells, record);
         Some(SortKey {
             start: cells[start].integer().unwrap_or(0),
             end: cells[end].integer().unwrap_or(0),
@@ -83,14 +93,14 @@ fn time_columns(names: &[String]) -> [usize; 2] {
     })
 }
 
-fn write_agents(run: &Run, bundle: &mut Bundle<'_>) -> Result<CsvFile> {
-    let mut file = CsvFile::new("agent_info");
+fn write_agents<'c>(run: &Run, csv: &'c Csv, bundle: &mut Bundle<'_>) -> Result<CsvFile<'c>> {
+    let mut file = CsvFile::new("agent_info", csv);
     file.columns = agent_info::names();
     for partition in &run.partitions {
         for row in agent_info::rows(partition)? {
             let cells: Vec<Cell<'_>> = row.iter().map(Value::cell).collect();
             let mut record = Vec::new();
-            line(&cells, &mut record);
+            csv.line(&cells, &mut record);
             file.write(&record, bundle)?;
         }
     }
@@ -98,15 +108,17 @@ fn write_agents(run: &Run, bundle: &mut Bundle<'_>) -> Result<CsvFile> {
 }
 
 /// A file that comes into being with its first row.
-struct CsvFile {
+struct CsvFile<'c> {
+    csv: &'c Csv,
     ending: String,
     columns: Vec<String>,
     out: Option<BufWriter<File>>,
 }
 
-impl CsvFile {
-    fn new(name: &str) -> Self {
+impl<'c> CsvFile<'c> {
+    fn new(name: &str, csv: &'c Csv) -> Self {
         Self {
+            csv,
             ending: format!("_{name}.csv"),
             columns: Vec::new(),
             out: None,
@@ -118,7 +130,7 @@ impl CsvFile {
             Some(out) => out.write_all(line),
             None => {
                 let out = self.out.insert(bundle.create(&self.ending)?);
-                out.write_all(&[&header(&self.columns), line].concat())
+                out.write_all(&[&self.csv.header(&self.columns), line].concat())
             }
         };
         // The name is only put together for an error, since this runs for every row.

@@ -18,4 +18,6 @@ pub struct Settings {
     pub annotates_arguments: bool,
     pub annotates_counters: bool,
     pub split_bytes: Option<usize>,
+    /// In CSV, writes text as it is even where a spreadsheet would run it.
+    pub is_text_exact: bool,
 }

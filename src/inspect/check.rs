@@ -14,19 +14,31 @@ use crate::source::{self, Input, Resolved, StoredPartition};
 use crate::sqlite::scratch::open_immutable;
 use crate::store::Location;
 
-#[derive(Debug, Serialize)]
+/// One thing that is wrong with a file.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Problem {
+    /// The file at fault.
     pub file: PathBuf,
+    /// `None` if the file as a whole is unusable.
     pub table: Option<String>,
+    /// What is wrong, in words.
     pub problem: String,
+    /// How many rows of the table have it.
     pub count: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+/// What a check found. It serialises as `check --json` prints it.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Report {
+    /// How many were checked.
     pub files: usize,
+    /// How many could be opened.
     pub processes: usize,
+    /// How many were read.
     pub rows: u64,
+    /// Empty if all is sound.
     pub problems: Vec<Problem>,
 }
 

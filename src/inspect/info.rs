@@ -21,50 +21,85 @@ use crate::time::Span;
 /// A list of missing ranks stops here, whatever world size a file claims.
 const MAX_LISTED_RANKS: usize = 1 << 20;
 
-#[derive(Serialize)]
+/// What a run holds. It serialises as `info --json` prints it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Info {
+    /// Databases and packages.
     pub files: usize,
+    /// Over all files.
     pub bytes: u64,
+    /// Over all tables, within the window.
     pub rows: u64,
+    /// Each version that some process has.
     pub schema_versions: Vec<String>,
+    /// The number of ranks that the launcher recorded.
     pub world_size: Option<i64>,
+    /// Ranks below the world size that no input has.
     pub missing_ranks: Vec<i64>,
     /// Ranks whose traces hold no event.
     pub empty_ranks: Vec<i64>,
+    /// In order of name.
     pub hosts: Vec<Host>,
+    /// In rank order.
     pub processes: Vec<Process>,
+    /// The rows of each table, over all processes.
     pub tables: BTreeMap<String, u64>,
+    /// Why each input that was left out was unusable.
     pub skipped: Vec<String>,
 }
 
-#[derive(Serialize)]
+/// A machine of a run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Host {
+    /// Empty if none was recorded.
     pub hostname: String,
+    /// The profiler's id for the machine.
     pub nid: Option<i64>,
+    /// Those that ran on it.
     pub ranks: Vec<i64>,
+    /// All that its processes saw.
     pub gpus: Vec<Gpu>,
+    /// From its first event to its last.
     pub time_range: Option<Span>,
 }
 
-#[derive(Clone, Serialize)]
+/// A GPU of a host.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Gpu {
+    /// Its number on the host.
     pub index: i64,
+    /// Its model.
     pub name: String,
     /// Whether any kernel ran on it.
     pub used: bool,
 }
 
-#[derive(Serialize)]
+/// A traced process, with what it holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Process {
+    /// From the recorded environment, or else from a stable order.
     pub rank: i64,
+    /// Where the rank came from.
     pub rank_source: String,
+    /// Distinct for each process of a run.
     pub guid: String,
+    /// Empty if none was recorded.
     pub hostname: String,
+    /// The operating system's id.
     pub pid: Option<i64>,
+    /// Of its tables.
     pub schema_version: String,
+    /// Over all its tables.
     pub rows: u64,
+    /// How many it dispatched.
     pub kernels: u64,
+    /// From its first event to its last.
     pub time_range: Option<Span>,
+    /// The file that it first came from.
     pub source: String,
     #[serde(skip)]
     tables: Vec<(String, u64)>,

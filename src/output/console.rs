@@ -1,11 +1,14 @@
 //! Right-aligned columns under a header.
+//!
+//! Widths are known only once rows have been seen, so the first rows are held back and measured.
 
 use std::io::IsTerminal;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::Layout;
+use super::layout::Layout;
 use crate::cells::Cell;
+use crate::text::printable;
 
 /// The rows that set the widths. A later, wider cell only pushes its own line out.
 const MEASURED_ROWS: usize = 10_000;
@@ -18,42 +21,25 @@ pub struct Console {
     is_for_reading: bool,
 }
 
-/// A trace's text must not steer the terminal.
-fn printable(text: &str) -> String {
-    if !text.contains(char::is_control) {
-        return text.to_owned();
-    }
-    text.chars()
-        .map(|letter| {
-            if letter.is_control() {
-                letter.escape_default().collect()
-            } else {
-                letter.to_string()
-            }
-        })
-        .collect()
-}
-
 fn terminal_width() -> Option<usize> {
-    let measured = || terminal_size::terminal_size().filter(|_| std::io::stdout().is_terminal());
-    std::env::var("COLUMNS")
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .or_else(|| Some(usize::from(measured()?.0.0)))
+    if let Ok(Ok(columns)) = std::env::var("COLUMNS").map(|text| text.parse()) {
+        return Some(columns);
+    }
+    let (width, _) = terminal_size::terminal_size().filter(|_| std::io::stdout().is_terminal())?;
+    Some(width.0.into())
 }
 
 fn shorten(text: &mut String, width: usize) {
-    if text.width() > width {
-        let mut used = 1;
-        *text = text
-            .chars()
-            .take_while(|letter| {
-                used += letter.width().unwrap_or(0);
-                used <= width
-            })
-            .chain(['…'])
-            .collect();
+    if text.width() <= width {
+        return;
     }
+    // The ellipsis takes one column.
+    let mut used = 1;
+    let fits = |letter: &char| {
+        used += letter.width().unwrap_or(0);
+        used <= width
+    };
+    *text = text.chars().take_while(fits).chain(['…']).collect();
 }
 
 fn line(cells: &[String], widths: &[usize], out: &mut Vec<u8>) {
@@ -68,38 +54,47 @@ fn line(cells: &[String], widths: &[usize], out: &mut Vec<u8>) {
 impl Console {
     pub fn new(names: &[String], is_for_reading: bool) -> Self {
         Self {
-            held: vec![names.iter().map(|name| printable(name)).collect()],
+            held: vec![
+                names
+                    .iter()
+                    .map(|name| printable(name).into_owned())
+                    .collect(),
+            ],
             widths: None,
             is_for_reading,
         }
     }
 
+    /// Settles the widths, and writes the rows that were held back.
     fn release(&mut self, out: &mut Vec<u8>) {
-        let widest = |column: usize| {
-            self.held
-                .iter()
-                .map(|row| row[column].width())
-                .max()
-                .unwrap_or(0)
-        };
-        let mut widths: Vec<usize> = (0..self.held[0].len()).map(widest).collect();
-        let total = widths.iter().map(|width| width + GAP.len()).sum::<usize>() - GAP.len();
-        if let Some(room) = terminal_width().filter(|room| self.is_for_reading && total > *room)
-            && let Some((column, width)) = widths
-                .iter_mut()
-                .enumerate()
-                .max_by_key(|(_, width)| **width)
-        {
-            *width = width
-                .saturating_sub(total - room)
-                .max(NARROWEST_NAME)
-                .min(*width);
-            self.held
-                .iter_mut()
-                .for_each(|row| shorten(&mut row[column], *width));
+        let mut widths = vec![0; self.held[0].len()];
+        for row in &self.held {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.width().max(*width);
+            }
         }
-        self.held.drain(..).for_each(|row| line(&row, &widths, out));
+        if self.is_for_reading
+            && let Some(room) = terminal_width()
+        {
+            self.narrow_widest_column(&mut widths, room);
+        }
+        for row in self.held.drain(..) {
+            line(&row, &widths, out);
+        }
         self.widths = Some(widths);
+    }
+
+    fn narrow_widest_column(&mut self, widths: &mut [usize], room: usize) {
+        let gaps = GAP.len() * widths.len().saturating_sub(1);
+        let excess = (widths.iter().sum::<usize>() + gaps).saturating_sub(room);
+        let Some(column) = (0..widths.len()).max_by_key(|column| widths[*column]) else {
+            return;
+        };
+        let narrowed = widths[column].saturating_sub(excess).max(NARROWEST_NAME);
+        widths[column] = widths[column].min(narrowed);
+        for row in &mut self.held {
+            shorten(&mut row[column], widths[column]);
+        }
     }
 }
 
@@ -108,7 +103,7 @@ impl Layout for Console {
         let text = |cell: &Cell<'_>| match cell {
             Cell::Null => "NULL".to_owned(),
             Cell::Real(real) if self.is_for_reading => format!("{real:.2}"),
-            other => printable(&other.to_string()),
+            other => printable(&other.to_string()).into_owned(),
         };
         let cells: Vec<String> = cells.iter().map(text).collect();
         if let Some(widths) = &self.widths {

@@ -1,11 +1,18 @@
 //! An HTML table, bare or in a page.
+//!
+//! A page is cut in two at `{{ table_html }}`, so that rows can stream between the halves.
 
-use super::{Layout, Style};
+use regex::{Captures, Regex};
+
+use super::format::Style;
+use super::layout::Layout;
 use crate::cells::Cell;
 use crate::error::{Error, ErrorContext, Result};
 
 /// A whole page that needs no network. It takes the variables of `rocpd`'s dashboard templates.
 const PAGE: &str = include_str!("page.html");
+
+const BODY: &str = "table_html";
 
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
@@ -18,32 +25,27 @@ pub fn escape(text: &str) -> String {
 /// What stands before and after the body of a page.
 pub fn page(template: Option<&str>, title: &str) -> Result<(String, String)> {
     let template = template.unwrap_or(PAGE);
-    let variable = regex::Regex::new(r"\{\{\s*(\w+)\s*(?:\|\s*safe\s*)?\}\}").or_bug()?;
-    let bodies: Vec<_> = variable
+    let variable = Regex::new(r"\{\{\s*(\w+)\s*(?:\|\s*safe\s*)?\}\}").or_bug()?;
+    let (bodies, others): (Vec<_>, Vec<_>) = variable
         .captures_iter(template)
-        .filter(|found| &found[1] == "table_html")
-        .filter_map(|found| found.get(0))
-        .collect();
-    let is_known = variable
-        .captures_iter(template)
-        .all(|found| ["title", "timestamp", "table_html"].contains(&&found[1]));
+        .partition(|found| &found[1] == BODY);
+    let are_known = others
+        .iter()
+        .all(|found| matches!(&found[1], "title" | "timestamp"));
     let rest = variable.replace_all(template, "");
-    let ([body], true) = (
-        &bodies[..],
-        is_known && !rest.contains("{{") && !rest.contains("{%"),
-    ) else {
-        return Err(Error::usage(
-            "a template needs {{ table_html }} once, and may use only {{ title }} and {{ timestamp }} besides",
-        ));
+    let has_other_jinja = rest.contains("{{") || rest.contains("{%");
+    let body = match &bodies[..] {
+        [body] if are_known && !has_other_jinja => body.get_match(),
+        _ => {
+            return Err(Error::usage(
+                "a template needs {{ table_html }} once, \
+                 and may use only {{ title }} and {{ timestamp }} besides",
+            ));
+        }
     };
     let now = chrono::Local::now().format("%Y-%m-%d %H:%M:%S").to_string();
-    let fill = |part: &str| {
-        variable
-            .replace_all(part, |found: &regex::Captures<'_>| {
-                escape(if &found[1] == "title" { title } else { &now })
-            })
-            .into_owned()
-    };
+    let value = |found: &Captures<'_>| escape(if &found[1] == "title" { title } else { &now });
+    let fill = |part: &str| variable.replace_all(part, value).into_owned();
     Ok((
         fill(&template[..body.start()]),
         fill(&template[body.end()..]),
@@ -76,20 +78,13 @@ impl Table {
     }
 
     pub fn of_texts(names: &[&str], rows: &[Vec<String>]) -> String {
+        let names: Vec<String> = names.iter().map(|name| name.to_string()).collect();
         let mut out = Vec::new();
-        let mut table = Self::bare(
-            &names
-                .iter()
-                .map(|name| name.to_string())
-                .collect::<Vec<_>>(),
-            &mut out,
-        );
-        rows.iter().for_each(|row| {
-            table.row(
-                &row.iter().map(|text| Cell::text(text)).collect::<Vec<_>>(),
-                &mut out,
-            )
-        });
+        let mut table = Self::bare(&names, &mut out);
+        for row in rows {
+            let cells: Vec<Cell<'_>> = row.iter().map(|text| Cell::text(text)).collect();
+            table.row(&cells, &mut out);
+        }
         table.end(&mut out);
         String::from_utf8_lossy(&out).into_owned()
     }

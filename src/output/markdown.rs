@@ -1,12 +1,12 @@
-//! A pipe table.
+//! A pipe table, whose cells are escaped so that a kernel's `<`, `*` or `|` shows as itself.
 
-use super::Layout;
+use super::layout::Layout;
 use crate::cells::{Cell, Kind};
 
 pub struct Markdown;
 
 /// An underscore between letters means nothing in Markdown, so `total_calls` stays as it is.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for (at, letter) in text.char_indices() {
         let is_inner = || {
@@ -33,12 +33,11 @@ fn line(cells: impl Iterator<Item = String>, out: &mut Vec<u8>) {
 impl Markdown {
     pub fn new(names: &[String], kinds: &[Kind], out: &mut Vec<u8>) -> Self {
         line(names.iter().map(|name| escape(name)), out);
-        line(
-            kinds
-                .iter()
-                .map(|kind| if *kind <= Kind::Real { "---:" } else { ":---" }.to_owned()),
-            out,
-        );
+        let alignment = |kind: &Kind| match kind {
+            Kind::Integer | Kind::Real => "---:".to_owned(),
+            Kind::Text | Kind::Blob => ":---".to_owned(),
+        };
+        line(kinds.iter().map(alignment), out);
         Self
     }
 }

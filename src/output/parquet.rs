@@ -1,21 +1,23 @@
-//! A result as one Parquet file.
+//! A result as one Parquet file. Rows are held until they fill a row group.
 
 use std::collections::BTreeSet;
-use std::io::BufWriter;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use super::Out;
 use crate::cells::{Chunk, ColumnRequest, Kind};
 use crate::error::Result;
 use crate::parquet::{Encoding, FileWriter, GROUP_ROWS};
 use crate::runtime::Context;
 use crate::text::some_of;
 
+type Out = Box<dyn Write + Send>;
+
 pub struct Writer {
     columns: Vec<ColumnRequest>,
     encoding: Encoding,
     file: FileWriter<BufWriter<Out>>,
     held: Vec<Chunk>,
+    /// The columns in which some values were cast.
     widened: BTreeSet<usize>,
 }
 
@@ -49,10 +51,8 @@ impl Writer {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.file.append(
-            self.encoding
-                .encode_arrays(self.held.drain(..).map(|chunk| Ok(chunk.columns)))?,
-        )
+        let arrays = self.held.drain(..).map(|chunk| Ok(chunk.columns));
+        self.file.append(self.encoding.encode_arrays(arrays)?)
     }
 
     pub fn finish(mut self, context: &Context) -> Result<()> {

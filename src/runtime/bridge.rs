@@ -1,6 +1,7 @@
 //! The bridge from our blocking code to libraries that are asynchronous.
 //!
-//! A library's caller may itself be inside a tokio runtime, so nothing here uses tokio's `block_on`.
+//! A library's caller may itself be inside a tokio runtime, so nothing here uses tokio's own
+//! `block_on`.
 
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 
 /// Deeply nested plans recurse.
 const STACK_BYTES: usize = 16 << 20;
-/// Cancelled tasks end at their next batch. One that is stuck on the network must not hold up the exit.
+/// Cancelled tasks end at their next batch. One stuck on the network must not hold up the exit.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 /// Its threads stay in `scope`.
@@ -29,13 +30,13 @@ pub fn start(threads: usize, scope: Scope) -> Result<Runtime> {
     runtime.map_err(|error| Error::refused(format!("cannot start threads: {error}")))
 }
 
-/// Waits for cancelled tasks, which hold spill files and copies of inputs that an exit would leave behind.
+/// Waits for cancelled tasks, whose spill files and copies of inputs an exit would leave behind.
 /// Tokio forbids waiting inside another runtime, where a library's caller may be.
 pub fn stop(runtime: Runtime) {
     if Handle::try_current().is_ok() {
-        runtime.shutdown_background()
+        runtime.shutdown_background();
     } else {
-        runtime.shutdown_timeout(STOP_LIMIT)
+        runtime.shutdown_timeout(STOP_LIMIT);
     }
 }
 
@@ -54,7 +55,7 @@ impl Wake for Unpark {
     }
 }
 
-/// Unlike tokio's own `block_on`, this notices a cancellation and may be called from within another runtime.
+/// Unlike tokio's `block_on`, this notices a cancellation and may be called inside a runtime.
 pub fn wait_for<T>(runtime: &Runtime, future: impl Future<Output = T>) -> Result<T> {
     let _entered = runtime.enter();
     let waker = Waker::from(Arc::new(Unpark(std::thread::current())));

@@ -58,6 +58,13 @@ impl Context {
         }
     }
 
+    /// For work that can be cancelled alone. It shares this context's warnings.
+    pub fn child(&self) -> Self {
+        let mut child = self.clone();
+        child.scope.cancellation = self.scope.cancellation.child();
+        child
+    }
+
     /// Runs one call of the API on this thread, in the context's scope and on a stack of our own.
     pub fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
         self.scope

@@ -1,7 +1,7 @@
 //! Runs blocking work on a fixed number of threads, with results in the order of the tasks.
 //!
-//! Order makes outputs and errors the same at any number of threads. Workers take tasks from a shared
-//! board, and stop when they are too far ahead of the consumer, which bounds memory.
+//! Order makes outputs and errors the same at any number of threads. Workers take tasks from a
+//! shared board, and stop when they are too far ahead of the consumer, which bounds memory.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError};
