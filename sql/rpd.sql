@@ -1,14 +1,19 @@
--- Maps an .rpd file, attached as `old`, onto the rocpd tables. The temporary table `me` describes the process.
--- Calls and GPU operations are numbered apart in .rpd, so a call's event is 2·id and an operation's 2·id + 1.
+-- Maps one process of an .rpd file, attached as `old`, onto the rocpd tables. `me` describes the
+-- process; it and the owners of calls and operations come from sql/rpd_processes.sql.
+-- Calls and GPU operations are numbered apart in .rpd,
+-- so a call's event is 2·id and an operation's 2·id + 1.
 
 -- Each operation with the call that launched it.
 CREATE TEMP TABLE op AS
 SELECT o.id, o.gpuId AS gpu, o.queueId AS queue, o.start, o."end", o.description_id, kind.string AS kind,
-       call.id AS call_id, call.tid
-FROM old.rocpd_op o
+       call.id AS call_id, call.tid,
+       -- These two calls take their grid in work-items, and all others in blocks.
+       api.string IN ('hipExtModuleLaunchKernel', 'hipHccModuleLaunchKernel') AS is_in_work_items
+FROM me CROSS JOIN op_owner owner USING (pid)
+CROSS JOIN old.rocpd_op o ON o.id = owner.id
 LEFT JOIN old.rocpd_string kind ON kind.id = o.opType_id
-LEFT JOIN (SELECT op_id, min(api_id) AS api_id FROM old.rocpd_api_ops GROUP BY op_id) link ON link.op_id = o.id
-LEFT JOIN old.rocpd_api call ON call.id = link.api_id
+LEFT JOIN old.rocpd_api call ON call.id = owner.call_id
+LEFT JOIN old.rocpd_string api ON api.id = call.apiName_id
 WHERE kind.string IN ('KernelExecution', 'Task') OR kind.string GLOB 'Copy*';
 
 -- The names that rocpd gives to kinds of copy and of call.
@@ -23,7 +28,8 @@ SELECT a.id, a.tid, a.start, a."end", coalesce(name.string, '') AS name, nullif(
        CASE WHEN name.string = 'UserMarker' THEN 'MARKER_CORE_RANGE_API'
             WHEN name.string GLOB 'hip*' OR name.string GLOB '__hip*' OR name.string GLOB 'cuda*' THEN 'HIP_RUNTIME_API'
             WHEN name.string GLOB 'hsa_*' THEN 'HSA_CORE_API' ELSE 'HOST' END AS category
-FROM old.rocpd_api a
+FROM me CROSS JOIN call_owner owner USING (pid)
+CROSS JOIN old.rocpd_api a ON a.id = owner.id
 LEFT JOIN old.rocpd_string name ON name.id = a.apiName_id
 LEFT JOIN old.rocpd_string args ON args.id = a.args_id;
 
@@ -81,7 +87,9 @@ INSERT INTO "rocpd_kernel_dispatch$suffix$" (
 SELECT op.id, nid, pid, tid, gpu, description_id, op.id, queue, queue, start, "end",
        nullif(privateSegmentSize, ''), nullif(groupSegmentSize, ''),
        coalesce(workgroupX + 0, 0), coalesce(workgroupY + 0, 0), coalesce(workgroupZ + 0, 0),
-       coalesce(gridX + 0, 0), coalesce(gridY + 0, 0), coalesce(gridZ + 0, 0),
+       coalesce(gridX * iif(is_in_work_items, 1, workgroupX), 0),
+       coalesce(gridY * iif(is_in_work_items, 1, workgroupY), 0),
+       coalesce(gridZ * iif(is_in_work_items, 1, workgroupZ), 0),
        (SELECT id FROM word WHERE string = ''), 2 * op.id + 1
 FROM op LEFT JOIN old.rocpd_kernelapi launch ON launch.api_ptr_id = call_id, me
 WHERE kind NOT GLOB 'Copy*' ORDER BY 1;
@@ -103,7 +111,13 @@ CREATE TABLE "rocpd_other_operation$suffix$" (
 
 INSERT INTO "rocpd_other_operation$suffix$" (id, kind, name, gpu, queue, start, "end")
 SELECT o.id, kind.string, name.string, o.gpuId, o.queueId, o.start, o."end"
-FROM old.rocpd_op o
+FROM me CROSS JOIN op_owner owner USING (pid)
+CROSS JOIN old.rocpd_op o ON o.id = owner.id
 LEFT JOIN old.rocpd_string kind ON kind.id = o.opType_id
 LEFT JOIN old.rocpd_string name ON name.id = o.description_id
 WHERE o.id NOT IN (SELECT id FROM temp.op);
+
+DROP VIEW word;
+DROP VIEW copy;
+DROP TABLE temp.call;
+DROP TABLE temp.op;

@@ -1,6 +1,6 @@
--- The tables of rocpd schema 3.0.0, as rankfold creates them for simulated runs and for .rpd inputs.
--- They also supply the columns that the views need when no input has them.
--- $suffix$ and $guid$ stand for the process; src/input/baseline.rs spells out $key$, $process$ and $json$.
+-- The tables of rocpd schema 3.0.0, as rankfold creates them for simulated runs and for .rpd
+-- inputs. They also supply the columns that the views need when no input has them. $suffix$ and
+-- $guid$ stand for the process; src/source/baseline.rs spells out $key$, $process$ and $json$.
 
 CREATE TABLE "rocpd_metadata$suffix$" (id INTEGER PRIMARY KEY AUTOINCREMENT, tag TEXT NOT NULL, value TEXT NOT NULL);
 

@@ -72,6 +72,7 @@ fn show_totals(info: &api::Info) -> Result<()> {
         count(info.files, "file"),
         bytes(info.bytes)
     ))?;
+    print(format_args!("Formats: {}", info.formats.join(", ")))?;
     let versions = info.schema_versions.join(", ");
     print(format_args!("Schema versions: {}", printable(&versions)))?;
     if let Some(size) = info.world_size {

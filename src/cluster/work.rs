@@ -1,6 +1,6 @@
 //! What executors do for us: scan, or write files. Both are file scans to Ballista, which divides only those.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::exec::{PlanResult, Split, Stop};
 use crate::merge::parquet::{Part, PartWriter};
 use crate::partition::Partition;
 use crate::runtime::{Context, Resources, Scope};
-use crate::source::{Piece, Storage};
+use crate::source::Piece;
 
 /// Units, with each of their partitions held once and cut down to the tables that are read.
 #[derive(Serialize, Deserialize)]
@@ -64,23 +64,8 @@ impl Units {
     }
 }
 
-/// Unpacking gives each partition a copy of its own, which would read the footers and checksums anew.
 fn share_parquet_files<'p>(partitions: impl Iterator<Item = &'p mut Partition>) {
-    let mut known = HashMap::new();
-    for partition in partitions {
-        for stored in &mut partition.stored.tables {
-            if let Storage::Parquet { table, .. } = &mut stored.storage {
-                *table = Arc::clone(
-                    known
-                        .entry((
-                            partition.stored.file.clone(),
-                            stored.definition.base.clone(),
-                        ))
-                        .or_insert_with(|| Arc::clone(table)),
-                );
-            }
-        }
-    }
+    crate::source::share_files(partitions.map(|partition| &mut partition.stored));
 }
 
 #[derive(Serialize, Deserialize)]

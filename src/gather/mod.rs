@@ -229,11 +229,7 @@ fn refuse_to_orphan(folder: &Path, listed: &[PathBuf]) -> Result<()> {
         .filter_map(|path| real_location(path))
         .collect();
     let mut held = files_under(folder).unwrap_or_default();
-    held.retain(|file| {
-        file.extension()
-            .is_some_and(|extension| extension == "db" || extension == "rpd")
-            && !file.ancestors().any(is_workspace)
-    });
+    held.retain(|file| source::has_capture_extension(file) && !file.ancestors().any(is_workspace));
     held.retain(|file| {
         real_location(&folder.join(file)).is_none_or(|file| !listed.contains(&file))
     });

@@ -2,19 +2,17 @@
 //!
 //! Rows are counted by reading them, and not taken from a listing, so they reflect a time window.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::cells::{ColumnRequest, IdSet, Kind};
 use crate::error::Result;
-use crate::partition::{Partition, RankSet, TimeColumns};
+use crate::partition::{EventTimes, Partition, RankSet, TimeColumns};
 use crate::run::{Run, ranks};
 use crate::runtime::parallel;
-use crate::source::{Storage, Table, WHOLE};
+use crate::source::{self, Table, WHOLE};
 use crate::store::Location;
 use crate::time::Span;
 
@@ -29,6 +27,8 @@ pub struct Info {
     pub files: usize,
     /// Over all files.
     pub bytes: u64,
+    /// Each format that some input has, such as `rocpd`, `rpd` or `parquet`.
+    pub formats: Vec<String>,
     /// Over all tables, within the window.
     pub rows: u64,
     /// Each version that some process has.
@@ -128,11 +128,17 @@ pub fn describe(run: &Run) -> Result<Info> {
             *tables.entry(table.clone()).or_default() += rows;
         }
     }
-    let files = file_sizes(run)?;
+    let (files, bytes) = measure_files(run)?;
+    let formats: BTreeSet<&String> = run
+        .partitions
+        .iter()
+        .map(|each| &each.stored.format)
+        .collect();
     let (world_size, missing) = missing_ranks(run);
     Ok(Info {
-        files: files.len(),
-        bytes: files.values().sum(),
+        files,
+        bytes,
+        formats: formats.into_iter().cloned().collect(),
         rows: tables.values().sum(),
         schema_versions: run.versions().into_iter().map(str::to_owned).collect(),
         world_size,
@@ -172,25 +178,15 @@ fn describe_hosts(run: &Run, processes: &[Process]) -> Vec<Host> {
     hosts.into_values().collect()
 }
 
-/// The Parquet tables of a package count once, towards its index.
-fn file_sizes(run: &Run) -> Result<BTreeMap<&Path, u64>> {
-    let mut sizes = BTreeMap::new();
-    let mut counted_tables = BTreeSet::new();
-    for partition in &run.partitions {
-        let file = partition.stored.file.as_path();
-        let bytes = match sizes.entry(file) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Location::parse(file)?.size()?),
-        };
-        for table in partition.tables() {
-            if let Storage::Parquet { table, .. } = &table.storage
-                && counted_tables.insert(Arc::as_ptr(table))
-            {
-                *bytes += table.bytes();
-            }
-        }
+/// The number of databases and packages, and the bytes of all their files.
+fn measure_files(run: &Run) -> Result<(usize, u64)> {
+    let stored = || run.partitions.iter().map(|partition| &partition.stored);
+    let files: BTreeSet<&Path> = stored().map(|stored| stored.file.as_path()).collect();
+    let mut bytes = source::package_bytes(stored());
+    for file in &files {
+        bytes += Location::parse(file)?.size()?;
     }
-    Ok(sizes)
+    Ok((files.len(), bytes))
 }
 
 /// What one pass over a process's tables finds.
@@ -212,13 +208,14 @@ impl Activity {
             columns.push(ColumnRequest::new("agent_id", Kind::Integer));
         }
         if let Some(times) = times {
-            columns.extend(times.wanted());
+            columns.extend(times.requests());
         }
+        let times = EventTimes::new(partition, table, &columns)?;
         let mut rows = 0;
         for chunk in partition.read(table, &WHOLE, &columns, &[])? {
             let chunk = chunk?;
             rows += chunk.rows() as u64;
-            let span = times.and_then(|times| times.span(&chunk, &columns));
+            let span = times.as_ref().and_then(|times| times.span(&chunk));
             self.time_range = Span::covering([self.time_range, span]);
             if is_dispatch {
                 for agent in chunk.integers(0).iter().flatten() {
@@ -236,6 +233,9 @@ fn describe_process(partition: &Partition) -> Result<Process> {
     let mut activity = Activity::default();
     for table in partition.tables() {
         activity.add_table(partition, table)?;
+    }
+    if activity.time_range.is_none() {
+        activity.time_range = partition.span()?;
     }
     let record = partition.record.clone();
     Ok(Process {

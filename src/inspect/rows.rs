@@ -11,7 +11,7 @@ use arrow::compute::kernels::cmp;
 use crate::cells::{Chunk, ColumnRequest, IdSet, Kind};
 use crate::error::{ErrorContext, Result};
 use crate::partition::TimeColumns;
-use crate::source::{Storage, StoredPartition, Table, WHOLE};
+use crate::source::{StoredPartition, Table, WHOLE};
 
 /// A problem that `count` rows of a table have.
 pub struct Finding {
@@ -30,9 +30,7 @@ pub fn check_partition(stored: &StoredPartition) -> Result<Checked> {
     let mut checked = Checked::default();
     let mut ids_by_table: HashMap<&str, Ids> = HashMap::new();
     for table in &stored.tables {
-        if let Storage::Parquet { table, .. } = &table.storage {
-            table.verify()?;
-        }
+        table.verify()?;
         for key in &table.definition.foreign_keys {
             if ids_by_table.contains_key(key.table.as_str()) {
                 continue;

@@ -13,7 +13,7 @@ use crate::package::index::{self, Index};
 use crate::package::manifest::{ColumnListing, Layout, Manifest, TableListing};
 use crate::package::overwrite;
 use crate::parquet::{Encoded, Encoding, Listing, TableWriter};
-use crate::partition::TimeColumns;
+use crate::partition::EventTimes;
 use crate::run::Run;
 use crate::runtime::{Context, parallel};
 use crate::store::staged::{Staged, files_under};
@@ -120,14 +120,14 @@ impl Part {
             let times = unit
                 .partition
                 .table(&self.base)
-                .and_then(|table| TimeColumns::of(&table.definition));
+                .and_then(|table| EventTimes::new(&unit.partition, table, &self.columns).ok()?);
             unit.read(&self.base, &self.columns)
                 .inspect(move |chunk: &Result<Chunk>| {
                     let Ok(chunk) = chunk else { return };
                     tally.rows += chunk.rows() as u64;
                     tally.span = Span::covering([
                         tally.span,
-                        times.and_then(|times| times.span(chunk, &self.columns)),
+                        times.as_ref().and_then(|times| times.span(chunk)),
                     ]);
                 })
         });

@@ -9,21 +9,18 @@ use crate::cells::Cell;
 use crate::error::{ErrorContext, Result};
 use crate::exec::split;
 use crate::package::manifest::{Layout, Manifest};
-use crate::partition::{Partition, Rows};
+use crate::partition::Partition;
 use crate::run::Run;
 use crate::runtime::parallel;
-use crate::source::{Piece, Storage, Table, WHOLE};
+use crate::source::{Piece, Table, WHOLE};
 use crate::sqlite::build::{LeafWriter, WrittenLeaf, table_of, table_root};
 use crate::sqlite::definition::Index;
 use crate::sqlite::index::{IndexWriter, KeyColumn};
 use crate::sqlite::record::Encoder;
 use crate::sqlite::schema::Entry;
 use crate::sqlite::tokens::{self, quote_name};
-use crate::sqlite::tree::Leaves;
-use crate::sqlite::writer::PageWriter;
 
-/// A file of fewer pages is not worth cutting into pieces.
-const SMALL_FILE_PAGES: u32 = 2048;
+use crate::sqlite::writer::PageWriter;
 
 struct Task<'r> {
     partition: &'r Partition,
@@ -142,9 +139,10 @@ pub fn write(run: &Run, file: File, path: &Path, name: &Path) -> Result<u64> {
 fn tasks(partition: &Partition) -> Result<Vec<Task<'_>>> {
     let mut tasks = Vec::new();
     for table in partition.tables() {
-        let mut pieces = match &table.storage {
-            Storage::Pages { database, .. } if database.pages < SMALL_FILE_PAGES => Vec::new(),
-            _ => table.split(split::PIECE_ROWS)?,
+        let mut pieces = if table.is_in_small_file() {
+            Vec::new()
+        } else {
+            table.split(split::PIECE_ROWS)?
         };
         if pieces.is_empty() {
             pieces.push(WHOLE);
@@ -168,26 +166,29 @@ fn tasks(partition: &Partition) -> Result<Vec<Task<'_>>> {
 impl Task<'_> {
     fn write(&self, writer: &PageWriter) -> Result<Written> {
         let mut leaves = LeafWriter::new(writer);
-        match (
-            self.partition.copyable_rows(self.table)?,
-            &self.table.storage,
-        ) {
-            (Some(rows), Storage::Pages { database, root }) => {
-                let range = &self.piece.range;
-                let (dropped, range) = match &rows {
-                    Rows::All => (None, range.clone()),
-                    Rows::AllBut(dropped, kept) => (
-                        Some(&**dropped),
-                        *range.start().max(kept.start())..=*range.end().min(kept.end()),
-                    ),
-                };
-                if !range.is_empty() {
-                    leaves
-                        .copy(Leaves::open(database, *root, range)?, dropped)
-                        .map_err(|error| error.within(format!("table {}", self.table.base())))?;
-                }
+        let Self {
+            partition, table, ..
+        } = self;
+        if table.has_own_pages()
+            && partition.rewrites(table).is_empty()
+            && partition.can_drop_by_rowid(table)
+        {
+            let dropped = partition.dropped(table)?;
+            let mut range = self.piece.range.clone();
+            if let Some(dropped) = &dropped {
+                range =
+                    *range.start().max(dropped.kept.start())..=*range.end().min(dropped.kept.end());
             }
-            _ => self.encode(&mut leaves)?,
+            if !range.is_empty() {
+                leaves
+                    .copy(
+                        table.own_pages(range)?,
+                        dropped.as_ref().map(|dropped| &*dropped.keys),
+                    )
+                    .map_err(|error| error.within(format!("table {}", table.base())))?;
+            }
+        } else {
+            self.encode(&mut leaves)?;
         }
         let indexes = self
             .table

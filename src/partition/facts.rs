@@ -1,4 +1,6 @@
-//! What a process's small tables say about it.
+//! What a process's small tables say about it: its host, its life, its place in the job.
+//!
+//! These are read once, when a file is opened, since ranks and clocks are settled from them.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{launchers, secrets};
 use crate::error::Result;
-use crate::source::{self, StoredPartition};
+use crate::source::StoredPartition;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Facts {
@@ -15,7 +17,9 @@ pub struct Facts {
     pub hostname: String,
     pub nid: Option<i64>,
     pub pid: Option<i64>,
-
+    /// When profiling began and ended, where the writer recorded that.
+    pub init: Option<i64>,
+    pub fini: Option<i64>,
     /// The variables that give a rank or a world size.
     pub job: BTreeMap<String, i64>,
     /// Names of the variables that look secret.
@@ -24,48 +28,40 @@ pub struct Facts {
 
 impl Facts {
     pub fn read(stored: &StoredPartition) -> Result<Self> {
-        let rows = |table: &str, columns: &[&str]| {
-            stored
-                .table(table)
-                .map_or(Ok(Vec::new()), |table| table.values(columns))
-        };
-        let processes = rows("rocpd_info_process", &["nid", "pid", "environment"])?;
-        let number = |column: usize| processes.first().and_then(|row| row[column].integer());
-        let nodes = rows("rocpd_info_node", &["id", "hostname"])?;
-        let node = nodes
-            .iter()
-            .find(|node| node[0].integer() == number(0))
-            .or(nodes.first());
+        let columns = ["nid", "pid", "init", "fini", "environment"];
+        let processes = stored.values("rocpd_info_process", &columns)?;
+        let [nid, pid, init, fini] =
+            [0, 1, 2, 3].map(|column| processes.first()?[column].integer());
         let environment: Vec<(String, String)> = processes
             .iter()
-            .flat_map(|row| secrets::variables(&row[2].to_string()))
+            .flat_map(|row| secrets::variables(&row[4].to_string()))
             .collect();
-        let job = environment
+        let secret = environment
             .iter()
-            .filter(|(name, _)| launchers::is_job_variable(name));
-        let version = source::tag(stored, "schema_version")?.unwrap_or_default();
-        Ok(Self {
-            version: format!(
-                "{version}{}",
-                ".0".repeat(2usize.saturating_sub(version.matches('.').count()))
-            ),
-            hostname: node.map(|node| node[1].to_string()).unwrap_or_default(),
-            nid: node.and_then(|node| node[0].integer()).or(number(0)),
-            pid: number(1),
+            .filter(|(name, value)| secrets::looks_secret(name, value));
 
-            job: job
-                .filter_map(|(name, value)| {
-                    Some((
-                        name.clone(),
-                        value.trim().parse().ok().filter(|number| *number >= 0)?,
-                    ))
-                })
-                .collect(),
-            secrets: environment
-                .iter()
-                .filter(|(name, value)| secrets::looks_secret(name, value))
-                .map(|(name, _)| name.clone())
-                .collect(),
+        // rocprofiler-systems writes 0 for both.
+        let is_known = |time: &i64| *time != 0 && processes.len() == 1;
+        let init = init.filter(is_known);
+        let fini = fini.filter(|fini| is_known(fini) && init < Some(*fini));
+
+        let nodes = stored.values("rocpd_info_node", &["id", "hostname"])?;
+        let own_node = nodes.iter().find(|node| node[0].integer() == nid);
+        let node = own_node.or(nodes.first());
+        Ok(Self {
+            version: in_three_parts(stored.tag("schema_version")?.unwrap_or_default()),
+            hostname: node.map(|node| node[1].to_string()).unwrap_or_default(),
+            nid: node.and_then(|node| node[0].integer()).or(nid),
+            pid,
+            init,
+            fini,
+            job: launchers::job_variables(&environment),
+            secrets: secret.map(|(name, _)| name.clone()).collect(),
         })
     }
+}
+
+fn in_three_parts(version: String) -> String {
+    let parts = version.split('.').count();
+    version + &".0".repeat(3usize.saturating_sub(parts))
 }

@@ -1,9 +1,13 @@
-//! Finds a process's markers by name.
+//! Finds a process's markers by name, for windows and alignment.
+//!
+//! Those are settled while a run is opened, before any view can be asked. So this repeats the rule
+//! of the view `markers`, and a test holds the two together.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use super::Partition;
+use super::process::{Partition, SAMPLE, STRING, TRACK};
 use crate::cells::{ColumnRequest, FastMap, Kind};
 use crate::error::{Error, Result};
 use crate::text::{nearest, some_of};
@@ -20,10 +24,8 @@ impl FromStr for Marker {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text
-            .rsplit_once('#')
-            .and_then(|(name, number)| Some((name, number.parse::<usize>().ok()?)))
-        {
+        let parts = text.rsplit_once('#');
+        match parts.and_then(|(name, number)| Some((name, number.parse::<usize>().ok()?))) {
             Some((_, 0)) => Err(Error::usage(format!(
                 "markers count from 1, so {text:?} names none"
             ))),
@@ -50,142 +52,120 @@ impl fmt::Display for Marker {
 impl Marker {
     pub fn find(&self, partition: &Partition) -> Result<Span> {
         let all = markers(partition)?;
-        let named = |name: &str| {
-            all.iter()
-                .filter(|marker| marker.0 == name)
-                .map(|marker| marker.1)
-                .collect::<Vec<_>>()
+        let named = |name: &str| -> Vec<Span> {
+            let found = all.iter().filter(|(known, _)| known == name);
+            found.map(|(_, span)| *span).collect()
         };
-        let (found, name, process) = (named(&self.name), &self.name, partition.label());
-        match (self.occurrence, &found[..]) {
-            (None, [only]) => Ok(*only),
-            (None, [_, ..]) => Err(Error::refused(format!(
-                "{process} has {} markers named {name:?}; choose one, as in {name}#1",
-                found.len()
-            ))),
-            (Some(number), [_, ..]) => found.get(number - 1).copied().ok_or_else(|| {
-                Error::refused(format!(
-                    "{process} has no marker {self}: it has only {} named {name:?}",
-                    found.len()
-                ))
-            }),
-            (_, []) => {
-                // A name may itself end in `#3`.
-                if let [only] = named(&self.to_string())[..] {
-                    return Ok(only);
-                }
-                let names: std::collections::BTreeSet<&str> =
-                    all.iter().map(|marker| marker.0.as_str()).collect();
-                let hint = match nearest(name, names.iter().copied()) {
-                    Some(near) => format!("did you mean {near:?}?"),
-                    None if names.is_empty() => "it has no markers at all".to_owned(),
-                    None => format!(
-                        "it has {}",
-                        some_of(names.iter().map(|name| format!("{name:?}")))
-                    ),
-                };
-                Err(Error::refused(format!(
-                    "{process} has no marker named {name:?}; {hint}"
-                )))
+        let name = &self.name;
+        let found = named(name);
+        let count = found.len();
+        let fault = match (self.occurrence, &found[..]) {
+            (None, [only]) => return Ok(*only),
+            (None, [_, ..]) => {
+                format!("has {count} markers named {name:?}; choose one, as in {name}#1")
             }
-        }
+            (Some(number), [_, ..]) => match found.get(number - 1) {
+                Some(span) => return Ok(*span),
+                None => format!("has no marker {self}: it has only {count} named {name:?}"),
+            },
+            // A name may itself end in `#3`.
+            (_, []) => match named(&self.to_string())[..] {
+                [only] => return Ok(only),
+                _ => format!("has no marker named {name:?}; {}", hint(name, &all)),
+            },
+        };
+        Err(Error::refused(format!("{} {fault}", partition.label())))
     }
 }
 
-/// Agrees with the `markers` view. In order of their start.
+fn hint(name: &str, markers: &[(String, Span)]) -> String {
+    let names: BTreeSet<&str> = markers.iter().map(|(name, _)| name.as_str()).collect();
+    match nearest(name, names.iter().copied()) {
+        Some(near) => format!("did you mean {near:?}?"),
+        None if names.is_empty() => "it has no markers at all".to_owned(),
+        None => format!(
+            "it has {}",
+            some_of(names.iter().map(|name| format!("{name:?}")))
+        ),
+    }
+}
+
+/// Ranges and instants with their names, in order of their start.
 fn markers(partition: &Partition) -> Result<Vec<(String, Span)>> {
-    let with_text = |integers: &[&str], text: &str| {
-        [
-            ColumnRequest::integers(integers),
-            vec![ColumnRequest::new(text, Kind::Text)],
-        ]
-        .concat()
-    };
-    let mut strings: FastMap<i64, String> = FastMap::default();
-    partition.each_row("rocpd_string", &with_text(&["id"], "string"), |row| {
-        strings.extend(row[0].integer().map(|id| (id, row[1].to_string())));
+    let strings = strings(partition)?;
+    let messages = marker_events(partition, &strings)?;
+    let mut track_names: FastMap<i64, i64> = FastMap::default();
+    partition.each_row(TRACK, &ColumnRequest::integers(&["id", "name_id"]), |row| {
+        track_names.extend(row[0].integer().zip(row[1].integer()));
         Ok(())
     })?;
-
-    let categories: Vec<i64> = strings
-        .iter()
-        .filter(|(_, text)| is_marker_category(text))
-        .map(|(id, _)| *id)
-        .collect();
-    let mut messages: FastMap<i64, Option<String>> = FastMap::default();
-    partition.each_row(
-        "rocpd_event",
-        &with_text(&["id", "category_id"], "extdata"),
-        |row| {
-            if row[1]
-                .integer()
-                .is_some_and(|category| categories.contains(&category))
-            {
-                let extdata: serde_json::Value =
-                    serde_json::from_str(&row[2].to_string()).unwrap_or_default();
-                messages.extend(
-                    row[0]
-                        .integer()
-                        .map(|id| (id, extdata["message"].as_str().map(str::to_owned))),
-                );
-            }
-            Ok(())
-        },
-    )?;
-    let mut track_names: FastMap<i64, i64> = FastMap::default();
-    partition.each_row(
-        "rocpd_track",
-        &ColumnRequest::integers(&["id", "name_id"]),
-        |row| {
-            track_names.extend(row[0].integer().zip(row[1].integer()));
-            Ok(())
-        },
-    )?;
-    let mut found = Vec::new();
-    let mut add = |event: Option<i64>, name: Option<i64>, start: Option<i64>, end: Option<i64>| {
-        let name = messages
-            .get(&event?)?
-            .as_ref()
-            .or_else(|| strings.get(&name?))?;
-        found.push((
+    let marker = |event: Option<i64>, name: Option<i64>, start: Option<i64>, end: Option<i64>| {
+        let message = messages.get(&event?)?.as_ref();
+        let name = message.or_else(|| strings.get(&name?))?;
+        Some((
             name.clone(),
             Span {
                 start: start?,
                 end: end?,
             },
-        ));
-        Some(())
+        ))
     };
-    partition.each_row(
-        "rocpd_region",
-        &ColumnRequest::integers(&["event_id", "name_id", "start", "end"]),
-        |row| {
-            add(
-                row[0].integer(),
-                row[1].integer(),
-                row[2].integer(),
-                row[3].integer(),
-            );
-            Ok(())
-        },
-    )?;
-    partition.each_row(
-        "rocpd_sample",
-        &ColumnRequest::integers(&["event_id", "track_id", "timestamp"]),
-        |row| {
-            add(
-                row[0].integer(),
-                row[1]
-                    .integer()
-                    .and_then(|track| track_names.get(&track).copied()),
-                row[2].integer(),
-                row[2].integer(),
-            );
-            Ok(())
-        },
-    )?;
+
+    let mut found = Vec::new();
+    let columns = ColumnRequest::integers(&["event_id", "name_id", "start", "end"]);
+    partition.each_row("rocpd_region", &columns, |row| {
+        let [event, name, start, end] = [0, 1, 2, 3].map(|column| row[column].integer());
+        found.extend(marker(event, name, start, end));
+        Ok(())
+    })?;
+    let columns = ColumnRequest::integers(&["event_id", "track_id", "timestamp"]);
+    partition.each_row(SAMPLE, &columns, |row| {
+        let [event, track, time] = [0, 1, 2].map(|column| row[column].integer());
+        let name = track.and_then(|track| track_names.get(&track).copied());
+        found.extend(marker(event, name, time, time));
+        Ok(())
+    })?;
     found.sort_by_key(|(_, span)| span.start);
     Ok(found)
+}
+
+fn strings(partition: &Partition) -> Result<FastMap<i64, String>> {
+    let columns = [
+        ColumnRequest::new("id", Kind::Integer),
+        ColumnRequest::new("string", Kind::Text),
+    ];
+    let mut strings = FastMap::default();
+    partition.each_row(STRING, &columns, |row| {
+        strings.extend(row[0].integer().map(|id| (id, row[1].to_string())));
+        Ok(())
+    })?;
+    Ok(strings)
+}
+
+/// The ids of the events that are markers, each with its message if it has one.
+fn marker_events(
+    partition: &Partition,
+    strings: &FastMap<i64, String>,
+) -> Result<FastMap<i64, Option<String>>> {
+    let categories: Vec<i64> = strings
+        .iter()
+        .filter(|(_, text)| is_marker_category(text))
+        .map(|(id, _)| *id)
+        .collect();
+    let mut columns = ColumnRequest::integers(&["id", "category_id"]);
+    columns.push(ColumnRequest::new("extdata", Kind::Text));
+    let mut messages = FastMap::default();
+    partition.each_row("rocpd_event", &columns, |row| {
+        if let (Some(id), Some(category)) = (row[0].integer(), row[1].integer())
+            && categories.contains(&category)
+        {
+            let extdata: serde_json::Value =
+                serde_json::from_str(&row[2].to_string()).unwrap_or_default();
+            messages.insert(id, extdata["message"].as_str().map(str::to_owned));
+        }
+        Ok(())
+    })?;
+    Ok(messages)
 }
 
 /// Whether the rows of a category are markers. SQL has the same rule in `sql/macros.sql`.

@@ -1,4 +1,7 @@
 //! Spots and removes the secrets in a recorded environment.
+//!
+//! A capture holds all variables of its process, and users share captures. A variable counts as
+//! secret by its name or by the look of its value; a false alarm costs only a warning.
 
 use std::sync::LazyLock;
 
@@ -8,7 +11,8 @@ pub const REDACTED: &str = "[redacted]";
 /// A shorter value, such as `1`, would also match harmless text elsewhere.
 const SHORTEST_SEARCHED: usize = 6;
 
-/// Scans for `"name": value` rather than parsing, since early writers left JSON that is not always valid.
+/// Scans for `"name": value`, since early writers left JSON that is not always valid.
+#[expect(clippy::expect_used, reason = "the pattern is a constant")]
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
     let pair =
         r#"(?s)"((?:[^"\\]|\\.)*)"[[:space:]]*:[[:space:]]*("(?:[^"\\]|\\.)*"?|[-+.[:alnum:]]+)"#;
@@ -88,13 +92,11 @@ impl Redactor {
 
     pub fn clean(&self, text: &str) -> String {
         let by_name = PAIR.replace_all(text, |pair: &regex::Captures<'_>| {
-            match looks_secret(&pair[1], &unquote(&pair[2])) {
-                true => format!(
-                    "{}\"{REDACTED}\"",
-                    &pair[0][..pair[0].len() - pair[2].len()]
-                ),
-                false => pair[0].to_owned(),
+            if !looks_secret(&pair[1], &unquote(&pair[2])) {
+                return pair[0].to_owned();
             }
+            let before_value = &pair[0][..pair[0].len() - pair[2].len()];
+            format!("{before_value}\"{REDACTED}\"")
         });
         self.values
             .iter()

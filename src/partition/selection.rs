@@ -1,441 +1,308 @@
-//! Which rows of a partition a window drops.
+//! Works out which rows of a partition a window drops, such that no reference is left dangling.
 //!
-//! Timed rows go by a DataFusion predicate. An event goes when only dropped rows own it, and arguments and
-//! counter values go with their owner. Whatever a kept row refers to stays.
+//! 1. Timed rows go by the predicate.
+//! 2. An event goes when only dropped rows own it.
+//! 3. A follower's rows go with their owners.
+//! 4. Whatever a kept row refers to comes back, until nothing more does.
+//!
+//! So a kernel outside the window takes its event along, and with that its counter values. But if
+//! a kept value names a sample that lies outside, the sample stays.
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, Int64Array, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, lit};
+use arrow::array::{Array, Int64Array};
 
-use super::Partition;
-use crate::cells::{Chunk, ColumnRequest, IdSet, RangeFilter};
-use crate::error::{ErrorContext, Result};
-use crate::source::{Table, WHOLE};
-use crate::sqlite::definition::{Definition, ForeignKey};
-use crate::time::{Bounds, Span};
+use super::dropped::{Dropped, Selection};
+use super::predicate::Predicate;
+use super::process::{Partition, SAMPLE};
+use super::references::{
+    EVENT, is_follower, is_referenced, key_column, points_to_owner, references,
+};
+use super::time_columns::TimeColumns;
+use crate::cells::{Chunk, ColumnRequest, IdSet};
+use crate::error::Result;
+use crate::source::{Table, WHOLE, position_or_append};
+use crate::sqlite::definition::ForeignKey;
+use crate::time::Bounds;
 
-const EVENT: &str = "rocpd_event";
-
-/// The columns that place a table's rows in time. For instants, both are `timestamp`.
-#[derive(Clone, Copy)]
-pub struct TimeColumns {
-    pub start: &'static str,
-    pub end: &'static str,
-}
-
-impl TimeColumns {
-    pub fn of(definition: &Definition) -> Option<Self> {
-        let pairs = [("start", "end"), ("timestamp", "timestamp")];
-        let (start, end) = pairs
-            .into_iter()
-            .find(|(start, end)| definition.has(start) && definition.has(end))?;
-        is_event_data(definition).then_some(Self { start, end })
+impl Partition {
+    /// `None` without a window. The first call reads the times and keys of all tables.
+    pub fn selection(&self) -> Result<Option<Arc<Selection>>> {
+        let of_bounds = |bounds| self.selection.get_or_compute(|| select(self, bounds));
+        self.window.map(of_bounds).transpose()
     }
 
-    pub fn names(self) -> Vec<&'static str> {
-        if self.start == self.end {
-            vec![self.start]
-        } else {
-            vec![self.start, self.end]
-        }
-    }
-
-    pub fn wanted(self) -> Vec<ColumnRequest> {
-        ColumnRequest::integers(&self.names())
-    }
-
-    pub fn filters(self, bounds: Bounds) -> [RangeFilter; 2] {
-        let (not_before, not_after) = if bounds.inclusive {
-            (self.start, self.end)
-        } else {
-            (self.end, self.start)
-        };
-        [
-            RangeFilter {
-                column: not_before.into(),
-                values: bounds.start..=i64::MAX,
-            },
-            RangeFilter {
-                column: not_after.into(),
-                values: i64::MIN..=bounds.end,
-            },
-        ]
-    }
-
-    pub fn span(self, chunk: &Chunk, columns: &[ColumnRequest]) -> Option<Span> {
-        let times = |name: &str| {
-            Some(
-                chunk.exact_integers(
-                    columns
-                        .iter()
-                        .position(|column| column.name.eq_ignore_ascii_case(name))?,
-                ),
-            )
-        };
-        span_of(&times(self.start)?, &times(self.end)?)
-    }
-}
-
-pub fn span_of(starts: &Int64Array, ends: &Int64Array) -> Option<Span> {
-    Some(Span {
-        start: arrow::compute::min(starts)?,
-        end: arrow::compute::max(ends)?,
-    })
-}
-
-fn is_event_data(definition: &Definition) -> bool {
-    definition.base.starts_with("rocpd_") && !definition.base.starts_with("rocpd_info_")
-}
-
-pub struct Predicate {
-    schema: SchemaRef,
-    expression: BinaryExpr,
-}
-
-impl Predicate {
-    pub fn new(bounds: Bounds) -> Self {
-        let schema = Arc::new(Schema::new(
-            ["start", "end"]
-                .map(|name| Field::new(name, DataType::Int64, true))
-                .to_vec(),
-        ));
-        let compare = |column: usize, operator, time: i64| {
-            Arc::new(BinaryExpr::new(
-                Arc::new(Column::new(schema.field(column).name(), column)),
-                operator,
-                lit(time),
-            ))
-        };
-        let (not_before, not_after) = if bounds.inclusive { (0, 1) } else { (1, 0) };
-        let expression = BinaryExpr::new(
-            compare(not_before, Operator::GtEq, bounds.start),
-            Operator::And,
-            compare(not_after, Operator::LtEq, bounds.end),
-        );
-        Self { schema, expression }
-    }
-
-    pub fn evaluate(&self, starts: Int64Array, ends: Int64Array) -> Result<BooleanArray> {
-        let batch = RecordBatch::try_new(
-            Arc::clone(&self.schema),
-            vec![Arc::new(starts), Arc::new(ends)],
-        )
-        .or_bug()?;
-        Ok(self
-            .expression
-            .evaluate(&batch)
-            .and_then(|inside| inside.into_array(batch.num_rows()))
-            .or_bug()?
-            .as_boolean()
-            .clone())
-    }
-}
-
-/// The column that others know a row by, where that is not the rowid.
-pub fn key_column(definition: &Definition) -> Option<&'static str> {
-    (definition.has("id") && !definition.is_keyed_by_id()).then_some("id")
-}
-
-/// The keys into tables that a window can thin out, an event's last. Some writers declare none.
-fn references(partition: &Partition, table: &Table) -> Vec<ForeignKey> {
-    let definition = &table.definition;
-    let mut keys = definition.foreign_keys.clone();
-    for (column, target) in [("sample_id", "rocpd_sample"), ("event_id", EVENT)] {
-        if definition.has(column)
-            && is_event_data(definition)
-            && !keys
-                .iter()
-                .any(|key| key.column.eq_ignore_ascii_case(column))
-        {
-            keys.push(ForeignKey {
-                column: column.into(),
-                table: target.into(),
-            });
-        }
-    }
-    keys.retain(|key| {
-        partition
-            .table(&key.table)
-            .is_some_and(|target| is_owner(target) || is_follower(partition, target))
-    });
-    keys.sort_by_key(|key| key.table == EVENT);
-    keys
-}
-
-fn is_owner(table: &Table) -> bool {
-    table.base() == EVENT || TimeColumns::of(&table.definition).is_some()
-}
-
-/// A table, such as that of arguments, whose rows belong to an event or to a timed row.
-fn is_follower(partition: &Partition, table: &Table) -> bool {
-    let definition = &table.definition;
-    let has_owner = || {
-        definition
-            .foreign_keys
-            .iter()
-            .any(|key| partition.table(&key.table).is_some_and(is_owner))
-    };
-    is_event_data(definition) && !is_owner(table) && (definition.has("event_id") || has_owner())
-}
-
-pub fn can_drop(partition: &Partition, table: &Table) -> bool {
-    is_owner(table) || is_follower(partition, table)
-}
-
-pub fn is_referenced(partition: &Partition, table: &Table) -> bool {
-    let refers = |other: &Table| {
-        other
-            .definition
-            .foreign_keys
-            .iter()
-            .any(|key| key.table == table.base())
-            || table.base() == "rocpd_sample" && other.definition.has("sample_id")
-    };
-    partition.tables().iter().any(refers)
-}
-
-#[derive(Clone, Debug)]
-pub struct Dropped {
-    pub keys: Arc<IdSet>,
-    /// Holds every key that is kept, so a reader can skip both ends of the table.
-    pub kept: RangeInclusive<i64>,
-}
-
-#[derive(Debug)]
-pub struct Selection {
-    dropped: HashMap<String, Dropped>,
-}
-
-struct Working<'p> {
-    partition: &'p Partition,
-    dropped: HashMap<&'p str, IdSet>,
-    kept: HashMap<&'p str, (i64, i64)>,
-}
-
-const NOTHING_KEPT: (i64, i64) = (i64::MAX, i64::MIN);
-
-impl Selection {
     /// `None` if the table loses no row.
-    pub fn of(&self, base: &str) -> Option<Dropped> {
-        self.dropped.get(base).cloned()
-    }
-
-    pub fn compute(partition: &Partition, bounds: Bounds) -> Result<Self> {
-        let mut working = Working {
-            partition,
-            dropped: HashMap::new(),
-            kept: HashMap::new(),
-        };
-        working.drop_timed_rows(&Predicate::new(bounds))?;
-        // What only a follower refers to cannot change again, so plain followers can wait until the end.
-        let is_plain = |table: &&Table| {
-            references(partition, table).len() == 1 && !is_referenced(partition, table)
-        };
-        let (plain, entangled): (Vec<_>, Vec<_>) = partition
-            .tables()
-            .iter()
-            .filter(|table| is_follower(partition, table))
-            .partition(is_plain);
-        entangled
-            .iter()
-            .try_for_each(|table| working.follow_owners(table))?;
-        let mut first_pass = true;
-        while working.restore_referenced(&plain, first_pass)? {
-            first_pass = false;
-            for table in &entangled {
-                working.restore_with_owners(table)?;
-            }
-        }
-        plain
-            .iter()
-            .try_for_each(|table| working.follow_owners(table))?;
-        let Working { dropped, kept, .. } = working;
-        let entry = |(base, keys): (&str, IdSet)| {
-            let (first, last) = kept.get(base).copied().unwrap_or((i64::MIN, i64::MAX));
-            (
-                base.to_owned(),
-                Dropped {
-                    keys: Arc::new(keys),
-                    kept: first..=last,
-                },
-            )
-        };
-        Ok(Self {
-            dropped: dropped
-                .into_iter()
-                .filter(|(_, keys)| !keys.is_empty())
-                .map(entry)
-                .collect(),
-        })
+    pub fn dropped(&self, table: &Table) -> Result<Option<Dropped>> {
+        let selection = self.selection()?;
+        Ok(selection.and_then(|selection| selection.get(table.base()).cloned()))
     }
 }
 
-/// Reads integer `columns`, and hands each chunk over with its rows' keys.
-fn scan(
-    partition: &Partition,
-    table: &Table,
-    columns: &[&str],
-    mut visit: impl FnMut(&[i64], &Chunk) -> Result<()>,
-) -> Result<()> {
-    let mut columns = columns.to_vec();
-    let key = key_column(&table.definition).map(|name| {
-        columns.push(name);
-        columns.len() - 1
-    });
-    partition
-        .read_unwindowed(table, &WHOLE, ColumnRequest::integers(&columns), &[])?
-        .try_for_each(|chunk| {
-            let chunk = chunk?;
-            visit(
-                key.map_or(&chunk.rowids, |key| chunk.integers(key))
-                    .values(),
-                &chunk,
-            )
-        })
+fn select(partition: &Partition, bounds: Bounds) -> Result<Selection> {
+    let mut selector = Selector {
+        partition,
+        verdicts: HashMap::new(),
+    };
+    selector.drop_timed_rows(&Predicate::new(bounds))?;
+    selector.drop_samples_in_ticks()?;
+
+    // A follower with one owner, and that nothing refers to, brings nothing back. It can wait.
+    let can_wait = |table: &&Table| {
+        references(partition, table).len() == 1 && !is_referenced(partition, table)
+    };
+    let followers = partition
+        .tables()
+        .iter()
+        .filter(|table| is_follower(partition, table));
+    let (waiting, entangled): (Vec<_>, Vec<_>) = followers.partition(can_wait);
+    for table in &entangled {
+        selector.follow_owners(table)?;
+    }
+    let mut is_first_pass = true;
+    while selector.restore_referenced(&waiting, is_first_pass)? {
+        is_first_pass = false;
+        for table in &entangled {
+            selector.restore_with_owners(table)?;
+        }
+    }
+    for table in &waiting {
+        selector.follow_owners(table)?;
+    }
+    Ok(selector.finish())
+}
+
+/// What has been decided about one table's rows so far.
+struct Verdict {
+    dropped: IdSet,
+    first_kept: i64,
+    last_kept: i64,
+}
+
+impl Verdict {
+    fn new() -> Self {
+        Self {
+            dropped: IdSet::default(),
+            first_kept: i64::MAX,
+            last_kept: i64::MIN,
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, key: i64, is_kept: bool) {
+        if is_kept {
+            self.first_kept = self.first_kept.min(key);
+            self.last_kept = self.last_kept.max(key);
+        } else {
+            self.dropped.insert(key);
+        }
+    }
+
+    fn forget_kept_range(&mut self) {
+        self.first_kept = i64::MIN;
+        self.last_kept = i64::MAX;
+    }
+}
+
+struct Selector<'p> {
+    partition: &'p Partition,
+    verdicts: HashMap<&'p str, Verdict>,
 }
 
 fn value(column: &Int64Array, row: usize) -> Option<i64> {
     column.is_valid(row).then(|| column.value(row))
 }
 
-impl<'p> Working<'p> {
+/// A row belongs to the first owner that it names. A row that names none is kept.
+fn is_owner_dropped(owners: &[(&Int64Array, &IdSet)], row: usize) -> bool {
+    for (ids, dropped) in owners {
+        if let Some(id) = value(ids, row) {
+            return dropped.contains(id);
+        }
+    }
+    false
+}
+
+impl<'p> Selector<'p> {
+    /// Reads integer `columns`, and hands each chunk over with its rows' keys.
+    fn scan(
+        &self,
+        table: &Table,
+        columns: &[&str],
+        mut visit: impl FnMut(&[i64], &Chunk) -> Result<()>,
+    ) -> Result<()> {
+        let mut columns = ColumnRequest::integers(columns);
+        let key = key_column(&table.definition).map(|key| position_or_append(&mut columns, key));
+        for chunk in self.partition.read_rewritten(table, &WHOLE, columns, &[])? {
+            let chunk = chunk?;
+            let keys = key.map_or(&chunk.rowids, |key| chunk.integers(key));
+            visit(keys.values(), &chunk)?;
+        }
+        Ok(())
+    }
+
+    fn dropped(&self, base: &str) -> Option<&IdSet> {
+        self.verdicts.get(base).map(|verdict| &verdict.dropped)
+    }
+
     fn drop_timed_rows(&mut self, predicate: &Predicate) -> Result<()> {
-        let (mut disowned, mut owned) = (IdSet::default(), IdSet::default());
+        let mut events = Verdict::new();
+        let mut kept_events = IdSet::default();
         for table in self.partition.tables() {
             let Some(times) = TimeColumns::of(&table.definition) else {
                 continue;
             };
-            let columns = [times.names(), vec!["event_id"]].concat();
-            let (mut dropped, mut kept) = (IdSet::default(), NOTHING_KEPT);
-            scan(self.partition, table, &columns, |keys, chunk| {
-                let inside = predicate.evaluate(
-                    chunk.integers(0).clone(),
-                    chunk.integers(columns.len() - 2).clone(),
-                )?;
-                let events = chunk.integers(columns.len() - 1);
-                for (row, (&key, inside)) in keys.iter().zip(&inside).enumerate() {
-                    let events_of_its_kind = if inside == Some(true) {
-                        kept = (kept.0.min(key), kept.1.max(key));
-                        &mut owned
-                    } else {
-                        dropped.insert(key);
-                        &mut disowned
+            let in_ticks = self.partition.rows_in_ticks(table)?;
+            let columns = [vec!["event_id"], times.names()].concat();
+            let mut verdict = Verdict::new();
+            self.scan(table, &columns, |keys, chunk| {
+                let starts = chunk.integers(1).clone();
+                let ends = chunk.integers(columns.len() - 1).clone();
+                let are_inside = predicate.evaluate(starts, ends)?;
+                let event_ids = chunk.integers(0);
+                for (row, (&key, is_inside)) in keys.iter().zip(&are_inside).enumerate() {
+                    if in_ticks
+                        .as_ref()
+                        .is_some_and(|rows| rows.contains(chunk.rowids.value(row)))
+                    {
+                        continue;
+                    }
+                    let is_kept = is_inside == Some(true);
+                    verdict.record(key, is_kept);
+                    match value(event_ids, row) {
+                        Some(event) if is_kept => kept_events.insert(event),
+                        Some(event) => events.dropped.insert(event),
+                        None => false,
                     };
-                    value(events, row).map(|event| events_of_its_kind.insert(event));
                 }
                 Ok(())
             })?;
-            self.dropped.insert(table.base(), dropped);
-            self.kept.insert(table.base(), kept);
+            self.verdicts.insert(table.base(), verdict);
         }
-        disowned.remove_all(&owned);
-        self.dropped.insert(EVENT, disowned);
+        events.dropped.remove_all(&kept_events);
+        events.forget_kept_range();
+        self.verdicts.insert(EVENT, events);
         Ok(())
     }
 
-    /// The rows whose owner is dropped, and the range of the others. A row's owner is the first that it names.
-    fn orphans(&self, table: &Table) -> Result<(IdSet, (i64, i64))> {
-        let mut owners = references(self.partition, table);
-        owners.retain(|key| self.partition.table(&key.table).is_some_and(is_owner));
+    /// Their stamps say nothing on the host's clock, so they go with their kernels' events.
+    fn drop_samples_in_ticks(&mut self) -> Result<()> {
+        let Some(table) = self.partition.table(SAMPLE) else {
+            return Ok(());
+        };
+        let Some(in_ticks) = self.partition.rows_in_ticks(table)? else {
+            return Ok(());
+        };
+        let Some(mut verdict) = self.verdicts.remove(table.base()) else {
+            return Ok(());
+        };
         let none = IdSet::default();
-        let gone: Vec<&IdSet> = owners
-            .iter()
-            .map(|key| self.dropped.get(key.table.as_str()).unwrap_or(&none))
-            .collect();
-        let (mut dropped, mut kept) = (IdSet::default(), NOTHING_KEPT);
-        scan(
-            self.partition,
-            table,
-            &owners
-                .iter()
-                .map(|key| key.column.as_str())
-                .collect::<Vec<_>>(),
-            |keys, chunk| {
-                let columns: Vec<&Int64Array> = (0..owners.len())
-                    .map(|column| chunk.integers(column))
-                    .collect();
-                for (row, &key) in keys.iter().enumerate() {
-                    if columns
-                        .iter()
-                        .zip(&gone)
-                        .find_map(|(column, gone)| Some(gone.contains(value(column, row)?)))
-                        == Some(true)
-                    {
-                        dropped.insert(key);
-                    } else {
-                        kept = (kept.0.min(key), kept.1.max(key));
-                    }
+        let dropped_events = self.dropped(EVENT).unwrap_or(&none);
+        self.scan(table, &["event_id"], |keys, chunk| {
+            let owners = [(chunk.integers(0), dropped_events)];
+            for (row, &key) in keys.iter().enumerate() {
+                if in_ticks.contains(chunk.rowids.value(row)) {
+                    verdict.record(key, !is_owner_dropped(&owners, row));
                 }
-                Ok(())
-            },
-        )?;
-        Ok((dropped, kept))
+            }
+            Ok(())
+        })?;
+        self.verdicts.insert(table.base(), verdict);
+        Ok(())
+    }
+
+    fn verdict_by_owners(&self, table: &Table) -> Result<Verdict> {
+        let mut keys = references(self.partition, table);
+        keys.retain(|key| points_to_owner(self.partition, key));
+        let columns: Vec<&str> = keys.iter().map(|key| key.column.as_str()).collect();
+        let none = IdSet::default();
+        let mut verdict = Verdict::new();
+        self.scan(table, &columns, |row_keys, chunk| {
+            let owner = |(column, key): (usize, &ForeignKey)| {
+                (
+                    chunk.integers(column),
+                    self.dropped(&key.table).unwrap_or(&none),
+                )
+            };
+            let owners: Vec<_> = keys.iter().enumerate().map(owner).collect();
+            for (row, &key) in row_keys.iter().enumerate() {
+                verdict.record(key, !is_owner_dropped(&owners, row));
+            }
+            Ok(())
+        })?;
+        Ok(verdict)
     }
 
     fn follow_owners(&mut self, table: &'p Table) -> Result<()> {
-        let (dropped, kept) = self.orphans(table)?;
-        self.dropped.insert(table.base(), dropped);
-        self.kept.insert(table.base(), kept);
+        let verdict = self.verdict_by_owners(table)?;
+        self.verdicts.insert(table.base(), verdict);
         Ok(())
     }
 
     fn restore_with_owners(&mut self, table: &'p Table) -> Result<()> {
-        let mut restored = self.dropped.get(table.base()).cloned().unwrap_or_default();
-        restored.remove_all(&self.orphans(table)?.0);
+        let mut restored = self.dropped(table.base()).cloned().unwrap_or_default();
+        restored.remove_all(&self.verdict_by_owners(table)?.dropped);
         self.restore(table.base(), &restored);
         Ok(())
     }
 
+    /// True if any of the rows had been dropped.
     fn restore(&mut self, base: &str, keys: &IdSet) -> bool {
-        let Some(dropped) = self
-            .dropped
-            .get_mut(base)
-            .filter(|dropped| dropped.intersects(keys))
-        else {
-            return false;
-        };
-        dropped.remove_all(keys);
-        self.kept.remove(base);
-        true
+        match self.verdicts.get_mut(base) {
+            Some(verdict) if verdict.dropped.intersects(keys) => {
+                verdict.dropped.remove_all(keys);
+                verdict.forget_kept_range();
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Brings back the dropped rows that kept ones refer to. True if there were any.
-    fn restore_referenced(&mut self, skipped: &[&Table], first_pass: bool) -> Result<bool> {
-        let mut restored = false;
-        for table in self
-            .partition
-            .tables()
-            .iter()
-            .filter(|table| !skipped.iter().any(|other| other.base() == table.base()))
-        {
-            let is_settled = |key: &ForeignKey| {
-                first_pass
-                    && key.column == "event_id"
-                    && TimeColumns::of(&table.definition).is_some()
-            };
-            for key in references(self.partition, table)
-                .into_iter()
-                .filter(|key| !is_settled(key))
-            {
-                let (mut needed, dropped) = (IdSet::default(), self.dropped.get(table.base()));
-                scan(self.partition, table, &[&key.column], |keys, chunk| {
-                    let kept = keys
-                        .iter()
-                        .zip(chunk.integers(0))
-                        .filter(|(key, _)| !dropped.is_some_and(|dropped| dropped.contains(**key)));
-                    kept.filter_map(|(_, target)| target)
-                        .for_each(|target| _ = needed.insert(target));
-                    Ok(())
-                })?;
-                restored |= self.restore(&key.table, &needed);
+    fn restore_referenced(&mut self, skipped: &[&Table], is_first_pass: bool) -> Result<bool> {
+        let mut has_restored = false;
+        for table in self.partition.tables() {
+            if skipped.iter().any(|other| other.base() == table.base()) {
+                continue;
+            }
+            let is_timed = TimeColumns::of(&table.definition).is_some();
+            for key in references(self.partition, table) {
+                // The events of the rows that the predicate kept were never dropped.
+                if is_first_pass && is_timed && key.column == "event_id" {
+                    continue;
+                }
+                let needed = self.targets_of_kept_rows(table, &key.column)?;
+                has_restored |= self.restore(&key.table, &needed);
             }
         }
-        Ok(restored)
+        Ok(has_restored)
+    }
+
+    fn targets_of_kept_rows(&self, table: &Table, column: &str) -> Result<IdSet> {
+        let dropped = self.dropped(table.base());
+        let mut targets = IdSet::default();
+        self.scan(table, &[column], |keys, chunk| {
+            for (&key, target) in keys.iter().zip(chunk.integers(0)) {
+                let is_dropped = dropped.is_some_and(|dropped| dropped.contains(key));
+                if let Some(target) = target.filter(|_| !is_dropped) {
+                    targets.insert(target);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(targets)
+    }
+
+    fn finish(self) -> Selection {
+        let mut selection = Selection::new();
+        for (base, verdict) in self.verdicts {
+            if !verdict.dropped.is_empty() {
+                let kept = verdict.first_kept..=verdict.last_kept;
+                let keys = Arc::new(verdict.dropped);
+                selection.insert(base.to_owned(), Dropped { keys, kept });
+            }
+        }
+        selection
     }
 }

@@ -1,5 +1,13 @@
 //! Gives each partition a guid and a suffix of its own, whatever the order of the inputs.
+//!
+//! Profilers derive a guid from the host and pid, so containers repeat them. Partitions that share
+//! one are told apart by a fingerprint of their cells:
+//!
+//! - Equal cells are one process that was given twice, and count once.
+//! - A slice beside its source would count rows twice, and is refused.
+//! - Any others are all kept. The least fingerprint keeps the guid, and the rest get new ones.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use crate::error::{Error, Result};
@@ -8,6 +16,12 @@ use crate::runtime::{Context, parallel};
 use crate::source::baseline::{derived_guid, suffix_for};
 use crate::time::Bounds;
 
+/// One of several partitions with the same original guid.
+struct Namesake {
+    fingerprint: u128,
+    partition: Partition,
+}
+
 pub fn make_distinct(
     partitions: Vec<Partition>,
     refuse_collisions: bool,
@@ -15,147 +29,139 @@ pub fn make_distinct(
 ) -> Result<Vec<Partition>> {
     let mut groups: BTreeMap<String, Vec<Partition>> = BTreeMap::new();
     for partition in partitions {
-        groups
-            .entry(partition.record.original_guid.clone())
-            .or_default()
-            .push(partition);
+        let guid = partition.record.original_guid.clone();
+        groups.entry(guid).or_default().push(partition);
     }
     let colliding: Vec<&Partition> = groups
         .values()
         .filter(|group| group.len() > 1)
         .flatten()
         .collect();
-    let mut prints = parallel::map(context.threads, &colliding, |partition| {
-        partition.fingerprint()
-    })?
-    .into_iter();
+    let fingerprints = parallel::map(context.threads, &colliding, |each| each.fingerprint())?;
+    let mut fingerprints = fingerprints.into_iter();
+
     let mut distinct = Vec::new();
     for group in groups.into_values() {
         if group.len() == 1 {
             distinct.extend(group);
             continue;
         }
-        let mut members: Vec<(u128, Partition)> = group
-            .into_iter()
-            .map(|partition| (prints.next().unwrap_or(0), partition))
-            .collect();
-        members.sort_by(|a, b| (a.0, &a.1.stored.file).cmp(&(b.0, &b.1.stored.file)));
-        members.dedup_by(|(print, copy), (kept_print, kept)| {
-            if print == kept_print {
-                let (copy, kept, guid) = (copy.stored.file.display(), kept.stored.file.display(), kept.guid());
-                context
-                    .warn(format!("{copy} and {kept} hold the same process (guid {guid}); the duplicate counts once"));
-            }
-            print == kept_print
-        });
-        refuse_double_counting(&members)?;
-        distinct.extend(separate(members, refuse_collisions, context)?);
-    }
-    let (mut guids, mut suffixes) = (HashSet::new(), HashSet::new());
-    for partition in &mut distinct {
-        if !guids.insert(partition.guid().to_owned()) {
-            return Err(Error::refused(format!(
-                "{} has the guid {} that an earlier merge gave to another process",
-                partition.stored.file.display(),
-                partition.guid()
-            )));
-        }
-        let record = &mut partition.record;
-        let is_safe = |suffix: &str| {
-            suffix.len() > 1
-                && suffix.starts_with('_')
-                && suffix
-                    .bytes()
-                    .all(|byte| byte == b'_' || byte.is_ascii_alphanumeric())
+        let namesake = |(partition, fingerprint)| Namesake {
+            fingerprint,
+            partition,
         };
-        let candidates = [
-            record.suffix.clone(),
-            suffix_for(&record.guid),
-            suffix_for(&derived_guid(record.guid.as_bytes())),
-        ];
-        let free = candidates
+        let mut group: Vec<_> = group
             .into_iter()
-            .find(|suffix| is_safe(suffix) && suffixes.insert(suffix.to_ascii_lowercase()));
-        record.suffix = free.ok_or_else(|| {
-            Error::refused(format!("no table suffix is free for guid {}", record.guid))
-        })?;
+            .zip(&mut fingerprints)
+            .map(namesake)
+            .collect();
+        drop_duplicates(&mut group, context);
+        refuse_double_counting(&group)?;
+        separate(&mut group, refuse_collisions, context)?;
+        distinct.extend(group.into_iter().map(|namesake| namesake.partition));
     }
+    refuse_equal_guids(&distinct)?;
+    choose_suffixes(&mut distinct)?;
     Ok(distinct)
 }
 
-/// The member with the least fingerprint keeps the guid; each other gets one made from its own.
-fn separate(
-    members: Vec<(u128, Partition)>,
-    refuse: bool,
-    context: &Context,
-) -> Result<Vec<Partition>> {
-    let first_file = members[0].1.stored.file.display().to_string();
-    let already_distinct = members
-        .iter()
-        .map(|(_, partition)| partition.guid())
-        .collect::<HashSet<_>>()
-        .len()
-        == members.len();
-    let member = |(position, (print, mut partition)): (usize, (u128, Partition))| {
-        if already_distinct {
-            return Ok(partition);
+/// Also sorts by fingerprint.
+fn drop_duplicates(group: &mut Vec<Namesake>, context: &Context) {
+    // Of two copies, the one with a viewer's tables stays, so that a merge loses nothing.
+    group.sort_by_cached_key(
+        |Namesake {
+             fingerprint,
+             partition,
+         }| {
+            (
+                *fingerprint,
+                Reverse(partition.tables().len()),
+                partition.stored.file.clone(),
+            )
+        },
+    );
+    group.dedup_by(|copy, kept| {
+        let is_duplicate = copy.fingerprint == kept.fingerprint;
+        if is_duplicate {
+            context.warn(format!(
+                "{} and {} hold the same process (guid {}); the duplicate counts once",
+                copy.partition.stored.file.display(),
+                kept.partition.stored.file.display(),
+                kept.partition.guid()
+            ));
         }
-        let (original, file) = (
-            partition.record.original_guid.clone(),
-            partition.stored.file.display(),
+        is_duplicate
+    });
+}
+
+fn separate(group: &mut [Namesake], refuse: bool, context: &Context) -> Result<()> {
+    let guids: HashSet<&str> = group.iter().map(|each| each.partition.guid()).collect();
+    if guids.len() == group.len() {
+        // An earlier merge has done it.
+        return Ok(());
+    }
+    let Some((first, others)) = group.split_first_mut() else {
+        return Ok(());
+    };
+    let original = first.partition.record.original_guid.clone();
+    rename(&mut first.partition, original.clone());
+    for Namesake {
+        fingerprint,
+        partition,
+    } in others
+    {
+        let clash = format!(
+            "{} and {} share the guid {original} but hold different data",
+            first.partition.stored.file.display(),
+            partition.stored.file.display()
         );
-        let clash =
-            format!("{first_file} and {file} share the guid {original} but hold different data");
-        if position > 0 && refuse {
+        if refuse {
             return Err(Error::refused(format!(
                 "{clash}; without --on-collision error, both are kept"
             )));
         }
-        let guid = if position == 0 {
-            original
-        } else {
-            derived_guid(&[original.as_bytes(), &print.to_be_bytes()].concat())
-        };
-        if position > 0 {
-            context.warn(format!(
-                "{clash}; both are kept, the second under the new guid {guid}"
-            ));
-        }
-        if guid != partition.guid() {
-            (partition.record.suffix, partition.record.guid) = (suffix_for(&guid), guid);
-        }
-        Ok(partition)
-    };
-    members.into_iter().enumerate().map(member).collect()
+        let guid = derived_guid(&[original.as_bytes(), &fingerprint.to_be_bytes()].concat());
+        context.warn(format!(
+            "{clash}; both are kept, the second under the new guid {guid}"
+        ));
+        rename(partition, guid);
+    }
+    Ok(())
 }
 
-fn refuse_double_counting(members: &[(u128, Partition)]) -> Result<()> {
-    if members
-        .iter()
-        .all(|(_, partition)| partition.record.origin.is_none())
-    {
+fn rename(partition: &mut Partition, guid: String) {
+    if guid != partition.guid() {
+        partition.record.suffix = suffix_for(&guid);
+        partition.record.guid = guid;
+    }
+}
+
+fn refuse_double_counting(group: &[Namesake]) -> Result<()> {
+    let is_derived = |partition: &Partition| partition.record.origin.is_some();
+    let partitions: Vec<&Partition> = group.iter().map(|each| &each.partition).collect();
+    if !partitions.iter().copied().any(is_derived) {
         return Ok(());
     }
-    let origins: Vec<String> = members
+    let origins: Vec<String> = partitions
         .iter()
-        .map(|(_, partition)| partition.origin())
+        .map(|each| each.origin())
         .collect::<Result<_>>()?;
-    for (position, (_, a)) in members.iter().enumerate() {
-        let mut others = members
-            .iter()
-            .zip(&origins)
-            .skip(position + 1)
-            .filter(|(_, origin)| **origin == origins[position]);
-        let is_derived = |partition: &Partition| partition.record.origin.is_some();
-        if let Some(((_, b), _)) =
-            others.find(|((_, b), _)| (is_derived(a) || is_derived(b)) && !are_disjoint(a, b))
-        {
-            let (derived, other) = if is_derived(a) { (a, b) } else { (b, a) };
+    for (position, derived) in partitions.iter().enumerate() {
+        if !is_derived(derived) {
+            continue;
+        }
+        let overlaps = |other: &usize| {
+            *other != position
+                && origins[*other] == origins[position]
+                && !are_disjoint(derived, partitions[*other])
+        };
+        if let Some(other) = (0..partitions.len()).find(overlaps) {
             return Err(Error::refused(format!(
-                "{} holds a slice or an altered copy of the process {}, which {} holds too; its rows would count twice, so give only one of them",
+                "{} holds a slice or an altered copy of the process {}, which {} holds too; \
+                 its rows would count twice, so give only one of them",
                 derived.stored.file.display(),
                 derived.record.original_guid,
-                other.stored.file.display()
+                partitions[other].stored.file.display()
             )));
         }
     }
@@ -163,12 +169,54 @@ fn refuse_double_counting(members: &[(u128, Partition)]) -> Result<()> {
 }
 
 fn are_disjoint(a: &Partition, b: &Partition) -> bool {
-    let apart = |a: &Bounds, b: &Bounds| {
+    // Two windows that both keep what overlaps them may share a long event.
+    let are_apart = |a: &Bounds, b: &Bounds| {
         (a.inclusive || b.inclusive) && (a.end < b.start || b.end < a.start)
     };
-    a.record.clock == b.record.clock
-        && a.record
+    let is_apart_from_b = |first| {
+        b.record
             .windows
             .iter()
-            .any(|first| b.record.windows.iter().any(|second| apart(first, second)))
+            .any(|second| are_apart(first, second))
+    };
+    a.record.clock == b.record.clock && a.record.windows.iter().any(is_apart_from_b)
+}
+
+fn refuse_equal_guids(partitions: &[Partition]) -> Result<()> {
+    let mut seen = HashSet::new();
+    match partitions
+        .iter()
+        .find(|partition| !seen.insert(partition.guid()))
+    {
+        Some(partition) => Err(Error::refused(format!(
+            "{} has the guid {} that an earlier merge gave to another process",
+            partition.stored.file.display(),
+            partition.guid()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn choose_suffixes(partitions: &mut [Partition]) -> Result<()> {
+    let mut taken = HashSet::new();
+    for Partition { record, .. } in partitions {
+        let candidates = [
+            record.suffix.clone(),
+            suffix_for(&record.guid),
+            suffix_for(&derived_guid(record.guid.as_bytes())),
+        ];
+        let mut usable = candidates
+            .into_iter()
+            .filter(|suffix| needs_no_quotes(suffix));
+        let free = usable.find(|suffix| taken.insert(suffix.to_ascii_lowercase()));
+        record.suffix = free.ok_or_else(|| {
+            Error::refused(format!("no table suffix is free for guid {}", record.guid))
+        })?;
+    }
+    Ok(())
+}
+
+fn needs_no_quotes(suffix: &str) -> bool {
+    let is_plain = |byte: u8| byte == b'_' || byte.is_ascii_alphanumeric();
+    suffix.len() > 1 && suffix.starts_with('_') && suffix.bytes().all(is_plain)
 }

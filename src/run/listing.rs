@@ -1,11 +1,15 @@
 //! The table `rankfold_partitions`, which the views `ranks` and `clocks` read.
+//!
+//! A merge stores it and a query computes it, both from here, so the views give the same rows on
+//! either.
 
 use crate::cells::{Kind, Value};
 use crate::error::{ErrorContext, Result};
 use crate::package::manifest::Record;
 use crate::partition::Partition;
 
-/// `process` counts from 0 in rank order. `record` is the manifest's entry as JSON. It stays last, and readers go by it alone.
+/// `process` counts from 0 in rank order. `record` is the manifest's entry as JSON. It stays last,
+/// and readers go by it alone.
 pub const COLUMNS: [(&str, Kind); 19] = [
     ("process", Kind::Integer),
     ("guid", Kind::Text),
@@ -29,7 +33,8 @@ pub const COLUMNS: [(&str, Kind); 19] = [
 ];
 
 pub fn row(position: usize, partition: &Partition, record: &Record) -> Result<Vec<Value>> {
-    let (window, clock) = (record.windows.last(), record.clock.as_ref());
+    let window = record.windows.last();
+    let clock = record.clock.as_ref();
     let texts = [
         &record.guid,
         &record.suffix,

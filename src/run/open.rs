@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::CollectiveNames;
 use crate::partition::{Partition, RankSet};
 use crate::runtime::{Context, parallel};
-use crate::source::{self, Input, Resolved, Storage};
+use crate::source::{self, Input, Resolved};
 use crate::text::{count, some_of};
 
 #[derive(Clone, Debug, Default)]
@@ -94,19 +94,19 @@ impl Run {
         schema: Arc<Schema>,
         context: &Context,
     ) -> Self {
-        let (files, skipped, all_ranks, collectives) = Default::default();
         Self {
             partitions,
             schema,
-            files,
-            skipped,
-            all_ranks,
-            collectives,
+            files: Arc::default(),
+            skipped: Vec::new(),
+            all_ranks: Arc::default(),
+            collectives: CollectiveNames::default(),
             context: context.clone(),
         }
     }
 
-    /// The same run with fewer partitions. It keeps all columns, so its views are those of the whole.
+    /// The same run with fewer partitions. It keeps all columns, so its views are those of the
+    /// whole.
     pub fn subset(&self, partitions: &[Arc<Partition>]) -> Self {
         Self {
             partitions: partitions.to_vec(),
@@ -137,21 +137,8 @@ impl Run {
 
     /// Compares the checksums of the Parquet files that the run reads.
     pub fn verify_checksums(&self) -> Result<()> {
-        let tables = self
-            .partitions
-            .iter()
-            .flat_map(|partition| partition.tables());
-        let parquet = tables.filter_map(|table| {
-            if let Storage::Parquet { table, .. } = &table.storage {
-                Some(table)
-            } else {
-                None
-            }
-        });
-        let mut distinct: Vec<_> = parquet.collect();
-        distinct.sort_by_key(|table| Arc::as_ptr(table));
-        distinct.dedup_by_key(|table| Arc::as_ptr(table));
-        parallel::map(self.context.threads, &distinct, |table| table.verify()).map(drop)
+        let stored = self.partitions.iter().map(|partition| &partition.stored);
+        source::verify_checksums(stored, self.context.threads)
     }
 }
 
@@ -189,21 +176,17 @@ fn open_inputs(
     drop(progress);
     let mut partitions = Vec::new();
     for result in results {
-        result.map_or_else(
-            |error| skipped.push(error),
-            |found| partitions.extend(found),
-        );
+        match result {
+            Ok(found) => partitions.extend(found),
+            Err(error) => skipped.push(error),
+        }
     }
-    skipped
-        .iter()
-        .for_each(|error| context.warn(format!("skipped {error}")));
+    for error in &skipped {
+        context.warn(format!("skipped {error}"));
+    }
     if partitions.is_empty() {
-        let names = some_of(
-            skipped
-                .iter()
-                .filter_map(Error::path)
-                .map(|path| path.display()),
-        );
+        let paths = skipped.iter().filter_map(Error::path);
+        let names = some_of(paths.map(|path| path.display()));
         return Err(match skipped.len() {
             0 => Error::usage("no inputs were given"),
             bad => Error::refused(format!(

@@ -1,75 +1,79 @@
 //! Which rank each process is, and `--ranks`.
+//!
+//! A rank comes from an earlier merge, or else from the launcher's variables. The processes that
+//! have neither are numbered after all others, in order of host and pid, so no input order matters.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
 use crate::error::{Error, Result};
-use crate::partition::launchers::{LAUNCHERS, SCHEDULERS};
-use crate::partition::{Partition, RankSet};
+use crate::partition::launchers::{self, CHOSEN_BY_USER, LAUNCHERS, SCHEDULERS};
+use crate::partition::{Host, Partition, RankSet};
 use crate::runtime::Context;
 
 const BY_ORDER: &str = "order";
 
 /// The size of the job, as the launcher that gave the rank recorded it.
 pub fn world_size(partition: &Partition) -> Option<i64> {
-    let (_, size) = LAUNCHERS
-        .iter()
-        .chain(&SCHEDULERS)
-        .find(|(rank, _)| *rank == partition.record.rank_source)?;
-    partition.facts.job.get(*size).copied()
+    let (_, size) = launchers::all().find(|(rank, _)| *rank == partition.record.rank_source)?;
+    partition.facts.job.get(size).copied()
 }
 
 /// Numbers the partitions and sorts them by rank.
 pub fn assign(partitions: &mut [Partition]) {
-    // Where torchrun runs under mpirun, the variable with more distinct values is the one that counts processes.
-    let distinct = |name: &str| {
-        partitions
+    take_from_variables(partitions);
+    partitions.sort_by(|a, b| place(a).cmp(&place(b)));
+    number_the_rest(partitions);
+    partitions.sort_by_key(Partition::rank);
+}
+
+fn place(partition: &Partition) -> (Host<'_>, Option<i64>, &str) {
+    (partition.host(), partition.facts.pid, partition.guid())
+}
+
+fn take_from_variables(partitions: &mut [Partition]) {
+    // Where torchrun runs under mpirun, the variable with more distinct values counts processes.
+    let distinct_values = |name: &str| {
+        let values = partitions
             .iter()
-            .filter_map(|partition| partition.facts.job.get(name))
-            .collect::<HashSet<_>>()
-            .len()
+            .filter_map(|partition| partition.facts.job.get(name));
+        values.collect::<HashSet<_>>().len()
     };
     let mut variables = LAUNCHERS.map(|(rank, _)| rank).to_vec();
-    variables.sort_by_cached_key(|name| std::cmp::Reverse(distinct(name)));
+    variables.sort_by_cached_key(|name| Reverse(distinct_values(name)));
+    variables.insert(0, CHOSEN_BY_USER.0);
     variables.extend(SCHEDULERS.map(|(rank, _)| rank));
-    for partition in partitions
-        .iter_mut()
-        .filter(|partition| partition.record.rank.is_none())
-    {
-        if let Some((name, rank)) = variables
+    for Partition { record, facts, .. } in partitions {
+        let found = variables
             .iter()
-            .find_map(|name| partition.facts.job.get_key_value(*name))
-        {
-            (partition.record.rank, partition.record.rank_source) = (Some(*rank), name.clone());
+            .find_map(|name| facts.job.get_key_value(*name));
+        if let (None, Some((name, rank))) = (record.rank, found) {
+            record.rank = Some(*rank);
+            record.rank_source.clone_from(name);
         }
     }
-    partitions
-        .sort_by(|a, b| (a.host(), a.facts.pid, a.guid()).cmp(&(b.host(), b.facts.pid, b.guid())));
+}
+
+fn number_the_rest(partitions: &mut [Partition]) {
     let is_known = |partition: &&mut Partition| {
         partition.record.rank.is_some() && partition.record.rank_source != BY_ORDER
     };
     let (known, mut others): (Vec<_>, Vec<_>) = partitions.iter_mut().partition(is_known);
     let mut taken: BTreeSet<i64> = known.iter().map(|partition| partition.rank()).collect();
+    // A number from an earlier merge stays, if it is free.
+    others.retain(|partition| !partition.record.rank.is_some_and(|rank| taken.insert(rank)));
     // Numbers within the job's size stay free, so that a missing rank still shows as missing.
     let job_size = known
         .iter()
         .filter_map(|partition| world_size(partition))
-        .max()
-        .unwrap_or(0);
-    others.retain(|partition| {
-        !partition
-            .record
-            .rank
-            .is_some_and(|earlier| taken.insert(earlier))
-    });
-    let mut next = taken
-        .last()
-        .map_or(0, |last| last.saturating_add(1))
-        .max(job_size);
+        .max();
+    let after_last = taken.last().map_or(0, |last| last.saturating_add(1));
+    let mut next = after_last.max(job_size.unwrap_or(0));
     for partition in others {
-        (partition.record.rank, partition.record.rank_source) = (Some(next), BY_ORDER.to_owned());
+        partition.record.rank = Some(next);
+        partition.record.rank_source = BY_ORDER.to_owned();
         next = next.saturating_add(1);
     }
-    partitions.sort_by_key(Partition::rank);
 }
 
 /// Refuses a choice of ranks that selects nothing, and warns of those that the run lacks.

@@ -1,4 +1,8 @@
-//! One table per base name over all partitions, with columns matched by name.
+//! The unified schema: one table for each base name over all partitions.
+//!
+//! Schema versions add and reorder columns, so these are matched by name, and a process that lacks
+//! one reads as NULL there. Where types clash, the column takes the widest, and its cells stay
+//! exact.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -35,7 +39,8 @@ pub struct ColumnSchema {
 
 impl Schema {
     pub fn of<'p>(partitions: impl IntoIterator<Item = &'p Partition>) -> Self {
-        let (mut schema, mut seen) = (Self::default(), HashSet::new());
+        let mut schema = Self::default();
+        let mut seen = HashSet::new();
         let definitions = partitions
             .into_iter()
             .flat_map(Partition::tables)
@@ -43,21 +48,17 @@ impl Schema {
         for definition in definitions.filter(|definition| seen.insert(Arc::as_ptr(definition))) {
             let table = schema.entry(&definition.base, true);
             table.is_keyed_by_id &= definition.is_keyed_by_id() && definition.has("guid");
+            let columns = definition.columns.iter();
             table.add(
-                definition
-                    .columns
-                    .iter()
-                    .map(|column| (column.name.as_str(), column.declared.as_str())),
+                columns.map(|column| (&*column.name, &*column.declared)),
                 true,
             );
         }
         for (base, columns) in baseline::columns() {
-            schema.entry(&base, false).add(
-                columns
-                    .iter()
-                    .map(|(name, declared)| (name.as_str(), declared.as_str())),
-                false,
-            );
+            let columns = columns
+                .iter()
+                .map(|(name, declared)| (&**name, &**declared));
+            schema.entry(&base, false).add(columns, false);
         }
         schema
     }
@@ -132,7 +133,7 @@ impl TableSchema {
             .collect()
     }
 
-    /// A new column goes after the one that precedes it in its own table, as later versions put it.
+    /// A new column goes after the one that precedes it in its own table.
     fn add<'a>(&mut self, columns: impl Iterator<Item = (&'a str, &'a str)>, is_stored: bool) {
         let mut next = 0;
         for (name, declared) in columns {
@@ -162,7 +163,7 @@ impl TableSchema {
 }
 
 impl ColumnSchema {
-    /// False for a column that is untyped, NUMERIC or of clashing types, where no cell is the odd one out.
+    /// False for a column that is untyped, NUMERIC or of clashing types, where no cell is odd.
     pub fn has_storage_class(&self) -> bool {
         let declared = self.declared.to_ascii_uppercase();
         ["INT", "CHAR", "CLOB", "TEXT", "REAL", "FLOA", "DOUB"]
@@ -171,9 +172,8 @@ impl ColumnSchema {
     }
 
     fn widen(&mut self, declared: &str, kind: Kind) {
-        if !(self.declared.eq_ignore_ascii_case(declared)
-            || kind == Kind::Integer && self.kind == Kind::Integer)
-        {
+        let are_integers = kind == Kind::Integer && self.kind == Kind::Integer;
+        if !are_integers && !self.declared.eq_ignore_ascii_case(declared) {
             self.declared.clear();
         }
         self.kind = self.kind.widen(kind);

@@ -1,4 +1,7 @@
 //! Time windows as users write them, and their bounds in each partition.
+//!
+//! Hosts' clocks differ, so an offset or a percentage is measured on each clock's own span. Times
+//! go beyond 2^53, so they are parsed as decimals and never pass through a float.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
@@ -40,25 +43,22 @@ impl Default for Window {
 
 /// A decimal number times `10^shift`, truncated.
 fn scaled(text: &str, shift: u32) -> Option<i64> {
-    let (digits, exponent) = text
-        .split_once(['e', 'E'])
-        .map_or(Some((text, 0)), |(digits, exponent)| {
-            Some((digits, exponent.parse::<i16>().ok()?))
-        })?;
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let all = format!("{whole}{fraction}");
-    let number: i128 = all
-        .parse()
-        .ok()
-        .filter(|_| all.bytes().all(|byte| byte.is_ascii_digit()))?;
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let exponent: i16 = exponent.parse().ok()?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = format!("{whole}{fraction}");
+    if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let number: i128 = digits.parse().ok()?;
     let power = i32::from(exponent) + shift as i32 - fraction.len() as i32;
     let scale = 10i128.checked_pow(power.unsigned_abs())?;
-    i64::try_from(if power < 0 {
+    let scaled = if power < 0 {
         number / scale
     } else {
         number.checked_mul(scale)?
-    })
-    .ok()
+    };
+    i64::try_from(scaled).ok()
 }
 
 /// A length of time in nanoseconds, which is also the unit when none is given.
@@ -86,13 +86,14 @@ impl FromStr for Edge {
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
         let edge = if let Some(percent) = text.strip_suffix('%') {
-            scaled(percent, PERCENT_DIGITS)
+            let share = scaled(percent, PERCENT_DIGITS);
+            share
                 .filter(|share| i128::from(*share) <= WHOLE_SPAN)
                 .map(Self::Share)
         } else if let Some(offset) = text.strip_prefix('+') {
             duration(offset).map(Self::Offset)
         } else {
-            scaled(text.strip_suffix("ns").unwrap_or(text), 0).map(Self::Absolute)
+            absolute(text)?.map(Self::Absolute)
         };
         edge.ok_or_else(|| {
             Error::usage(format!(
@@ -102,95 +103,122 @@ impl FromStr for Edge {
     }
 }
 
+/// Refuses what is likely meant as an offset: a number with a unit, or with a small fraction.
+fn absolute(text: &str) -> Result<Option<i64>> {
+    /// No clock has run for less than this when a process starts.
+    const EARLIEST: i64 = 1_000_000;
+    let number = text.strip_suffix("ns").unwrap_or(text);
+    let meant = match scaled(number, 0) {
+        Some(time) if time < EARLIEST && text == number && text.contains('.') => {
+            format!("+{text}s")
+        }
+        None if duration(text).is_some() => format!("+{text}"),
+        time => return Ok(time),
+    };
+    Err(Error::usage(format!(
+        "{text:?} is not a time: without a sign, a time is whole nanoseconds on the host's clock; \
+         for an offset from the first event, write {meant}"
+    )))
+}
+
 impl Window {
-    /// `is_chosen` tells the partitions that will be read; the others still count towards their host's span.
+    /// `is_chosen` tells the partitions that will be read. The others still count towards the span
+    /// of their clock.
     pub(super) fn apply(
         &self,
         partitions: &mut [Partition],
         is_chosen: &(dyn Fn(&Partition) -> bool + Sync),
         context: &Context,
     ) -> Result<()> {
-        let edges = || self.start.iter().chain(&self.end);
-        match (&self.start, &self.end) {
-            (None, None) => return Ok(()),
-            (Some(Edge::Absolute(a)), Some(Edge::Absolute(b)))
-            | (Some(Edge::Offset(a)), Some(Edge::Offset(b)))
-            | (Some(Edge::Share(a)), Some(Edge::Share(b)))
-                if a > b =>
-            {
-                return Err(Error::usage("the window's --start lies after its --end"));
-            }
-            _ => {}
+        if self.edges().next().is_none() {
+            return Ok(());
         }
-        let chosen: Vec<&Partition> = partitions
-            .iter()
-            .filter(|partition| is_chosen(partition))
-            .collect();
-        let timelines: BTreeSet<_> = chosen
-            .iter()
-            .map(|partition| partition.timeline())
-            .collect();
-        if timelines.len() > 1 && edges().any(|edge| matches!(edge, Edge::Absolute(_))) {
-            context.warn(format!("the window has an absolute time, but the run has {} unaligned host clocks; use --align, an offset or a percentage", timelines.len()));
+        self.check_order()?;
+        let bounds = self.bounds_of_chosen(partitions, is_chosen, context)?;
+        let chosen = partitions
+            .iter_mut()
+            .filter(|partition| is_chosen(partition));
+        let mut is_empty = true;
+        for (partition, bounds) in chosen.zip(bounds) {
+            partition.set_window(bounds);
+            is_empty = is_empty && !has_events(partition)?;
+        }
+        if is_empty {
+            context.warn("the window is empty: it holds no events");
+        }
+        Ok(())
+    }
+
+    fn edges(&self) -> impl Iterator<Item = &Edge> {
+        self.start.iter().chain(&self.end)
+    }
+
+    fn check_order(&self) -> Result<()> {
+        match (&self.start, &self.end) {
+            (Some(Edge::Absolute(start)), Some(Edge::Absolute(end)))
+            | (Some(Edge::Offset(start)), Some(Edge::Offset(end)))
+            | (Some(Edge::Share(start)), Some(Edge::Share(end)))
+                if start > end =>
+            {
+                Err(Error::usage("the window's --start lies after its --end"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn bounds_of_chosen(
+        &self,
+        partitions: &[Partition],
+        is_chosen: &(dyn Fn(&Partition) -> bool + Sync),
+        context: &Context,
+    ) -> Result<Vec<Bounds>> {
+        let chosen: Vec<&Partition> = partitions.iter().filter(|each| is_chosen(each)).collect();
+        let timelines: BTreeSet<_> = chosen.iter().map(|each| each.timeline()).collect();
+        if timelines.len() > 1 && self.edges().any(|edge| matches!(edge, Edge::Absolute(_))) {
+            context.warn(format!(
+                "the window has an absolute time, but the run has {} unaligned host clocks; \
+                 use --align, an offset or a percentage",
+                timelines.len()
+            ));
         }
         let mut spans = BTreeMap::new();
-        if edges().any(|edge| matches!(edge, Edge::Offset(_) | Edge::Share(_))) {
-            let counted: Vec<&Partition> = partitions
-                .iter()
-                .filter(|partition| timelines.contains(&partition.timeline()))
-                .collect();
-            for (partition, span) in
-                counted
-                    .iter()
-                    .zip(parallel::map(context.threads, &counted, |partition| {
-                        partition.span()
-                    })?)
-            {
+        if self
+            .edges()
+            .any(|edge| matches!(edge, Edge::Offset(_) | Edge::Share(_)))
+        {
+            let is_counted = |each: &&Partition| timelines.contains(&each.timeline());
+            let counted: Vec<&Partition> = partitions.iter().filter(is_counted).collect();
+            let own_spans = parallel::map(context.threads, &counted, |each| each.span())?;
+            for (partition, span) in counted.iter().zip(own_spans) {
                 let known = spans.entry(partition.timeline()).or_insert(None);
                 *known = Span::covering([*known, span]);
             }
         }
-        let bounds = parallel::map(context.threads, &chosen, |partition| {
-            self.bounds(
-                partition,
-                spans.get(&partition.timeline()).copied().flatten(),
-            )
-        })?;
-        partitions
-            .iter_mut()
-            .filter(|partition| is_chosen(partition))
-            .zip(bounds)
-            .for_each(|(partition, bounds)| partition.set_window(bounds));
-        for partition in partitions.iter().filter(|partition| is_chosen(partition)) {
-            if has_events(partition)? {
-                return Ok(());
-            }
-        }
-        context.warn("the window is empty: it holds no events");
-        Ok(())
+        parallel::map(context.threads, &chosen, |partition| {
+            let span = spans.get(&partition.timeline()).copied().flatten();
+            self.bounds(partition, span.unwrap_or(Span { start: 0, end: 0 }))
+        })
     }
 
-    fn bounds(&self, partition: &Partition, span: Option<Span>) -> Result<Bounds> {
-        let Span {
-            start: first,
-            end: last,
-        } = span.unwrap_or(Span { start: 0, end: 0 });
+    fn bounds(&self, partition: &Partition, span: Span) -> Result<Bounds> {
+        let length = i128::from(span.end) - i128::from(span.start);
         let time = |edge: &Edge, of_marker: fn(Span) -> i64| match edge {
             Edge::Absolute(time) => Ok(*time),
-            Edge::Offset(offset) => Ok(first.saturating_add(*offset)),
-            Edge::Share(share) => Ok((i128::from(first)
-                + (i128::from(last) - i128::from(first)) * i128::from(*share) / WHOLE_SPAN)
-                as i64),
+            Edge::Offset(offset) => Ok(span.start.saturating_add(*offset)),
+            Edge::Share(share) => {
+                let offset = length * i128::from(*share) / WHOLE_SPAN;
+                Ok((i128::from(span.start) + offset) as i64)
+            }
             Edge::Marker(marker) => marker.find(partition).map(of_marker),
         };
-        let start = self
-            .start
-            .as_ref()
-            .map_or(Ok(i64::MIN), |edge| time(edge, |marker| marker.start))?;
-        let end = self
-            .end
-            .as_ref()
-            .map_or(Ok(i64::MAX), |edge| time(edge, |marker| marker.end))?;
+        let start = match &self.start {
+            Some(edge) => time(edge, |marker| marker.start)?,
+            None => i64::MIN,
+        };
+        let end = match &self.end {
+            Some(edge) => time(edge, |marker| marker.end)?,
+            None => i64::MAX,
+        };
         if start > end {
             return Err(Error::refused(format!(
                 "in {}, the window's start ({start}) lies after its end ({end})",
@@ -225,6 +253,20 @@ mod tests {
         assert_eq!(parsed("12.5%"), Some(Edge::Share(12_500_000_000)));
         for bad in ["", "101%", "-1%", "1.5s", "+", "+1x", "1e99", "nan"] {
             assert_eq!(parsed(bad), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_likely_offset_is_refused_with_its_spelling() {
+        for (typed, meant) in [
+            ("1.5", "+1.5s"),
+            ("0.25", "+0.25s"),
+            ("2.0", "+2.0s"),
+            ("1.5s", "+1.5s"),
+            ("20ms", "+20ms"),
+        ] {
+            let message = typed.parse::<Edge>().unwrap_err().to_string();
+            assert!(message.ends_with(meant), "{message}");
         }
     }
 }

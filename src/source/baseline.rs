@@ -1,45 +1,64 @@
-//! The tables of schema 3.0.0, from `sql/tables.sql`.
-
-use std::sync::LazyLock;
+//! The tables of rocpd schema 3.0.0, from `sql/tables.sql`.
+//!
+//! Converted and simulated captures are written into them, and the views take from them the columns
+//! that no input has.
 
 use rusqlite::Connection;
 
-use crate::sqlite::definition::render;
+use crate::sqlite::parameters::fill;
 use crate::sqlite::tokens::{split_statements, tokenize};
 
-const SHORTHAND: [(&str, &str); 3] = [
-    (
-        "$key$",
-        "id INTEGER PRIMARY KEY AUTOINCREMENT, guid TEXT NOT NULL DEFAULT '$guid$'",
-    ),
-    (
-        "$process$",
-        "nid INTEGER NOT NULL REFERENCES \"rocpd_info_node$suffix$\" (id), \
-         pid INTEGER NOT NULL REFERENCES \"rocpd_info_process$suffix$\" (id)",
-    ),
-    ("$json$", "JSONB NOT NULL DEFAULT '{}'"),
-];
+/// A table's base name, with the name and declared type of each column.
+pub type Columns = (String, Vec<(String, String)>);
 
-static SCRIPT: LazyLock<String> = LazyLock::new(|| {
-    SHORTHAND.iter().fold(
-        include_str!("../../sql/tables.sql").to_owned(),
-        |sql, (short, long)| sql.replace(short, long),
-    )
-});
+/// Creates one process's tables, empty but for their metadata.
+pub fn create(sqlite: &Connection, guid: &str) -> rusqlite::Result<()> {
+    let suffix = suffix_for(guid);
+    sqlite.execute_batch(&script(&suffix, guid))?;
+    let rows = "('schema_version', '3'), ('uuid', ?1), ('guid', ?2)";
+    let insert = format!("INSERT INTO rocpd_metadata{suffix} (tag, value) VALUES {rows}");
+    sqlite.execute(&insert, [&suffix, guid])?;
+    Ok(())
+}
 
-/// Each table's base name, with the name and declared type of its columns.
-pub fn columns() -> Vec<(String, Vec<(String, String)>)> {
-    let table = |statement: &str| {
+#[expect(
+    clippy::expect_used,
+    reason = "the script and its parameters are constants"
+)]
+fn script(suffix: &str, guid: &str) -> String {
+    let key = format!("id INTEGER PRIMARY KEY AUTOINCREMENT, guid TEXT NOT NULL DEFAULT '{guid}'");
+    let process = format!(
+        "nid INTEGER NOT NULL REFERENCES \"rocpd_info_node{suffix}\" (id), \
+         pid INTEGER NOT NULL REFERENCES \"rocpd_info_process{suffix}\" (id)"
+    );
+    let parameters = [
+        ("suffix", suffix),
+        ("guid", guid),
+        ("key", &key),
+        ("process", &process),
+        ("json", "JSONB NOT NULL DEFAULT '{}'"),
+    ];
+    fill(include_str!("../../sql/tables.sql"), &parameters).expect("all parameters are given")
+}
+
+/// Reads the script's tokens, as running it would cost every command a few milliseconds.
+pub fn columns() -> Vec<Columns> {
+    /// After `CREATE TABLE`.
+    const NAME: usize = 2;
+    let script = script("", "");
+    let mut tables = Vec::new();
+    for statement in split_statements(&script).0 {
         let tokens = tokenize(statement);
-        let starts = tokens
-            .windows(3)
-            .enumerate()
-            .filter(|(at, three)| *at == 3 || three[0].is(","));
-        let columns =
-            starts.map(|(_, three)| (three[1].value().into_owned(), three[2].text.to_owned()));
-        (render(&tokens[2].value(), "", ""), columns.collect())
-    };
-    split_statements(&SCRIPT).0.into_iter().map(table).collect()
+        let mut columns = Vec::new();
+        for (position, three) in tokens.windows(3).enumerate() {
+            let starts_a_column = position == NAME + 1 || three[0].is(",");
+            if starts_a_column {
+                columns.push((three[1].value().into_owned(), three[2].text.to_owned()));
+            }
+        }
+        tables.push((tokens[NAME].value().into_owned(), columns));
+    }
+    tables
 }
 
 pub fn suffix_for(guid: &str) -> String {
@@ -54,17 +73,4 @@ pub fn derived_guid(seed: &[u8]) -> String {
     uuid::Builder::from_custom_bytes(xxhash_rust::xxh3::xxh3_128(seed).to_be_bytes())
         .into_uuid()
         .to_string()
-}
-
-/// Creates one process's tables, empty but for their metadata.
-pub fn create(sqlite: &Connection, guid: &str) -> rusqlite::Result<()> {
-    let suffix = suffix_for(guid);
-    sqlite.execute_batch(&render(&SCRIPT, &suffix, guid))?;
-    let rows = "('schema_version', '3'), ('uuid', ?1), ('guid', ?2)";
-    sqlite
-        .execute(
-            &format!("INSERT INTO rocpd_metadata{suffix} (tag, value) VALUES {rows}"),
-            [&suffix, guid],
-        )
-        .map(drop)
 }

@@ -1,16 +1,27 @@
 //! From the paths that a user names to the partitions that those files store.
+//!
+//! Each input format is a folder that implements [`format::Format`] and has a line in
+//! [`registry`]. All give the same thing, the `rocpd_*` tables of each process, and how those are
+//! stored stays private to this module. So nothing above it knows of formats.
 
 pub mod baseline;
-mod open;
+mod files;
+mod format;
 mod parquet;
-pub mod resolve;
+mod recorded;
+mod registry;
+mod resolve;
 mod rocpd;
 mod rpd;
+mod sqlite_file;
 mod stored;
 mod table;
 
-pub use open::open;
-pub use resolve::{Input, Resolved, resolve};
-pub use rocpd::{open_database, tag};
-pub use stored::StoredPartition;
-pub use table::{FLAT_ROW_BITS, Piece, Storage, Table, WHOLE};
+#[cfg(feature = "cluster")]
+pub use files::share_files;
+pub use files::{package_bytes, verify_checksums};
+pub use registry::{has_capture_extension, open};
+pub use resolve::{Resolved, resolve};
+pub use sqlite_file::open_database;
+pub use stored::{Input, StoredPartition};
+pub use table::{FLAT_ROW_BITS, METADATA, Piece, Table, WHOLE, position_or_append};

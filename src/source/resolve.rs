@@ -1,14 +1,20 @@
 //! Turns files, wildcards, folders, packages and indexes into a list of inputs.
+//!
+//! A fault in one name does not stop the search, since `--skip-bad` may go on without it. A folder
+//! gives its captures, and gives earlier outputs only if it has none: a merge into the folder that
+//! it reads must not count those rows twice the next time.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::registry::{capture_patterns, has_capture_extension};
+use super::stored::Input;
 use crate::error::{Error, ErrorContext, Result};
 use crate::package::index::{self, Index};
 use crate::package::is_package_name;
-use crate::package::manifest::{DatabaseListing, Layout, MANIFEST_TABLE, Manifest};
+use crate::package::manifest::{DatabaseListing, Layout, MANIFEST_TABLE};
 use crate::runtime::{Context, parallel};
 use crate::sqlite::file::Database;
 use crate::sqlite::schema;
@@ -17,28 +23,6 @@ use crate::text::some_of;
 
 /// How deep folders and indexes may nest.
 const MAX_DEPTH: usize = 64;
-const INDEX_EXTENSIONS: &[&str] = &["yaml", "yml"];
-
-#[derive(Clone, Debug)]
-pub enum Input {
-    Database {
-        path: PathBuf,
-        listing: Option<DatabaseListing>,
-    },
-    Parquet {
-        index: Location,
-        manifest: Arc<Manifest>,
-    },
-}
-
-impl Input {
-    pub fn path(&self) -> &Path {
-        match self {
-            Self::Database { path, .. } => path,
-            Self::Parquet { index, .. } => index.as_ref(),
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Resolved {
@@ -71,12 +55,18 @@ fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| {
-        extensions
-            .iter()
-            .any(|extension| found.eq_ignore_ascii_case(extension))
-    })
+fn is_index_name(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
+}
+
+/// What a search of a folder has found.
+#[derive(Default)]
+struct Found {
+    files: Vec<PathBuf>,
+    packages: Vec<PathBuf>,
+    /// Links may lead to a folder twice.
+    visited: HashSet<PathBuf>,
 }
 
 impl Resolver<'_> {
@@ -84,7 +74,7 @@ impl Resolver<'_> {
     fn named(&mut self, folder: &Path, name: &Path) {
         let result = Location::parse(name).and_then(|location| match location {
             Location::Local(name) => self.on_disk(folder, &name),
-            file if has_extension(file.as_ref(), INDEX_EXTENSIONS) => self.index(&file),
+            file if is_index_name(file.as_ref()) => self.index(&file),
             package => self.index(&package.join(index::FILE_NAME)),
         });
         self.resolved.faults.extend(result.err());
@@ -150,7 +140,7 @@ impl Resolver<'_> {
 
     fn existing(&mut self, path: &Path) -> Result<()> {
         let index = path.join(index::FILE_NAME);
-        if has_extension(path, INDEX_EXTENSIONS) && !path.is_dir() {
+        if is_index_name(path) && !path.is_dir() {
             self.index(&Location::on_disk(path))
         } else if is_package_name(&real_path(path)) && index.is_file() || is_our_package(path) {
             self.index(&Location::Local(index))
@@ -213,7 +203,7 @@ impl Resolver<'_> {
             }
             None => {}
         }
-        let mut listings: std::collections::HashMap<String, DatabaseListing> = listings
+        let mut listings: HashMap<String, DatabaseListing> = listings
             .into_iter()
             .map(|listing| (listing.path.clone(), listing))
             .collect();
@@ -230,41 +220,22 @@ impl Resolver<'_> {
     }
 
     fn folder(&mut self, folder: &Path) -> Result<()> {
-        let (mut databases, mut packages) = (Vec::new(), Vec::new());
-        self.walk(
-            folder,
-            0,
-            &mut HashSet::new(),
-            &mut databases,
-            &mut packages,
-        )?;
-        let is_ours = parallel::map(self.context.threads, &databases, |path| {
-            Ok(is_our_database(path))
-        })?;
-        let (ours, captures): (Vec<_>, Vec<_>) = databases
-            .into_iter()
-            .zip(is_ours)
-            .partition(|(_, is_ours)| *is_ours);
-        let outputs: Vec<PathBuf> = ours
-            .into_iter()
-            .map(|(path, _)| path)
-            .chain(packages)
-            .collect();
-        if captures.is_empty() && outputs.is_empty() {
-            let index = folder.join(index::FILE_NAME);
-            return if index.is_file() {
-                self.index(&Location::Local(index))
+        let mut found = Found::default();
+        self.walk(folder, 0, &mut found)?;
+        let is_output = |path: &PathBuf| Ok(is_our_database(path));
+        let are_outputs = parallel::map(self.context.threads, &found.files, is_output)?;
+        let mut captures = Vec::new();
+        let mut outputs = Vec::new();
+        for (path, is_output) in found.files.into_iter().zip(are_outputs) {
+            if is_output {
+                outputs.push(path);
             } else {
-                let hint = if folder.join("runs").is_dir() {
-                    "; a lake is an input only to query and shell"
-                } else {
-                    ""
-                };
-                Err(Error::input(
-                    folder,
-                    format!("holds no *.db or *.rpd file and no package{hint}"),
-                ))
-            };
+                captures.push(path);
+            }
+        }
+        outputs.extend(found.packages);
+        if captures.is_empty() && outputs.is_empty() {
+            return self.folder_without_inputs(folder);
         }
         if !captures.is_empty() && !outputs.is_empty() {
             let names = some_of(outputs.iter().map(|path| path.display()));
@@ -273,32 +244,38 @@ impl Resolver<'_> {
                 folder.display()
             ));
         }
-        for path in if captures.is_empty() {
+        let chosen = if captures.is_empty() {
             outputs
         } else {
-            captures.into_iter().map(|(path, _)| path).collect()
-        } {
+            captures
+        };
+        for path in chosen {
             let result = self.existing(&path);
             self.resolved.faults.extend(result.err());
         }
         Ok(())
     }
 
-    fn walk(
-        &mut self,
-        folder: &Path,
-        depth: usize,
-        visited: &mut HashSet<PathBuf>,
-        databases: &mut Vec<PathBuf>,
-        packages: &mut Vec<PathBuf>,
-    ) -> Result<()> {
+    fn folder_without_inputs(&mut self, folder: &Path) -> Result<()> {
+        let index = folder.join(index::FILE_NAME);
+        if index.is_file() {
+            return self.index(&Location::Local(index));
+        }
+        let mut cause = format!("holds no {} file and no package", capture_patterns());
+        if folder.join("runs").is_dir() {
+            cause.push_str("; a lake is an input only to query and shell");
+        }
+        Err(Error::input(folder, cause))
+    }
+
+    fn walk(&mut self, folder: &Path, depth: usize, found: &mut Found) -> Result<()> {
         if depth == MAX_DEPTH {
             return Err(Error::input(
                 folder,
                 format!("lies beyond the limit of {MAX_DEPTH} nested folders"),
             ));
         }
-        if !visited.insert(real_path(folder)) {
+        if !found.visited.insert(real_path(folder)) {
             return Ok(());
         }
         let entries = fs::read_dir(folder)
@@ -308,10 +285,12 @@ impl Resolver<'_> {
         paths.sort();
         for path in paths.into_iter().filter(|path| !staged::is_workspace(path)) {
             if !path.is_dir() {
-                databases.extend(has_extension(&path, &["db", "rpd"]).then_some(path));
+                found
+                    .files
+                    .extend(has_capture_extension(&path).then_some(path));
             } else if is_package_name(&path) || is_our_package(&path) {
-                packages.push(path);
-            } else if let Err(error) = self.walk(&path, depth + 1, visited, databases, packages) {
+                found.packages.push(path);
+            } else if let Err(error) = self.walk(&path, depth + 1, found) {
                 self.resolved.faults.push(error);
             }
         }

@@ -1,4 +1,7 @@
 //! One process's table, read the same way from any storage.
+//!
+//! A table is cut into pieces that threads or executors read alone. Where processes share their
+//! storage, a read hides that: rows get their own rowids back, and the columns of others stay out.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -7,7 +10,7 @@ use arrow::array::new_null_array;
 use serde::{Deserialize, Serialize};
 
 use crate::cells::{Cell, Chunk, Chunks, ColumnRequest, Kind, RangeFilter, Value};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::parquet;
 use crate::sqlite::decode::Decoder;
 use crate::sqlite::definition::Definition;
@@ -16,16 +19,20 @@ use crate::sqlite::tree::{ALL_ROWS, Leaves};
 
 /// In a flat file, the bits of a rowid above these number the process, from 1.
 pub const FLAT_ROW_BITS: u32 = 32;
+/// The base name of the table that every process has.
+pub const METADATA: &str = "rocpd_metadata";
+/// A file of fewer pages is not worth cutting into pieces.
+const SMALL_FILE_PAGES: u32 = 2048;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Table {
     #[serde(deserialize_with = "shared_definition")]
     pub definition: Arc<Definition>,
-    pub storage: Storage,
+    pub(super) storage: Storage,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Storage {
+pub(super) enum Storage {
     /// A b-tree of its own.
     Pages { database: Arc<Database>, root: u32 },
     /// A stretch of a b-tree that all processes share.
@@ -76,6 +83,43 @@ impl Table {
             .collect()
     }
 
+    /// Whether AMD's viewer added the table, as a cache that says nothing new about the process.
+    pub fn is_viewer_cache(&self) -> bool {
+        self.base().starts_with("roc_optiq_")
+    }
+
+    /// Whether the rows lie in SQLite pages that hold no other process's.
+    pub fn has_own_pages(&self) -> bool {
+        matches!(self.storage, Storage::Pages { .. })
+    }
+
+    /// The pages with these rowids, for a table that has its own.
+    pub fn own_pages(&self, rowids: RangeInclusive<i64>) -> Result<Leaves> {
+        match &self.storage {
+            Storage::Pages { database, root } => Leaves::open(database, *root, rowids),
+            _ => Err(Error::internal(format!(
+                "{} has no pages to copy",
+                self.base()
+            ))),
+        }
+    }
+
+    /// Whether the table is known to be small, without a look at it.
+    pub fn is_in_small_file(&self) -> bool {
+        match &self.storage {
+            Storage::Pages { database, .. } => database.pages < SMALL_FILE_PAGES,
+            Storage::Flat { .. } | Storage::Parquet { .. } => false,
+        }
+    }
+
+    /// Compares the checksums of its files, if it has any.
+    pub fn verify(&self) -> Result<()> {
+        match &self.storage {
+            Storage::Parquet { table, .. } => table.verify(),
+            Storage::Pages { .. } | Storage::Flat { .. } => Ok(()),
+        }
+    }
+
     /// The part of `piece` that belongs to this table.
     fn clamp(&self, piece: &Piece) -> RangeInclusive<i64> {
         let (first, last) = match &self.storage {
@@ -114,7 +158,8 @@ impl Table {
         }
     }
 
-    /// A piece that has these ids and, given a limit on `id` too, little else. `None` if the storage cannot find them.
+    /// A piece that has these ids and, given a filter on `id` too, little else. `None` if the
+    /// storage cannot find them.
     pub fn piece_with_ids(&self, ids: RangeInclusive<i64>) -> Option<Piece> {
         match self.storage {
             Storage::Pages { .. } => Some(Piece {
@@ -138,61 +183,74 @@ impl Table {
     pub fn read(
         &self,
         piece: &Piece,
-        mut wanted: Vec<ColumnRequest>,
+        columns: Vec<ColumnRequest>,
         filters: &[RangeFilter],
     ) -> Result<Chunks> {
         let range = self.clamp(piece);
-        if let Storage::Pages { database, root } = &self.storage {
-            return Ok(Box::new(Decoder::new(
-                Leaves::open(database, *root, range)?,
-                Arc::clone(&self.definition),
-                wanted,
-            )));
-        }
-        // Shared storage has every process's columns, so those that this one lacks are not asked for.
-        let kinds: Vec<Option<Kind>> = wanted
-            .iter()
-            .map(|column| (!self.definition.has(&column.name)).then_some(column.kind))
-            .collect();
-        wanted.retain(|column| self.definition.has(&column.name));
-        let asked = wanted.len();
-        let key = self.definition.rowid_column.map(|key| {
-            let name = &self.definition.columns[key].name;
-            wanted
-                .iter()
-                .position(|column| column.name.eq_ignore_ascii_case(name))
-                .unwrap_or_else(|| {
-                    wanted.push(ColumnRequest::new(name, Kind::Integer));
-                    asked
-                })
-        });
-        let (chunks, before_first): (Chunks, i64) = match &self.storage {
-            Storage::Pages { .. } => unreachable!("read above"),
+        match &self.storage {
+            Storage::Pages { database, root } => {
+                let leaves = Leaves::open(database, *root, range)?;
+                Ok(Box::new(Decoder::new(
+                    leaves,
+                    Arc::clone(&self.definition),
+                    columns,
+                )))
+            }
             Storage::Flat {
                 database,
                 root,
                 shared,
                 process,
-            } => (
-                Box::new(Decoder::new(
-                    Leaves::open(database, *root, range)?,
-                    Arc::clone(shared),
-                    wanted,
-                )),
-                process << FLAT_ROW_BITS,
-            ),
-            Storage::Parquet { table, rows } => (
-                table.read(
-                    &(*range.start() as u64..(range.end() + 1) as u64),
-                    wanted,
-                    filters,
-                )?,
-                rows.start as i64 - 1,
-            ),
+            } => {
+                let leaves = Leaves::open(database, *root, range)?;
+                self.read_shared(columns, process << FLAT_ROW_BITS, |columns| {
+                    Ok(Box::new(Decoder::new(leaves, Arc::clone(shared), columns)))
+                })
+            }
+            Storage::Parquet { table, rows } => {
+                let range = *range.start() as u64..(range.end() + 1) as u64;
+                self.read_shared(columns, rows.start as i64 - 1, |columns| {
+                    table.read(&range, columns, filters)
+                })
+            }
+        }
+    }
+
+    /// `rowid_offset` is what the storage adds to the number of each row.
+    fn read_shared(
+        &self,
+        mut columns: Vec<ColumnRequest>,
+        rowid_offset: i64,
+        read: impl FnOnce(Vec<ColumnRequest>) -> Result<Chunks>,
+    ) -> Result<Chunks> {
+        let definition = &self.definition;
+        // The storage has the columns of all processes, so those that this one lacks are not read.
+        let lacking: Vec<(usize, Kind)> = columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| !definition.has(&column.name))
+            .map(|(position, column)| (position, column.kind))
+            .collect();
+        columns.retain(|column| definition.has(&column.name));
+        let requested = columns.len();
+        let key = definition
+            .rowid_column
+            .map(|key| &definition.columns[key].name);
+        let key = key.map(|name| position_or_append(&mut columns, name));
+        let restore = move |mut chunk: Chunk| {
+            chunk.rowids = match key {
+                Some(key) => chunk.exact_integers(key),
+                None => chunk.rowids.unary(|rowid| rowid - rowid_offset),
+            };
+            chunk.truncate(requested);
+            for &(position, kind) in &lacking {
+                insert_nulls(&mut chunk, position, kind);
+            }
+            chunk
         };
-        Ok(Box::new(chunks.map(move |chunk| {
-            Ok(restore(chunk?, key, before_first, asked, &kinds))
-        })))
+        Ok(Box::new(
+            read(columns)?.map(move |chunk| chunk.map(&restore)),
+        ))
     }
 
     /// Every row of a small table, with these columns exactly as they are stored.
@@ -202,15 +260,11 @@ impl Table {
                 .position(name)
                 .map_or(Kind::Text, |at| self.definition.columns[at].kind)
         };
+        let requests = columns
+            .iter()
+            .map(|name| ColumnRequest::new(name, kind(name)));
         let mut rows = Vec::new();
-        for chunk in self.read(
-            &WHOLE,
-            columns
-                .iter()
-                .map(|name| ColumnRequest::new(name, kind(name)))
-                .collect(),
-            &[],
-        )? {
+        for chunk in self.read(&WHOLE, requests.collect(), &[])? {
             chunk?.each_row(|_, cells| {
                 rows.push(cells.iter().copied().map(Cell::to_value).collect());
                 Ok(())
@@ -220,30 +274,19 @@ impl Table {
     }
 }
 
-/// Gives a chunk of shared storage its own rowids, and null columns where `lacking` has a kind.
-fn restore(
-    mut chunk: Chunk,
-    key: Option<usize>,
-    before_first: i64,
-    asked: usize,
-    lacking: &[Option<Kind>],
-) -> Chunk {
-    chunk.rowids = match key {
-        Some(key) => chunk.exact_integers(key),
-        None => chunk.rowids.unary(|rowid| rowid - before_first),
-    };
-    chunk.truncate(asked);
-    for (position, kind) in lacking.iter().enumerate() {
-        if let Some(kind) = kind {
-            chunk
-                .columns
-                .insert(position, new_null_array(&kind.arrow(), chunk.rows()));
-            chunk
-                .odd
-                .iter_mut()
-                .filter(|cell| cell.column >= position)
-                .for_each(|cell| cell.column += 1);
-        }
+/// Where a column is among those to read. One that is not is added, as integers.
+pub fn position_or_append(columns: &mut Vec<ColumnRequest>, name: &str) -> usize {
+    let is_named = |column: &ColumnRequest| column.name.eq_ignore_ascii_case(name);
+    columns.iter().position(is_named).unwrap_or_else(|| {
+        columns.push(ColumnRequest::new(name, Kind::Integer));
+        columns.len() - 1
+    })
+}
+
+fn insert_nulls(chunk: &mut Chunk, position: usize, kind: Kind) {
+    let nulls = new_null_array(&kind.arrow(), chunk.rows());
+    chunk.columns.insert(position, nulls);
+    for cell in chunk.odd.iter_mut().filter(|cell| cell.column >= position) {
+        cell.column += 1;
     }
-    chunk
 }

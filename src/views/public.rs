@@ -51,7 +51,8 @@ fn load_all(files: &[&str], schema: &Schema, parameters: Parameters<'_>) -> Resu
     Ok(views)
 }
 
-/// The tables that go by their base name. One that is called like a view keeps only its suffixed name.
+/// The tables that go by their base name. One that is called like a view keeps only its suffixed
+/// name.
 pub fn base_tables<'s>(schema: &'s Schema, views: &[View]) -> Vec<&'s TableSchema> {
     schema
         .tables

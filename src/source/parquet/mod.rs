@@ -1,104 +1,108 @@
-//! The partitions of a Parquet package, as its manifest lays them out.
+//! The partitions of a Parquet package, which is known by its index and not by a file's content.
+//!
+//! A table's files hold the rows of all processes, one after another. The manifest says how many
+//! each has, and so where each begins.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::Component;
 use std::sync::Arc;
 
-use super::{Storage, StoredPartition, Table};
+use super::recorded::{self, damaged_manifest};
+use super::stored::StoredPartition;
+use super::table::{Storage, Table};
 use crate::error::{Error, Result};
 use crate::package::manifest::{Manifest, Record};
-use crate::parquet;
+use crate::parquet::{self, Listing};
 use crate::sqlite::definition::Definition;
 use crate::store::Location;
 
-pub fn shapes(file: &Path, manifest: &Manifest) -> Result<Vec<Vec<Arc<Definition>>>> {
-    let shapes = manifest
-        .shapes
-        .iter()
-        .map(|shape| shape.iter().cloned().map(Definition::shared).collect());
-    shapes
-        .collect::<Result<_, String>>()
-        .map_err(|cause| Error::input(file, format!("has a damaged manifest: {cause}")))
-}
+/// Far more than a file can hold, and small enough for sums not to overflow.
+const MAX_FILE_ROWS: u64 = 1 << 48;
 
-pub fn recorded(record: &Record, file: &Path, tables: Vec<Table>) -> StoredPartition {
-    StoredPartition {
-        guid: record.guid.clone(),
-        suffix: record.suffix.clone(),
-        file: file.to_owned(),
-        tables,
-        record: record.clone(),
-    }
+struct SharedTable {
+    files: Arc<parquet::Table>,
+    /// The rows of the processes so far.
+    claimed: u64,
 }
 
 pub fn partitions(index: &Location, manifest: &Manifest) -> Result<Vec<StoredPartition>> {
-    let damaged = |cause: String| Error::input(index, format!("has a damaged manifest: {cause}"));
-    let folder = index.parent();
-    let shapes = shapes(index.as_ref(), manifest)?;
-    // Each table, with the rows that earlier processes have claimed.
-    let mut tables: HashMap<String, (Arc<parquet::Table>, u64)> = HashMap::new();
-    for table in &manifest.tables {
-        for listing in table.files.iter().flat_map(parquet::Listing::files) {
-            let path = folder.join(&listing.path);
-            if listing.rows > 1 << 48
-                || !listing
-                    .path
-                    .components()
-                    .all(|part| matches!(part, std::path::Component::Normal(_)))
-            {
-                return Err(damaged(format!(
-                    "the entry for {} is not valid",
-                    listing.path.display()
-                )));
-            }
-            if path.local().is_some_and(|path| !path.exists()) {
-                return Err(Error::input(
-                    path,
-                    format!("is missing, but {index} lists it"),
-                ));
-            }
-        }
-        tables.insert(
-            table.name.to_ascii_lowercase(),
-            (Arc::new(parquet::Table::new(&folder, &table.files)), 0),
-        );
-    }
+    let damaged = |cause: String| damaged_manifest(index.as_ref(), cause);
+    let shapes = recorded::shapes(index.as_ref(), manifest)?;
+    let mut shared = shared_tables(index, manifest)?;
     let mut partitions = Vec::new();
     for record in &manifest.partitions {
-        let shape = record
-            .shape
-            .and_then(|shape| shapes.get(shape))
-            .ok_or_else(|| damaged(format!("process {} has no shape", record.guid)))?;
-        let table = |definition: &Arc<Definition>| {
+        let shape = record.shape.and_then(|shape| shapes.get(shape));
+        let shape =
+            shape.ok_or_else(|| damaged(format!("process {} has no shape", record.guid)))?;
+        let mut tables = Vec::new();
+        for definition in shape {
             let base = &definition.base;
-            let (table, claimed) = tables
-                .get_mut(&base.to_ascii_lowercase())
-                .ok_or_else(|| damaged(format!("table {base} is not listed")))?;
-            let rows =
-                *claimed..claimed.saturating_add(record.rows.get(base).copied().unwrap_or(0));
-            *claimed = rows.end;
-            Ok(Table {
-                definition: Arc::clone(definition),
-                storage: Storage::Parquet {
-                    table: Arc::clone(table),
-                    rows,
-                },
-            })
-        };
-        partitions.push(recorded(
-            record,
-            index.as_ref(),
-            shape.iter().map(table).collect::<Result<_>>()?,
+            let Some(table) = shared.get_mut(&base.to_ascii_lowercase()) else {
+                return Err(damaged(format!("table {base} is not listed")));
+            };
+            tables.push(table.claim(record, definition));
+        }
+        partitions.push(StoredPartition {
+            format: "parquet".to_owned(),
+            ..recorded::partition(record, index.as_ref(), tables)
+        });
+    }
+    for (name, SharedTable { files, claimed }) in shared {
+        let rows = files.rows();
+        if rows != claimed {
+            return Err(damaged(format!(
+                "its processes have {claimed} rows of {name}, but its files have {rows}"
+            )));
+        }
+    }
+    Ok(partitions)
+}
+
+/// By their names in lower case.
+fn shared_tables(index: &Location, manifest: &Manifest) -> Result<BTreeMap<String, SharedTable>> {
+    let mut shared = BTreeMap::new();
+    for table in &manifest.tables {
+        for listing in table.files.iter().flat_map(Listing::files) {
+            check_listing(index, listing)?;
+        }
+        let files = Arc::new(parquet::Table::new(&index.parent(), &table.files));
+        shared.insert(
+            table.name.to_ascii_lowercase(),
+            SharedTable { files, claimed: 0 },
+        );
+    }
+    Ok(shared)
+}
+
+fn check_listing(index: &Location, listing: &Listing) -> Result<()> {
+    let mut components = listing.path.components();
+    let is_inside = components.all(|part| matches!(part, Component::Normal(_)));
+    if listing.rows > MAX_FILE_ROWS || !is_inside {
+        let cause = format!("the entry for {} is not valid", listing.path.display());
+        return Err(damaged_manifest(index.as_ref(), cause));
+    }
+    let path = index.parent().join(&listing.path);
+    if path.local().is_some_and(|path| !path.exists()) {
+        return Err(Error::input(
+            path,
+            format!("is missing, but {index} lists it"),
         ));
     }
-    match tables
-        .iter()
-        .find(|(_, (table, claimed))| table.rows() != *claimed)
-    {
-        Some((name, (table, claimed))) => Err(damaged(format!(
-            "its processes have {claimed} rows of {name}, but its files have {}",
-            table.rows()
-        ))),
-        None => Ok(partitions),
+    Ok(())
+}
+
+impl SharedTable {
+    /// Gives the next process its rows.
+    fn claim(&mut self, record: &Record, definition: &Arc<Definition>) -> Table {
+        let count = record.rows.get(&definition.base).copied().unwrap_or(0);
+        let rows = self.claimed..self.claimed.saturating_add(count);
+        self.claimed = rows.end;
+        Table {
+            definition: Arc::clone(definition),
+            storage: Storage::Parquet {
+                table: Arc::clone(&self.files),
+                rows,
+            },
+        }
     }
 }

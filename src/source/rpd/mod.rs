@@ -1,85 +1,130 @@
-//! Reads the older `.rpd` format by converting it, through `sql/rpd.sql`, into a private rocpd database.
+//! The older `.rpd` format of rocmProfileData, which is converted into a private rocpd database.
+//!
+//! All processes that a job starts may append to one file. `sql/rpd_processes.sql` tells them
+//! apart, and `sql/rpd.sql` then maps each onto its own set of tables.
 
 use std::path::Path;
 
 use rusqlite::Connection;
 
-use super::baseline;
+use super::format::{Candidate, Format};
+use super::sqlite_file::SqliteFile;
+use super::stored::StoredPartition;
+use super::{baseline, rocpd};
 use crate::error::{ErrorContext, Result};
-use crate::package::manifest::Record;
 use crate::runtime::{Context, cancel};
-use crate::sqlite::definition::render;
 use crate::sqlite::file::Database;
+use crate::sqlite::parameters::fill;
 use crate::sqlite::scratch::{Scratch, copy_fault, immutable_uri};
+use crate::text::count;
 
-const LEFT_BEHIND: &str = "from .rpd files, device monitor readings, stream handles, copy addresses, code objects and \
-                           stack frames are not carried over";
+const FIND_PROCESSES: &str = include_str!("../../../sql/rpd_processes.sql");
+const MAP_PROCESS: &str = include_str!("../../../sql/rpd.sql");
+const LEFT_BEHIND: &str = "from .rpd files, device monitor readings, stream handles, \
+                           copy addresses, code objects and stack frames are not carried over";
 
-/// Depends on the events alone, so a file keeps its guid wherever it is moved.
-const DIGEST: &str = "SELECT json_array((SELECT json_array(count(*), min(pid), min(start), max(\"end\"), sum((\"end\" - start) % 1000003)) FROM old.rocpd_api), \
-                      (SELECT json_array(count(*), min(gpuId), min(start), max(\"end\"), sum((\"end\" - start) % 1000003)) FROM old.rocpd_op))";
+pub struct Rpd;
 
-pub fn convert(source: &Database, context: &Context) -> Result<(Database, Record)> {
-    let name = &source.name;
-    let real = name.canonicalize().reading(name)?;
-    let folder = std::path::absolute(name)
-        .reading(name)?
-        .parent()
-        .and_then(|folder| folder.canonicalize().ok())
-        .unwrap_or(real);
-    let hostname = folder
-        .file_name()
-        .map_or("localhost".into(), |folder| folder.to_string_lossy());
-    let scratch = Scratch::new()?;
-    let imported = import(&scratch.sqlite, &source.path, &hostname);
-    cancel::check()?;
-    let processes = imported.map_err(|error| copy_fault(name, error).within("an .rpd file"))?;
-    context.note_once(LEFT_BEHIND);
-    if processes > 1 {
-        context.warn(format!(
-            "{}: its {processes} processes are read as one",
-            name.display()
-        ));
+impl Format for Rpd {
+    fn name(&self) -> &'static str {
+        "rpd"
     }
-    let rank = rank_in_name(name);
-    let rank_source = if rank.is_some() { "file name" } else { "" }.to_owned();
-    Ok((
-        scratch.finish(name)?,
-        Record {
-            source: name.display().to_string(),
-            rank,
-            rank_source,
-            ..Record::default()
-        },
-    ))
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["rpd"]
+    }
+
+    fn recognises(&self, file: &Candidate<'_>) -> Result<bool> {
+        let file = file.sqlite()?;
+        Ok(file.table("rocpd_api").is_some() && file.table("rocpd_op").is_some())
+    }
+
+    fn open(&self, file: &Candidate<'_>, context: &Context) -> Result<Vec<StoredPartition>> {
+        let converted = convert(&file.sqlite()?.database, context)?;
+        context.note_once(LEFT_BEHIND);
+        let mut partitions = rocpd::partitions(&SqliteFile::read(converted)?, context)?;
+        // One number cannot be the rank of several processes.
+        if let ([only], Some(rank)) = (&mut partitions[..], rank_in_name(file.path)) {
+            only.record.rank = Some(rank);
+            only.record.rank_source = "file name".to_owned();
+        }
+        Ok(partitions)
+    }
 }
 
-/// Returns the number of processes.
-fn import(sqlite: &Connection, source: &Path, hostname: &str) -> rusqlite::Result<i64> {
-    sqlite.execute("ATTACH ?1 AS old", [immutable_uri(source)])?;
-    let digest: String = sqlite.query_one(DIGEST, [], |row| row.get(0))?;
-    let guid = baseline::derived_guid(digest.as_bytes());
-    sqlite.execute_batch("BEGIN")?;
-    baseline::create(sqlite, &guid)?;
+/// What `sql/rpd_processes.sql` finds.
+struct Survey {
+    digest: String,
+    /// Ascending.
+    pids: Vec<i64>,
+    unclaimed_operations: i64,
+}
+
+fn convert(source: &Database, context: &Context) -> Result<Database> {
+    let name = &source.name;
+    let fault = |error| match cancel::check() {
+        Ok(()) => copy_fault(name, error).within("an .rpd file"),
+        Err(cancelled) => cancelled,
+    };
+    let hostname = hostname_of(name)?;
+    let scratch = Scratch::new()?;
+    let sqlite = &scratch.sqlite;
+    let survey = survey(sqlite, &source.path).map_err(fault)?;
+    if survey.unclaimed_operations > 0 {
+        context.warn(format!(
+            "{}: the file does not say which of its processes ran {}; they go with pid {}",
+            name.display(),
+            count(survey.unclaimed_operations as usize, "GPU operation"),
+            survey.pids[0]
+        ));
+    }
     let nid = xxhash_rust::xxh3::xxh3_64(hostname.as_bytes()) as u32;
-    let me = "CREATE TEMP TABLE me AS SELECT ?1 AS nid, ?2 AS hostname, coalesce(min(pid), 0) AS pid FROM old.rocpd_api";
-    sqlite.execute(me, (nid, hostname))?;
-    sqlite.execute_batch(&render(
-        include_str!("../../../sql/rpd.sql"),
-        &baseline::suffix_for(&guid),
-        &guid,
-    ))?;
-    sqlite.execute_batch("COMMIT")?;
-    sqlite.query_one("SELECT count(DISTINCT pid) FROM old.rocpd_api", [], |row| {
-        row.get(0)
+    for (position, pid) in survey.pids.iter().enumerate() {
+        // The first has the file's own guid, which earlier outputs may hold.
+        let guid = match position {
+            0 => baseline::derived_guid(survey.digest.as_bytes()),
+            _ => baseline::derived_guid(format!("{} {pid}", survey.digest).as_bytes()),
+        };
+        let suffix = baseline::suffix_for(&guid);
+        let mapping = fill(MAP_PROCESS, &[("suffix", &suffix), ("guid", &guid)])?;
+        let me = "REPLACE INTO me (rowid, nid, hostname, pid) VALUES (1, ?1, ?2, ?3)";
+        sqlite.execute(me, (nid, &hostname, pid)).map_err(fault)?;
+        baseline::create(sqlite, &guid).map_err(fault)?;
+        sqlite.execute_batch(&mapping).map_err(fault)?;
+    }
+    sqlite.execute_batch("COMMIT").map_err(fault)?;
+    scratch.finish(name)
+}
+
+fn survey(sqlite: &Connection, source: &Path) -> rusqlite::Result<Survey> {
+    sqlite.execute("ATTACH ?1 AS old", [immutable_uri(source)])?;
+    sqlite.execute_batch("BEGIN")?;
+    sqlite.execute_batch(FIND_PROCESSES)?;
+    let mut pids = sqlite.prepare("SELECT pid FROM process ORDER BY pid")?;
+    let pids = pids
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    sqlite.query_one("SELECT digest, unclaimed FROM survey", [], |row| {
+        Ok(Survey {
+            digest: row.get(0)?,
+            pids,
+            unclaimed_operations: row.get(1)?,
+        })
     })
+}
+
+/// The format records no host, so the name of the file's folder stands for it.
+fn hostname_of(file: &Path) -> Result<String> {
+    let absolute = std::path::absolute(file).reading(file)?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    let folder = folder.canonicalize().reading(file)?;
+    let name = folder.file_name().unwrap_or("localhost".as_ref());
+    Ok(name.to_string_lossy().into_owned())
 }
 
 /// The last number in the file's name.
 fn rank_in_name(path: &Path) -> Option<i64> {
     let stem = path.file_stem()?.to_string_lossy();
-    stem.rsplit(|letter: char| !letter.is_ascii_digit())
-        .find(|digits| !digits.is_empty())?
-        .parse()
-        .ok()
+    let mut numbers = stem.rsplit(|letter: char| !letter.is_ascii_digit());
+    numbers.find(|digits| !digits.is_empty())?.parse().ok()
 }

@@ -1,0 +1,76 @@
+//! Reads a partition's rows as the run sees them: rewritten, and then filtered by the window.
+
+use super::process::Partition;
+use super::time_columns::TimeColumns;
+use crate::cells::{Cell, Chunk, Chunks, ColumnRequest, RangeFilter};
+use crate::error::Result;
+use crate::source::{Piece, Table, WHOLE};
+
+impl Partition {
+    /// `columns` names each column once. Rows outside `filters` may be left out.
+    pub fn read(
+        &self,
+        table: &Table,
+        piece: &Piece,
+        columns: &[ColumnRequest],
+        filters: &[RangeFilter],
+    ) -> Result<Chunks> {
+        let requested = columns.len();
+        let mut columns = columns.to_vec();
+        let Some(window) = self.row_filter(table, &mut columns)? else {
+            return self.read_rewritten(table, piece, columns, filters);
+        };
+        let filters = [filters, &self.window_ranges(table)?].concat();
+        let chunks = self.read_rewritten(table, piece, columns, &filters)?;
+        let kept = chunks.map(move |chunk| {
+            let mut chunk = chunk?;
+            let keep = window.keeps(&chunk)?;
+            chunk.truncate(requested);
+            chunk.filter(&keep)
+        });
+        let is_empty = |chunk: &Result<Chunk>| chunk.as_ref().is_ok_and(|chunk| chunk.rows() == 0);
+        Ok(Box::new(kept.filter(move |chunk| !is_empty(chunk))))
+    }
+
+    /// Visits every row of a table, if the partition has it, with cells of the columns' kinds.
+    pub fn each_row(
+        &self,
+        base: &str,
+        columns: &[ColumnRequest],
+        mut visit: impl FnMut(&[Cell<'_>]) -> Result<()>,
+    ) -> Result<()> {
+        let Some(table) = self.table(base) else {
+            return Ok(());
+        };
+        for chunk in self.read(table, &WHOLE, columns, &[])? {
+            let mut chunk = chunk?;
+            chunk.odd.clear();
+            chunk.each_row(|_, cells| visit(cells))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if any cell is unreadable.
+    pub fn read_everything(&self) -> Result<()> {
+        for table in self.tables() {
+            table.verify()?;
+            for chunk in self.read(table, &WHOLE, &table.own_columns(), &[])? {
+                chunk?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn has_events(partition: &Partition) -> Result<bool> {
+    for table in partition.tables() {
+        if TimeColumns::of(&table.definition).is_none() {
+            continue;
+        }
+        let first = partition.read(table, &WHOLE, &[], &[])?.next();
+        if first.transpose()?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

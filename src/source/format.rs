@@ -1,0 +1,46 @@
+//! What an input format must offer.
+//!
+//! A file's content decides its format, since users rename files. Its extension decides only
+//! whether a search of a folder looks at it.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use super::sqlite_file::SqliteFile;
+use super::stored::StoredPartition;
+use crate::error::{Error, Result};
+use crate::runtime::Context;
+
+pub trait Format: Sync {
+    /// As `info` shows it.
+    fn name(&self) -> &'static str;
+
+    /// In lower case, without the dot.
+    fn extensions(&self) -> &'static [&'static str];
+
+    fn recognises(&self, file: &Candidate<'_>) -> Result<bool>;
+
+    /// One partition for each process in the file.
+    fn open(&self, file: &Candidate<'_>, context: &Context) -> Result<Vec<StoredPartition>>;
+}
+
+/// A file whose format is not yet known.
+pub struct Candidate<'p> {
+    pub path: &'p Path,
+    sqlite: OnceCell<Result<SqliteFile>>,
+}
+
+impl<'p> Candidate<'p> {
+    pub fn new(path: &'p Path) -> Self {
+        Self {
+            path,
+            sqlite: OnceCell::new(),
+        }
+    }
+
+    /// Opens the file once for all formats that are built on SQLite. Fails if it is no database.
+    pub fn sqlite(&self) -> Result<&SqliteFile> {
+        let opened = self.sqlite.get_or_init(|| SqliteFile::open(self.path));
+        opened.as_ref().map_err(Error::clone)
+    }
+}
