@@ -163,7 +163,7 @@ impl crate::lake::piece::PieceWriter for Cluster {
     fn write_pieces(
         &self,
         pieces: Vec<crate::lake::piece::Piece>,
-    ) -> Result<Vec<crate::lake::piece::Written>> {
+    ) -> Result<Vec<crate::lake::piece::TableFiles>> {
         let (written, warnings): (_, Vec<Vec<String>>) = self
             .perform(pieces.into_iter().map(Work::Export).collect())?
             .into_iter()

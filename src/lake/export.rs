@@ -1,23 +1,33 @@
-//! Adds a run to a lake: writes all files aside, claims the name, publishes each table, and `runs` last.
+//! Adds a run to a lake, unless it is there already.
+//!
+//! All files are written aside before the lake is touched, so a bad input or a full disk most
+//! likely stops an export while it has changed nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::piece::{self, Files, Piece, PieceWriter, Written};
-use super::{Delivery, Lake, RUNS, TableFormat, name_is_taken};
-use crate::cells::{Answer, ColumnRequest, Kind, Value};
+use super::files::{FileSink, TableFiles};
+use super::ledger::{Delivery, NewTable, RUNS, name_is_taken, refuse_other_types};
+use super::open::{Lake, TableFormat};
+use super::piece::{self, Piece, PieceWriter};
+use super::root::Root;
+use super::runs::{self, RunRow};
 use crate::error::{Error, ErrorContext, Result};
-use crate::package::manifest::WRITER;
 use crate::partition::TimeColumns;
 use crate::run::Run;
-use crate::runtime::parallel;
 use crate::store::staged::Staged;
 use crate::store::{Location, disk};
-use crate::text::some_of;
+use crate::text::{count, some_of};
 
-/// Of the tables' layout. It is a column of `runs`.
-const FORMAT_VERSION: i64 = 1;
+/// The tables of events that some subject is made from.
+const EXPORTED_EVENTS: [&str; 5] = [
+    "rocpd_kernel_dispatch",
+    "rocpd_region",
+    "rocpd_sample",
+    "rocpd_memory_copy",
+    "rocpd_memory_allocate",
+];
 
 pub struct Request<'a> {
     pub to: &'a Location,
@@ -33,136 +43,134 @@ pub fn export(
     request: &Request<'_>,
     writer: &dyn PieceWriter,
 ) -> Result<Option<Vec<(String, u64)>>> {
-    let found = Lake::find(request.to)?.map(|lake| lake.format);
-    if let (Some(found), Some(asked)) = (found, request.format)
-        && found != asked
-    {
-        return Err(Error::output(
-            request.to,
-            format!("holds {found:?} tables, and one lake has one --table-format"),
-        ));
-    }
+    let format = format_of(request.to, request.format)?;
     // A local lake's files are made inside it, so that they take their places by renaming.
     let workspace = match request.to {
         Location::Local(folder) => folder.join("export"),
         Location::S3(_) => std::env::temp_dir().join("rankfold"),
     };
     let staged = Staged::new(&disk::absolute(&workspace))?;
-    let lake = Lake::at(
-        request.to,
-        found.or(request.format).unwrap_or(TableFormat::Delta),
-    )?;
+    let lake = Lake {
+        root: Root::open(request.to)?,
+        format,
+    };
     run.verify_checksums()?;
-    let (ledger, fingerprint, tags) = (
-        lake.ledger(),
-        fingerprint(run)?,
-        serde_json::to_string(&request.tags).or_bug()?,
-    );
-    match recorded(&lake, request.name)? {
-        Some([known, known_tags])
-            if known == fingerprint && (known_tags == tags || !request.replace) =>
-        {
-            if known_tags != tags {
-                run.context.warn(format!(
-                    "the run keeps its tags {known_tags}; pass --replace to change them"
-                ));
-            }
-            return Ok(None);
-        }
-        Some(_) if !request.replace => return Err(name_is_taken(request.name)),
-        _ => {}
+    let fingerprint = runs::fingerprint(run)?;
+    let tags = serde_json::to_string(&request.tags).or_bug()?;
+    if let Some(row) = equal_run(&lake, run, request, &fingerprint)?
+        && (row.tags == tags || !request.replace)
+    {
+        warn_of_other_tags(run, &row, &tags);
+        return Ok(None);
     }
 
     warn_of_events_left_out(run)?;
     let folder = staged.path();
     std::fs::create_dir(&folder).writing(request.to)?;
-    let mut tables = write_subjects(run, &folder, request.to.as_ref(), writer)?;
-    let counts: Vec<(String, u64)> = tables
+    let subjects = write_subjects(run, &folder, request.to.as_ref(), writer)?;
+    let rows_of = |table: &NewTable| table.files.iter().map(|file| file.rows).sum();
+    let counts: Vec<(String, u64)> = subjects
         .iter()
-        .map(|(table, written)| {
-            (
-                table.clone(),
-                written.files.iter().map(|file| file.rows).sum(),
-            )
-        })
+        .map(|table| (table.name.clone(), rows_of(table)))
         .collect();
-    let mut row = Files::new(&folder, request.to.as_ref());
-    describe(run, &fingerprint, tags, &counts).pour(&mut row)?;
-    tables.push((RUNS.to_owned(), row.finish()?));
-    let deliveries: Vec<Delivery<'_>> = tables
-        .iter()
-        .map(|(table, written)| Delivery {
-            table,
-            run: request.name,
-            columns: &written.columns,
-            folder: &folder,
-            files: written.files.clone(),
-        })
-        .collect();
-    // A clash of types must show before --replace takes anything away.
-    for delivery in &deliveries {
-        let known = ledger
-            .contents(delivery.table, Some(request.name))?
-            .unwrap_or_default()
-            .columns;
-        refuse_other_types(lake.root.join(delivery.table), &known, delivery.columns)?;
-    }
-    let claim = ledger.claim(
-        &deliveries[deliveries.len() - 1],
-        &fingerprint,
-        request.replace,
-    )?;
-    deliveries
-        .iter()
-        .try_for_each(|delivery| ledger.publish(delivery, claim))?;
+    let mut row = FileSink::new(&folder, request.to.as_ref(), &[]);
+    runs::describe(run, &fingerprint, &tags, &counts).pour(&mut row)?;
+    let delivery = Delivery {
+        run: request.name,
+        fingerprint: &fingerprint,
+        may_replace: request.replace,
+        folder: &folder,
+        subjects,
+        row: join_pieces(run, request.to.as_ref(), RUNS, [row.finish()?])?,
+    };
+
+    // Another export may have begun this lake meanwhile, or landed under this name.
+    format_of(request.to, Some(format))?;
+    lake.ledger().publish(&delivery)?;
+    format_of(request.to, Some(format))?;
+    let (_, rows) = lake.read(&[], Some(request.name))?;
+    let Some(row) = rows.iter().find(|row| row.fingerprint == fingerprint) else {
+        return Err(name_is_taken(request.name));
+    };
+    warn_of_other_tags(run, row, &tags);
     Ok(Some(counts))
 }
 
-pub(super) fn refuse_other_types(
-    table: impl AsRef<Path>,
-    known: &[ColumnRequest],
-    ours: &[ColumnRequest],
-) -> Result<()> {
-    let clash = |column: &ColumnRequest| {
-        known.iter().find(|known| {
-            known.name.eq_ignore_ascii_case(&column.name) && known.kind != column.kind
-        })
+fn format_of(lake: &Location, asked: Option<TableFormat>) -> Result<TableFormat> {
+    let Some(Lake { format, .. }) = Lake::find(lake)? else {
+        return Ok(asked.unwrap_or(TableFormat::Delta));
     };
-    match ours
-        .iter()
-        .find_map(|column| Some((column, clash(column)?)))
-    {
-        Some((ours, known)) => Err(Error::output(
-            table,
-            format!(
-                "has the column {} as {}, and this run has it as {}",
-                ours.name,
-                known.kind.sql(),
-                ours.kind.sql()
-            ),
-        )),
-        None => Ok(()),
+    if asked.is_some_and(|asked| asked != format) {
+        let cause = format!("holds {format:?} tables, and one lake has one --table-format");
+        return Err(Error::output(lake, cause));
+    }
+    Ok(format)
+}
+
+/// The run's row, if every reader finds just this data under its name.
+///
+/// Refuses other data under the name, unless it may be replaced.
+fn equal_run(
+    lake: &Lake,
+    run: &Run,
+    request: &Request<'_>,
+    fingerprint: &str,
+) -> Result<Option<RunRow>> {
+    let (state, rows) = lake.read(&[], None)?;
+    let row = rows.into_iter().find(|row| row.run == request.name);
+    let Some(row) = row.filter(|row| !state.withdrawn.contains(&row.run)) else {
+        return Ok(None);
+    };
+    let objection = if row.fingerprint == fingerprint {
+        changed_table(lake, run, request.name)?
+    } else {
+        Some(name_is_taken(request.name))
+    };
+    match objection {
+        None => Ok(Some(row)),
+        Some(_) if request.replace => Ok(None),
+        Some(error) => Err(error),
+    }
+}
+
+/// An error about a table to which another program has added rows of the run, or lost some.
+fn changed_table(lake: &Lake, run: &Run, name: &str) -> Result<Option<Error>> {
+    let (state, rows) = lake.read(&piece::subject_names(&run.schema)?, Some(name))?;
+    for (table, exported) in rows.iter().flat_map(|row| &row.counts) {
+        let files = state
+            .table(table)
+            .into_iter()
+            .flat_map(|table| &table.files);
+        let present: u64 = files.map(|file| file.listing.rows).sum();
+        if present as i64 != *exported {
+            let cause = format!(
+                "has {} of the run {name:?}, where {exported} were exported; pass --replace to \
+                 export it again",
+                count(present, "row")
+            );
+            return Ok(Some(Error::output(lake.root.join(table), cause)));
+        }
+    }
+    Ok(None)
+}
+
+fn warn_of_other_tags(run: &Run, row: &RunRow, tags: &str) {
+    if row.tags != tags {
+        let kept = &row.tags;
+        run.context.warn(format!(
+            "the run keeps its tags {kept}; pass --replace to change them"
+        ));
     }
 }
 
 fn warn_of_events_left_out(run: &Run) -> Result<()> {
-    let (exported, mut left_out) = (
-        [
-            "kernel_dispatch",
-            "region",
-            "sample",
-            "memory_copy",
-            "memory_allocate",
-        ],
-        BTreeSet::new(),
-    );
+    let mut left_out = BTreeSet::new();
     for table in run
         .partitions
         .iter()
         .flat_map(|partition| partition.tables())
     {
-        let is_exported = exported.contains(&table.base().trim_start_matches("rocpd_"));
-        if !is_exported
+        if !EXPORTED_EVENTS.contains(&table.base())
             && TimeColumns::of(&table.definition).is_some()
             && table.estimated_rows()? > 0
         {
@@ -178,136 +186,63 @@ fn warn_of_events_left_out(run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Depends on what is exported, and not on where or in which format the inputs lie.
-fn fingerprint(run: &Run) -> Result<String> {
-    let mut prints = parallel::map(run.context.threads, &run.partitions, |partition| {
-        Ok(format!(
-            "{} {} {:x}",
-            partition.guid(),
-            partition.rank(),
-            partition.fingerprint()?
-        ))
-    })?;
-    prints.sort();
-    Ok(format!(
-        "{:032x}",
-        xxhash_rust::xxh3::xxh3_128(prints.join("\n").as_bytes())
-    ))
-}
-
-/// The fingerprint and the tags of a whole run.
-fn recorded(lake: &Lake, name: &str) -> Result<Option<[String; 2]>> {
-    let (wanted, mut found) = (
-        ["fingerprint", "tags"].map(|column| ColumnRequest::new(column, Kind::Text)),
-        None,
-    );
-    for (run, listing) in lake
-        .ledger()
-        .contents(RUNS, Some(name))?
-        .unwrap_or_default()
-        .files
-        .into_iter()
-        .filter(|(run, _)| run == name)
-    {
-        let rows = 0..listing.rows;
-        for chunk in lake
-            .data_file(RUNS, run, listing)
-            .read(&rows, &wanted, &[])?
-        {
-            chunk?.each_row(|_, cells| {
-                found = Some([cells[0].to_string(), cells[1].to_string()]);
-                Ok(())
-            })?;
-        }
-    }
-    Ok(found)
-}
-
+/// `lake` is what errors call the output.
 fn write_subjects(
     run: &Run,
     folder: &Path,
-    name: &Path,
+    lake: &Path,
     writer: &dyn PieceWriter,
-) -> Result<Vec<(String, Written)>> {
-    let (subjects, groups) = (
-        piece::subjects(&run.schema)?,
-        run.partitions
-            .chunks(run.partitions.len().div_ceil(writer.pieces())),
-    );
-    let pieces = subjects.iter().flat_map(|subject| {
-        groups.clone().map(|partitions| Piece {
+) -> Result<Vec<NewTable>> {
+    let subjects = piece::subjects(&run.schema)?;
+    let group_size = run.partitions.len().div_ceil(writer.pieces());
+    let groups = run.partitions.chunks(group_size);
+    let mut pieces = Vec::new();
+    for subject in &subjects {
+        pieces.extend(groups.clone().map(|partitions| Piece {
             select: subject.select().to_owned(),
             partitions: partitions.to_vec(),
             schema: Arc::clone(&run.schema),
             folder: folder.to_owned(),
-            name: name.to_owned(),
-        })
-    });
-    let mut results = writer.write_pieces(pieces.collect())?.into_iter();
-    let mut tables = Vec::new();
-    for subject in &subjects {
-        let mut whole = Written::default();
-        for written in results.by_ref().take(groups.len()) {
-            refuse_other_types(name.join(&subject.name), &whole.columns, &written.columns)?;
-            whole.columns = written.columns;
-            whole.files.extend(written.files);
-        }
-        let has_rows = whole.files.iter().any(|file| file.rows > 0);
-        if has_rows {
-            whole.files.retain(|file| file.rows > 0)
-        } else {
-            whole.files.truncate(1)
-        }
-        tables.push((subject.name.clone(), whole));
+            name: lake.join(&subject.name),
+        }));
     }
-    Ok(tables)
+    let mut written = writer.write_pieces(pieces)?.into_iter();
+    subjects
+        .iter()
+        .map(|subject| {
+            join_pieces(
+                run,
+                lake,
+                &subject.name,
+                written.by_ref().take(groups.len()),
+            )
+        })
+        .collect()
 }
 
-fn describe(run: &Run, fingerprint: &str, tags: String, counts: &[(String, u64)]) -> Answer {
-    let hosts: BTreeSet<_> = run
-        .partitions
-        .iter()
-        .map(|partition| partition.host())
-        .collect();
-    let first = &run.partitions[0].record;
-    let mut cells: Vec<(String, Value)> = [
-        ("fingerprint", fingerprint.into()),
-        ("tags", tags.into()),
-        (
-            "exported_at",
-            chrono::Utc::now()
-                .to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
-                .into(),
-        ),
-        ("ranks", (run.partitions.len() as i64).into()),
-        ("hosts", (hosts.len() as i64).into()),
-        (
-            "schema_versions",
-            Vec::from_iter(run.versions()).join(",").into(),
-        ),
-        (
-            "alignment",
-            first
-                .clock
-                .as_ref()
-                .map_or("none", |clock| &clock.method)
-                .into(),
-        ),
-        ("is_window", i64::from(!first.windows.is_empty()).into()),
-        ("skipped_inputs", (run.skipped.len() as i64).into()),
-        ("writer", WRITER.into()),
-        ("format_version", FORMAT_VERSION.into()),
-    ]
-    .map(|(name, value)| (name.to_owned(), value))
-    .into();
-    cells.extend(
-        counts
-            .iter()
-            .map(|(table, rows)| (format!("{table}_rows"), (*rows as i64).into())),
-    );
-    let (names, row) = cells.into_iter().unzip();
-    Answer {
-        names,
-        rows: vec![row],
+fn join_pieces(
+    run: &Run,
+    lake: &Path,
+    name: &str,
+    pieces: impl IntoIterator<Item = TableFiles>,
+) -> Result<NewTable> {
+    let mut table = NewTable {
+        name: name.to_owned(),
+        columns: Vec::new(),
+        files: Vec::new(),
+    };
+    for piece in pieces {
+        refuse_other_types(lake.join(name), &table.columns, &piece.columns)?;
+        table.columns = piece.columns;
+        table.files.extend(piece.files);
+        for warning in piece.warnings {
+            run.context.warn(warning);
+        }
     }
+    if table.files.iter().any(|file| file.rows > 0) {
+        table.files.retain(|file| file.rows > 0);
+    } else {
+        table.files.truncate(1);
+    }
+    Ok(table)
 }

@@ -18,7 +18,7 @@ pub use write::{Encoded, Encoding, FileWriter, TableWriter};
 pub const GROUP_ROWS: usize = 1 << 17;
 
 /// One file as an index lists it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Listing {
     /// Relative to the index.
     pub path: PathBuf,

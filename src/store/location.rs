@@ -72,6 +72,13 @@ impl Location {
         }
     }
 
+    pub fn exists(&self) -> Result<bool> {
+        match self {
+            Self::Local(path) => path.try_exists().reading(path),
+            Self::S3(address) => address.exists(),
+        }
+    }
+
     pub fn size(&self) -> Result<u64> {
         match self {
             Self::Local(path) => disk::size(path),

@@ -90,10 +90,12 @@ fn runs_are_added_once_refused_when_they_differ_and_replaced_on_request() {
         &format!("export {RUN} --to delta-é#1 --run c --table-format parquet"),
         "one --table-format",
     );
-    sandbox.fails(
-        &format!("export {RUN} --to 100%41 --run c"),
-        "has a % in its path",
-    );
+    for lake in ["100%41", "50%"] {
+        for inputs in [OTHER, RUN] {
+            sandbox.ok(&format!("export {inputs} --to {lake} --run c --replace"));
+        }
+        assert_eq!(sandbox.kernels(lake), 420);
+    }
 }
 
 #[test]

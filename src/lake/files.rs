@@ -1,0 +1,176 @@
+//! Turns a statement's rows into Parquet files, under names that no other writer has.
+//!
+//! Other engines read a lake, so it has no side files for odd cells as a package does. A TEXT
+//! column takes any cell as text, with a warning. A cell that would become another number is
+//! refused.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cells::{Chunk, ColumnCells, ColumnRequest, Kind, OddCell, Sink};
+use crate::error::{Error, Result};
+use crate::parquet::{Encoding, FileWriter, GROUP_ROWS, Listing};
+use crate::partition::Partition;
+use crate::text::count;
+
+/// Where a new file begins.
+const FILE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct TableFiles {
+    pub columns: Vec<ColumnRequest>,
+    pub files: Vec<Listing>,
+    pub warnings: Vec<String>,
+}
+
+pub struct FileSink<'s> {
+    folder: &'s Path,
+    /// What messages call the table.
+    name: &'s Path,
+    /// Whose rows these are.
+    partitions: &'s [Arc<Partition>],
+    encoding: Option<Encoding>,
+    open: Option<FileWriter>,
+    /// The row group in the making.
+    held: Vec<Chunk>,
+    /// How many cells became text, for each input file and column.
+    cast_cells: BTreeMap<(&'s Path, usize), u64>,
+    written: TableFiles,
+}
+
+impl<'s> FileSink<'s> {
+    pub fn new(folder: &'s Path, name: &'s Path, partitions: &'s [Arc<Partition>]) -> Self {
+        Self {
+            folder,
+            name,
+            partitions,
+            encoding: None,
+            open: None,
+            held: Vec::new(),
+            cast_cells: BTreeMap::new(),
+            written: TableFiles::default(),
+        }
+    }
+
+    /// There is a file even without rows.
+    pub fn finish(mut self) -> Result<TableFiles> {
+        if !self.held.is_empty() || self.written.files.is_empty() {
+            self.write_row_group()?;
+        }
+        self.close_file()?;
+        for ((input, column), cells) in &self.cast_cells {
+            self.written.warnings.push(format!(
+                "{}: in {}, {} of the column {} held no UTF-8 text and became text, with U+FFFD \
+                 for bytes that are not UTF-8; a merge keeps them exactly",
+                input.display(),
+                self.name.display(),
+                count(cells, "cell"),
+                self.written.columns[*column].name,
+            ));
+        }
+        Ok(self.written)
+    }
+
+    fn write_row_group(&mut self) -> Result<()> {
+        let Some(encoding) = &self.encoding else {
+            return Ok(());
+        };
+        // A cancelled export removes its folder, which is how a cluster's task learns of that.
+        if !self.folder.is_dir() {
+            return Err(Error::output(self.folder, "is not there"));
+        }
+        let file = match &mut self.open {
+            Some(file) => file,
+            none => {
+                let path = PathBuf::from(format!("{}.parquet", uuid::Uuid::new_v4()));
+                none.insert(FileWriter::create(self.folder, &path, self.name, encoding)?)
+            }
+        };
+        let arrays = self.held.drain(..).map(|chunk| Ok(chunk.columns));
+        file.append(encoding.encode_arrays(arrays)?)?;
+        if file.bytes() >= FILE_BYTES {
+            self.close_file()?;
+        }
+        Ok(())
+    }
+
+    fn close_file(&mut self) -> Result<()> {
+        if let Some(file) = self.open.take() {
+            self.written.files.push(file.finish()?);
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, chunk: &Chunk, odd: &OddCell) -> Result<()> {
+        let input = self.input_of(chunk, odd.row).unwrap_or(self.name);
+        let column = &self.written.columns[odd.column];
+        if column.kind == Kind::Text {
+            *self.cast_cells.entry((input, odd.column)).or_default() += 1;
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "{}: the {} column {} of {} cannot hold the value {}; a merge keeps it",
+            input.display(),
+            column.kind.sql(),
+            column.name,
+            self.name.display(),
+            odd.value
+        )))
+    }
+
+    /// The file that a row came from.
+    fn input_of(&self, chunk: &Chunk, row: usize) -> Option<&'s Path> {
+        let column = self
+            .written
+            .columns
+            .iter()
+            .position(|column| column.name == "guid")?;
+        let guid = ColumnCells::new(&chunk.columns[column]).get(row).as_str()?;
+        let partition = self
+            .partitions
+            .iter()
+            .find(|partition| partition.guid() == guid)?;
+        Some(&partition.stored.file)
+    }
+}
+
+impl Sink for FileSink<'_> {
+    fn begin(&mut self, names: &[String], kinds: &[Kind]) -> Result<()> {
+        if self.encoding.is_none() {
+            self.written.columns = names
+                .iter()
+                .zip(kinds)
+                .map(|(name, kind)| ColumnRequest::new(name, *kind))
+                .collect();
+            self.encoding = Some(Encoding::new(&self.written.columns)?);
+        }
+        Ok(())
+    }
+
+    fn chunk(&mut self, mut chunk: Chunk) -> Result<()> {
+        for (position, column) in self.written.columns.iter().enumerate() {
+            if Kind::of_arrow(chunk.columns[position].data_type()) != Some(column.kind) {
+                chunk.rewrite(position, column.kind, |_, _| None);
+            }
+        }
+        for odd in &chunk.odd {
+            self.admit(&chunk, odd)?;
+        }
+        self.held.push(chunk);
+        if self.held.iter().map(Chunk::rows).sum::<usize>() >= GROUP_ROWS {
+            self.write_row_group()?;
+        }
+        Ok(())
+    }
+
+    fn needs_settled_kinds(&self) -> bool {
+        true
+    }
+
+    fn restart(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+}
