@@ -1,4 +1,4 @@
-//! Where a statement's rows go.
+//! Where a statement's rows go: to a `Sink`, chunk by chunk, so that no result must fit in memory.
 
 use super::{Cell, Chunk, Kind, Value};
 use crate::error::Result;
@@ -10,7 +10,8 @@ pub trait Sink {
     /// Never empty.
     fn chunk(&mut self, chunk: Chunk) -> Result<()>;
 
-    /// True if every chunk must have the kinds that `begin` gave. SQLite then runs a statement twice.
+    /// True if every chunk must have the kinds that `begin` gave. SQLite then runs a statement
+    /// twice.
     fn needs_settled_kinds(&self) -> bool {
         false
     }

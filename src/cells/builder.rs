@@ -128,7 +128,8 @@ impl ColumnBuilder {
         let array: ArrayRef = match self.kind {
             Kind::Integer => Arc::new(Int64Array::new(self.integers.into(), nulls)),
             Kind::Real => Arc::new(Float64Array::new(self.reals.into(), nulls)),
-            // SAFETY: `push` admits only valid UTF-8, and `push_bytes` makes every view from its bytes.
+            // SAFETY: `push` admits only valid UTF-8, and `push_bytes` makes every view from its
+            // bytes.
             Kind::Text => Arc::new(unsafe {
                 StringViewArray::new_unchecked(self.views.into(), buffers(self.bytes), nulls)
             }),

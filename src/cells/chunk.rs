@@ -1,4 +1,7 @@
 //! A few thousand rows of one table, as every storage format hands them up.
+//!
+//! The arrays serve computation, and the list of odd cells serves exactness. An INTEGER column that
+//! holds 7, 'x' and 9 has the array `[7, 0, 9]` and the one odd cell `(row 1, 'x')`.
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array,
@@ -68,7 +71,9 @@ impl Chunk {
         let mut chunk = Self::of_columns(Vec::new(), rows.len());
         for (column, kind) in kinds.iter().enumerate() {
             let mut builder = ColumnBuilder::new(*kind, rows.len());
-            rows.iter().for_each(|row| builder.push(row[column].cell()));
+            for row in rows {
+                builder.push(row[column].cell());
+            }
             let (array, odd) = builder.finish();
             chunk.columns.push(array);
             chunk.odd.extend(
@@ -152,10 +157,9 @@ impl Chunk {
         let mut odd = self.odd.iter().peekable();
         let mut cells = vec![Cell::Null; columns.len()];
         for (row, &rowid) in self.rowids.values().iter().enumerate() {
-            cells
-                .iter_mut()
-                .zip(&columns)
-                .for_each(|(cell, column)| *cell = column.get(row));
+            for (cell, column) in cells.iter_mut().zip(&columns) {
+                *cell = column.get(row);
+            }
             while let Some(exact) = odd.next_if(|cell| cell.row == row) {
                 cells[exact.column] = exact.value.cell();
             }

@@ -1,4 +1,5 @@
-//! A set of 64-bit ids that costs about a bit each where ids are dense, and still takes sparse ones.
+//! A set of 64-bit ids that costs about a bit each where ids are dense, and still takes sparse
+//! ones.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,6 @@
-//! One cell, borrowed or owned.
+//! One cell of any storage class: `Cell` borrows it, and `Value` owns it.
+//!
+//! Casts are left to SQLite itself, so that they cannot differ from its own.
 
 use std::fmt;
 

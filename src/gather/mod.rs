@@ -1,8 +1,8 @@
 //! `package`: indexes databases where they are, or gathers them in one folder.
 //!
-//! Gathering first gives every database a second, whole copy in the package, then writes the index, and only
-//! then removes the sources. Its plan lies in the package meanwhile, so a later run can finish it.
-//! A lease on the package keeps a second command out for as long as the first one works.
+//! Gathering first gives every database a second, whole copy in the package, then writes the index,
+//! and only then removes the sources. Its plan lies in the package meanwhile, so a later run can
+//! finish it. A lease on the package keeps a second command out for as long as the first one works.
 
 mod transfer;
 
@@ -311,7 +311,8 @@ fn write_index(
     )
 }
 
-/// Keeps each file's name where it can, and otherwise puts the name of its folder, the host, in front.
+/// Keeps each file's name where it can, and otherwise puts the name of its folder, the host, in
+/// front.
 fn name_sources(folder: &Path, sources: &[PathBuf]) -> Result<Vec<(PathBuf, String)>> {
     let name_of = |path: &Path| {
         path.file_name()

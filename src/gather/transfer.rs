@@ -10,7 +10,8 @@ use crate::sqlite::file::companion;
 use crate::store::staged::{Staged, parent_of};
 use crate::store::{Location, disk};
 
-/// The database comes last when it is placed and first when it is removed, so it is never without its log.
+/// The database comes last when it is placed and first when it is removed, so it is never without
+/// its log.
 const PARTS: [&str; 3] = ["-wal", "-journal", ""];
 
 fn is_equal(a: &Path, b: &Path) -> Result<bool> {

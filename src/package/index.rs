@@ -107,7 +107,8 @@ pub fn render(manifest: &Manifest) -> Result<String> {
     Ok(text + &serde_yaml::to_string(&Ours { rankfold: manifest }).or_bug()?)
 }
 
-/// Plain where YAML 1.1 and 1.2 both read it as text; otherwise in JSON's quotes, which are YAML's too.
+/// Plain where YAML 1.1 and 1.2 both read it as text; otherwise in JSON's quotes, which are YAML's
+/// too.
 fn scalar(path: &str) -> Result<String> {
     let is_plain = path.ends_with(".db")
         && path

@@ -26,7 +26,8 @@ pub struct Manifest {
     pub format_version: u64,
     pub writer: String,
     pub layout: Layout,
-    /// A digest of the `package` command that gathered the databases, by which a repeat knows that it is done.
+    /// A digest of the `package` command that gathered the databases, by which a repeat knows that
+    /// it is done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
     /// The databases of a package.
@@ -112,16 +113,15 @@ pub struct Record {
 
 impl Manifest {
     pub fn new(layout: Layout) -> Self {
-        let (databases, partitions, tables, shapes) = Default::default();
         Self {
             format_version: FORMAT_VERSION,
             writer: WRITER.to_owned(),
             layout,
             request: None,
-            databases,
-            partitions,
-            tables,
-            shapes,
+            databases: Vec::new(),
+            partitions: Vec::new(),
+            tables: Vec::new(),
+            shapes: Vec::new(),
         }
     }
 
@@ -137,14 +137,16 @@ impl Manifest {
     }
 }
 
-/// Checked before anything else is read, since a later version may mean other things by the same fields.
+/// Checked before anything else is read, since a later version may mean other things by the same
+/// fields.
 pub fn check_version(file: &Path, version: Option<u64>) -> Result<()> {
     match version {
         Some(1..=FORMAT_VERSION) => Ok(()),
         Some(version @ 1..) => Err(Error::input(
             file,
             format!(
-                "has format_version {version}, and {WRITER} reads up to {FORMAT_VERSION}; upgrade rankfold"
+                "has format_version {version}, and {WRITER} reads up to {FORMAT_VERSION}; \
+                 upgrade rankfold"
             ),
         )),
         _ => Err(Error::input(

@@ -1,4 +1,7 @@
-//! Packages and the manifest that travels with every output.
+//! Packages, and the manifest that travels with every output.
+//!
+//! A package is a `.rpdb` folder whose `index.yaml` lists databases or Parquet files. AMD's tools
+//! read the same file, so our manifest lies under a key of its own, which they pass over.
 
 pub mod index;
 pub mod manifest;

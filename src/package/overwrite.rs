@@ -1,4 +1,7 @@
 //! Decides whether an output may replace what is there.
+//!
+//! A file may, unless it is part of an input. A folder may only if an earlier merge wrote all that
+//! it holds, since replacing it removes everything in it.
 
 use std::collections::HashSet;
 use std::fs;
@@ -48,13 +51,12 @@ pub fn check_file(target: &Path, inputs: &[PathBuf]) -> Result<()> {
             .any(|ending| is_same_file(target, &companion(input, ending)))
             || package.is_some_and(in_package)
     };
-    match inputs.iter().any(is_part_of) {
-        true => Err(Error::output(
-            target,
-            "is also an input, and inputs are never overwritten; choose another output name",
-        )),
-        false => Ok(()),
+    if inputs.iter().any(is_part_of) {
+        let cause =
+            "is also an input, and inputs are never overwritten; choose another output name";
+        return Err(Error::output(target, cause));
     }
+    Ok(())
 }
 
 /// The files that a manifest accounts for, relative to its index.
@@ -115,7 +117,8 @@ pub fn check_package(target: &Path, inputs: &[PathBuf]) -> Result<()> {
     Err(Error::output(
         target,
         format!(
-            "holds files that no merge wrote ({names}), so it is not replaced; choose another output name"
+            "holds files that no merge wrote ({names}), so it is not replaced; \
+             choose another output name"
         ),
     ))
 }

@@ -37,10 +37,8 @@ pub fn encode(cells: &[ExactCell], first_row: u64) -> Vec<arrow::array::ArrayRef
         .collect();
     for exact in cells {
         let mut row = [Cell::Null; 6];
-        (row[0], row[1]) = (
-            Cell::Integer((first_row + exact.row) as i64),
-            Cell::text(&exact.column),
-        );
+        row[0] = Cell::Integer((first_row + exact.row) as i64);
+        row[1] = Cell::text(&exact.column);
         match exact.value.cell() {
             Cell::Null => {}
             cell @ Cell::Integer(_) => row[2] = cell,
@@ -48,10 +46,9 @@ pub fn encode(cells: &[ExactCell], first_row: u64) -> Vec<arrow::array::ArrayRef
             Cell::Text(bytes) => row[4] = Cell::Blob(bytes),
             cell @ Cell::Blob(_) => row[5] = cell,
         }
-        builders
-            .iter_mut()
-            .zip(row)
-            .for_each(|(builder, cell)| builder.push(cell));
+        for (builder, cell) in builders.iter_mut().zip(row) {
+            builder.push(cell);
+        }
     }
     builders
         .into_iter()

@@ -1,49 +1,22 @@
-//! Tables as plain zstd Parquet files, with a sparse side file for the cells that a typed column cannot hold.
+//! Tables as plain zstd Parquet files, which any engine can read.
+//!
+//! A Parquet column has one type, and a SQLite column need not. The rare cell that does not fit is
+//! stored as its cast, and exactly in a sparse side file (`exact`).
 
 mod constant;
+mod encode;
 mod exact;
+mod file;
+mod listing;
 mod read;
 mod write;
 
-use std::path::PathBuf;
-
-use serde::{Deserialize, Serialize};
-
-pub use read::Table;
+pub use encode::{Encoded, Encoding};
 #[cfg(feature = "lake")]
-pub use read::{columns, footer};
-pub use write::{Encoded, Encoding, FileWriter, TableWriter};
+pub use file::{columns, footer};
+pub use listing::Listing;
+pub use read::Table;
+pub use write::{FileWriter, TableWriter};
 
 /// The rows of a row group, where a writer has the choice.
 pub const GROUP_ROWS: usize = 1 << 17;
-
-/// One file as an index lists it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Listing {
-    /// Relative to the index.
-    pub path: PathBuf,
-    pub rows: u64,
-    pub bytes: u64,
-    pub sha256: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub exact_cells: Option<Box<Listing>>,
-}
-
-impl Listing {
-    /// A file that no checksum comes with.
-    #[cfg(feature = "lake")]
-    pub fn unverified(path: PathBuf, rows: u64, bytes: u64) -> Self {
-        Self {
-            path,
-            rows,
-            bytes,
-            sha256: String::new(),
-            exact_cells: None,
-        }
-    }
-
-    /// This file and its side file.
-    pub fn files(&self) -> impl Iterator<Item = &Self> {
-        std::iter::once(self).chain(self.exact_cells.as_deref())
-    }
-}

@@ -1,27 +1,28 @@
 //! Reads a range of a table's rows, fetching only the column chunks that hold them.
+//!
+//! The decoder does no input itself: it asks for byte ranges, and we read them from a disk or from
+//! S3. Row groups whose statistics rule out a filter are never fetched.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::Schema;
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 use serde::{Deserialize, Serialize};
 
-use super::Listing;
 use super::exact::{self, ExactCell};
+use super::file::File;
+use super::listing::Listing;
 use crate::cells::{Chunk, Chunks, ColumnRequest, Kind, OddCell, RangeFilter, repeat_text};
-use crate::error::{Error, ErrorContext, Result};
+use crate::error::{ErrorContext, Result};
 use crate::runtime::cancel;
 use crate::store::Location;
-
-/// Hashing a local file this small costs a query next to nothing.
-const ALWAYS_VERIFIED_BYTES: u64 = 32 << 20;
 
 /// The files of one table, whose rows are numbered from 0 across them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,35 +30,29 @@ pub struct Table {
     files: Vec<Arc<File>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-struct File {
-    path: Location,
-    listing: Listing,
-    first_row: u64,
-    side: Option<Arc<File>>,
-    #[serde(skip)]
-    footer: OnceLock<Result<ArrowReaderMetadata>>,
-    #[serde(skip)]
-    verified: OnceLock<Result<()>>,
-}
-
 impl Table {
     /// A listing with an empty checksum is taken on trust.
     pub fn new(folder: &Location, listings: &[Listing]) -> Self {
-        let mut rows = 0;
-        let file = |listing: &Listing| {
-            rows += listing.rows;
-            File::new(folder, listing, rows - listing.rows)
-        };
-        Self {
-            files: listings.iter().map(file).collect(),
+        Self::with_columns(folder, listings, None)
+    }
+
+    /// With the names of `columns`, a file that has any others is refused when it is first read.
+    pub fn with_columns(
+        folder: &Location,
+        listings: &[Listing],
+        columns: Option<Arc<[String]>>,
+    ) -> Self {
+        let mut table = Self { files: Vec::new() };
+        for listing in listings {
+            table
+                .files
+                .push(File::new(folder, listing, table.rows(), columns.clone()));
         }
+        table
     }
 
     pub fn rows(&self) -> u64 {
-        self.files
-            .last()
-            .map_or(0, |file| file.first_row + file.listing.rows)
+        self.files.last().map_or(0, |file| file.end_row())
     }
 
     pub fn bytes(&self) -> u64 {
@@ -75,19 +70,18 @@ impl Table {
             .try_for_each(|file| file.verify())
     }
 
-    /// Each row group that holds some of `rows`, with the part that it holds, in its file's numbering.
-    fn groups(&self, rows: &Range<u64>) -> Result<Vec<Stretch>> {
-        let mut stretches = Vec::new();
-        for file in self.files.iter().filter(|file| {
-            file.first_row < rows.end && rows.start < file.first_row + file.listing.rows
-        }) {
+    /// Each row group that holds some of `rows`.
+    fn groups(&self, rows: &Range<u64>) -> Result<Vec<GroupSlice>> {
+        let mut slices = Vec::new();
+        let overlaps = |file: &&Arc<File>| file.first_row < rows.end && rows.start < file.end_row();
+        for file in self.files.iter().filter(overlaps) {
             let mut first = 0;
             for (group, metadata) in file.footer()?.metadata().row_groups().iter().enumerate() {
                 let end = first + metadata.num_rows() as u64;
                 let part = first.max(rows.start.saturating_sub(file.first_row))
                     ..end.min(rows.end - file.first_row);
                 if !part.is_empty() {
-                    stretches.push(Stretch {
+                    slices.push(GroupSlice {
                         file: Arc::clone(file),
                         group,
                         group_rows: first..end,
@@ -97,12 +91,12 @@ impl Table {
                 first = end;
             }
         }
-        Ok(stretches)
+        Ok(slices)
     }
 
     /// Cuts `rows` where row groups end.
     pub fn split(&self, rows: &Range<u64>) -> Result<Vec<Range<u64>>> {
-        let whole = |part: Stretch| {
+        let whole = |part: GroupSlice| {
             part.file.first_row + part.rows.start..part.file.first_row + part.rows.end
         };
         Ok(self.groups(rows)?.into_iter().map(whole).collect())
@@ -112,18 +106,18 @@ impl Table {
     pub fn read(
         &self,
         rows: &Range<u64>,
-        wanted: Vec<ColumnRequest>,
+        requests: Vec<ColumnRequest>,
         filters: &[RangeFilter],
     ) -> Result<Chunks> {
-        let mut stretches = self.groups(rows)?;
-        stretches.retain(|part| {
+        let mut slices = self.groups(rows)?;
+        slices.retain(|part| {
             part.file
                 .footer()
                 .is_ok_and(|footer| may_match(footer.metadata().row_group(part.group), filters))
         });
-        Ok(Box::new(stretches.into_iter().flat_map(
+        Ok(Box::new(slices.into_iter().flat_map(
             move |part| -> Chunks {
-                match GroupReader::new(part, wanted.clone()) {
+                match GroupReader::new(part, requests.clone()) {
                     Ok(mut reader) => {
                         Box::new(std::iter::from_fn(move || reader.next_chunk().transpose()))
                     }
@@ -132,50 +126,6 @@ impl Table {
             },
         )))
     }
-}
-
-/// `size` is that of the file.
-pub fn footer(path: &Location, size: u64) -> Result<ParquetMetaData> {
-    let tail = path.read_range(size.saturating_sub(8)..size)?;
-    let length = tail
-        .strip_suffix(b"PAR1")
-        .and_then(|length| length.first_chunk())
-        .map(|length| u32::from_le_bytes(*length));
-    let start = length
-        .and_then(|length| size.checked_sub(8 + u64::from(length)))
-        .ok_or_else(|| damaged(path, "it has no Parquet footer"))?;
-    ParquetMetaDataReader::decode_metadata(&path.read_range(start..size - 8)?)
-        .map_err(|cause| damaged(path, cause))
-}
-
-/// Those of a file's columns that have one of our kinds.
-#[cfg(feature = "lake")]
-pub fn columns(footer: &ParquetMetaData) -> Vec<ColumnRequest> {
-    let schema =
-        parquet::arrow::parquet_to_arrow_schema(footer.file_metadata().schema_descr(), None);
-    let column = |field: &Arc<Field>| {
-        Some(ColumnRequest::new(
-            field.name(),
-            Kind::of_arrow(as_views(field).data_type())?,
-        ))
-    };
-    schema
-        .iter()
-        .flat_map(Schema::fields)
-        .filter_map(column)
-        .collect()
-}
-
-fn as_views(field: &Arc<Field>) -> Field {
-    match field.data_type() {
-        DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
-        DataType::Binary => field.as_ref().clone().with_data_type(DataType::BinaryView),
-        _ => field.as_ref().clone(),
-    }
-}
-
-fn damaged(path: &Location, cause: impl std::fmt::Display) -> Error {
-    Error::input(path, format!("is damaged: {cause}"))
 }
 
 fn may_match(group: &RowGroupMetaData, filters: &[RangeFilter]) -> bool {
@@ -192,92 +142,8 @@ fn may_match(group: &RowGroupMetaData, filters: &[RangeFilter]) -> bool {
     })
 }
 
-impl File {
-    fn new(folder: &Location, listing: &Listing, first_row: u64) -> Arc<Self> {
-        let side = listing
-            .exact_cells
-            .as_ref()
-            .map(|side| Self::new(folder, side, 0));
-        // A cluster's executors do not share our working folder.
-        let path = folder.join(&listing.path).absolute();
-        Arc::new(Self {
-            path,
-            listing: listing.clone(),
-            first_row,
-            side,
-            footer: OnceLock::new(),
-            verified: OnceLock::new(),
-        })
-    }
-
-    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
-        damaged(&self.path, cause)
-    }
-
-    fn verify(&self) -> Result<()> {
-        let compare = || match self.listing.sha256.is_empty()
-            || self.path.sha256()? == self.listing.sha256
-        {
-            true => Ok(()),
-            false => Err(self.damaged("its SHA-256 checksum differs from the one in index.yaml")),
-        };
-        remembered(&self.verified, compare).copied()
-    }
-
-    fn footer(&self) -> Result<&ArrowReaderMetadata> {
-        remembered(&self.footer, || self.read_footer())
-    }
-
-    fn read_footer(&self) -> Result<ArrowReaderMetadata> {
-        let size = self.path.size()?;
-        if size != self.listing.bytes {
-            return Err(self.damaged(format!(
-                "it has {size} bytes, where {} are listed",
-                self.listing.bytes
-            )));
-        }
-        if size <= ALWAYS_VERIFIED_BYTES && !self.path.is_remote() {
-            self.verify()?;
-        }
-        let metadata = Arc::new(footer(&self.path, size)?);
-        let rows: i128 = metadata
-            .row_groups()
-            .iter()
-            .map(|group| i128::from(group.num_rows()))
-            .sum();
-        if rows != i128::from(self.listing.rows) {
-            return Err(self.damaged(format!(
-                "it has {rows} rows, where {} are listed",
-                self.listing.rows
-            )));
-        }
-        let options = || ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let plain =
-            ArrowReaderMetadata::try_new(Arc::clone(&metadata), options()).reading(&self.path)?;
-        let schema = Schema::new(
-            plain
-                .schema()
-                .fields()
-                .iter()
-                .map(as_views)
-                .collect::<Vec<_>>(),
-        );
-        ArrowReaderMetadata::try_new(metadata, options().with_schema(Arc::new(schema)))
-            .reading(&self.path)
-    }
-}
-
-/// A cancelled attempt is not remembered: in the shell, the next query tries again.
-fn remembered<T>(slot: &OnceLock<Result<T>>, work: impl FnOnce() -> Result<T>) -> Result<&T> {
-    if slot.get().is_none() {
-        let result = work();
-        cancel::check()?;
-        let _ = slot.set(result);
-    }
-    slot.wait().as_ref().map_err(Error::clone)
-}
-
-struct Stretch {
+/// Some `rows` of a row group, which has `group_rows`. Both count from the start of the file.
+struct GroupSlice {
     file: Arc<File>,
     group: usize,
     group_rows: Range<u64>,
@@ -287,23 +153,21 @@ struct Stretch {
 struct GroupReader {
     file: Arc<File>,
     decoder: ParquetPushDecoder,
-    wanted: Vec<ColumnRequest>,
+    requests: Vec<ColumnRequest>,
     next_row: u64,
     exact: std::iter::Peekable<std::vec::IntoIter<ExactCell>>,
 }
 
 impl GroupReader {
-    fn new(
-        Stretch {
+    fn new(slice: GroupSlice, requests: Vec<ColumnRequest>) -> Result<Self> {
+        let GroupSlice {
             file,
             group,
             group_rows,
             rows,
-        }: Stretch,
-        wanted: Vec<ColumnRequest>,
-    ) -> Result<Self> {
+        } = slice;
         let footer = file.footer()?;
-        let stored = wanted
+        let stored = requests
             .iter()
             .filter(|column| column.constant.is_none())
             .filter_map(|column| position(footer.schema(), &column.name));
@@ -321,7 +185,7 @@ impl GroupReader {
         }
         let mut cells = Vec::new();
         if let Some(side) = &file.side {
-            let limit = RangeFilter {
+            let filter = RangeFilter {
                 column: exact::ROW.to_owned(),
                 values: rows.start as i64..=rows.end as i64 - 1,
             };
@@ -329,7 +193,7 @@ impl GroupReader {
                 files: vec![Arc::clone(side)],
             };
             table
-                .read(&(0..table.rows()), exact::columns(), &[limit])?
+                .read(&(0..table.rows()), exact::columns(), &[filter])?
                 .try_for_each(|chunk| exact::decode(&chunk?, &mut cells))?;
             cells.retain(|cell| rows.contains(&cell.row));
         }
@@ -337,7 +201,7 @@ impl GroupReader {
         Ok(Self {
             file,
             decoder,
-            wanted,
+            requests,
             next_row: rows.start,
             exact: cells.into_iter().peekable(),
         })
@@ -370,7 +234,8 @@ impl GroupReader {
     }
 
     fn chunk(&mut self, batch: &RecordBatch) -> Result<Chunk> {
-        let (first, rows) = (self.next_row, batch.num_rows());
+        let first = self.next_row;
+        let rows = batch.num_rows();
         self.next_row += rows as u64;
         let array = |column: &ColumnRequest| match (
             &column.constant,
@@ -385,12 +250,12 @@ impl GroupReader {
         );
         let mut chunk = Chunk {
             rowids,
-            columns: self.wanted.iter().map(array).collect(),
+            columns: self.requests.iter().map(array).collect(),
             odd: Vec::new(),
         };
         while let Some(cell) = self.exact.next_if(|cell| cell.row < self.next_row) {
             let column = self
-                .wanted
+                .requests
                 .iter()
                 .position(|column| column.name.eq_ignore_ascii_case(&cell.column));
             chunk.odd.extend(column.map(|column| OddCell {
@@ -399,16 +264,16 @@ impl GroupReader {
                 value: cell.value,
             }));
         }
-        for (column, wanted) in self.wanted.iter().enumerate() {
+        for (column, request) in self.requests.iter().enumerate() {
             match Kind::of_arrow(chunk.columns[column].data_type()) {
                 None => {
                     return Err(self.file.damaged(format!(
                         "column {} has a type that rankfold never writes",
-                        wanted.name
+                        request.name
                     )));
                 }
-                Some(kind) if kind != wanted.kind && wanted.constant.is_none() => {
-                    chunk.rewrite(column, wanted.kind, |_, _| None)
+                Some(kind) if kind != request.kind && request.constant.is_none() => {
+                    chunk.rewrite(column, request.kind, |_, _| None);
                 }
                 Some(_) => {}
             }

@@ -1,205 +1,16 @@
-//! Encodes row groups on many threads and appends them to a file in order.
+//! Appends encoded row groups to a file, and hashes it on the way, so that it is never read back.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{Field, Schema, SchemaRef};
-use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
-};
-use parquet::basic::{Compression, Encoding as ColumnEncoding, ZstdLevel};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
 use sha2::{Digest, Sha256};
 
-use super::Listing;
-use super::constant::Constant;
-use super::exact::{self, ExactCell};
-use crate::cells::{Chunk, ColumnRequest, Kind};
+use super::encode::{Encoded, EncodedColumn, Encoding};
+use super::exact;
+use super::listing::Listing;
 use crate::error::{ErrorContext, Result};
-
-/// Integer columns that mostly climb. A dictionary would only grow on them.
-const CLIMBING: [&str; 11] = [
-    "id",
-    "start",
-    "end",
-    "timestamp",
-    "duration",
-    "event_id",
-    "sample_id",
-    "stack_id",
-    "parent_stack_id",
-    "dispatch_id",
-    exact::ROW,
-];
-
-/// How one table's columns become row groups.
-pub struct Encoding {
-    schema: SchemaRef,
-    properties: Arc<WriterProperties>,
-    factory: ArrowRowGroupWriterFactory,
-}
-
-/// One row group, compressed and in memory.
-pub struct Encoded {
-    columns: Vec<EncodedColumn>,
-    exact: Vec<ExactCell>,
-    pub rows: u64,
-}
-
-enum EncodedColumn {
-    General(Box<ArrowColumnChunk>),
-    Constant(Constant),
-}
-
-/// A column of the row group in the making. It reaches the general writer only once two values differ.
-struct Column {
-    writer: ArrowColumnWriter,
-    constant: Option<Constant>,
-}
-
-impl Column {
-    fn write(
-        &mut self,
-        field: &Field,
-        array: &ArrayRef,
-        rows_before: usize,
-    ) -> parquet::errors::Result<()> {
-        if rows_before == 0 || self.constant.is_some() {
-            let found = Constant::of(array);
-            if found.is_some() && (rows_before == 0 || found == self.constant) {
-                self.constant = found;
-                return Ok(());
-            }
-        }
-        let earlier = self
-            .constant
-            .take()
-            .map(|constant| constant.repeat(rows_before));
-        earlier.iter().chain([array]).try_for_each(|array| {
-            compute_leaves(field, array)?
-                .iter()
-                .try_for_each(|leaf| self.writer.write(leaf))
-        })
-    }
-
-    fn close(self) -> parquet::errors::Result<EncodedColumn> {
-        Ok(match self.constant {
-            Some(constant) => EncodedColumn::Constant(constant),
-            None => EncodedColumn::General(Box::new(self.writer.close()?)),
-        })
-    }
-}
-
-impl Encoding {
-    pub fn new(columns: &[ColumnRequest]) -> Result<Self> {
-        let fields: Vec<Field> = columns
-            .iter()
-            .map(|column| Field::new(&column.name, column.kind.arrow(), true))
-            .collect();
-        let schema = Arc::new(Schema::new(fields));
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true)
-            .set_write_batch_size(8192)
-            .set_data_page_row_count_limit(1 << 17);
-        for column in columns {
-            let path = ColumnPath::from(column.name.as_str());
-            if column.kind == Kind::Real
-                || column.kind == Kind::Integer && CLIMBING.contains(&column.name.as_str())
-            {
-                let encoding = if column.kind == Kind::Real {
-                    ColumnEncoding::BYTE_STREAM_SPLIT
-                } else {
-                    ColumnEncoding::DELTA_BINARY_PACKED
-                };
-                properties = properties
-                    .set_column_dictionary_enabled(path.clone(), false)
-                    .set_column_encoding(path, encoding);
-            }
-        }
-        let properties = Arc::new(properties.build());
-        let factory = ArrowRowGroupWriterFactory::new(
-            &open(io::sink(), &schema, &properties)?,
-            Arc::clone(&schema),
-        );
-        Ok(Self {
-            schema,
-            properties,
-            factory,
-        })
-    }
-
-    pub fn encode(&self, chunks: impl IntoIterator<Item = Result<Chunk>>) -> Result<Encoded> {
-        let (mut exact, mut rows) = (Vec::new(), 0);
-        let batches = chunks.into_iter().map(|chunk| {
-            let chunk = chunk?;
-            let first = rows;
-            rows += chunk.rows() as u64;
-            exact.extend(chunk.odd.into_iter().map(|cell| ExactCell {
-                row: first + cell.row as u64,
-                column: self.schema.field(cell.column).name().clone(),
-                value: cell.value,
-            }));
-            Ok(chunk.columns)
-        });
-        let encoded = self.encode_arrays(batches)?;
-        Ok(Encoded { exact, ..encoded })
-    }
-
-    pub fn encode_arrays(
-        &self,
-        batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>,
-    ) -> Result<Encoded> {
-        let writers = self.factory.create_column_writers(0).or_bug()?;
-        let (mut columns, mut rows): (Vec<_>, _) = (
-            writers
-                .into_iter()
-                .map(|writer| Column {
-                    writer,
-                    constant: None,
-                })
-                .collect(),
-            0,
-        );
-        for arrays in batches {
-            let arrays = arrays?;
-            for ((column, field), array) in
-                columns.iter_mut().zip(self.schema.fields()).zip(&arrays)
-            {
-                column.write(field, array, rows as usize).or_bug()?;
-            }
-            rows += arrays.first().map_or(0, |array| array.len() as u64);
-        }
-        let columns = columns
-            .into_iter()
-            .map(|column| column.close().or_bug())
-            .collect::<Result<_>>()?;
-        Ok(Encoded {
-            columns,
-            exact: Vec::new(),
-            rows,
-        })
-    }
-}
-
-fn open<W: Write + Send>(
-    out: W,
-    schema: &Schema,
-    properties: &Arc<WriterProperties>,
-) -> Result<SerializedFileWriter<W>> {
-    let root = ArrowSchemaConverter::new()
-        .convert(schema)
-        .or_bug()?
-        .root_schema_ptr();
-    SerializedFileWriter::new(out, root, Arc::clone(properties)).or_bug()
-}
 
 struct Hashing<W> {
     out: W,
@@ -238,10 +49,9 @@ impl FileWriter {
             .skip(1)
             .filter(|inner| !inner.as_os_str().is_empty())
             .collect();
-        inner
-            .iter()
-            .rev()
-            .for_each(|inner| drop(fs::create_dir(folder.join(inner))));
+        for inner in inner.iter().rev() {
+            let _ = fs::create_dir(folder.join(inner));
+        }
         let file = BufWriter::with_capacity(256 << 10, File::create_new(&whole).writing(name)?);
         Ok(Self {
             path: path.to_owned(),
@@ -252,15 +62,11 @@ impl FileWriter {
 
 impl<W: Write + Send> FileWriter<W> {
     pub fn new(out: W, name: &Path, encoding: &Encoding) -> Result<Self> {
-        let file = open(
-            Hashing {
-                out,
-                hasher: Sha256::new(),
-                bytes: 0,
-            },
-            &encoding.schema,
-            &encoding.properties,
-        )?;
+        let file = encoding.open(Hashing {
+            out,
+            hasher: Sha256::new(),
+            bytes: 0,
+        })?;
         Ok(Self {
             file,
             path: PathBuf::new(),
@@ -326,10 +132,8 @@ impl TableWriter {
             let (encoding, side) = match &mut self.side {
                 Some(side) => side,
                 none => {
-                    let (encoding, path) = (
-                        Encoding::new(&exact::columns())?,
-                        Path::new(exact::FOLDER).join(&self.main.path),
-                    );
+                    let encoding = Encoding::new(&exact::columns())?;
+                    let path = Path::new(exact::FOLDER).join(&self.main.path);
                     let side = FileWriter::create(&self.folder, &path, &self.main.name, &encoding)?;
                     none.insert((encoding, side))
                 }

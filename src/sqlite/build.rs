@@ -1,7 +1,12 @@
 //! Builds b-trees bottom-up from rows that arrive in order.
 //!
-//! A table's leaves are copied whole or filled cell by cell. Its interior pages are always made anew
-//! from the list of leaves, so leaves from many threads and sources can join one tree.
+//! 1. A `LeafWriter` copies a table's leaves whole, or fills them cell by cell.
+//! 2. It gives a list of the leaves, each with its page number and last rowid.
+//! 3. `table_root` makes interior pages from that list, level by level.
+//!
+//! Leaves that end at rowids 40, 90 and 120, on pages 7, 3 and 8, get one interior page with the
+//! cells (7, 40) and (3, 90), and 8 as its right child. Interior pages are never copied, so leaves
+//! from many threads and sources can join one tree.
 
 use super::layout::{self, INTERIOR_HEADER_BYTES, LEAF_HEADER_BYTES};
 use super::record::{Encoder, Fields, write_varint};
@@ -38,18 +43,19 @@ impl PageImage {
 
     #[inline]
     fn pointers_end(&self) -> usize {
-        2 * self.cells
-            + if self.is_leaf() {
-                LEAF_HEADER_BYTES
-            } else {
-                INTERIOR_HEADER_BYTES
-            }
+        let header = if self.is_leaf() {
+            LEAF_HEADER_BYTES
+        } else {
+            INTERIOR_HEADER_BYTES
+        };
+        header + 2 * self.cells
     }
 
     #[inline]
     fn try_push(&mut self, cell: &[u8]) -> bool {
         // SQLite counts four bytes for a shorter cell.
-        let (size, pointer_at) = (cell.len().max(4), self.pointers_end());
+        let size = cell.len().max(4);
+        let pointer_at = self.pointers_end();
         if pointer_at + 2 + size > self.content_at {
             return false;
         }
@@ -78,7 +84,8 @@ impl PageImage {
         }
         let unused = self.pointers_end()..self.content_at;
         self.bytes[unused].fill(0);
-        (self.cells, self.content_at) = (0, PAGE_SIZE);
+        self.cells = 0;
+        self.content_at = PAGE_SIZE;
         &self.bytes[..]
     }
 }
@@ -116,10 +123,8 @@ impl<'w> Levels<'w> {
         }
         let last = page.pop(previous_length);
         let (child, key) = last.split_at(if page.is_leaf() { 0 } else { 4 });
-        let full = self
-            .writer
-            .append(page.finish(layout::u32_at(child, 0).unwrap_or(0)))?
-            .page(0);
+        let right_child = layout::u32_at(child, 0).unwrap_or(0);
+        let full = self.writer.append(page.finish(right_child))?.page(0);
         page.try_push(cell);
         self.push(level + 1, &[&full.to_be_bytes(), key].concat())
     }
@@ -208,18 +213,22 @@ impl<'w> LeafWriter<'w> {
         Ok(())
     }
 
-    /// Copies all rows but the `dropped` ones, checking each. A full leaf that keeps all its rows is
-    /// copied whole. Free space is never copied, so nothing that was deleted comes along.
+    /// Copies all rows but the `dropped` ones, checking each. A full leaf that keeps all its rows
+    /// is copied whole. Free space is never copied, so nothing that was deleted comes along.
     pub fn copy(&mut self, mut source: Leaves, dropped: Option<&IdSet>) -> Result<()> {
         let is_kept = |row: &Row<'_>| !dropped.is_some_and(|dropped| dropped.contains(row.rowid));
         let mut buffer = Vec::new();
         while let Some(leaf) = source.next_leaf()? {
             let same_size = leaf.bytes.len() == PAGE_SIZE;
-            let (mut kept, mut cell_bytes, mut last_rowid, mut overflows) = (0, 0, 0, false);
+            let mut kept = 0;
+            let mut cell_bytes = 0;
+            let mut last_rowid = 0;
+            let mut overflows = false;
             leaf.each_row(|row| {
                 if is_kept(&row) {
-                    (kept, cell_bytes, last_rowid) =
-                        (kept + 1, cell_bytes + row.cell.len(), row.rowid);
+                    kept += 1;
+                    cell_bytes += row.cell.len();
+                    last_rowid = row.rowid;
                     overflows |= row.overflows();
                     if !row.overflows() {
                         check_record(&leaf, row.local)?;
@@ -275,10 +284,9 @@ impl<'w> LeafWriter<'w> {
     fn flush(&mut self) -> Result<()> {
         let extent = self.writer.append(&self.batch)?;
         let first = self.leaves.len() - self.batch.len() / PAGE_SIZE;
-        self.leaves[first..]
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, leaf)| leaf.page = extent.page(index));
+        for (index, leaf) in self.leaves[first..].iter_mut().enumerate() {
+            leaf.page = extent.page(index);
+        }
         self.batch.clear();
         Ok(())
     }
@@ -321,7 +329,8 @@ pub fn table_of<'c, R>(writer: &PageWriter, rows: impl IntoIterator<Item = R>) -
 where
     R: IntoIterator<Item = Cell<'c>>,
 {
-    let (mut leaves, mut encoder) = (LeafWriter::new(writer), Encoder::default());
+    let mut leaves = LeafWriter::new(writer);
+    let mut encoder = Encoder::default();
     for (rowid, row) in (1..).zip(rows) {
         leaves.push_record(rowid, encoder.encode(row))?;
     }

@@ -1,4 +1,8 @@
 //! Decodes the records of a table b-tree straight into Arrow columns.
+//!
+//! A page is first surveyed (`shapes`). If all its rows are plain, each column is then taken in one
+//! tight loop. Any other page goes row by row. Only the columns that are asked for are decoded, and
+//! overflow pages are read only as far as the last of them.
 
 use std::sync::Arc;
 
@@ -20,7 +24,7 @@ const CHUNK_OVERFLOW_BYTES: usize = 8 << 20;
 pub struct Decoder {
     leaves: Leaves,
     definition: Arc<Definition>,
-    wanted: Vec<ColumnRequest>,
+    requests: Vec<ColumnRequest>,
     expected_rows: usize,
     /// Made with the first chunk.
     shapes: Option<Shapes>,
@@ -40,7 +44,7 @@ enum Action {
 }
 
 /// One chunk in the making.
-struct Rows<'d> {
+struct ChunkBuilder<'d> {
     definition: &'d Definition,
     /// Ends at the last stored column that is wanted.
     actions: Vec<Action>,
@@ -50,13 +54,13 @@ struct Rows<'d> {
 }
 
 impl Decoder {
-    /// `wanted` names each column once.
-    pub fn new(leaves: Leaves, definition: Arc<Definition>, wanted: Vec<ColumnRequest>) -> Self {
+    /// `requests` names each column once.
+    pub fn new(leaves: Leaves, definition: Arc<Definition>, requests: Vec<ColumnRequest>) -> Self {
         // Most tables are tiny, so the first chunk starts small.
         Self {
             leaves,
             definition,
-            wanted,
+            requests,
             expected_rows: 16,
             shapes: None,
             finished: false,
@@ -64,7 +68,7 @@ impl Decoder {
     }
 
     fn next_chunk(&mut self) -> Result<Option<Chunk>> {
-        let mut rows = Rows::new(&self.definition, &self.wanted, self.expected_rows);
+        let mut rows = ChunkBuilder::new(&self.definition, &self.requests, self.expected_rows);
         let read = rows
             .actions
             .iter()
@@ -86,7 +90,7 @@ impl Decoder {
             }
         }
         self.expected_rows = CHUNK_ROWS;
-        Ok((!rows.rowids.is_empty()).then(|| rows.finish(&self.wanted)))
+        Ok((!rows.rowids.is_empty()).then(|| rows.finish(&self.requests)))
     }
 }
 
@@ -105,10 +109,10 @@ impl Iterator for Decoder {
     }
 }
 
-impl<'d> Rows<'d> {
-    fn new(definition: &'d Definition, wanted: &[ColumnRequest], capacity: usize) -> Self {
+impl<'d> ChunkBuilder<'d> {
+    fn new(definition: &'d Definition, requests: &[ColumnRequest], capacity: usize) -> Self {
         let mut actions = Vec::new();
-        for column in wanted {
+        for column in requests {
             let Some(stored) = definition.position(&column.name) else {
                 continue;
             };
@@ -139,12 +143,11 @@ impl<'d> Rows<'d> {
 
     /// Takes a surveyed page column by column.
     fn push_page(&mut self, leaf: &Leaf<'_>, shapes: &Shapes, first_row: usize) -> Result<()> {
-        for (column, action) in self
+        let read = self
             .actions
             .iter_mut()
-            .filter(|action| !matches!(action, Action::Skip))
-            .enumerate()
-        {
+            .filter(|action| !matches!(action, Action::Skip));
+        for (column, action) in read.enumerate() {
             if let (Action::Build(builder), Some(integers)) =
                 (&mut *action, shapes.integers(column, leaf.bytes))
             {
@@ -152,12 +155,8 @@ impl<'d> Rows<'d> {
                 continue;
             }
             for (field, row) in shapes.fields(column).zip(first_row..) {
-                action.take(
-                    row,
-                    field
-                        .cell(leaf.bytes)
-                        .ok_or_else(|| leaf.damaged("a malformed record"))?,
-                );
+                let malformed = || leaf.damaged("a malformed record");
+                action.take(row, field.cell(leaf.bytes).ok_or_else(malformed)?);
             }
         }
         Ok(())
@@ -193,19 +192,19 @@ impl<'d> Rows<'d> {
         }
     }
 
-    fn finish(mut self, wanted: &[ColumnRequest]) -> Chunk {
+    fn finish(mut self, requests: &[ColumnRequest]) -> Chunk {
         let rows = self.rowids.len();
         let mut chunk = Chunk {
             rowids: Int64Array::from(self.rowids),
             columns: Vec::new(),
             odd: Vec::new(),
         };
-        for (column, wanted) in wanted.iter().enumerate() {
-            let stored = self.definition.position(&wanted.name);
+        for (column, request) in requests.iter().enumerate() {
+            let stored = self.definition.position(&request.name);
             if stored.is_some() && stored == self.definition.rowid_column {
                 chunk.columns.push(Arc::new(chunk.rowids.clone()));
-                if wanted.kind != Kind::Integer {
-                    chunk.rewrite(column, wanted.kind, |_, _| None);
+                if request.kind != Kind::Integer {
+                    chunk.rewrite(column, request.kind, |_, _| None);
                 }
                 continue;
             }
@@ -217,7 +216,7 @@ impl<'d> Rows<'d> {
                     (repeat_text(&String::from_utf8_lossy(&text), rows), others)
                 }
                 Some(Action::Skip) | None => {
-                    (new_null_array(&wanted.kind.arrow(), rows), Vec::new())
+                    (new_null_array(&request.kind.arrow(), rows), Vec::new())
                 }
             };
             chunk.columns.push(array);
@@ -237,10 +236,13 @@ impl Action {
         match self {
             Self::Build(builder) => builder.push(cell),
             Self::BuildFromReal(builder) => builder.push(cell.number().map_or(cell, Cell::Real)),
-            Self::Expect { text, others } if !matches!(cell, Cell::Text(found) if same_bytes(found, text)) => {
-                others.push((row, cell.to_value()))
+            Self::Expect { text, others } => {
+                let is_expected = matches!(cell, Cell::Text(found) if same_bytes(found, text));
+                if !is_expected {
+                    others.push((row, cell.to_value()));
+                }
             }
-            Self::Expect { .. } | Self::Skip => {}
+            Self::Skip => {}
         }
     }
 

@@ -1,8 +1,8 @@
 //! What a table's `CREATE` statements mean.
 //!
-//! The statements are kept as templates, without the process's suffix and guid, so that thousands of
-//! processes share a few dozen definitions. SQLite parses each distinct one once, in an empty in-memory
-//! database that allows nothing but creating that table and its indexes.
+//! The statements are kept as templates, without the process's suffix and guid, so that thousands
+//! of processes share a few dozen definitions. SQLite parses each distinct one once, in an empty
+//! in-memory database that allows nothing but creating that table and its indexes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -76,7 +76,8 @@ pub fn render(template: &str, suffix: &str, guid: &str) -> String {
         .replace(GUID, &guid.replace(['\'', '"'], ""))
 }
 
-/// Makes a template of one statement. `base_of` gives the base name of each of the process's tables.
+/// Makes a template of one statement. `base_of` gives the base name of each of the process's
+/// tables.
 pub fn to_template(sql: &str, suffix: &str, base_of: &dyn Fn(&str) -> Option<String>) -> String {
     let respell = |token: &Token<'_>, value: &str| match token.text.split_at_checked(1) {
         Some((mark @ ("`" | "'" | "\""), _)) => {
@@ -85,7 +86,8 @@ pub fn to_template(sql: &str, suffix: &str, base_of: &dyn Fn(&str) -> Option<Str
         _ => quote_name(value),
     };
     tokens::rewrite(sql, |tokens, at| {
-        let (token, before) = (&tokens[at], &tokens[at.checked_sub(1)?]);
+        let token = &tokens[at];
+        let before = &tokens[at.checked_sub(1)?];
         let qualifies =
             token.class != Class::Number && tokens.get(at + 1).is_some_and(|next| next.is("."));
         if before.is_any(&["TABLE", "REFERENCES", "ON"]) || qualifies {
@@ -148,7 +150,8 @@ impl Definition {
             sqlite.execute(statement, [])?;
         }
         sqlite.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
-        let sql = "SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND name NOT GLOB 'sqlite_*'";
+        let sql = "SELECT name, wr FROM pragma_table_list \
+                   WHERE schema = 'main' AND name NOT GLOB 'sqlite_*'";
         let (name, without_rowid): (String, bool) =
             sqlite.query_one(sql, [], |row| row.try_into())?;
 
@@ -156,16 +159,18 @@ impl Definition {
         let described: Vec<(String, String, Option<String>, u32, u32)> = rows(&sqlite, sql, &name)?;
         let sql = "SELECT origin FROM pragma_index_list(?1) WHERE origin = 'pk'";
         let key_has_index = !rows::<(String,)>(&sqlite, sql, &name)?.is_empty();
-        let sql = "SELECT min(\"from\"), min(\"table\") FROM pragma_foreign_key_list(?1) GROUP BY id \
-                   HAVING count(*) = 1 AND lower(coalesce(min(\"to\"), 'id')) = 'id' ORDER BY id DESC";
+        let sql = "SELECT min(\"from\"), min(\"table\") FROM pragma_foreign_key_list(?1) \
+                   GROUP BY id \
+                   HAVING count(*) = 1 AND lower(coalesce(min(\"to\"), 'id')) = 'id' \
+                   ORDER BY id DESC";
         let keys: Vec<(String, String)> = rows(&sqlite, sql, &name)?;
         let base_of = |name: &str| name.strip_suffix(SUFFIX).unwrap_or(name).to_owned();
         Ok(Self {
             base: base_of(&name),
             rowid_column: described
                 .iter()
-                .position(|column| column.3 > 0 && !key_has_index),
-            is_plain: !without_rowid && described.iter().all(|column| column.4 == 0),
+                .position(|&(_, _, _, key_part, _)| key_part > 0 && !key_has_index),
+            is_plain: !without_rowid && described.iter().all(|&(.., hidden)| hidden == 0),
             foreign_keys: keys
                 .into_iter()
                 .map(|(column, table)| ForeignKey {

@@ -1,7 +1,7 @@
 //! A database file whose header has been checked.
 //!
-//! No descriptor is kept, so thousands of files fit under any `ulimit -n`. Reads are positioned rather
-//! than mapped: a mapped file that shrinks on network storage kills the process.
+//! No descriptor is kept, so thousands of files fit under any `ulimit -n`. Reads are positioned
+//! rather than mapped: a mapped file that shrinks on network storage kills the process.
 
 use std::fs::{self, File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -68,8 +68,9 @@ pub fn refuse_hot_journal(name: &Path, path: &Path) -> Result<()> {
     }
     Err(Error::input(
         name,
-        "has a hot journal: its writer is still running or was killed mid-transaction. To roll it back, \
-         copy the file with its -journal file and run `sqlite3 COPY 'PRAGMA quick_check'`",
+        "has a hot journal: its writer is still running or was killed mid-transaction. To roll \
+         it back, copy the file with its -journal file and run \
+         `sqlite3 COPY 'PRAGMA quick_check'`",
     ))
 }
 

@@ -1,7 +1,7 @@
 //! Private copies, made through SQLite, of the files that the page reader declines.
 //!
-//! Even a read-only connection creates and writes `-shm` files beside a database in WAL mode. So SQLite
-//! sees an input only as an immutable file, or as a copy in a temporary folder.
+//! Even a read-only connection creates and writes `-shm` files beside a database in WAL mode. So
+//! SQLite sees an input only as an immutable file, or as a copy in a temporary folder.
 
 use std::fs;
 use std::path::Path;
@@ -31,8 +31,8 @@ fn temporary_folder() -> Result<tempfile::TempDir> {
         .writing(std::env::temp_dir())
 }
 
-/// Who is at fault when a copy of the input `name` fails. A lack of room must not make a sound file count as bad,
-/// which `--skip-bad` would then leave out.
+/// Who is at fault when a copy of the input `name` fails. A lack of room must not make a sound file
+/// count as bad, which `--skip-bad` would then leave out.
 pub fn copy_fault(name: &Path, error: rusqlite::Error) -> Error {
     match error
         .sqlite_error()
@@ -57,8 +57,9 @@ impl Scratch {
     pub fn new() -> Result<Self> {
         let folder = temporary_folder()?;
         let mut sqlite = Connection::open(folder.path().join(FILE_NAME)).writing(folder.path())?;
-        let settings = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; \
-                        PRAGMA ignore_check_constraints = ON; PRAGMA trusted_schema = OFF";
+        let settings = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; \
+                        PRAGMA foreign_keys = OFF; PRAGMA ignore_check_constraints = ON; \
+                        PRAGMA trusted_schema = OFF";
         sqlite.execute_batch(settings).writing(folder.path())?;
         sqlite
             .progress_handler(100_000, Some(cancel::requested))
@@ -111,7 +112,8 @@ pub fn checkpoint(name: &Path, path: &Path) -> Result<Database> {
             let mut to = fs::File::create(companion(&copy, ending)).writing(&copy)?;
             std::io::copy(&mut from, &mut to).writing(&copy)?;
         }
-        // A log that grows meanwhile is harmless. A checkpoint is not, and it shows in the main file.
+        // A log that grows meanwhile is harmless. A checkpoint is not, and it shows in the main
+        // file.
         if stamp()? == before {
             let sqlite = Connection::open(&copy).reading(name)?;
             sqlite
@@ -139,7 +141,8 @@ pub fn normalize(database: &Database) -> Result<Database> {
 
 fn copy_tables(source: &Connection, target: &Connection, database: &Database) -> Result<()> {
     let fault = |error: rusqlite::Error| match error.sqlite_error_code() {
-        // The copy has the source's own constraints. A cycle of pages breaks them, by giving rows twice.
+        // The copy has the source's own constraints. A cycle of pages breaks them, by giving rows
+        // twice.
         Some(ErrorCode::ConstraintViolation) => database.damaged(error),
         _ => copy_fault(&database.name, error),
     };
@@ -150,7 +153,8 @@ fn copy_tables(source: &Connection, target: &Connection, database: &Database) ->
             .collect()
     };
     let tables = listed(
-        "SELECT name, sql FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name NOT GLOB 'sqlite_*'",
+        "SELECT name, sql FROM sqlite_schema \
+         WHERE type = 'table' AND rootpage > 0 AND name NOT GLOB 'sqlite_*'",
     );
     let indexes =
         listed("SELECT tbl_name, sql FROM sqlite_schema WHERE type = 'index' AND sql IS NOT NULL")
@@ -195,11 +199,9 @@ fn copy_table(
         // A flat file tells its processes apart by rowid.
         names.push("_rowid_".to_owned());
     }
-    let (table, list, marks) = (
-        quote_name(table),
-        names.join(", "),
-        vec!["?"; names.len()].join(", "),
-    );
+    let table = quote_name(table);
+    let list = names.join(", ");
+    let marks = vec!["?"; names.len()].join(", ");
     let mut insert = target.prepare(&format!("INSERT INTO {table} ({list}) VALUES ({marks})"))?;
     let mut select = source.prepare(&format!("SELECT {list} FROM {table} NOT INDEXED"))?;
     let mut rows = select.query([])?;

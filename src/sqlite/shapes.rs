@@ -1,5 +1,11 @@
-//! Most rows of a table have one of a few record headers. Working out each header once leaves a row little to do,
-//! and lets the decoder take a page column by column.
+//! Locates the fields of a whole page at once, so that it can be decoded column by column.
+//!
+//! A record's header gives the width of each field, and most rows of a table have one of a few
+//! headers, here called shapes. Each shape is worked out once. For a row, there is then only its
+//! header to look up in a small hash table.
+//!
+//! The header `03 01 04` says: three bytes of header, a one-byte integer, a four-byte integer. So
+//! in every row of that shape, the second column ends 8 bytes after the record starts.
 
 use super::record::{Field, Fields};
 use super::tree::Leaf;
@@ -60,16 +66,12 @@ impl Shapes {
     /// Adds the page's rowids. False, with none added, if some row needs the general path.
     pub fn survey(&mut self, leaf: &Leaf<'_>, rowids: &mut Vec<i64>) -> Result<bool> {
         if self.headers.len() > MAX_SHAPES {
-            *self = Self::new(
-                self.columns
-                    .iter()
-                    .map(|column| column.stored)
-                    .collect::<Vec<_>>()
-                    .into_iter(),
-            );
+            let columns = std::mem::take(&mut self.columns);
+            *self = Self::new(columns.iter().map(|column| column.stored));
         }
         self.rows.clear();
-        let (before, mut is_plain) = (rowids.len(), true);
+        let before = rowids.len();
+        let mut is_plain = true;
         leaf.each_row(|row| {
             let start = row.local_end - row.local.len();
             let Some(header) = header_at(leaf.bytes, start) else {
@@ -78,14 +80,16 @@ impl Shapes {
             };
             match self.shape(header, row.local) {
                 Some(shape) if self.headers[shape].1 == row.length && !row.overflows() => {
-                    self.rows.push((start as u32, shape as u32))
+                    self.rows.push((start as u32, shape as u32));
                 }
                 _ => is_plain = false,
             }
             rowids.push(row.rowid);
             Ok(())
         })?;
-        rowids.truncate(if is_plain { rowids.len() } else { before });
+        if !is_plain {
+            rowids.truncate(before);
+        }
         Ok(is_plain)
     }
 
@@ -116,7 +120,8 @@ impl Shapes {
     /// `None` for a record that is malformed, or older than a column.
     #[inline(never)]
     fn learn(&mut self, record: &[u8], slot: usize) -> Option<usize> {
-        let (header, mut walk) = (header_at(record, 0)?, Fields::new(record)?);
+        let header = header_at(record, 0)?;
+        let mut walk = Fields::new(record)?;
         let all: Vec<Field> = std::iter::from_fn(|| walk.next_field()).collect();
         let length = walk.total_bytes();
         if length != record.len()
@@ -143,21 +148,18 @@ impl Shapes {
                 }),
                 _ => None,
             };
-            column.integers = column
-                .integers
-                .take()
-                .zip(integer)
-                .map(|(mut known, integer)| {
-                    known.push(integer);
-                    known
-                });
+            match (&mut column.integers, integer) {
+                (Some(known), Some(integer)) => known.push(integer),
+                _ => column.integers = None,
+            }
         }
         self.slots[slot] = self.headers.len() as u16;
         self.headers.push((header, length));
         Some(self.headers.len() - 1)
     }
 
-    /// The page's values of a column that has held only integers. `column` counts the columns that are read.
+    /// The page's values of a column that has held only integers. `column` counts the columns that
+    /// are read.
     #[inline(always)]
     pub fn integers<'s>(
         &'s self,
@@ -167,7 +169,8 @@ impl Shapes {
         let fields = self.columns[column].integers.as_ref()?;
         Some(self.rows.iter().map(move |&(start, shape)| {
             let field = fields[shape as usize];
-            // The eight bytes that end with the value. The page's own header is that long, so they exist.
+            // The eight bytes that end with the value. The page's own header is that long, so they
+            // exist.
             let raw = page[..(start + field.end) as usize]
                 .last_chunk()
                 .map_or(0, |raw| i64::from_be_bytes(*raw));

@@ -56,7 +56,8 @@ fn value(random: &mut Rng, declared: &str, is_wild: bool) -> Value {
 
 /// The table `t`, with gaps, free pages and a column that its older rows lack.
 fn random_database(path: &Path, seed: u64) -> Connection {
-    let (mut random, sqlite) = (Rng::with_seed(seed), Connection::open(path).unwrap());
+    let mut random = Rng::with_seed(seed);
+    let sqlite = Connection::open(path).unwrap();
     let types: Vec<&str> = (0..random.usize(1..if seed.is_multiple_of(5) { 45 } else { 9 }))
         .map(|_| {
             random
@@ -69,8 +70,16 @@ fn random_database(path: &Path, seed: u64) -> Connection {
         .enumerate()
         .map(|(at, declared)| format!("c{at} {declared}"))
         .collect();
-    let (page_size, vacuum, is_wild) = (512 << (seed % 8), random.u8(..3), random.bool());
-    sqlite.execute_batch(&format!("PRAGMA page_size = {page_size}; PRAGMA auto_vacuum = {vacuum}; PRAGMA synchronous = OFF; BEGIN; CREATE TABLE t (id INTEGER PRIMARY KEY, {})", columns.join(", "))).unwrap();
+    let page_size = 512 << (seed % 8);
+    let vacuum = random.u8(..3);
+    let is_wild = random.bool();
+    sqlite
+        .execute_batch(&format!(
+            "PRAGMA page_size = {page_size}; PRAGMA auto_vacuum = {vacuum}; \
+             PRAGMA synchronous = OFF; BEGIN; CREATE TABLE t (id INTEGER PRIMARY KEY, {})",
+            columns.join(", ")
+        ))
+        .unwrap();
     let insert = format!(
         "INSERT OR IGNORE INTO t VALUES (?{})",
         ", ?".repeat(types.len())
@@ -96,7 +105,13 @@ fn random_database(path: &Path, seed: u64) -> Connection {
             .unwrap();
     }
     if random.bool() {
-        sqlite.execute_batch("DELETE FROM t WHERE id % 7 = 3; ALTER TABLE t ADD COLUMN late INTEGER DEFAULT -5; UPDATE t SET late = id WHERE id > 700").unwrap();
+        sqlite
+            .execute_batch(
+                "DELETE FROM t WHERE id % 7 = 3; \
+                 ALTER TABLE t ADD COLUMN late INTEGER DEFAULT -5; \
+                 UPDATE t SET late = id WHERE id > 700",
+            )
+            .unwrap();
     }
     sqlite.execute_batch("COMMIT").unwrap();
     sqlite
@@ -171,7 +186,8 @@ fn all_columns(definition: &Definition) -> Vec<ColumnRequest> {
 #[test]
 fn the_decoder_agrees_with_sqlite() {
     for seed in 0..rounds(40) {
-        let (folder, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
+        let folder = tempfile::tempdir().unwrap();
+        let mut random = Rng::with_seed(seed);
         let sqlite = random_database(&folder.path().join("a.db"), seed);
         let (database, entry, definition) =
             open_table(&folder.path().join("a.db")).unwrap().unwrap();
@@ -189,19 +205,16 @@ fn the_decoder_agrees_with_sqlite() {
     }
 }
 
-/// Copies or encodes the table without every third row, with an index. Returns the rows that it should hold.
+/// Copies or encodes the table without every third row, with an index. Returns the rows that it
+/// should hold.
 fn rewrite(source: &Path, writer: PageWriter, sqlite: &Connection, copies: bool) -> Rows {
-    let ((database, entry, _), mut rows, mut dropped) = (
-        open_table(source).unwrap().unwrap(),
-        by_sqlite(sqlite, "*"),
-        IdSet::default(),
-    );
+    let (database, entry, _) = open_table(source).unwrap().unwrap();
+    let mut rows = by_sqlite(sqlite, "*");
+    let mut dropped = IdSet::default();
     rows.retain(|(id, _)| !(id % 3 == 0 && *id > 400 && dropped.insert(*id)));
-    let (mut leaves, mut index, mut encoder) = (
-        LeafWriter::new(&writer),
-        IndexWriter::new(&writer, vec![KeyColumn::ascending(1)], false),
-        Encoder::default(),
-    );
+    let mut leaves = LeafWriter::new(&writer);
+    let mut index = IndexWriter::new(&writer, vec![KeyColumn::ascending(1)], false);
+    let mut encoder = Encoder::default();
     if copies {
         leaves
             .copy(
@@ -324,11 +337,16 @@ fn damaged_pages_give_errors_that_name_the_file() {
 
 #[test]
 fn garbled_definitions_are_read_as_sqlite_reads_them_or_refused() {
-    let words: Vec<&str> = "CREATE TABLE \"t\" ( id INTEGER PRIMARY KEY , `a b` TEXT NOT NULL DEFAULT 'x,)' UNIQUE , [c] REAL REFERENCES u ( id ) , d CHECK ( d > 0 ) /* é */ ) WITHOUT ROWID ; AS SELECT -- ' \""
-        .split(' ').collect();
-    let (usual, mut accepted) = (words.iter().position(|word| *word == "WITHOUT").unwrap(), 0);
+    let words: Vec<&str> = "CREATE TABLE \"t\" ( id INTEGER PRIMARY KEY , \
+        `a b` TEXT NOT NULL DEFAULT 'x,)' UNIQUE , [c] REAL REFERENCES u ( id ) , \
+        d CHECK ( d > 0 ) /* é */ ) WITHOUT ROWID ; AS SELECT -- ' \""
+        .split(' ')
+        .collect();
+    let usual = words.iter().position(|word| *word == "WITHOUT").unwrap();
+    let mut accepted = 0;
     for seed in 0..rounds(1500) {
-        let (mut random, mut chosen) = (Rng::with_seed(seed), words[..usual].to_vec());
+        let mut random = Rng::with_seed(seed);
+        let mut chosen = words[..usual].to_vec();
         for _ in 0..random.usize(1..3) {
             let at = random.usize(..chosen.len());
             if random.bool() {
@@ -345,7 +363,8 @@ fn garbled_definitions_are_read_as_sqlite_reads_them_or_refused() {
         };
         let sqlite = Connection::open_in_memory().unwrap();
         sqlite.execute_batch(&chosen.join(" ")).unwrap();
-        let names = "SELECT group_concat(c.name) FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
+        let names = "SELECT group_concat(c.name) FROM sqlite_schema t, \
+                     pragma_table_info(t.name) c WHERE t.type = 'table'";
         let ours: Vec<&str> = definition
             .columns
             .iter()

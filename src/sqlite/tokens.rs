@@ -50,7 +50,8 @@ impl<'a> Token<'a> {
     }
 }
 
-/// Comments and spaces are dropped. An unclosed quote runs to the end, for SQLite to complain about.
+/// Comments and spaces are dropped. An unclosed quote runs to the end, for SQLite to complain
+/// about.
 pub fn tokenize(sql: &str) -> Vec<Token<'_>> {
     let bytes = sql.as_bytes();
     let in_word = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..);
@@ -145,7 +146,8 @@ pub fn rewrite(
     out + &sql[copied..]
 }
 
-/// The statements of a script, without their closing semicolons, and whether the last one has its own.
+/// The statements of a script, without their closing semicolons, and whether the last one has its
+/// own.
 pub fn split_statements(script: &str) -> (Vec<&str>, bool) {
     let tokens = tokenize(script);
     let mut statements = Vec::new();
@@ -153,7 +155,12 @@ pub fn split_statements(script: &str) -> (Vec<&str>, bool) {
     for (position, token) in tokens.iter().enumerate().filter(|(_, token)| token.is(";")) {
         let statement = &tokens[start..position];
         // The body of a trigger has semicolons of its own, up to `; END`.
-        let is_trigger = matches!(statement, [create, a, b, ..] if create.is("CREATE") && (a.is("TRIGGER") || b.is("TRIGGER")));
+        let is_trigger = match statement {
+            [create, second, third, ..] => {
+                create.is("CREATE") && (second.is("TRIGGER") || third.is("TRIGGER"))
+            }
+            _ => false,
+        };
         if is_trigger && !matches!(statement, [.., last, end] if last.is(";") && end.is("END")) {
             continue;
         }

@@ -111,10 +111,8 @@ impl Leaves {
                     subtree.page
                 ))
             })?;
-        let (first, last) = (
-            i128::from(*self.rowids.start()),
-            i128::from(*self.rowids.end()),
-        );
+        let first = i128::from(*self.rowids.start());
+        let last = i128::from(*self.rowids.end());
         let wanted = children
             .into_iter()
             .rev()
@@ -326,7 +324,8 @@ impl<'a> Leaf<'a> {
         })
     }
 
-    /// At least the first `needed` bytes of a record, gathered in `buffer` if they overflow the page.
+    /// At least the first `needed` bytes of a record, gathered in `buffer` if they overflow the
+    /// page.
     #[inline(always)]
     pub fn record<'b>(
         &self,

@@ -1,15 +1,13 @@
 //! A new database file that many threads fill at once.
 //!
-//! A thread takes exactly the page numbers that it is about to write, so the file has no free pages.
+//! A thread takes exactly the page numbers that it is about to write, so the file has no free
+//! pages.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::build::{self, PageImage};
-use super::layout::{self, FILE_HEADER_BYTES};
-use super::schema::Entry;
 use crate::error::{Error, ErrorContext, Result};
 use crate::store::staged::start_writeback;
 
@@ -100,34 +98,14 @@ impl PageWriter {
         Ok(extent.page(0))
     }
 
-    /// Writes the schema and the header. `schema` is not empty.
-    pub fn finish(self, schema: &[Entry]) -> Result<()> {
-        let schema_root = build::table_of(&self, schema.iter().map(Entry::cells))?;
-        // Page 1 loses room to the header, so the format lets it be an interior page with one child.
-        let mut first = PageImage::new(layout::TABLE_INTERIOR)
-            .finish(schema_root)
-            .to_vec();
-        first.copy_within(..layout::INTERIOR_HEADER_BYTES, FILE_HEADER_BYTES);
-        first[..16].copy_from_slice(layout::MAGIC);
-        first[16..18].copy_from_slice(&(PAGE_SIZE as u16).to_be_bytes());
-        // Rollback journal, no reserved bytes, and the three fixed payload fractions.
-        first[18..24].copy_from_slice(&[1, 1, 0, 64, 32, 32]);
-        let pages = Extent(self.taken.load(Ordering::Relaxed)).page(0);
-        let (change_counter, schema_cookie, schema_format, utf8) = (1, 1, 4, 1);
-        let version = rusqlite::version_number() as u32;
-        let words = [
-            (24, change_counter),
-            (28, pages),
-            (40, schema_cookie),
-            (44, schema_format),
-            (56, utf8),
-            (92, change_counter),
-            (96, version),
-        ];
-        for (at, word) in words {
-            first[at..at + 4].copy_from_slice(&word.to_be_bytes());
-        }
-        self.file.write_all_at(&first, 0).writing(&self.name)
+    /// The size of the file in pages, with the lock page if it reaches that far.
+    pub(super) fn page_count(&self) -> u32 {
+        Extent(self.taken.load(Ordering::Relaxed)).page(0)
+    }
+
+    /// Page 1 is kept free from the start.
+    pub(super) fn write_first_page(self, page: &[u8]) -> Result<()> {
+        self.file.write_all_at(page, 0).writing(&self.name)
     }
 
     /// Lets a test cross the lock page without writing a gigabyte.

@@ -1,4 +1,5 @@
-//! Names the process that owns a workspace or a lock file, so that others can tell whether it lives.
+//! Names the process that owns a workspace or a lock file, so that others can tell whether it
+//! lives.
 //!
 //! `flock` cannot tell: on many cluster file systems each machine has locks of its own, so a lock
 //! that another machine holds looks free. A name says whose the file is. On the owner's own machine

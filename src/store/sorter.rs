@@ -1,4 +1,7 @@
-//! Sorts (key, record) pairs by key in bounded memory, spilling sorted runs to one temporary file.
+//! Sorts (key, record) pairs by key in bounded memory.
+//!
+//! Pairs gather in one buffer. Whenever it is full, it is sorted and appended to a temporary file
+//! as a run. At the end a heap merges the runs. Pairs that fit in one buffer never touch the disk.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -33,10 +36,8 @@ fn pair(arena: &[u8], at: usize) -> (&[u8], &[u8]) {
 impl Sorter {
     pub fn push(&mut self, key: &[u8], record: &[u8]) -> Result<()> {
         let mut prefix = [0; 16];
-        prefix
-            .iter_mut()
-            .zip(key)
-            .for_each(|(to, from)| *to = *from);
+        let shared = key.len().min(prefix.len());
+        prefix[..shared].copy_from_slice(&key[..shared]);
         self.entries
             .push((u128::from_be_bytes(prefix), self.arena.len()));
         for part in [
@@ -89,11 +90,12 @@ impl Sorter {
             return Ok(());
         };
         let starts = std::iter::once(&0).chain(&self.run_ends);
-        let reader = |(&at, &end)| BufReader::with_capacity(64 << 10, Stretch { file, at, end });
+        let reader = |(&at, &end)| BufReader::with_capacity(64 << 10, RunReader { file, at, end });
         let mut runs: Vec<_> = starts.zip(&self.run_ends).map(reader).collect();
         let mut heads = BinaryHeap::new();
         for (run, reader) in runs.iter_mut().enumerate() {
-            let (mut key, mut record) = (Vec::new(), Vec::new());
+            let mut key = Vec::new();
+            let mut record = Vec::new();
             if read_pair(reader, &mut key, &mut record).reading(&folder)? {
                 heads.push(Reverse((key, record, run)));
             }
@@ -128,13 +130,14 @@ fn read_pair(
     Ok(true)
 }
 
-struct Stretch<'f> {
+/// Reads one sorted run of the spill file.
+struct RunReader<'f> {
     file: &'f File,
     at: u64,
     end: u64,
 }
 
-impl Read for Stretch<'_> {
+impl Read for RunReader<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let room = into.len().min((self.end - self.at) as usize);
         let read = self.file.read_at(&mut into[..room], self.at)?;

@@ -1,7 +1,7 @@
 //! Output that takes its final name only when it is whole and synced.
 //!
-//! Work happens in a hidden, locked folder beside the target. Dropping the value removes the folder;
-//! after a kill, the next writer of the same target finds it unlocked and removes it.
+//! Work happens in a hidden, locked folder beside the target. Dropping the value removes the
+//! folder; after a kill, the next writer of the same target finds it unlocked and removes it.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -181,7 +181,8 @@ fn sync_tree(path: &Path, name: &Path) -> Result<()> {
     parallel::map(AT_ONCE, &paths, |path| sync(path).writing(name)).map(drop)
 }
 
-/// Removes what killed writers of files left in a folder, also for names that nobody will write again.
+/// Removes what killed writers of files left in a folder, also for names that nobody will write
+/// again.
 pub fn sweep(folder: &Path) {
     for path in fs::read_dir(folder)
         .into_iter()
