@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Interrupted,
     /// A bug in rankfold.
     Internal,
+    /// A disk, the network or a limit of the machine failed a read. The input may be sound.
+    System,
 }
 
 /// An error, with a message that is ready to show.
@@ -81,6 +83,12 @@ impl Error {
     #[cold]
     pub(crate) fn input(path: impl AsRef<Path>, cause: impl Display) -> Self {
         Self::new(ErrorKind::Input, Some(path.as_ref()), cause)
+    }
+
+    pub(crate) fn system(path: impl AsRef<Path>, cause: impl Into<Source>) -> Self {
+        let cause = cause.into();
+        let message = format!("cannot read: {cause}");
+        Self::new(ErrorKind::System, Some(path.as_ref()), message).caused_by(cause)
     }
 
     pub(crate) fn refused(cause: impl Display) -> Self {
@@ -146,7 +154,12 @@ pub trait ErrorContext<T> {
 
 impl<T, E: std::error::Error + Send + Sync + 'static> ErrorContext<T> for Result<T, E> {
     fn reading(self, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|cause| Error::input(path, &cause).caused_by(cause))
+        self.map_err(|cause| {
+            if is_fault_of_system(&cause) {
+                return Error::system(path, cause);
+            }
+            Error::input(path, &cause).caused_by(cause)
+        })
     }
 
     fn writing(self, path: impl AsRef<Path>) -> Result<T> {
@@ -165,17 +178,34 @@ impl<T, E: std::error::Error + Send + Sync + 'static> ErrorContext<T> for Result
     }
 }
 
+/// Whether a read failed for a reason that says nothing about the file, as `EIO` or `EMFILE` do.
+fn is_fault_of_system(error: &(dyn std::error::Error + 'static)) -> bool {
+    use rustix::io::Errno;
+    const ABOUT_THE_FILE: [Errno; 7] = [
+        Errno::NOENT,
+        Errno::ACCESS,
+        Errno::PERM,
+        Errno::NOTDIR,
+        Errno::ISDIR,
+        Errno::LOOP,
+        Errno::NAMETOOLONG,
+    ];
+    std::iter::successors(Some(error), |error| error.source())
+        .filter_map(|error| Errno::from_io_error(error.downcast_ref()?))
+        .any(|number| !ABOUT_THE_FILE.contains(&number))
+}
+
 /// Serialises an error without making serde part of the public API.
 pub mod portable {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
     use crate::error::Error;
     use crate::error::ErrorKind::{
-        self, ClosedPipe, Input, Internal, Interrupted, Output, Query, Refused, Usage,
+        self, ClosedPipe, Input, Internal, Interrupted, Output, Query, Refused, System, Usage,
     };
     use std::path::PathBuf;
 
-    const KINDS: [ErrorKind; 8] = [
+    const KINDS: [ErrorKind; 9] = [
         Usage,
         Input,
         Refused,
@@ -184,6 +214,7 @@ pub mod portable {
         ClosedPipe,
         Interrupted,
         Internal,
+        System,
     ];
 
     pub fn serialize<S: Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {

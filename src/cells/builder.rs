@@ -67,9 +67,11 @@ impl ColumnBuilder {
     #[inline(always)]
     pub fn push_integers(&mut self, values: impl Iterator<Item = i64>) {
         if self.kind == Kind::Integer {
-            self.integers.extend(values)
+            self.integers.extend(values);
         } else {
-            values.for_each(|value| self.push_odd(Cell::Integer(value)))
+            for value in values {
+                self.push_odd(Cell::Integer(value));
+            }
         }
     }
 
@@ -109,6 +111,7 @@ impl ColumnBuilder {
     }
 
     /// The array, and the exact values of its odd cells by row.
+    #[expect(unsafe_code, reason = "checking the UTF-8 again would cost every scan")]
     pub fn finish(self) -> (ArrayRef, Vec<(usize, Value)>) {
         let nulls = (!self.null_rows.is_empty()).then(|| {
             let mut valid = BooleanBufferBuilder::new(self.rows());
@@ -144,6 +147,7 @@ impl ColumnBuilder {
 }
 
 /// One text, stored once, in every row.
+#[expect(unsafe_code, reason = "checking the UTF-8 again would cost every scan")]
 pub fn repeat_text(text: &str, rows: usize) -> ArrayRef {
     let views = vec![make_view(text.as_bytes(), 0, 0); rows];
     // SAFETY: every view is of the whole of the one buffer, which is a `str`.

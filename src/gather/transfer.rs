@@ -40,10 +40,11 @@ pub fn place(source: &Path, target: &Path, may_link: bool) -> Result<()> {
     }
     let real = source.canonicalize().reading(source)?;
     for (from, to) in PARTS.map(|part| (companion(&real, part), companion(target, part))) {
-        if from.exists()
-            && !to.exists()
-            && !(may_link && real == source && fs::hard_link(&from, &to).is_ok())
-        {
+        if !from.try_exists().reading(&from)? || to.exists() {
+            continue;
+        }
+        let is_linked = may_link && real == source && fs::hard_link(&from, &to).is_ok();
+        if !is_linked {
             copy(&from, &to)?;
         }
     }
@@ -52,7 +53,8 @@ pub fn place(source: &Path, target: &Path, may_link: bool) -> Result<()> {
 
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let staged = Staged::new(to)?;
-    let (mut source, mut copy) = (File::open(from).reading(from)?, staged.create_file()?);
+    let mut source = File::open(from).reading(from)?;
+    let mut copy = staged.create_file()?;
     io::copy(&mut source, &mut copy).writing(to)?;
     let metadata = source.metadata().reading(from)?;
     copy.set_times(FileTimes::new().set_modified(metadata.modified().reading(from)?))
@@ -74,7 +76,7 @@ pub fn remove_source(source: &Path, target: &Path) -> Result<()> {
         return Ok(());
     }
     for (from, to) in PARTS.map(|part| (companion(source, part), companion(target, part))) {
-        if from.exists() && !(to.exists() && is_equal(&from, &to)?) {
+        if from.try_exists().reading(&from)? && !(to.exists() && is_equal(&from, &to)?) {
             return Err(Error::input(
                 from,
                 format!(

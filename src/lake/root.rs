@@ -13,7 +13,7 @@ use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode}
 
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::bridge::block_on;
-use crate::store::{Location, staged};
+use crate::store::{Location, disk};
 
 /// How many small files are read at a time. On S3 each takes a few round trips.
 pub const READS_AT_ONCE: usize = 16;
@@ -84,7 +84,7 @@ impl Root {
             Location::S3(address) => return address.upload(file),
             Location::Local(path) => path,
         };
-        fs::create_dir_all(staged::parent_of(&target))
+        fs::create_dir_all(disk::parent_of(&target))
             .and_then(|()| File::open(file)?.sync_all())
             .and_then(|()| fs::rename(file, &target))
             .writing(&target)?;
@@ -126,7 +126,7 @@ impl Root {
             return Ok(());
         };
         for folder in inner.ancestors().skip(1) {
-            staged::sync_folder(&lake.join(folder)).writing(self.join(inner))?;
+            disk::sync_folder(&lake.join(folder)).writing(self.join(inner))?;
         }
         Ok(())
     }

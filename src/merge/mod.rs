@@ -14,7 +14,6 @@ use crate::package::{self, index, overwrite};
 use crate::partition::warn_of_secrets;
 use crate::run::Run;
 use crate::runtime::parallel;
-use crate::sqlite::file::companion;
 use crate::store::staged::Staged;
 use crate::store::{Location, disk};
 use crate::text::some_of;
@@ -63,11 +62,7 @@ pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outco
     overwrite::check_file(target, &run.files)?;
     let staged = Staged::new(target)?;
     let rows = write_database(run, &staged.path(), target, layout)?;
-    // SQLite would apply the earlier file's log to the new one.
-    for ending in ["-wal", "-shm", "-journal"] {
-        let _ = fs::remove_file(companion(target, ending));
-    }
-    staged.commit()?;
+    staged.commit_database()?;
     Ok(Outcome {
         path: target.to_owned(),
         processes: run.partitions.len(),
@@ -124,8 +119,7 @@ fn package_of_databases(
         index::render(&manifest)?,
     )
     .writing(target)?;
-    overwrite::check_package(target, &run.files)?;
-    staged.commit()?;
+    overwrite::commit_package(staged, target, &run.files)?;
     let bytes = manifest
         .databases
         .iter()

@@ -162,8 +162,7 @@ fn write_local(run: &Run, target: &Path, writer: &dyn PartWriter) -> Result<Mani
     overwrite::check_package(target, &run.files)?;
     let staged = Staged::new(target)?;
     let manifest = fill(run, &staged.path(), target, "part", writer)?;
-    overwrite::check_package(target, &run.files)?;
-    staged.commit()?;
+    overwrite::commit_package(staged, target, &run.files)?;
     Ok(manifest)
 }
 
@@ -178,7 +177,7 @@ fn write_remote(run: &Run, target: &s3::Address, writer: &dyn PartWriter) -> Res
     }
     let mut earlier = Default::default();
     if index.exists()? {
-        let manifest = Index::read(&Location::S3(index.clone()))?
+        let manifest = Index::read_unchecked(&Location::S3(index.clone()))?
             .manifest
             .filter(|manifest| manifest.layout == Layout::Parquet);
         earlier = overwrite::listed_files(&manifest.ok_or_else(|| {

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::cells::Kind;
 use crate::error::{Error, Result};
-use crate::parquet::Listing;
+use crate::parquet::{self, Listing};
 use crate::sqlite::definition::Template;
+use crate::store::Location;
 use crate::time::{Bounds, Clock, Span};
 
 pub const FORMAT_VERSION: u64 = 1;
@@ -109,6 +110,14 @@ pub struct Record {
     /// In a Parquet package. A process's rows follow those of the process before it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rows: BTreeMap<String, u64>,
+}
+
+impl TableListing {
+    /// The table's files under `folder`, each of which must have the listed columns.
+    pub fn open(&self, folder: &Location) -> parquet::Table {
+        let columns = self.columns.iter().map(|column| column.name.clone());
+        parquet::Table::with_columns(folder, &self.files, Some(columns.collect()))
+    }
 }
 
 impl Manifest {

@@ -3,6 +3,7 @@
 //! A package is a `.rpdb` folder whose `index.yaml` lists databases or Parquet files. AMD's tools
 //! read the same file, so our manifest lies under a key of its own, which they pass over.
 
+mod consistency;
 pub mod index;
 pub mod manifest;
 pub mod overwrite;

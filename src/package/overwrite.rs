@@ -14,7 +14,8 @@ use crate::error::{Error, ErrorContext, Result};
 use crate::parquet::Listing;
 use crate::sqlite::file::companion;
 use crate::store::Location;
-use crate::store::staged::files_under;
+use crate::store::lease::is_lease_file;
+use crate::store::staged::{Staged, files_under};
 use crate::text::some_of;
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
@@ -77,6 +78,11 @@ pub fn listed_files(manifest: &Manifest) -> HashSet<PathBuf> {
         .collect()
 }
 
+/// Commits a merged package, unless `package` has put something at its target meanwhile.
+pub fn commit_package(staged: Staged, target: &Path, inputs: &[PathBuf]) -> Result<()> {
+    staged.commit_leased(|| check_package(target, inputs))
+}
+
 /// Only an earlier merge is replaced, and only if it holds nothing else.
 pub fn check_package(target: &Path, inputs: &[PathBuf]) -> Result<()> {
     let Ok(real) = target.canonicalize() else {
@@ -101,7 +107,7 @@ pub fn check_package(target: &Path, inputs: &[PathBuf]) -> Result<()> {
             ),
         ));
     }
-    let manifest = Index::read(&Location::on_disk(real.join(index::FILE_NAME)))
+    let manifest = Index::read_unchecked(&Location::on_disk(real.join(index::FILE_NAME)))
         .ok()
         .and_then(|index| index.manifest);
     let ours = manifest
@@ -109,7 +115,7 @@ pub fn check_package(target: &Path, inputs: &[PathBuf]) -> Result<()> {
         .map(|manifest| listed_files(&manifest))
         .unwrap_or_default();
     let mut foreign = files_under(&real).reading(target)?;
-    foreign.retain(|file| !ours.contains(file));
+    foreign.retain(|file| !ours.contains(file) && !is_lease_file(file));
     if foreign.is_empty() {
         return Ok(());
     }

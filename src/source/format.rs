@@ -18,6 +18,11 @@ pub trait Format: Sync {
     /// In lower case, without the dot.
     fn extensions(&self) -> &'static [&'static str];
 
+    /// Whether host and rank come from the file's path, which must then survive a move.
+    fn is_known_by_path(&self) -> bool {
+        false
+    }
+
     fn recognises(&self, file: &Candidate<'_>) -> Result<bool>;
 
     /// One partition for each process in the file.

@@ -20,7 +20,7 @@ mod table;
 #[cfg(feature = "cluster")]
 pub use files::share_files;
 pub use files::{package_bytes, verify_checksums};
-pub use registry::{has_capture_extension, open};
+pub use registry::{has_capture_extension, is_known_by_path, open};
 pub use resolve::{Resolved, resolve};
 pub use sqlite_file::open_database;
 pub use stored::{Input, StoredPartition};

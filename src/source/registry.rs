@@ -63,6 +63,13 @@ pub fn has_capture_extension(path: &Path) -> bool {
     extensions().any(|extension| found.eq_ignore_ascii_case(extension))
 }
 
+/// Whether the process has its host and rank from the path of its file.
+pub fn is_known_by_path(partition: &StoredPartition) -> bool {
+    FORMATS
+        .iter()
+        .any(|format| format.name() == partition.format && format.is_known_by_path())
+}
+
 /// Such as `*.db or *.rpd`.
 pub fn capture_patterns() -> String {
     let mut patterns: Vec<String> = extensions().map(|ending| format!("*.{ending}")).collect();

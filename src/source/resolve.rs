@@ -184,6 +184,7 @@ impl Resolver<'_> {
             folder,
             files,
             manifest,
+            ..
         } = Index::read(path)?;
         let listings = manifest
             .as_ref()
@@ -301,7 +302,11 @@ impl Resolver<'_> {
 /// Finds the output of a merge that has been renamed to something other than `*.rpdb`.
 fn is_our_package(folder: &Path) -> bool {
     let index = folder.join(index::FILE_NAME);
-    let manifest = || Index::read(&Location::on_disk(&index)).ok()?.manifest;
+    let manifest = || {
+        Index::read_unchecked(&Location::on_disk(&index))
+            .ok()?
+            .manifest
+    };
     index.is_file() && manifest().is_some_and(|manifest| manifest.layout != Layout::Gathered)
 }
 

@@ -4,6 +4,7 @@
 //! rather than mapped: a mapped file that shrinks on network storage kills the process.
 
 use std::fs::{self, File, Metadata};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{FILE_HEADER_BYTES, MAGIC, u16_at, u32_at};
 use crate::error::{Error, ErrorContext, Result};
+pub use crate::store::disk::companion;
 
 const JOURNAL_MAGIC: [u8; 8] = [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7];
 const WAL_HEADER_BYTES: u64 = 32;
@@ -47,23 +49,31 @@ impl From<Metadata> for Stamp {
     }
 }
 
-/// The path of a database's `-wal`, `-shm` or `-journal` file.
-pub fn companion(database: &Path, ending: &str) -> PathBuf {
-    let mut name = database.as_os_str().to_owned();
-    name.push(ending);
-    name.into()
-}
-
 /// Whether committed rows may lie in a write-ahead log rather than in the file itself.
 pub fn has_live_wal(path: &Path) -> bool {
-    fs::metadata(companion(path, "-wal")).is_ok_and(|wal| wal.len() > WAL_HEADER_BYTES)
+    match fs::metadata(companion(path, "-wal")) {
+        Ok(wal) => wal.len() > WAL_HEADER_BYTES,
+        // Whoever then reads the log meets the error.
+        Err(error) => !means_absent(&error),
+    }
+}
+
+fn means_absent(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidFilename, IsADirectory, NotADirectory, NotFound, UnexpectedEof};
+    matches!(
+        error.kind(),
+        NotFound | InvalidFilename | IsADirectory | NotADirectory | UnexpectedEof
+    )
 }
 
 pub fn refuse_hot_journal(name: &Path, path: &Path) -> Result<()> {
     let mut magic = [0; 8];
-    let read =
-        File::open(companion(path, "-journal")).and_then(|file| file.read_exact_at(&mut magic, 0));
-    if read.is_err() || magic != JOURNAL_MAGIC {
+    let journal = companion(path, "-journal");
+    match File::open(&journal).and_then(|file| file.read_exact_at(&mut magic, 0)) {
+        Err(error) if means_absent(&error) => return Ok(()),
+        other => other.reading(&journal)?,
+    }
+    if magic != JOURNAL_MAGIC {
         return Ok(());
     }
     Err(Error::input(
@@ -182,7 +192,7 @@ impl Pages {
         let offset = u64::from(first - 1) * database.page_size as u64;
         self.file.read_exact_at(into, offset).or_else(|error| {
             self.check_unchanged()?;
-            Err(Error::input(&database.name, error))
+            Err(error).reading(&database.name)
         })
     }
 }

@@ -12,7 +12,7 @@ use super::definition::{Definition, Template, create_table};
 use super::file::{Database, Stamp, companion};
 use super::tokens::quote_name;
 use crate::cells::Cell;
-use crate::error::{Error, ErrorContext, Result};
+use crate::error::{Error, ErrorContext, ErrorKind, Result};
 use crate::runtime::cancel;
 use crate::text::path_segment;
 
@@ -38,8 +38,9 @@ pub fn copy_fault(name: &Path, error: rusqlite::Error) -> Error {
         .sqlite_error()
         .map(|failure| (failure.code, failure.extended_code.get()))
     {
-        Some((_, ffi::SQLITE_IOERR_READ | ffi::SQLITE_IOERR_SHORT_READ)) => {
-            Error::input(name, error)
+        Some((_, ffi::SQLITE_IOERR_SHORT_READ)) => Error::input(name, error),
+        Some((_, ffi::SQLITE_IOERR_READ) | (ErrorCode::OutOfMemory, _)) => {
+            Error::system(name, error)
         }
         Some((ErrorCode::DiskFull | ErrorCode::SystemIoFailure, _)) => Error::output(
             std::env::temp_dir(),
@@ -48,9 +49,21 @@ pub fn copy_fault(name: &Path, error: rusqlite::Error) -> Error {
                 name.display()
             ),
         ),
-        Some((ErrorCode::DatabaseCorrupt, _)) => Error::input(name, format!("is damaged: {error}")),
-        _ => Error::input(name, error),
+        // SQLite reports EIO as damage, and does not say why a file would not open.
+        Some((code, _)) => match read_through(name) {
+            Err(failed) if failed.kind() == ErrorKind::System => failed,
+            _ if code == ErrorCode::DatabaseCorrupt => {
+                Error::input(name, format!("is damaged: {error}"))
+            }
+            _ => Error::input(name, error),
+        },
+        None => Error::input(name, error),
     }
+}
+
+fn read_through(path: &Path) -> Result<u64> {
+    let mut file = fs::File::open(path).reading(path)?;
+    std::io::copy(&mut file, &mut std::io::sink()).reading(path)
 }
 
 impl Scratch {
@@ -90,7 +103,7 @@ pub fn immutable_uri(path: &Path) -> String {
 pub fn open_immutable(database: &Database) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     let mut sqlite = Connection::open_with_flags(immutable_uri(&database.path), flags)
-        .reading(&database.name)?;
+        .map_err(|error| copy_fault(&database.name, error))?;
     sqlite
         .progress_handler(100_000, Some(cancel::requested))
         .or_bug()?;
@@ -115,7 +128,7 @@ pub fn checkpoint(name: &Path, path: &Path) -> Result<Database> {
         // A log that grows meanwhile is harmless. A checkpoint is not, and it shows in the main
         // file.
         if stamp()? == before {
-            let sqlite = Connection::open(&copy).reading(name)?;
+            let sqlite = Connection::open(&copy).writing(&copy)?;
             sqlite
                 .execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = DELETE")
                 .map_err(|error| copy_fault(name, error))?;

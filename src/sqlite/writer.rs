@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::{Error, ErrorContext, Result};
-use crate::store::staged::start_writeback;
+use crate::store::disk::start_writeback;
 
 /// What the profilers use, so their pages can be copied whole.
 pub const PAGE_SIZE: usize = 4096;

@@ -1,6 +1,7 @@
-//! Reads of local files whose errors name the file.
+//! Small operations on local files and folders, on which staged output and leases are built.
 
 use std::fs::{self, File};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -25,4 +26,90 @@ pub fn read_ranges(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         Ok(bytes.into())
     };
     ranges.iter().map(read).collect()
+}
+
+pub fn parent_of(path: &Path) -> &Path {
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+}
+
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    match File::open(folder)?.sync_all() {
+        // Not every file system can sync a folder.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        other => other,
+    }
+}
+
+/// Starts writing a range to disk now, so that the final sync has little left to wait for.
+///
+/// rustix has no `sync_file_range`.
+#[allow(unsafe_code)]
+pub fn start_writeback(file: &File, offset: u64, length: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open for as long as `file` is borrowed. Failure only costs time.
+    unsafe {
+        use std::os::fd::AsRawFd;
+        libc::sync_file_range(
+            file.as_raw_fd(),
+            offset as _,
+            length as _,
+            libc::SYNC_FILE_RANGE_WRITE,
+        );
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, offset, length);
+}
+
+/// Every file under `folder`, relative to it and sorted. Links are not followed.
+pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    let mut pending = vec![PathBuf::new()];
+    while let Some(inner) = pending.pop() {
+        for entry in fs::read_dir(folder.join(&inner))? {
+            let entry = entry?;
+            let path = inner.join(entry.file_name());
+            if entry.file_type()?.is_dir() {
+                pending.push(path);
+            } else {
+                files.push(path);
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// The path of a database's `-wal`, `-shm` or `-journal` file.
+pub fn companion(database: &Path, ending: &str) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
+}
+
+/// Folders that we made, deepest first. They go again if they stay empty.
+pub struct CreatedFolders(Vec<PathBuf>);
+
+impl CreatedFolders {
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
+        let created = Self(
+            folder
+                .ancestors()
+                .take_while(is_missing)
+                .map(Path::to_owned)
+                .collect(),
+        );
+        fs::create_dir_all(folder)?;
+        Ok(created)
+    }
+}
+
+impl Drop for CreatedFolders {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = fs::remove_dir(folder);
+        }
+    }
 }

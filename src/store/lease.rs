@@ -9,13 +9,14 @@
 //! long must [`Lease::confirm`] before it removes or replaces anything.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use super::disk::CreatedFolders;
 use super::owner::{self, Liveness};
-use super::staged::CreatedFolders;
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::cancel;
 
@@ -39,16 +40,15 @@ impl Lease {
     pub fn acquire(folder: &Path) -> Result<Self> {
         let began = Instant::now();
         loop {
-            let patience_is_over = began.elapsed() > PATIENCE;
-            match Self::announce(folder) {
-                Ok(lease) => match lease.rival(folder)? {
-                    None => return Ok(lease),
-                    Some(rival) if patience_is_over => return Err(is_taken(folder, &rival)),
-                    Some(_) => {}
-                },
-                // A rival that withdrew has taken the empty folder with it.
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound && !patience_is_over => {
-                }
+            let is_patient = began.elapsed() <= PATIENCE;
+            let attempt =
+                Self::announce(folder).and_then(|lease| Ok((lease.rival(folder)?, lease)));
+            match attempt {
+                Ok((None, lease)) => return Ok(lease),
+                Ok((Some(rival), _)) if !is_patient => return Err(is_taken(folder, &rival)),
+                Ok((Some(_), withdrawn)) => drop(withdrawn),
+                // A rival has replaced the folder, or has withdrawn and taken the empty one along.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && is_patient => {}
                 Err(error) => return Err(error).writing(folder),
             }
             cancel::check()?;
@@ -65,7 +65,7 @@ impl Lease {
         Err(Error::output(&self.file, cause))
     }
 
-    fn announce(folder: &Path) -> std::io::Result<Self> {
+    fn announce(folder: &Path) -> io::Result<Self> {
         let created = CreatedFolders::create(folder)?;
         let prefix = format!("{PREFIX}{}", owner::tag());
         let (handle, file) = tempfile::Builder::new()
@@ -82,13 +82,11 @@ impl Lease {
     }
 
     /// The file of another writer that may be alive. Those of dead writers are removed.
-    fn rival(&self, folder: &Path) -> Result<Option<PathBuf>> {
+    fn rival(&self, folder: &Path) -> io::Result<Option<PathBuf>> {
         // The file system's clock, which is the one that stamped the other files too.
-        let now = fs::metadata(&self.file)
-            .and_then(|own| own.modified())
-            .writing(folder)?;
-        for entry in fs::read_dir(folder).writing(folder)? {
-            let entry = entry.writing(folder)?;
+        let now = fs::metadata(&self.file)?.modified()?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
             let name = entry.file_name();
             let Some(tagged) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)) else {
                 continue;
@@ -105,8 +103,16 @@ impl Lease {
             }
             let _ = fs::remove_file(entry.path());
         }
+        // The folder that was just listed must still be the one that holds our file.
+        fs::metadata(&self.file)?;
         Ok(None)
     }
+}
+
+/// Whether the file is a lease's, and so no part of the folder's contents.
+pub fn is_lease_file(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
 }
 
 /// A write, unlike setting a time, is stamped by the file server's clock.

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{disk, s3, staged};
+use super::{disk, s3};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::cancel;
 
@@ -59,7 +59,7 @@ impl Location {
 
     pub fn parent(&self) -> Self {
         match self {
-            Self::Local(path) => Self::Local(staged::parent_of(path).to_owned()),
+            Self::Local(path) => Self::Local(disk::parent_of(path).to_owned()),
             Self::S3(address) => Self::S3(address.parent()),
         }
     }

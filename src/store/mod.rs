@@ -1,11 +1,13 @@
 //! Where bytes lie, on a disk or on S3, and how an output gets there whole or not at all.
 
 pub mod disk;
+mod journals;
 pub mod lease;
 mod location;
 mod owner;
 pub mod s3;
 pub mod sorter;
 pub mod staged;
+mod workspace;
 
 pub use location::Location;

@@ -1,82 +1,55 @@
 //! Output that takes its final name only when it is whole and synced.
 //!
-//! Work happens in a hidden, locked folder beside the target. Dropping the value removes the
-//! folder; after a kill, the next writer of the same target finds it unlocked and removes it.
+//! It is built in a workspace beside its target, so that a rename can commit it. Dropping the value
+//! removes the workspace, and after a kill the next writer of the same target does. Nothing old
+//! goes before the new is on the disk, and a commit that fails puts back what it had moved.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
+pub use super::disk::{files_under, parent_of, sync_folder};
+use super::journals;
+use super::lease::Lease;
+use super::workspace::{DISPLACED, Workspace};
+pub use super::workspace::{is_workspace, sweep};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::{cancel, parallel};
 
-const MARK: &str = ".rankfold-partial-";
+/// Syncs that wait at the same time share one commit of the file system's journal.
+const SYNCS_AT_ONCE: usize = 16;
 
 pub struct Staged {
     target: PathBuf,
-    workspace: tempfile::TempDir,
-    _lock: File,
-    created: CreatedFolders,
+    workspace: Workspace,
 }
 
-/// Folders that we made, deepest first. They go again if they stay empty.
-pub struct CreatedFolders(Vec<PathBuf>);
+/// The renames of a commit so far. Dropping it takes them back, unless they are kept.
+#[derive(Default)]
+struct Moves(Vec<Move>);
 
-impl CreatedFolders {
-    pub fn create(folder: &Path) -> io::Result<Self> {
-        let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
-        let created = Self(
-            folder
-                .ancestors()
-                .take_while(is_missing)
-                .map(Path::to_owned)
-                .collect(),
-        );
-        fs::create_dir_all(folder)?;
-        Ok(created)
-    }
-}
-
-impl Drop for CreatedFolders {
-    fn drop(&mut self) {
-        for folder in &self.0 {
-            let _ = fs::remove_dir(folder);
-        }
-    }
+enum Move {
+    Renamed { from: PathBuf, to: PathBuf },
+    Exchanged(PathBuf, PathBuf),
 }
 
 impl Staged {
     pub fn new(target: &Path) -> Result<Self> {
-        let name = target
-            .file_name()
-            .ok_or_else(|| Error::output(target, "is not a file name"))?;
-        let parent = parent_of(target);
-        let created = CreatedFolders::create(parent).writing(parent)?;
-        let mut prefix = OsString::from(".");
-        prefix.push(name);
-        prefix.push(MARK);
-        remove_abandoned(parent, &prefix, target);
-        let workspace = tempfile::Builder::new().prefix(&prefix).tempdir_in(parent);
-        let workspace = workspace
-            .map_err(|error| io::Error::from(error.kind()))
-            .writing(target)?;
-        let lock = File::open(workspace.path()).writing(target)?;
-        // Some network file systems have no locks; their leftovers are then never swept.
-        let _ = lock.try_lock();
+        let Some(name) = target.file_name() else {
+            return Err(Error::output(target, "is not a file name"));
+        };
         Ok(Self {
             target: target.to_owned(),
-            workspace,
-            _lock: lock,
-            created,
+            workspace: Workspace::create(parent_of(target), name).writing(target)?,
         })
     }
 
     /// Where to build the file or folder.
     pub fn path(&self) -> PathBuf {
-        self.workspace.path().join("new")
+        self.workspace.join("new")
     }
 
     pub fn create_file(&self) -> Result<File> {
@@ -85,132 +58,143 @@ impl Staged {
 
     /// The caller has made sure that whatever is at the target may go.
     pub fn commit(self) -> Result<()> {
-        let only = [(self.path(), self.target.clone())];
-        self.publish(&only)
+        self.sync()?;
+        self.take_name(Moves::default())
+    }
+
+    /// For a SQLite file. An earlier one goes with its log, and is whole until it does.
+    pub fn commit_database(self) -> Result<()> {
+        self.sync()?;
+        journals::fold_into(&self.target)?;
+        let mut moves = Moves::default();
+        for (number, companion) in journals::companions(&self.target).iter().enumerate() {
+            let aside = self.workspace.join(format!("companion-{number}"));
+            match moves.rename(companion, &aside) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                other => other.writing(companion)?,
+            }
+        }
+        self.take_name(moves)
+    }
+
+    /// For a folder that other commands may write into. `may_replace` decides on what is at the
+    /// target under its lease, so nothing can be put there between the decision and the commit.
+    pub fn commit_leased(self, may_replace: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.sync()?;
+        // This succeeds only where there is nothing to lose: no target, or an empty folder.
+        let renamed = fs::rename(self.path(), &self.target);
+        if renamed.is_ok() {
+            return self.sync_parent();
+        }
+        if !self.target.is_dir() {
+            may_replace()?;
+            return renamed.writing(&self.target);
+        }
+        let lease = Lease::acquire(&self.target)?;
+        may_replace()?;
+        lease.confirm()?;
+        self.take_name(Moves::default())
     }
 
     /// For a folder of outputs that belong beside the target, each under its own name.
+    ///
+    /// On an error all targets stay as they were.
     pub fn commit_contents(self, targets: &[PathBuf]) -> Result<()> {
-        let pair = |target: &PathBuf| {
-            (
-                self.path().join(target.file_name().unwrap_or_default()),
-                target.clone(),
-            )
-        };
-        let pairs: Vec<_> = targets.iter().map(pair).collect();
-        self.publish(&pairs)
+        self.sync()?;
+        let mut moves = Moves::default();
+        for (number, target) in targets.iter().enumerate() {
+            let new = self.path().join(target.file_name().unwrap_or_default());
+            let aside = self.workspace.join(format!("replaced-{number}"));
+            moves.replace(&new, target, &aside).writing(target)?;
+        }
+        moves.keep();
+        self.sync_parent()
     }
 
-    fn publish(mut self, pairs: &[(PathBuf, PathBuf)]) -> Result<()> {
-        sync_tree(&self.path(), &self.target)?;
-        cancel::check()?;
-        for (new, target) in pairs {
-            if new.is_dir() && target.is_dir() {
-                self.replace_folder(new, target)
-            } else {
-                fs::rename(new, target)
+    fn take_name(&self, mut moves: Moves) -> Result<()> {
+        let new = self.path();
+        let moved = if new.is_dir() {
+            moves.replace(&new, &self.target, &self.workspace.join(DISPLACED))
+        } else {
+            fs::rename(&new, &self.target)
+        };
+        moved.writing(&self.target)?;
+        moves.keep();
+        self.sync_parent()
+    }
+
+    fn sync(&self) -> Result<()> {
+        let new = self.path();
+        let mut paths = BTreeSet::from([new.clone()]);
+        if new.is_dir() {
+            for file in files_under(&new).writing(&self.target)? {
+                paths.extend(file.ancestors().map(|inner| new.join(inner)));
             }
-            .writing(target)?;
         }
-        self.created.0.clear();
+        let sync = |path: &PathBuf| {
+            if path.is_dir() {
+                sync_folder(path)
+            } else {
+                File::open(path)?.sync_all()
+            }
+        };
+        let paths = Vec::from_iter(paths);
+        parallel::map(SYNCS_AT_ONCE, &paths, |path| {
+            sync(path).writing(&self.target)
+        })?;
+        cancel::check()
+    }
+
+    fn sync_parent(&self) -> Result<()> {
         sync_folder(parent_of(&self.target)).writing(&self.target)
     }
+}
 
-    fn replace_folder(&self, new: &Path, target: &Path) -> io::Result<()> {
-        if exchange(new, target).is_ok() {
-            return Ok(());
-        }
-        let old = self.workspace.path().join(if target == self.target {
-            "old"
-        } else {
-            "replaced"
+impl Moves {
+    fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)?;
+        self.0.push(Move::Renamed {
+            from: from.to_owned(),
+            to: to.to_owned(),
         });
-        fs::rename(target, &old)?;
-        fs::rename(new, target).inspect_err(|_| drop(fs::rename(&old, target)))
+        Ok(())
     }
-}
 
-pub fn write_file(target: &Path, contents: &[u8]) -> Result<()> {
-    let staged = Staged::new(target)?;
-    fs::write(staged.path(), contents).writing(target)?;
-    staged.commit()
-}
-
-pub fn is_workspace(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.to_string_lossy().contains(MARK))
-}
-
-pub fn parent_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
-}
-
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    match File::open(folder)?.sync_all() {
-        // Not every file system can sync a folder.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-        other => other,
-    }
-}
-
-/// `name` is what errors call the output.
-fn sync_tree(path: &Path, name: &Path) -> Result<()> {
-    // Syncs that wait at the same time share one commit of the file system's journal.
-    const AT_ONCE: usize = 16;
-    let mut paths = std::collections::BTreeSet::from([PathBuf::new()]);
-    for file in if path.is_dir() {
-        files_under(path).writing(name)?
-    } else {
-        Vec::new()
-    } {
-        paths.extend(file.ancestors().map(Path::to_owned));
-    }
-    let paths: Vec<PathBuf> = paths
-        .iter()
-        .map(|inner| path.join(inner).components().collect())
-        .collect();
-    let sync = |path: &PathBuf| {
-        if path.is_dir() {
-            sync_folder(path)
-        } else {
-            File::open(path).and_then(|file| file.sync_all())
-        }
-    };
-    parallel::map(AT_ONCE, &paths, |path| sync(path).writing(name)).map(drop)
-}
-
-/// Removes what killed writers of files left in a folder, also for names that nobody will write
-/// again.
-pub fn sweep(folder: &Path) {
-    for path in fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-    {
-        if is_workspace(&path)
-            && !path.join("old").exists()
-            && File::open(&path).is_ok_and(|workspace| workspace.try_lock().is_ok())
-        {
-            let _ = fs::remove_dir_all(path);
-        }
-    }
-}
-
-fn remove_abandoned(parent: &Path, prefix: &OsString, target: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let ours = entry
-            .file_name()
-            .as_encoded_bytes()
-            .starts_with(prefix.as_encoded_bytes());
-        if ours && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
-            // A kill between the two renames of `replace_folder` leaves the earlier output here.
-            let old = entry.path().join("old");
-            if !old.exists() || target.exists() || fs::rename(&old, target).is_ok() {
-                let _ = fs::remove_dir_all(entry.path());
+    /// What was at `target` ends up in the workspace: at `new`, or else at `aside`.
+    fn replace(&mut self, new: &Path, target: &Path, aside: &Path) -> io::Result<()> {
+        let is_like_for_like = target.exists() && new.is_dir() == target.is_dir();
+        if is_like_for_like {
+            if exchange(new, target).is_ok() {
+                self.0
+                    .push(Move::Exchanged(new.to_owned(), target.to_owned()));
+                return Ok(());
             }
+            // With a second name, an earlier file is never without its first.
+            if fs::hard_link(target, aside).is_ok() {
+                fs::rename(new, target)?;
+                self.0.push(Move::Renamed {
+                    from: target.to_owned(),
+                    to: aside.to_owned(),
+                });
+                return Ok(());
+            }
+            self.rename(target, aside)?;
+        }
+        self.rename(new, target)
+    }
+
+    fn keep(mut self) {
+        self.0.clear();
+    }
+}
+
+impl Drop for Moves {
+    fn drop(&mut self) {
+        for done in self.0.iter().rev() {
+            let _ = match done {
+                Move::Renamed { from, to } => fs::rename(to, from),
+                Move::Exchanged(a, b) => exchange(a, b),
+            };
         }
     }
 }
@@ -219,40 +203,47 @@ fn exchange(a: &Path, b: &Path) -> io::Result<()> {
     Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
 }
 
-/// Starts writing a range to disk now, so that the final sync has little left to wait for.
-///
-/// rustix has no `sync_file_range`.
-#[allow(unsafe_code)]
-pub fn start_writeback(file: &File, offset: u64, length: usize) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the descriptor is open for as long as `file` is borrowed. Failure only costs time.
-    unsafe {
-        use std::os::fd::AsRawFd;
-        libc::sync_file_range(
-            file.as_raw_fd(),
-            offset as _,
-            length as _,
-            libc::SYNC_FILE_RANGE_WRITE,
-        );
-    }
-    #[cfg(not(target_os = "linux"))]
-    let _ = (file, offset, length);
+pub fn write_file(target: &Path, contents: &[u8]) -> Result<()> {
+    let staged = Staged::new(target)?;
+    fs::write(staged.path(), contents).writing(target)?;
+    staged.commit()
 }
 
-/// Every file under `folder`, relative to it and sorted. Links are not followed.
-pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut files, mut pending) = (Vec::new(), vec![PathBuf::new()]);
-    while let Some(inner) = pending.pop() {
-        for entry in fs::read_dir(folder.join(&inner))? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                &mut pending
-            } else {
-                &mut files
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_of_files_is_replaced_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let targets = ["earlier", "added", "blocked"].map(|name| folder.path().join(name));
+        fs::write(&targets[0], "old").unwrap();
+        fs::create_dir(&targets[2]).unwrap();
+        let commit = || {
+            let staged = Staged::new(&targets[0]).unwrap();
+            fs::create_dir(staged.path()).unwrap();
+            for target in &targets {
+                fs::write(staged.path().join(target.file_name().unwrap()), "new").unwrap();
             }
-            .push(inner.join(entry.file_name()));
-        }
+            staged.commit_contents(&targets)
+        };
+        assert_eq!(commit().unwrap_err().path(), Some(&*targets[2]));
+        assert_eq!(fs::read_to_string(&targets[0]).unwrap(), "old");
+        assert_eq!(files_under(folder.path()).unwrap(), [Path::new("earlier")]);
+        fs::remove_dir(&targets[2]).unwrap();
+        commit().unwrap();
+        assert!(
+            targets
+                .iter()
+                .all(|target| fs::read(target).unwrap() == b"new")
+        );
     }
-    files.sort();
-    Ok(files)
+
+    #[test]
+    fn the_longest_name_can_be_staged() {
+        let folder = tempfile::tempdir().unwrap();
+        let target = folder.path().join("x".repeat(255));
+        write_file(&target, b"whole").unwrap();
+        assert_eq!(fs::read(target).unwrap(), b"whole");
+    }
 }

@@ -65,7 +65,7 @@ fn shared_tables(index: &Location, manifest: &Manifest) -> Result<BTreeMap<Strin
         for listing in table.files.iter().flat_map(Listing::files) {
             check_listing(index, listing)?;
         }
-        let files = Arc::new(parquet::Table::new(&index.parent(), &table.files));
+        let files = Arc::new(table.open(&index.parent()));
         shared.insert(
             table.name.to_ascii_lowercase(),
             SharedTable { files, claimed: 0 },

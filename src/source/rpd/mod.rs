@@ -34,6 +34,10 @@ impl Format for Rpd {
         &["rpd"]
     }
 
+    fn is_known_by_path(&self) -> bool {
+        true
+    }
+
     fn recognises(&self, file: &Candidate<'_>) -> Result<bool> {
         let file = file.sqlite()?;
         Ok(file.table("rocpd_api").is_some() && file.table("rocpd_op").is_some())
