@@ -1,9 +1,11 @@
 //! Runs the parts of a plan that never cross processes for a few processes at a time.
 //!
-//! A join, window or aggregation on `guid` then needs no exchange between threads, its tables fit the processor's
-//! cache, and memory does not grow with the number of ranks.
+//! A join, window or aggregation on `guid` then needs no exchange between threads, its tables fit
+//! the processor's cache, and memory does not grow with the number of ranks.
+//!
+//! Each such part is cut out, and a scan takes its place whose "files" are batches of processes.
+//! Opening one plans the part anew, over just those processes and for one thread.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
@@ -13,84 +15,24 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{
-    Expr, Join, JoinType, LogicalPlan, TableScan, TableScanBuilder, TableType,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScanBuilder, TableType};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt};
 
+use super::locality::{self, scan_of};
 use super::physical::plan_physically;
 use super::scan::Scan;
 use super::source::{self, Producer, Stream};
-use super::{PlanResult, Stop, split};
+use super::{PlanResult, split};
 use crate::error::Error;
 use crate::run::Run;
 
 /// Planning a batch costs about as much as reading a tenth of this.
 const BATCH_ROWS: u64 = 1 << 17;
-
-/// The columns that hold the guid of their row's process.
-type Guids = HashSet<String>;
-
-fn scan_of(node: &LogicalPlan) -> Option<Scan> {
-    let LogicalPlan::TableScan(table) = node else {
-        return None;
-    };
-    source_as_provider(&table.source)
-        .ok()?
-        .downcast_ref::<Scan>()
-        .cloned()
-}
-
-fn is_guid(expr: &Expr, guids: &Guids) -> bool {
-    expr.clone()
-        .unalias()
-        .try_as_col()
-        .is_some_and(|column| guids.contains(&column.name))
-}
-
-/// `None` unless each row comes from one process alone.
-fn guids(node: &LogicalPlan) -> Option<Guids> {
-    if node
-        .apply_subqueries(|_| Ok(TreeNodeRecursion::Stop))
-        .ok()?
-        == TreeNodeRecursion::Stop
-    {
-        return None;
-    }
-    let passed_on = |exprs: &[Expr], known: Guids| {
-        let columns = exprs
-            .iter()
-            .zip(node.schema().fields())
-            .filter(|(expr, _)| is_guid(expr, &known));
-        columns
-            .map(|(_, field)| field.name().clone())
-            .collect::<Guids>()
-    };
-    match node {
-        LogicalPlan::TableScan(_) => Some(scan_of(node)?.of_run()?.2.into_iter().collect()),
-        LogicalPlan::Filter(filter) => guids(&filter.input),
-        LogicalPlan::Projection(projection) => Some(passed_on(&projection.expr, guids(&projection.input)?)),
-        LogicalPlan::Aggregate(groups) => Some(passed_on(&groups.group_expr, guids(&groups.input)?)).filter(|keys| !keys.is_empty()),
-        LogicalPlan::Window(window) => guids(&window.input).filter(|known| {
-            window.window_expr.iter().all(|expr| {
-                matches!(expr.clone().unalias(), Expr::WindowFunction(call) if call.params.partition_by.iter().any(|key| is_guid(key, known)))
-            })
-        }),
-        LogicalPlan::Join(join) => {
-            let (left, right) = (guids(&join.left)?, guids(&join.right)?);
-            let is_local = join.on.iter().any(|(a, b)| is_guid(a, &left) && is_guid(b, &right));
-            match join.join_type {
-                JoinType::Inner if is_local => Some(&left | &right),
-                JoinType::Left | JoinType::LeftSemi if is_local => Some(left),
-                _ => None,
-            }
-        }
-        _ => None,
-    }
-}
+/// With smaller batches than a thread's share, the threads end at about the same time.
+const BATCHES_PER_THREAD: u64 = 4;
 
 /// `plan` has been optimised, so each scan knows its columns and each join its keys.
 pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
@@ -99,20 +41,17 @@ pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalP
             node,
             LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_)
         );
-        let Some(part) = (holds_rows && guids(&node).is_some())
-            .then(|| Part::new(&node, state))
-            .transpose()?
-            .flatten()
-        else {
+        if !holds_rows || !locality::is_local(&node) {
+            return Ok(Transformed::no(node));
+        }
+        let Some(part) = LocalPart::new(&node, state)? else {
             return Ok(Transformed::no(node));
         };
-        let scan =
-            TableScanBuilder::new("by_process", provider_as_source(Arc::new(part))).build()?;
+        let source = provider_as_source(Arc::new(part));
+        let mut scan = TableScanBuilder::new("by_process", source).build()?;
+        scan.projected_schema = Arc::clone(node.schema());
         Ok(Transformed::new(
-            LogicalPlan::TableScan(TableScan {
-                projected_schema: Arc::clone(node.schema()),
-                ..scan
-            }),
+            LogicalPlan::TableScan(scan),
             true,
             TreeNodeRecursion::Jump,
         ))
@@ -121,7 +60,7 @@ pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalP
 }
 
 #[derive(Clone)]
-struct Part {
+struct LocalPart {
     plan: Arc<LogicalPlan>,
     /// Each with its estimated rows.
     batches: Arc<Vec<(Run, u64)>>,
@@ -129,13 +68,13 @@ struct Part {
     state: Arc<SessionState>,
 }
 
-impl std::fmt::Debug for Part {
+impl std::fmt::Debug for LocalPart {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.describe())
     }
 }
 
-impl Part {
+impl LocalPart {
     /// `None` where whole processes would not keep the threads busy.
     fn new(node: &LogicalPlan, state: &SessionState) -> PlanResult<Option<Self>> {
         let mut scans = Vec::new();
@@ -143,29 +82,24 @@ impl Part {
             scans.extend(scan_of(node));
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let (runs, bases): (Vec<&Run>, Vec<&str>) = scans
-            .iter()
-            .filter_map(Scan::of_run)
-            .map(|(run, base, _)| (run, base))
-            .unzip();
-        let (threads, processes) = (
-            state.config().target_partitions() as u64,
-            runs[0].partitions.len(),
-        );
+        let runs: Vec<&Run> = scans.iter().filter_map(Scan::run).collect();
+        let threads = state.config().target_partitions() as u64;
+        let processes = runs[0].partitions.len();
         // A table with a suffix is that of one process.
         if processes < 2 || runs.iter().any(|run| run.partitions.len() != processes) {
             return Ok(None);
         }
         let sizes = split::sizes(runs[0], |table| {
-            bases
+            scans
                 .iter()
-                .any(|base| base.eq_ignore_ascii_case(table.base()))
+                .any(|scan| scan.base().eq_ignore_ascii_case(table.base()))
         })?;
         let total: u64 = sizes.iter().sum();
         if sizes.iter().any(|size| size * threads > total) {
             return Ok(None);
         }
-        let batches = split::cut(runs[0], &sizes, BATCH_ROWS.min(total / (4 * threads)));
+        let batch_rows = BATCH_ROWS.min(total / (BATCHES_PER_THREAD * threads));
+        let batches = split::cut(runs[0], &sizes, batch_rows);
         let config = state.config().clone().with_target_partitions(1);
         let state = SessionStateBuilder::new()
             .with_config(config)
@@ -179,37 +113,28 @@ impl Part {
     }
 
     fn plan_for(&self, batch: &Run) -> EngineResult<LogicalPlan> {
-        let narrowed = LogicalPlan::clone(&self.plan).transform_up(|node| {
-            Ok(Transformed::yes(match (scan_of(&node), node) {
-                (Some(scan), LogicalPlan::TableScan(table)) => LogicalPlan::TableScan(TableScan {
-                    source: provider_as_source(Arc::new(scan.over(batch))),
-                    ..table
-                }),
+        let narrowed = LogicalPlan::clone(&self.plan).transform_up(|mut node| {
+            match (scan_of(&node), &mut node) {
+                (Some(scan), LogicalPlan::TableScan(table)) => {
+                    table.source = provider_as_source(Arc::new(scan.over(batch)));
+                }
                 // Within one process all guids are equal, so hashing them would be wasted.
                 (_, LogicalPlan::Join(join)) if batch.partitions.len() == 1 => {
-                    let [left, right] =
-                        [&join.left, &join.right].map(|side| guids(side).unwrap_or_default());
-                    let others: Vec<_> = join
-                        .on
-                        .iter()
-                        .filter(|(a, b)| !(is_guid(a, &left) && is_guid(b, &right)))
-                        .cloned()
-                        .collect();
-                    LogicalPlan::Join(if others.is_empty() {
-                        join
-                    } else {
-                        Join { on: others, ..join }
-                    })
+                    let keys = locality::keys_besides_guid(join);
+                    if !keys.is_empty() {
+                        join.on = keys;
+                    }
                 }
-                (_, node) => node,
-            }))
+                _ => {}
+            }
+            Ok(Transformed::yes(node))
         });
         Ok(narrowed?.data)
     }
 }
 
 #[async_trait]
-impl TableProvider for Part {
+impl TableProvider for LocalPart {
     fn schema(&self) -> SchemaRef {
         Arc::clone(self.plan.schema().inner())
     }
@@ -236,7 +161,7 @@ impl TableProvider for Part {
     }
 }
 
-impl Producer for Part {
+impl Producer for LocalPart {
     fn schema(&self) -> SchemaRef {
         TableProvider::schema(self)
     }
@@ -254,28 +179,29 @@ impl Producer for Part {
     }
 
     fn produce(&self, file: &PartitionedFile) -> PlanResult<Stream> {
-        let number = file
-            .extension::<usize>()
-            .ok_or_else(|| Stop::from(Error::internal("a batch has lost its number")))?;
-        let (plan, state, schema) = (
-            self.plan_for(&self.batches[*number].0)?,
-            Arc::clone(&self.state),
-            Producer::schema(self),
-        );
-        let batches =
-            async move { execute_stream(plan_physically(&state, &plan).await?, state.task_ctx()) }
-                .try_flatten_stream();
-        let conformed = batches.and_then(move |batch| {
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            std::future::ready(
-                RecordBatch::try_new_with_options(
-                    Arc::clone(&schema),
-                    batch.columns().to_vec(),
-                    &options,
-                )
-                .map_err(Into::into),
-            )
-        });
-        Ok(conformed.boxed())
+        let Some(&number) = file.extension::<usize>() else {
+            return Err(Error::internal("a batch has lost its number").into());
+        };
+        let (processes, _) = &self.batches[number];
+        let plan = self.plan_for(processes)?;
+        let state = Arc::clone(&self.state);
+        let schema = Producer::schema(self);
+        let start =
+            async move { execute_stream(plan_physically(&state, &plan).await?, state.task_ctx()) };
+        Ok(start
+            .try_flatten_stream()
+            .map(move |rows| with_schema(&rows?, &schema))
+            .boxed())
     }
+}
+
+/// Operators may know better than the logical plan which columns can be null.
+fn with_schema(rows: &RecordBatch, schema: &SchemaRef) -> EngineResult<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    let columns = rows.columns().to_vec();
+    Ok(RecordBatch::try_new_with_options(
+        Arc::clone(schema),
+        columns,
+        &options,
+    )?)
 }

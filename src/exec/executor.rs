@@ -1,30 +1,31 @@
 //! Runs plans on DataFusion, in this process or on a cluster.
+//!
+//! The binder has settled every type and every expression, so only those of DataFusion's rules run
+//! that move work about. The caller blocks, and is handed the batches in order.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
-use arrow::compute::cast;
-use arrow::datatypes::DataType;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::array::RecordBatch;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::Optimizer;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+pub use super::batch::kind_of;
 use super::memory::Pool;
 use super::physical::plan_physically;
 use super::{PlanResult, Stop, by_process};
-use crate::cells::{Chunk, Kind};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::Context;
 use crate::runtime::bridge::{self, wait_for};
 
-/// The rules that move work about. Those that rewrite expressions assume DataFusion's semantics, not SQLite's.
+/// The rules left out rewrite expressions by DataFusion's semantics, which are not SQLite's.
 const RULES: [&str; 12] = [
     "optimize_unions",
     "replace_distinct_aggregate",
@@ -116,49 +117,39 @@ impl Executor {
             .build()
     }
 
-    pub fn run(
-        &self,
-        Planned {
-            plan,
-            is_sequential,
-            may_run_by_process,
-        }: &Planned,
-        may_leave: bool,
-        deliver: Deliver<'_>,
-    ) -> PlanResult<()> {
-        let remote = self.remote.as_ref().filter(|_| may_leave);
+    pub fn run(&self, planned: &Planned, may_leave: bool, deliver: Deliver<'_>) -> PlanResult<()> {
+        let remote = self.remote.as_deref().filter(|_| may_leave);
+        let state = self.state(remote, planned.is_sequential);
+        let mut optimised = state.optimize(&planned.plan)?;
+        if let Some(remote) = remote {
+            let plan = self.wait(plan_physically(&state, &optimised))??;
+            return remote.execute(plan, deliver);
+        }
+        if planned.may_run_by_process && !planned.is_sequential {
+            optimised = by_process::rewrite(optimised, &state)?;
+        }
+        self.run_here(&state, &optimised, deliver)
+    }
+
+    fn state(&self, remote: Option<&dyn Remote>, is_sequential: bool) -> SessionState {
         let mut config = SessionConfig::new()
             .with_target_partitions(self.threads)
             .with_create_default_catalog_and_schema(false);
         if let Some(remote) = remote {
             config = remote.configure(config);
         }
-        if *is_sequential {
+        if is_sequential {
             config = config.with_target_partitions(1);
         }
-        let rules = Optimizer::new()
-            .rules
-            .into_iter()
-            .filter(|rule| RULES.contains(&rule.name()))
-            .collect();
-        let state = SessionStateBuilder::new()
+        let mut rules = Optimizer::new().rules;
+        rules.retain(|rule| RULES.contains(&rule.name()));
+        SessionStateBuilder::new()
             .with_config(configure(config))
             .with_runtime_env(Arc::clone(&self.environment))
             .with_optimizer_rules(rules)
-            .build();
-        let optimised = state.optimize(plan)?;
-        match remote {
-            Some(remote) => {
-                remote.execute(self.wait(plan_physically(&state, &optimised))??, deliver)
-            }
-            None if *is_sequential || !*may_run_by_process => {
-                self.run_here(&state, &optimised, deliver)
-            }
-            None => self.run_here(&state, &by_process::rewrite(optimised, &state)?, deliver),
-        }
+            .build()
     }
 
-    /// Partitions run at once but are delivered in order, so a plain scan gives its rows as they are stored.
     pub fn run_here(
         &self,
         state: &SessionState,
@@ -166,30 +157,9 @@ impl Executor {
         deliver: Deliver<'_>,
     ) -> PlanResult<()> {
         self.wait(async {
-            let (mut tasks, mut outlets) = (JoinSet::new(), Vec::new());
-            for mut stream in execute_stream_partitioned(
-                plan_physically(state, optimised).await?,
-                state.task_ctx(),
-            )? {
-                let (inlet, outlet) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
-                outlets.push(outlet);
-                tasks.spawn(async move {
-                    while let Some(batch) = stream.next().await {
-                        if inlet.send(batch).await.is_err() {
-                            break;
-                        }
-                    }
-                });
-            }
-            for mut outlet in outlets {
-                while let Some(batch) = outlet.recv().await {
-                    deliver(batch?)?;
-                }
-            }
-            while let Some(ended) = tasks.join_next().await {
-                ended.map_err(|panic| Stop::Failed(Error::internal(panic)))?;
-            }
-            Ok(())
+            let plan = plan_physically(state, optimised).await?;
+            let partitions = execute_stream_partitioned(plan, state.task_ctx())?;
+            deliver_in_order(partitions, deliver).await
         })?
     }
 }
@@ -200,39 +170,31 @@ impl Drop for Executor {
     }
 }
 
-/// The kind that shows one of DataFusion's types best.
-pub fn kind_of(data_type: &DataType) -> Kind {
-    match data_type {
-        DataType::Boolean | DataType::Null => Kind::Integer,
-        DataType::Binary | DataType::BinaryView => Kind::Blob,
-        _ if data_type.is_integer() => Kind::Integer,
-        _ if data_type.is_numeric() => Kind::Real,
-        _ => Kind::Text,
+/// Partitions run at once but are delivered in order, so a plain scan gives its rows as stored.
+async fn deliver_in_order(
+    partitions: Vec<SendableRecordBatchStream>,
+    deliver: Deliver<'_>,
+) -> PlanResult<()> {
+    let mut tasks = JoinSet::new();
+    let mut receivers = Vec::new();
+    for mut partition in partitions {
+        let (sender, receiver) = mpsc::channel(BATCHES_AHEAD);
+        receivers.push(receiver);
+        tasks.spawn(async move {
+            while let Some(batch) = partition.next().await {
+                if sender.send(batch).await.is_err() {
+                    break;
+                }
+            }
+        });
     }
-}
-
-pub fn chunk_of(batch: &RecordBatch) -> Result<Chunk> {
-    let convert = |column: &ArrayRef| {
-        cast(column, &kind_of(column.data_type()).arrow()).or_else(|_| {
-            let formatter = ArrayFormatter::try_new(column, &FormatOptions::default())?;
-            Ok::<ArrayRef, arrow::error::ArrowError>(Arc::new(
-                (0..column.len())
-                    .map(|row| {
-                        column
-                            .is_valid(row)
-                            .then(|| formatter.value(row).to_string())
-                    })
-                    .collect::<StringViewArray>(),
-            ))
-        })
-    };
-    Ok(Chunk::of_columns(
-        batch
-            .columns()
-            .iter()
-            .map(convert)
-            .collect::<Result<_, _>>()
-            .map_err(Error::query)?,
-        batch.num_rows(),
-    ))
+    for mut receiver in receivers {
+        while let Some(batch) = receiver.recv().await {
+            deliver(batch?)?;
+        }
+    }
+    while let Some(ended) = tasks.join_next().await {
+        ended.map_err(|panic| Stop::Failed(Error::internal(panic)))?;
+    }
+    Ok(())
 }

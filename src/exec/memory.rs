@@ -1,6 +1,7 @@
 //! Shares `--memory-limit` among a query's operators.
 //!
-//! DataFusion's own fair pool lets sorts take everything, and then has nothing left for merging what they spilled.
+//! DataFusion's own fair pool lets sorts take everything, and then has nothing left for merging
+//! what they spilled.
 
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
@@ -15,7 +16,7 @@ use crate::text::bytes;
 
 /// The operators that can spill share this much, and so do the merges of spilled runs.
 const SHARED_PERCENT: usize = 35;
-/// Joins, lookups and windows get what is free below this. Scans and the allocator use the rest unseen.
+/// Joins, lookups and windows get what is free below this. Scans use the rest unseen.
 const TOTAL_PERCENT: usize = 75;
 
 #[derive(Debug, Default)]

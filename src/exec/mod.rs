@@ -1,7 +1,9 @@
 //! Runs DataFusion plans over a run, here or on a cluster. Both queries and merges are built on it.
 
+pub mod batch;
 mod by_process;
 pub mod executor;
+mod locality;
 mod memory;
 mod physical;
 pub mod scan;

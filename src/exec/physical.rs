@@ -8,7 +8,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 
-/// A task can be cancelled only where it yields. Scans do, but one batch can keep a join busy for minutes.
+/// A task can be cancelled only where it yields. Scans do, but one batch can keep a join busy for
+/// minutes.
 pub async fn plan_physically(
     state: &SessionState,
     optimised: &LogicalPlan,

@@ -1,4 +1,7 @@
 //! Why DataFusion does not run a statement, and how that reason comes back out of a plan.
+//!
+//! An error that is raised within an operator reaches us wrapped, and from a cluster only as text.
+//! So the reason travels inside the message, encoded between two marks.
 
 use std::fmt;
 
@@ -13,9 +16,11 @@ const MARK: &str = "<rankfold-stop>";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Stop {
+    /// The construct or value on which the engines could differ. SQLite may run the statement.
     Declined(String),
     /// A SQLite expression gave another kind of value than was planned for.
     Misguessed(String, Kind),
+    /// No engine would do better.
     Failed(#[serde(with = "error::portable")] Error),
 }
 
@@ -42,8 +47,9 @@ impl Stop {
 
 fn out_of_memory(detail: &str) -> Stop {
     Stop::Failed(Error::query(format!(
-        "the query needs more memory than --memory-limit allows. Sorts and aggregations spill to disk, but joins, \
-         lookups and window partitions cannot; raise the limit, or read less with --ranks or a window ({detail})"
+        "the query needs more memory than --memory-limit allows. Sorts and aggregations spill to \
+         disk, but joins, lookups and window partitions cannot; raise the limit, or read less \
+         with --ranks or a window ({detail})"
     )))
 }
 

@@ -14,7 +14,7 @@ use crate::cells::Kind;
 use crate::error::{Error, Result};
 use crate::exec::scan::DataFile;
 use crate::parquet;
-use crate::query::catalog::{Catalog, Origin, Table};
+use crate::query::catalog::{Catalog, CatalogTable, Origin};
 use crate::run::schema::{Schema, TableSchema};
 use crate::runtime::cancel;
 use crate::store::Location;
@@ -101,7 +101,7 @@ impl Lake {
         ))
     }
 
-    fn queryable(&self, table: &TableState) -> Table {
+    fn queryable(&self, table: &TableState) -> CatalogTable {
         let folder = self.root.join(&table.name);
         let files = table.files.iter().map(|file| DataFile {
             table: Arc::new(parquet::Table::new(
@@ -115,7 +115,7 @@ impl Lake {
             .iter()
             .map(|column| (column.name.as_str(), column.kind));
         let columns = [(RUN, Kind::Text)].into_iter().chain(stored);
-        Table {
+        CatalogTable {
             schema: TableSchema::plain(&table.name, columns),
             origin: Origin::Files(Arc::new(files.collect())),
         }

@@ -1,119 +1,134 @@
-//! What we can tell a user from the text of a statement alone.
+//! Finds a join that matches ids across processes, from the text of a statement alone.
+//!
+//! Ids start again in each process, so `a.kernel_id = b.id` pairs the rows of all ranks. That is
+//! valid SQL, and almost never meant. The search only feeds a warning, so it reads tokens and does
+//! not resolve names: a join is sound if equalities of guids lead from one side to the other.
 
-use std::borrow::Cow;
+use std::fmt;
 
 use crate::sqlite::tokens::{Class, Token, tokenize};
 
 /// Columns that tell processes apart, so that a join on one keeps ids from mixing.
 const SEPARATING: [&str; 3] = ["guid", "rank", "process"];
 
-/// A column, with the table that qualifies it or else `""`.
-type Reference = (String, String);
-
-fn is_id(column: &str) -> bool {
-    ["id", "pid", "tid"].contains(&column) || column.ends_with("_id")
+/// A column in lower case, with the table that qualifies it or else `""`.
+struct Reference {
+    table: String,
+    column: String,
 }
 
-fn name<'a>(token: Option<&Token<'a>>) -> Option<Cow<'a, str>> {
-    token
-        .filter(|token| matches!(token.class, Class::Word | Class::Quoted))
-        .map(Token::value)
+type Equality = (Reference, Reference);
+
+impl Reference {
+    fn new(table: Option<&Token<'_>>, column: &Token<'_>) -> Option<Self> {
+        Some(Self {
+            table: table.and_then(name).unwrap_or_default(),
+            column: name(column)?,
+        })
+    }
+
+    fn at_end_of(tokens: &[Token<'_>]) -> Option<Self> {
+        match tokens {
+            [.., table, dot, column] if dot.is(".") => Self::new(Some(table), column),
+            _ => Self::new(None, tokens.last()?),
+        }
+    }
+
+    fn at_start_of(tokens: &[Token<'_>]) -> Option<Self> {
+        match tokens {
+            [table, dot, column, ..] if dot.is(".") => Self::new(Some(table), column),
+            _ => Self::new(None, tokens.first()?),
+        }
+    }
 }
 
-fn reference(table: Option<Cow<'_, str>>, column: Cow<'_, str>) -> Reference {
-    (
-        table.unwrap_or_default().to_ascii_lowercase(),
-        column.to_ascii_lowercase(),
-    )
-}
-
-fn ending_before(tokens: &[Token<'_>], at: usize) -> Option<Reference> {
-    let back = |distance: usize| tokens.get(at.checked_sub(distance)?);
-    Some(reference(
-        name(back(3)).filter(|_| back(2).is_some_and(|token| token.is("."))),
-        name(back(1))?,
-    ))
-}
-
-fn starting_at(tokens: &[Token<'_>], at: usize) -> Option<Reference> {
-    match tokens.get(at + 1).is_some_and(|token| token.is(".")) {
-        true => Some(reference(name(tokens.get(at)), name(tokens.get(at + 2))?)),
-        false => Some(reference(None, name(tokens.get(at))?)),
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.table.is_empty() {
+            write!(f, "{}.", self.table)?;
+        }
+        f.write_str(&self.column)
     }
 }
 
 /// The first join on ids whose two sides are not also tied by guid.
 pub fn join_without_guid(sql: &str) -> Option<String> {
     let tokens = tokenize(sql);
-    let equalities = tokens
+    let using_lists = using_lists(&tokens);
+    let has_guid = |columns: &Vec<String>| columns.iter().any(|column| separates(column));
+    let has_id = |columns: &Vec<String>| columns.iter().any(|column| is_id(column));
+    if let Some(columns) = using_lists
         .iter()
-        .enumerate()
-        .filter(|(_, token)| token.is_any(&["=", "=="]));
-    let equalities: Vec<(Reference, Reference)> = equalities
-        .filter_map(|(at, _)| ending_before(&tokens, at).zip(starting_at(&tokens, at + 1)))
-        .collect();
-    let mut using_separates = false;
-    for (at, _) in tokens
-        .iter()
-        .enumerate()
-        .filter(|(_, token)| token.is("USING"))
+        .find(|list| has_id(list) && !has_guid(list))
     {
-        let columns: Vec<String> = tokens[at + 1..]
-            .iter()
-            .take_while(|token| !token.is(")"))
-            .filter_map(|token| name(Some(token)))
-            .map(|name| name.to_ascii_lowercase())
-            .collect();
-        let separates = columns
-            .iter()
-            .any(|column| SEPARATING.contains(&column.as_str()));
-        using_separates |= separates;
-        if !separates && columns.iter().any(|column| is_id(column)) {
-            return Some(format!("USING ({})", columns.join(", ")));
-        }
+        return Some(format!("USING ({})", columns.join(", ")));
     }
-    let ties: Vec<(&str, &str)> = equalities
-        .iter()
-        .filter(|(a, b)| {
-            [a, b]
-                .iter()
-                .all(|side| SEPARATING.contains(&side.1.as_str()))
-        })
-        .map(|(a, b)| (a.0.as_str(), b.0.as_str()))
-        .collect();
-    let are_tied = |a: &str, b: &str| {
-        let mut reached = vec![a];
-        while let Some(&(x, y)) = ties
-            .iter()
-            .find(|(x, y)| reached.contains(x) != reached.contains(y))
-        {
-            reached.extend([x, y]);
-        }
-        using_separates
-            || reached.contains(&b)
-            || !ties.is_empty() && (a.is_empty() || b.is_empty())
+
+    let (ties, others): (Vec<Equality>, Vec<Equality>) =
+        equalities(&tokens).partition(|(a, b)| separates(&a.column) && separates(&b.column));
+    let mixes_processes = |(a, b): &&Equality| {
+        is_id(&a.column) && is_id(&b.column) && !are_tied(&a.table, &b.table, &ties)
     };
-    let written = |(table, column): &Reference| {
-        if table.is_empty() {
-            column.clone()
-        } else {
-            format!("{table}.{column}")
-        }
-    };
-    if let Some((a, b)) = equalities
-        .iter()
-        .find(|(a, b)| a.0 != b.0 && is_id(&a.1) && is_id(&b.1) && !are_tied(&a.0, &b.0))
+    if !using_lists.iter().any(has_guid)
+        && let Some((a, b)) = others.iter().find(mixes_processes)
     {
-        return Some(format!("{} = {}", written(a), written(b)));
+        return Some(format!("{a} = {b}"));
     }
-    let tests = tokens
-        .windows(3)
-        .enumerate()
-        .filter(|(_, three)| three[0].is("IN") && three[2].is("SELECT") && ties.is_empty());
-    tests
-        .filter_map(|(at, _)| ending_before(&tokens, at))
-        .find(|subject| is_id(&subject.1))
-        .map(|subject| format!("{} IN (SELECT …)", written(&subject)))
+
+    if !ties.is_empty() {
+        return None;
+    }
+    let subject = positions(&tokens, &["IN"])
+        .filter(|at| tokens.get(at + 2).is_some_and(|token| token.is("SELECT")))
+        .filter_map(|at| Reference::at_end_of(&tokens[..at]))
+        .find(|subject| is_id(&subject.column))?;
+    Some(format!("{subject} IN (SELECT …)"))
+}
+
+fn is_id(column: &str) -> bool {
+    ["id", "pid", "tid"].contains(&column) || column.ends_with("_id")
+}
+
+fn separates(column: &str) -> bool {
+    SEPARATING.contains(&column)
+}
+
+fn name(token: &Token<'_>) -> Option<String> {
+    matches!(token.class, Class::Word | Class::Quoted).then(|| token.value().to_ascii_lowercase())
+}
+
+fn positions(tokens: &[Token<'_>], words: &[&str]) -> impl Iterator<Item = usize> {
+    (0..tokens.len()).filter(move |at| tokens[*at].is_any(words))
+}
+
+fn equalities(tokens: &[Token<'_>]) -> impl Iterator<Item = Equality> {
+    positions(tokens, &["=", "=="]).filter_map(|at| {
+        Reference::at_end_of(&tokens[..at]).zip(Reference::at_start_of(&tokens[at + 1..]))
+    })
+}
+
+fn using_lists(tokens: &[Token<'_>]) -> Vec<Vec<String>> {
+    let list_after = |at: usize| {
+        let list = tokens[at + 1..].iter().take_while(|token| !token.is(")"));
+        list.filter_map(name).collect()
+    };
+    positions(tokens, &["USING"]).map(list_after).collect()
+}
+
+/// An unqualified column may be of any table, so then any tie will do.
+fn are_tied(a: &str, b: &str, ties: &[Equality]) -> bool {
+    if !ties.is_empty() && (a.is_empty() || b.is_empty()) {
+        return true;
+    }
+    let pairs = || {
+        ties.iter()
+            .map(|(x, y)| (x.table.as_str(), y.table.as_str()))
+    };
+    let mut reached = vec![a];
+    while let Some((x, y)) = pairs().find(|(x, y)| reached.contains(x) != reached.contains(y)) {
+        reached.extend([x, y]);
+    }
+    reached.contains(&b)
 }
 
 #[cfg(test)]

@@ -1,29 +1,35 @@
 //! The names that SQL can use: a run's tables and views, or the tables of a lake.
+//!
+//! A run has one table for each base name, over all processes. The table of a single process, such
+//! as `rocpd_region_<uuid>`, is made up when it is asked for, since a large run has many thousands.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::computed::Computed;
+use super::computed::{self, Computed};
 use crate::cells::{Chunk, ColumnRequest};
 use crate::error::Result;
 use crate::exec::scan::{DataFile, OddCells, Rows, Scan};
+use crate::partition::Partition;
 use crate::run::Run;
 use crate::run::schema::{Schema, TableSchema};
 use crate::runtime::lock;
 use crate::source::WHOLE;
+use crate::sqlite::definition::name_and_columns;
+use crate::sqlite::schema::Entry as SchemaEntry;
 use crate::views::{self, View};
 
 #[derive(Default)]
 pub struct Catalog {
     pub run: Option<Run>,
     pub views: Vec<View>,
-    tables: Vec<Table>,
+    tables: Vec<CatalogTable>,
     computed: Mutex<HashMap<Computed, Arc<Chunk>>>,
     pub odd_cells: OddCells,
 }
 
 #[derive(Clone)]
-pub struct Table {
+pub struct CatalogTable {
     pub schema: TableSchema,
     pub origin: Origin,
 }
@@ -36,8 +42,16 @@ pub enum Origin {
 }
 
 pub enum Entry<'c> {
-    Table(Box<Table>),
+    Table(Box<CatalogTable>),
     View(&'c View),
+}
+
+impl CatalogTable {
+    /// The name and declared type of each column.
+    pub fn declared_columns(&self) -> impl Iterator<Item = (&str, &str)> {
+        let columns = self.schema.columns.iter();
+        columns.map(|column| (column.name.as_str(), column.declared.as_str()))
+    }
 }
 
 impl Catalog {
@@ -46,11 +60,11 @@ impl Catalog {
         views.extend(views::analyses(&run.schema, &run.collectives)?);
         let stored = views::base_tables(&run.schema, &views)
             .into_iter()
-            .map(|schema| Table {
+            .map(|schema| CatalogTable {
                 schema: schema.clone(),
                 origin: Origin::Run(run.clone()),
             });
-        let computed = Computed::ALL.into_iter().map(|computed| Table {
+        let computed = Computed::ALL.into_iter().map(|computed| CatalogTable {
             schema: computed.schema(),
             origin: Origin::Computed(computed),
         });
@@ -62,8 +76,8 @@ impl Catalog {
         })
     }
 
-    pub fn of_tables(mut tables: Vec<Table>) -> Self {
-        tables.push(Table {
+    pub fn of_tables(mut tables: Vec<CatalogTable>) -> Self {
+        tables.push(CatalogTable {
             schema: Computed::Schema.schema(),
             origin: Origin::Computed(Computed::Schema),
         });
@@ -91,18 +105,18 @@ impl Catalog {
             .map(|table| Entry::Table(Box::new(table)))
     }
 
-    fn table_of_one_process(&self, name: &str) -> Option<Table> {
+    fn table_of_one_process(&self, name: &str) -> Option<CatalogTable> {
         let run = self.run.as_ref().filter(|_| name.contains('_'))?;
         run.partitions.iter().find_map(|partition| {
-            let (base, suffix) =
-                name.split_at_checked(name.len().checked_sub(partition.record.suffix.len())?)?;
+            let base_length = name.len().checked_sub(partition.record.suffix.len())?;
+            let (base, suffix) = name.split_at_checked(base_length)?;
             let table = partition
                 .table(base)
                 .filter(|_| suffix.eq_ignore_ascii_case(&partition.record.suffix))?;
             let mut schema = Schema::of([&**partition]).table(table.base())?.clone();
             schema.columns.retain(|column| column.is_stored);
             schema.is_keyed_by_id = false;
-            Some(Table {
+            Some(CatalogTable {
                 schema,
                 origin: Origin::Run(Run {
                     partitions: vec![Arc::clone(partition)],
@@ -112,8 +126,8 @@ impl Catalog {
         })
     }
 
-    /// Reads a run's table with no plan, so that columns without a storage class keep their cells as they are.
-    /// False if `name` is no such table.
+    /// Reads a run's table with no plan, so that columns without a storage class keep their cells
+    /// as they are. False if `name` is no such table.
     pub fn read_exactly(
         &self,
         name: &str,
@@ -123,7 +137,7 @@ impl Catalog {
         let Some(Entry::Table(found)) = self.find(name) else {
             return Ok(false);
         };
-        let Table {
+        let CatalogTable {
             schema,
             origin: Origin::Run(run),
         } = *found
@@ -134,7 +148,7 @@ impl Catalog {
             .iter()
             .filter_map(|name| Some(&schema.columns[schema.position(name)?]))
             .collect();
-        let wanted: Vec<ColumnRequest> = columns
+        let requests: Vec<ColumnRequest> = columns
             .iter()
             .map(|column| ColumnRequest::new(&column.name, column.kind))
             .collect();
@@ -142,14 +156,14 @@ impl Catalog {
             let Some(table) = partition.table(&schema.base) else {
                 continue;
             };
-            for chunk in partition.read(table, &WHOLE, &wanted, &[])? {
+            for chunk in partition.read(table, &WHOLE, &requests, &[])? {
                 let mut chunk = chunk?;
                 let exact = chunk
                     .odd
                     .extract_if(.., |cell| !columns[cell.column].has_storage_class())
                     .collect();
                 self.odd_cells
-                    .note(&schema.base, &wanted, partition.guid(), &chunk);
+                    .note(&schema.base, &requests, partition.guid(), &chunk);
                 visit(Chunk {
                     odd: exact,
                     ..chunk
@@ -160,7 +174,7 @@ impl Catalog {
     }
 
     /// Without the tables of single processes.
-    pub fn tables(&self) -> impl Iterator<Item = &Table> {
+    pub fn tables(&self) -> impl Iterator<Item = &CatalogTable> {
         self.tables
             .iter()
             .filter(|table| !matches!(table.origin, Origin::Computed(Computed::Schema)))
@@ -173,8 +187,21 @@ impl Catalog {
             .chain(self.tables().map(|table| table.schema.base.as_str()))
     }
 
+    pub fn names_with_those_of_processes(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.names().map(str::to_owned).collect();
+        for partition in self.partitions() {
+            names.extend(
+                partition
+                    .tables()
+                    .iter()
+                    .map(|table| partition.table_name(table)),
+            );
+        }
+        names
+    }
+
     /// `names` are what the plan calls the table's columns.
-    pub fn scan(&self, table: &Table, names: impl Iterator<Item = String>) -> Result<Scan> {
+    pub fn scan(&self, table: &CatalogTable, names: impl Iterator<Item = String>) -> Result<Scan> {
         let rows = match &table.origin {
             Origin::Run(run) => Rows::Run(run.clone()),
             Origin::Files(files) => Rows::Files(Arc::clone(files)),
@@ -194,8 +221,41 @@ impl Catalog {
         if let Some(rows) = known.get(&computed) {
             return Ok(Arc::clone(rows));
         }
-        let rows = Arc::new(computed.rows(self)?);
+        let rows = match (computed, &self.run) {
+            (Computed::Schema, _) => computed::schema_rows(&self.schema_entries()),
+            (Computed::Partitions, Some(run)) => computed::partition_rows(run)?,
+            (Computed::Collectives, Some(run)) => computed::numbered_collectives(run)?,
+            (_, None) => computed.chunk_of(&[]),
+        };
+        let rows = Arc::new(rows);
         known.insert(computed, Arc::clone(&rows));
         Ok(rows)
+    }
+
+    fn partitions(&self) -> impl Iterator<Item = &Arc<Partition>> {
+        self.run.iter().flat_map(|run| &run.partitions)
+    }
+
+    /// What a per-process merge of the run would hold.
+    fn schema_entries(&self) -> Vec<SchemaEntry> {
+        let mut entries = Vec::new();
+        for partition in self.partitions() {
+            for table in partition.tables() {
+                let sql = partition.render(&table.definition.template.table);
+                entries.push(SchemaEntry::table(&partition.table_name(table), 0, sql));
+            }
+        }
+        for table in self.tables() {
+            let name = &table.schema.base;
+            let signature = name_and_columns(name, table.declared_columns());
+            entries.push(match table.origin {
+                Origin::Run(_) => SchemaEntry::view(name, format!("CREATE VIEW {signature}")),
+                _ => SchemaEntry::table(name, 0, format!("CREATE TABLE {signature}")),
+            });
+        }
+        for view in &self.views {
+            entries.push(SchemaEntry::view(&view.name, view.sql.clone()));
+        }
+        entries
     }
 }

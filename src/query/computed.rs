@@ -1,17 +1,16 @@
-//! Small tables that are worked out when a statement first needs them.
+//! Small tables that are worked out in Rust when a statement first needs them, and then kept.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 
-use super::catalog::{Catalog, Origin};
 use crate::cells::{Chunk, Kind, Value};
 use crate::error::Result;
 use crate::job::collectives;
 use crate::package::manifest::PARTITIONS_TABLE;
 use crate::run::schema::TableSchema;
 use crate::run::{Run, listing};
-use crate::sqlite::definition::name_and_columns;
+
 use crate::sqlite::schema::Entry;
 
 /// Stands in for `sqlite_schema`, listing what a per-process merge of the run would hold.
@@ -54,34 +53,31 @@ impl Computed {
         }
     }
 
-    pub fn rows(self, catalog: &Catalog) -> Result<Chunk> {
-        let rows: Vec<Vec<Value>> = match (self, &catalog.run) {
-            (Self::Collectives, Some(run)) => return numbered_collectives(run),
-            (Self::Partitions, Some(run)) => run
-                .partitions
-                .iter()
-                .enumerate()
-                .map(|(position, partition)| listing::row(position, partition, &partition.record))
-                .collect::<Result<_>>()?,
-            (Self::Schema, _) => schema_entries(catalog)
-                .iter()
-                .map(|entry| entry.cells().map(|cell| cell.to_value()).into())
-                .collect(),
-            (_, None) => Vec::new(),
-        };
-        Ok(Chunk::of_rows(
-            &self
-                .schema()
-                .columns
-                .iter()
-                .map(|column| column.kind)
-                .collect::<Vec<_>>(),
-            &rows,
-        ))
+    pub fn chunk_of(self, rows: &[Vec<Value>]) -> Chunk {
+        let kinds: Vec<Kind> = self
+            .schema()
+            .columns
+            .iter()
+            .map(|column| column.kind)
+            .collect();
+        Chunk::of_rows(&kinds, rows)
     }
 }
 
-fn numbered_collectives(run: &Run) -> Result<Chunk> {
+pub fn schema_rows(entries: &[Entry]) -> Chunk {
+    let row = |entry: &Entry| entry.cells().map(|cell| cell.to_value()).into();
+    Computed::Schema.chunk_of(&entries.iter().map(row).collect::<Vec<_>>())
+}
+
+pub fn partition_rows(run: &Run) -> Result<Chunk> {
+    let mut rows = Vec::new();
+    for (position, partition) in run.partitions.iter().enumerate() {
+        rows.push(listing::row(position, partition, &partition.record)?);
+    }
+    Ok(Computed::Partitions.chunk_of(&rows))
+}
+
+pub fn numbered_collectives(run: &Run) -> Result<Chunk> {
     let lanes = collectives::lanes(
         &run.partitions
             .iter()
@@ -90,22 +86,23 @@ fn numbered_collectives(run: &Run) -> Result<Chunk> {
         &run.collectives,
         &run.context,
     )?;
-    let (mut columns, mut process): ([Vec<i64>; 4], usize) = Default::default();
+    let mut columns: [Vec<i64>; 4] = Default::default();
+    let mut process = 0;
     for (lane, pairs) in lanes.iter().zip(collectives::number(&lanes, &run.context)?) {
         process += run.partitions[process..]
             .iter()
             .position(|partition| std::ptr::eq(&**partition, lane.partition))
             .unwrap_or(0);
         for (own, collective) in pairs {
-            columns
-                .iter_mut()
-                .zip([
-                    process as i64,
-                    collective as i64,
-                    lane.starts[own],
-                    lane.ends[own],
-                ])
-                .for_each(|(column, value)| column.push(value));
+            let row = [
+                process as i64,
+                collective as i64,
+                lane.starts[own],
+                lane.ends[own],
+            ];
+            for (column, value) in columns.iter_mut().zip(row) {
+                column.push(value);
+            }
         }
     }
     let rows = columns[0].len();
@@ -115,40 +112,4 @@ fn numbered_collectives(run: &Run) -> Result<Chunk> {
             .into(),
         rows,
     ))
-}
-
-fn schema_entries(catalog: &Catalog) -> Vec<Entry> {
-    let mut entries = Vec::new();
-    for partition in catalog.run.iter().flat_map(|run| &run.partitions) {
-        entries.extend(partition.tables().iter().map(|table| {
-            Entry::table(
-                &partition.table_name(table),
-                0,
-                partition.render(&table.definition.template.table),
-            )
-        }));
-    }
-    for table in catalog.tables() {
-        let (name, columns) = (
-            &table.schema.base,
-            table
-                .schema
-                .columns
-                .iter()
-                .map(|column| (column.name.as_str(), column.declared.as_str())),
-        );
-        let signature = name_and_columns(name, columns);
-        entries.push(if matches!(table.origin, Origin::Run(_)) {
-            Entry::view(name, format!("CREATE VIEW {signature}"))
-        } else {
-            Entry::table(name, 0, format!("CREATE TABLE {signature}"))
-        });
-    }
-    entries.extend(
-        catalog
-            .views
-            .iter()
-            .map(|view| Entry::view(&view.name, view.sql.clone())),
-    );
-    entries
 }

@@ -1,15 +1,23 @@
-//! SQL over a run. SQLite checks each statement; DataFusion runs it if it can give SQLite's answer,
-//! and embedded SQLite runs it otherwise.
+//! SQL over a run, with one promise: SQLite's answer or an error.
+//!
+//! Embedded SQLite checks each statement and names its columns. `dialect` then binds it to a
+//! DataFusion plan, which runs in parallel over the inputs. Where the binder or the running plan
+//! finds something on which the two engines could differ, `embedded` runs the statement instead.
+//! `session` makes that choice.
 
 mod advice;
 pub mod catalog;
 mod computed;
 pub mod dialect;
 mod embedded;
+mod engine;
+mod held_back;
 mod native;
 mod session;
 mod setup;
 mod spelling;
+mod suggestion;
 
+pub use engine::Engine;
 pub use session::Session;
-pub use setup::{Engine, Setup};
+pub use setup::Setup;

@@ -1,6 +1,8 @@
 //! Statements that SQLite cannot even read, because they use DataFusion's own functions.
+//!
+//! There is no SQLite answer to keep to, so DataFusion's own front end plans them, with a warning.
+//! Our tables and views are still bound by `dialect`, and handed over as plans.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::TableReference;
@@ -9,84 +11,78 @@ use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{SQLOptions, SessionContext};
 
-use super::{Session, embedded};
+use super::embedded::Embedded;
 use crate::cells::Sink;
-use crate::exec::{PlanResult, Stop, executor};
-use crate::sqlite::tokens::{Class, quote_name, tokenize};
+use crate::exec::{Executor, PlanResult, Stop, batch};
+use crate::runtime::Context;
+use crate::sqlite::tokens::{Class, Token, tokenize};
 
-pub fn is_meant(session: &Session, sql: &str) -> bool {
-    let (tokens, state, known) = (
-        tokenize(sql),
-        session.executor.native_state(),
-        session.embedded.function_names(),
-    );
-    tokens.windows(2).any(|pair| {
-        let name = pair[0].text.to_ascii_lowercase();
-        let is_theirs = state.aggregate_functions().contains_key(&name)
+/// A table or view that the statement mentions.
+pub struct View {
+    pub name: String,
+    pub plan: LogicalPlan,
+    pub columns: Vec<String>,
+}
+
+impl View {
+    fn register(self, session: &SessionContext) -> PlanResult<()> {
+        let columns = self.plan.schema().columns().into_iter().zip(&self.columns);
+        let renamed = columns.map(|(column, name)| Expr::Column(column).alias(name.to_lowercase()));
+        let plan = LogicalPlanBuilder::from(self.plan)
+            .project(renamed)?
+            .build()?;
+        let view = Arc::new(ViewTable::new(plan, None));
+        session.register_table(TableReference::bare(self.name), view)?;
+        Ok(())
+    }
+}
+
+pub fn is_meant(sql: &str, executor: &Executor, embedded: &Embedded) -> bool {
+    let state = executor.native_state();
+    let in_sqlite = embedded.function_names();
+    let is_native_function = |token: &Token<'_>| {
+        let name = token.text.to_ascii_lowercase();
+        let in_datafusion = state.aggregate_functions().contains_key(&name)
             || state.scalar_functions().contains_key(&name);
-        pair[0].is("WITHIN") && pair[1].is("GROUP")
-            || pair[0].class == Class::Word
-                && pair[1].is("(")
-                && is_theirs
-                && !known.contains(&name)
+        token.class == Class::Word && in_datafusion && !in_sqlite.contains(&name)
+    };
+    tokenize(sql).array_windows().any(|[first, second]| {
+        first.is("WITHIN") && second.is("GROUP") || second.is("(") && is_native_function(first)
     })
 }
 
-pub fn run(session: &Session, sql: &str, sink: &mut dyn Sink) -> PlanResult<()> {
-    let context = SessionContext::new_with_state(session.executor.native_state());
-    let temporary = session.embedded.temporary()?;
-    for name in embedded::mentioned(sql)
-        .into_iter()
-        .filter(|name| temporary.contains_key(name) || session.catalog.find(name).is_some())
-    {
-        let plan = session
-            .plan(
-                &format!("SELECT * FROM {}", quote_name(&name)),
-                &HashMap::new(),
-                true,
-            )?
-            .plan;
-        let columns = plan
-            .schema()
-            .columns()
-            .into_iter()
-            .zip(session.embedded.columns_of(&name)?);
-        let renamed: Vec<Expr> = columns
-            .map(|(column, (name, _))| Expr::Column(column).alias(name.to_lowercase()))
-            .collect();
-        context.register_table(
-            TableReference::bare(name),
-            Arc::new(ViewTable::new(
-                LogicalPlanBuilder::from(plan).project(renamed)?.build()?,
-                None,
-            )),
-        )?;
+pub fn run(
+    sql: &str,
+    views: Vec<View>,
+    executor: &Executor,
+    context: &Context,
+    sink: &mut dyn Sink,
+) -> PlanResult<()> {
+    let session = SessionContext::new_with_state(executor.native_state());
+    for view in views {
+        view.register(&session)?;
     }
-    let state = context.state();
-    let plan = session.executor.wait(state.create_logical_plan(sql))??;
+    let state = session.state();
+    let plan = executor.wait(state.create_logical_plan(sql))??;
     SQLOptions::new()
         .with_allow_ddl(false)
         .with_allow_dml(false)
         .with_allow_statements(false)
         .verify_plan(&plan)?;
     refuse_inner_offset(&plan)?;
-    session.context.warn("SQLite lacks a function in this statement, so it runs by DataFusion's rules: LIKE heeds case, NULL sorts last, and integers may wrap");
-    let (names, kinds): (Vec<_>, Vec<_>) = plan
-        .schema()
-        .fields()
-        .iter()
-        .map(|field| (field.name().clone(), executor::kind_of(field.data_type())))
-        .unzip();
-    sink.begin(&names, &kinds)?;
-    session
-        .executor
-        .run_here(&state, &state.optimize(&plan)?, &mut |batch| {
-            if batch.num_rows() == 0 {
-                Ok(())
-            } else {
-                sink.chunk(executor::chunk_of(&batch)?).map_err(Stop::from)
-            }
-        })
+    context.warn(
+        "SQLite lacks a function in this statement, so it runs by DataFusion's rules: \
+         LIKE heeds case, NULL sorts last, and integers may wrap",
+    );
+    let fields = plan.schema().fields();
+    let names: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
+    sink.begin(&names, &batch::kinds_of(fields))?;
+    executor.run_here(&state, &state.optimize(&plan)?, &mut |rows| {
+        if rows.num_rows() > 0 {
+            sink.chunk(batch::chunk_of(&rows)?)?;
+        }
+        Ok(())
+    })
 }
 
 /// DataFusion loses rows of an `OFFSET` that lies under a sort, and nothing rewrites its own plans.

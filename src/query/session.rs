@@ -1,93 +1,91 @@
-//! SQL over a run. SQLite checks each statement; DataFusion runs it if it can give SQLite's answer, and
-//! embedded SQLite runs it otherwise.
+//! Runs statements one after another, and chooses the engine for each.
+//!
+//! 1. SQLite compiles the statement against empty tables. Its errors and column names are ours.
+//! 2. A query is bound and run on DataFusion, on the cluster if there is one.
+//! 3. If SQLite's part in that plan gave another kind of value than was guessed, it is bound again.
+//! 4. If it is declined, before or while it runs, SQLite runs it over a copy of what it reads.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlanBuilder;
 
 use super::catalog::Catalog;
 use super::dialect::{self, BindContext};
-use super::embedded::{self, Embedded};
-use super::setup::Engine;
-use super::spelling::{may_describe_any_table, respell};
-use super::{advice, native};
+use super::embedded::{Embedded, Inputs};
+use super::engine::Engine;
+use super::held_back::HeldBack;
+use super::spelling::{self, Explain};
+use super::{advice, native, suggestion};
 use crate::cells::{Answer, Chunk, Forward, Kind, Sink};
-use crate::error::{Error, ErrorKind, Result};
-use crate::exec::{Executor, PlanResult, Planned, Stop, executor};
+use crate::error::{Error, Result};
+use crate::exec::{Executor, PlanResult, Planned, Remote, Stop, batch, decline};
 use crate::runtime::Context;
-use crate::sqlite::tokens::{quote_name, split_statements, tokenize};
-use crate::text::nearest;
+use crate::sqlite::tokens::{quote_name, split_statements};
 
-/// Until a result has this many rows, the statement can still move to SQLite unnoticed.
-const HELD_BACK_ROWS: usize = 1 << 18;
-
+/// Why DataFusion is asked to run a statement.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Whose {
-    /// It sees temporary views, and may go to a cluster.
-    Users { may_leave: bool },
-    /// It fills a table of embedded SQLite.
+enum Purpose {
+    /// For the user, on the cluster if there is one.
+    Distributed,
+    /// For the user, on this machine.
+    Local,
+    /// To fill a table of embedded SQLite. The user's temporary views are not seen.
     Copy,
 }
 
 pub struct Session {
     pub catalog: Catalog,
-    pub(super) engine: Engine,
-    pub(super) context: Context,
-    pub(super) executor: Executor,
-    pub(super) embedded: Embedded,
+    engine: Engine,
+    context: Context,
+    executor: Executor,
+    embedded: Embedded,
 }
 
 impl Session {
+    pub(super) fn new(
+        catalog: Catalog,
+        engine: Engine,
+        remote: Option<Arc<dyn Remote>>,
+        context: &Context,
+    ) -> Result<Self> {
+        Ok(Self {
+            catalog,
+            engine,
+            context: context.clone(),
+            executor: Executor::new(context, remote)?,
+            embedded: Embedded::new(context.memory_limit)?,
+        })
+    }
+
     /// The whole result of one statement of ours.
     pub fn answer(&mut self, sql: &str) -> Result<Answer> {
         let mut answer = Answer::default();
-        self.stream(sql, &mut answer).map(|()| answer)
+        self.stream(sql, &mut answer)?;
+        Ok(answer)
     }
 
     /// Runs a user's statements. Only the last one's rows go to `sink`.
     pub fn execute(&mut self, script: &str, sink: &mut dyn Sink) -> Result<()> {
-        let statements = split_statements(script.trim_start_matches('\u{feff}')).0;
+        let (statements, _) = split_statements(script.trim_start_matches('\u{feff}'));
         for (position, sql) in statements.iter().enumerate() {
-            let processes = self
-                .catalog
-                .run
-                .as_ref()
-                .map_or(0, |run| run.partitions.len());
-            if let Some(join) = advice::join_without_guid(sql).filter(|_| processes > 1) {
-                self.context.warn(format!("`{join}` matches ids without guid. Ids repeat in each of the {processes} processes, so rows multiply; match guid too"));
+            self.advise_on(sql);
+            if position + 1 == statements.len() {
+                self.stream(sql, sink)?;
+            } else {
+                self.stream(sql, &mut Forward(&mut |_| Ok(())))?;
             }
-            let mut discard = Forward(&mut |_| Ok(()));
-            self.stream(
-                sql,
-                if position + 1 == statements.len() {
-                    &mut *sink
-                } else {
-                    &mut discard
-                },
-            )?;
         }
         Ok(())
     }
 
     pub fn stream(&mut self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
-        let sql = respell(sql);
-        self.embedded.declare(&self.catalog, &sql)?;
-        if may_describe_any_table(&sql) {
-            let partitions = self.catalog.run.iter().flat_map(|run| &run.partitions);
-            let own = partitions.flat_map(|partition| {
-                partition
-                    .tables()
-                    .iter()
-                    .map(|table| partition.table_name(table))
-            });
-            let names: Vec<String> = self
-                .catalog
-                .names()
-                .map(str::to_owned)
-                .chain(own)
-                .map(|name| quote_name(&name))
-                .collect();
-            self.embedded.declare(&self.catalog, &names.join(" "))?;
+        let sql = spelling::respell(sql);
+        self.embedded.declare_mentioned(&self.catalog, &sql)?;
+        if spelling::may_describe_any_table(&sql) {
+            for name in self.catalog.names_with_those_of_processes() {
+                self.embedded.declare(&self.catalog, &name)?;
+            }
         }
         let result = self.dispatch(&sql, sink);
         self.catalog.odd_cells.report(&self.context);
@@ -96,41 +94,43 @@ impl Session {
 
     /// The name and declared type of each column of a table or view.
     pub fn columns_of(&mut self, name: &str) -> Result<Vec<(String, String)>> {
-        self.embedded.declare(&self.catalog, &quote_name(name))?;
-        self.embedded
-            .columns_of(name)
-            .map_err(|error| self.with_suggestion(error, ""))
+        self.embedded.declare(&self.catalog, name)?;
+        let columns = self.embedded.columns_of(name);
+        columns.map_err(|error| self.with_suggestion(error, ""))
     }
 
     /// All tables and views, the user's too.
     pub fn names(&self) -> Result<Vec<String>> {
-        let mut names: Vec<String> = self
-            .catalog
-            .names()
-            .map(str::to_owned)
-            .chain(self.embedded.temporary()?.into_keys())
-            .collect();
+        let mut names: Vec<String> = self.embedded.temporary()?.into_keys().collect();
+        names.extend(self.catalog.names().map(str::to_owned));
         names.sort();
         names.dedup();
         Ok(names)
     }
 
+    fn advise_on(&self, sql: &str) {
+        let processes = self
+            .catalog
+            .run
+            .as_ref()
+            .map_or(0, |run| run.partitions.len());
+        if processes > 1
+            && let Some(join) = advice::join_without_guid(sql)
+        {
+            self.context.warn(format!(
+                "`{join}` matches ids without guid. Ids repeat in each of the {processes} \
+                 processes, so rows multiply; match guid too"
+            ));
+        }
+    }
+
     fn dispatch(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
-        let tokens = tokenize(sql);
-        let prefix = tokens
-            .iter()
-            .take_while(|token| token.is_any(&["EXPLAIN", "ANALYZE", "VERBOSE", "QUERY", "PLAN"]))
-            .count();
-        let explaining = if tokens.first().is_some_and(|token| token.is("EXPLAIN")) {
-            prefix
-        } else {
-            0
-        };
-        let body = tokens.get(explaining).map_or("", |token| &sql[token.at..]);
-        let names = match self.embedded.column_names(body) {
+        let explain = Explain::of(sql);
+        let statement = explain.as_ref().map_or(sql, |explain| explain.statement);
+        let names = match self.embedded.column_names(statement) {
             Ok(names) => names,
-            Err(error) if native::is_meant(self, body) => {
-                return native::run(self, sql, sink).map_err(|native| {
+            Err(error) if native::is_meant(statement, &self.executor, &self.embedded) => {
+                return self.in_native_dialect(sql, sink).map_err(|native| {
                     Error::query(format!(
                         "{error}; and in DataFusion's own dialect: {native}"
                     ))
@@ -138,202 +138,178 @@ impl Session {
             }
             Err(error) => return Err(self.with_suggestion(error, sql)),
         };
-        if explaining > 0 {
-            let has = |word: &str| tokens[..explaining].iter().any(|token| token.is(word));
-            return self.explain(body, has("VERBOSE"), has("ANALYZE"), sink);
+        if let Some(explain) = explain {
+            return self.explain(&explain)?.pour(sink);
         }
-        let is_query = tokens
-            .first()
-            .is_some_and(|token| token.is_any(&["SELECT", "WITH"]));
-        if is_query && self.engine != Engine::Sqlite {
-            let mut outcome =
-                self.in_datafusion(sql, &names, Whose::Users { may_leave: true }, sink);
-            if let (Err(stop @ (Stop::Declined(_) | Stop::Misguessed(..))), true) =
-                (&outcome, self.executor.remote.is_some())
-            {
-                self.context
-                    .warn(format!("this statement cannot be distributed, because of {stop}; it runs on this machine"));
-                outcome = self.in_datafusion(sql, &names, Whose::Users { may_leave: false }, sink);
-            }
-            match outcome {
-                Ok(()) => return Ok(()),
-                Err(Stop::Failed(error)) => return Err(error),
-                Err(stop) if self.engine != Engine::Auto => {
-                    return Err(Error::query(format!(
-                        "only SQLite can run this statement, because of {stop}"
-                    )));
-                }
-                Err(_) => {}
-            }
+        if !spelling::is_query(sql) || self.engine == Engine::Sqlite {
+            return self.in_sqlite(sql, sink);
         }
-        self.embedded.run(
-            &self.catalog,
-            sql,
-            &|table, columns, visit| self.copy(table, columns, visit),
-            self.engine != Engine::Sqlite,
-            sink,
-        )
+        match self.on_cluster_or_here(sql, &names, sink) {
+            Ok(()) => Ok(()),
+            Err(Stop::Failed(error)) => Err(error),
+            Err(_) if self.engine == Engine::Auto => self.in_sqlite(sql, sink),
+            Err(stop) => Err(Error::query(format!(
+                "only SQLite can run this statement, because of {stop}"
+            ))),
+        }
     }
 
-    pub(super) fn plan(
+    fn on_cluster_or_here(
+        &self,
+        sql: &str,
+        names: &[String],
+        sink: &mut dyn Sink,
+    ) -> PlanResult<()> {
+        if self.executor.remote.is_some() {
+            match self.in_datafusion(sql, names, Purpose::Distributed, sink) {
+                outcome @ (Ok(()) | Err(Stop::Failed(_))) => return outcome,
+                Err(stop) => self.context.warn(format!(
+                    "this statement cannot be distributed, because of {stop}; \
+                     it runs on this machine"
+                )),
+            }
+        }
+        self.in_datafusion(sql, names, Purpose::Local, sink)
+    }
+
+    fn plan(
         &self,
         sql: &str,
         guesses: &HashMap<String, Kind>,
-        sees_temporary: bool,
+        purpose: Purpose,
     ) -> PlanResult<Planned> {
-        let temporary = if sees_temporary {
-            self.embedded.temporary()?
-        } else {
-            HashMap::new()
+        let temporary = match purpose {
+            Purpose::Copy => HashMap::new(),
+            Purpose::Distributed | Purpose::Local => self.embedded.temporary()?,
         };
-        dialect::plan(
-            sql,
-            &BindContext {
-                catalog: &self.catalog,
-                temporary: &temporary,
-                guesses,
-                folds_lookups: self.engine != Engine::Unfolded,
-            },
-        )
+        let context = BindContext {
+            catalog: &self.catalog,
+            temporary: &temporary,
+            guesses,
+            folds_lookups: self.engine != Engine::Unfolded,
+        };
+        dialect::plan(sql, &context)
     }
 
-    /// Plans again when an expression turns out to give another kind of value, once for each expression.
+    /// Plans again when an expression turns out to give another kind of value, once for each.
     fn in_datafusion(
         &self,
         sql: &str,
         names: &[String],
-        whose: Whose,
+        purpose: Purpose,
         sink: &mut dyn Sink,
     ) -> PlanResult<()> {
         let mut guesses = HashMap::new();
         loop {
-            let planned = self.plan(sql, &guesses, whose != Whose::Copy)?;
-            let kinds: Vec<Kind> = planned
-                .plan
-                .schema()
-                .fields()
-                .iter()
-                .map(|field| executor::kind_of(field.data_type()))
-                .collect();
-            if kinds.len() != names.len() {
-                return Err(Stop::Declined("its list of columns".to_owned()));
-            }
-            let (mut held, mut rows) = (Some(Vec::new()), 0);
-            let release = |held: &mut Option<Vec<Chunk>>, sink: &mut dyn Sink| {
-                held.take().map_or(Ok(()), |chunks| {
-                    sink.begin(names, &kinds)
-                        .and_then(|()| chunks.into_iter().try_for_each(|chunk| sink.chunk(chunk)))
-                })
-            };
-            let result = self.executor.run(
-                &planned,
-                whose == Whose::Users { may_leave: true },
-                &mut |batch| {
-                    let chunk = executor::chunk_of(&batch)?;
-                    rows += chunk.rows();
-                    match &mut held {
-                        _ if chunk.rows() == 0 => {}
-                        Some(chunks) => chunks.push(chunk),
-                        None => sink.chunk(chunk)?,
-                    }
-                    if rows > HELD_BACK_ROWS {
-                        release(&mut held, sink)?;
-                    }
-                    Ok(())
-                },
-            );
-            let stop = match result {
-                Ok(()) => return Ok(release(&mut held, sink)?),
-                Err(stop @ Stop::Failed(_)) => return Err(stop),
-                Err(stop) => stop,
-            };
-            if held.is_none() && !sink.restart()? {
-                return Err(Error::query(format!("after {rows} rows, the statement turned out to need SQLite, because of {stop}; run it with --engine sqlite")).into());
-            }
-            match stop {
-                Stop::Misguessed(expression, kind) if !guesses.contains_key(&expression) => {
-                    guesses.insert(expression, kind)
+            let planned = self.plan(sql, &guesses, purpose)?;
+            match self.run_plan(&planned, names, purpose, sink) {
+                Err(Stop::Misguessed(expression, kind)) if !guesses.contains_key(&expression) => {
+                    guesses.insert(expression, kind);
                 }
-                stop => return Err(stop),
-            };
+                outcome => return outcome,
+            }
         }
     }
 
-    fn copy(
+    /// Unless it succeeds or fails for good, `sink` is left as it was.
+    fn run_plan(
+        &self,
+        planned: &Planned,
+        names: &[String],
+        purpose: Purpose,
+        sink: &mut dyn Sink,
+    ) -> PlanResult<()> {
+        let kinds = batch::kinds_of(planned.plan.schema().fields());
+        if kinds.len() != names.len() {
+            return decline("its list of columns");
+        }
+        let mut held = HeldBack::new(sink, names, kinds);
+        let may_leave = purpose == Purpose::Distributed;
+        let outcome = self.executor.run(planned, may_leave, &mut |rows| {
+            Ok(held.push(batch::chunk_of(&rows)?)?)
+        });
+        match outcome {
+            Ok(()) => Ok(held.release()?),
+            Err(stop @ Stop::Failed(_)) => Err(stop),
+            Err(stop) if held.withdraw()? => Err(stop),
+            Err(stop) => Err(Stop::Failed(Error::query(format!(
+                "after {} rows, the statement turned out to need SQLite, because of {stop}; \
+                 run it with --engine sqlite",
+                held.rows()
+            )))),
+        }
+    }
+
+    fn in_sqlite(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
+        let inputs = Inputs {
+            catalog: &self.catalog,
+            read: &|table, columns, visit| self.read_for_sqlite(table, columns, visit),
+            copies_views: self.engine != Engine::Sqlite,
+        };
+        self.embedded.run(sql, &inputs, sink)
+    }
+
+    fn read_for_sqlite(
         &self,
         table: &str,
         columns: &[String],
         visit: &mut dyn FnMut(Option<Chunk>) -> Result<()>,
     ) -> Result<bool> {
-        let sql = format!(
-            "SELECT {} FROM {}",
-            columns
-                .iter()
-                .map(|column| quote_name(column))
-                .collect::<Vec<_>>()
-                .join(", "),
-            quote_name(table)
-        );
-        match self.in_datafusion(&sql, columns, Whose::Copy, &mut Forward(visit)) {
+        let quoted: Vec<String> = columns.iter().map(|column| quote_name(column)).collect();
+        let sql = format!("SELECT {} FROM {}", quoted.join(", "), quote_name(table));
+        match self.in_datafusion(&sql, columns, Purpose::Copy, &mut Forward(visit)) {
             Ok(()) => Ok(true),
             Err(Stop::Failed(error)) => Err(error),
-            Err(_) => visit(None).and_then(|()| {
+            Err(_) => {
+                visit(None)?;
                 self.catalog
                     .read_exactly(table, columns, &mut |chunk| visit(Some(chunk)))
-            }),
+            }
         }
     }
 
-    fn explain(&self, sql: &str, verbose: bool, analyze: bool, sink: &mut dyn Sink) -> Result<()> {
+    fn in_native_dialect(&self, sql: &str, sink: &mut dyn Sink) -> PlanResult<()> {
+        let temporary = self.embedded.temporary()?;
+        let mut views = Vec::new();
+        for name in spelling::mentioned_names(sql) {
+            if temporary.contains_key(&name) || self.catalog.find(&name).is_some() {
+                let select = format!("SELECT * FROM {}", quote_name(&name));
+                let plan = self.plan(&select, &HashMap::new(), Purpose::Local)?.plan;
+                let columns = self.embedded.columns_of(&name)?.into_iter();
+                views.push(native::View {
+                    name,
+                    plan,
+                    columns: columns.map(|(column, _)| column).collect(),
+                });
+            }
+        }
+        native::run(sql, views, &self.executor, &self.context, sink)
+    }
+
+    fn explain(&self, explain: &Explain<'_>) -> Result<Answer> {
         let mut answer = Answer::new(&["plan_type", "plan"], Vec::new());
-        let explained = self.plan(sql, &HashMap::new(), true).and_then(|planned| {
-            let plan = LogicalPlanBuilder::from(planned.plan)
-                .explain(verbose, analyze)?
-                .build()?;
-            self.executor
-                .run(&Planned { plan, ..planned }, false, &mut |batch| {
-                    Ok(answer.chunk(executor::chunk_of(&batch)?)?)
-                })
-        });
-        match explained {
+        match self.explain_plan(explain, &mut answer) {
             Ok(()) => {}
             Err(Stop::Failed(error)) => return Err(error),
             Err(stop) => {
-                answer.rows = vec![vec![
-                    "sqlite".into(),
-                    format!("runs in embedded SQLite, because of {stop}").into(),
-                ]]
+                let reason = format!("runs in embedded SQLite, because of {stop}");
+                answer.rows = vec![vec!["sqlite".into(), reason.into()]];
             }
         }
-        answer.pour(sink)
+        Ok(answer)
+    }
+
+    fn explain_plan(&self, explain: &Explain<'_>, answer: &mut Answer) -> PlanResult<()> {
+        let mut planned = self.plan(explain.statement, &HashMap::new(), Purpose::Local)?;
+        planned.plan = LogicalPlanBuilder::from(planned.plan)
+            .explain(explain.is_verbose, explain.analyzes)?
+            .build()?;
+        self.executor.run(&planned, false, &mut |rows| {
+            Ok(answer.chunk(batch::chunk_of(&rows)?)?)
+        })
     }
 
     fn with_suggestion(&self, error: Error, sql: &str) -> Error {
-        let message = error.to_string();
-        let Some((what, typed)) = message
-            .strip_prefix("no such ")
-            .and_then(|rest| rest.split_once(": "))
-            .filter(|_| error.kind() == ErrorKind::Query)
-        else {
-            return error;
-        };
-        let names = self.names().unwrap_or_default();
-        let candidates: Vec<String> = match what {
-            "table" => names,
-            "function" => self.embedded.function_names(),
-            _ => embedded::mentioned(sql)
-                .iter()
-                .filter(|name| names.contains(name))
-                .flat_map(|name| self.embedded.columns_of(name).unwrap_or_default())
-                .map(|(name, _)| name)
-                .collect(),
-        };
-        match nearest(
-            typed.rsplit('.').next().unwrap_or(typed),
-            candidates.iter().map(String::as_str),
-        ) {
-            Some(near) => Error::query(format!("{message}; did you mean {near}?")),
-            None => error,
-        }
+        suggestion::added(error, sql, self.names().unwrap_or_default(), &self.embedded)
     }
 }

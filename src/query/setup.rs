@@ -1,33 +1,17 @@
-//! Which engine runs statements, and where.
+//! The options from which a command makes its sessions, of which it may need one for each worker.
 
 use std::sync::Arc;
 
 use super::Session;
 use super::catalog::Catalog;
-use super::embedded::Embedded;
+use super::engine::Engine;
 use crate::error::Result;
-use crate::exec::{Executor, Remote, split};
+use crate::exec::{Remote, split};
 use crate::run::Run;
 use crate::runtime::Context;
 
-/// Over all tables.
+/// The rows of a batch of processes, over all its tables.
 const BATCH_ROWS: u64 = 1 << 21;
-
-/// What runs SQL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Engine {
-    /// DataFusion where it gives SQLite's answer, and SQLite elsewhere
-    #[default]
-    Auto,
-    /// Fail rather than use SQLite
-    Datafusion,
-    /// Embedded SQLite alone, over the same scans
-    Sqlite,
-    /// DataFusion with every lookup left as a join, for tests to compare with
-    #[doc(hidden)]
-    Unfolded,
-}
 
 /// How and where statements run.
 #[derive(Clone, Default)]
@@ -48,27 +32,17 @@ impl Setup {
     }
 
     pub fn session_over(&self, catalog: Catalog, context: &Context) -> Result<Session> {
-        let (executor, embedded) = (
-            Executor::new(context, self.remote.clone())?,
-            Embedded::new(context.memory_limit)?,
-        );
-        Ok(Session {
-            catalog,
-            engine: self.engine,
-            context: context.clone(),
-            executor,
-            embedded,
-        })
+        Session::new(catalog, self.engine, self.remote.clone(), context)
     }
 
-    /// For work that never crosses processes: a few at a time keep memory flat. A cluster takes them all at once.
+    /// Cuts a run for work that never crosses processes, since a few at a time keep memory flat. A
+    /// cluster takes them all at once.
     pub fn batches(&self, run: &Run) -> Result<Vec<Run>> {
         if self.remote.is_some() {
             return Ok(vec![run.clone()]);
         }
-        Ok(split::cut(run, &split::sizes(run, |_| true)?, BATCH_ROWS)
-            .into_iter()
-            .map(|(batch, _)| batch)
-            .collect())
+        let sizes = split::sizes(run, |_| true)?;
+        let batches = split::cut(run, &sizes, BATCH_ROWS);
+        Ok(batches.into_iter().map(|(batch, _)| batch).collect())
     }
 }

@@ -1,35 +1,82 @@
-//! What must be seen or changed in a statement's text before SQLite reads it.
+//! What must be seen or changed in a user's statement before SQLite reads it.
+//!
+//! All of it works on tokens, so strings and comments are never mistaken for code.
 
-use super::computed;
-use crate::sqlite::tokens::{self, Class, tokenize};
+use std::collections::BTreeSet;
+
+use super::computed::SCHEMA_TABLE;
+use crate::sqlite::tokens::{self, Class, Token, tokenize};
+
+/// A statement that begins with `EXPLAIN`.
+pub struct Explain<'s> {
+    pub statement: &'s str,
+    pub is_verbose: bool,
+    pub analyzes: bool,
+}
+
+impl<'s> Explain<'s> {
+    pub fn of(sql: &'s str) -> Option<Self> {
+        let tokens = tokenize(sql);
+        if !tokens.first()?.is("EXPLAIN") {
+            return None;
+        }
+        let is_option =
+            |token: &&Token<'_>| token.is_any(&["EXPLAIN", "ANALYZE", "VERBOSE", "QUERY", "PLAN"]);
+        let (options, rest) = tokens.split_at(tokens.iter().take_while(is_option).count());
+        let has = |word: &str| options.iter().any(|token| token.is(word));
+        Some(Self {
+            statement: rest.first().map_or("", |token| &sql[token.at..]),
+            is_verbose: has("VERBOSE"),
+            analyzes: has("ANALYZE"),
+        })
+    }
+}
+
+pub fn is_query(sql: &str) -> bool {
+    tokenize(sql)
+        .first()
+        .is_some_and(|token| token.is_any(&["SELECT", "WITH"]))
+}
+
+/// Every name that a statement may mean, in lower case. Strings count, for the sake of
+/// `PRAGMA table_info('kernels')`.
+pub fn mentioned_names(sql: &str) -> BTreeSet<String> {
+    tokenize(sql)
+        .iter()
+        .filter(|token| !matches!(token.class, Class::Number | Class::Symbol))
+        .map(|token| token.value().to_ascii_lowercase())
+        .collect()
+}
 
 /// SQLite learns of a table when a statement names it, which one that computes the name does not.
 pub fn may_describe_any_table(sql: &str) -> bool {
     let tokens = tokenize(sql);
+    let names_its_table = |pragma: usize| match tokens.get(pragma + 2..pragma + 4) {
+        Some([name, close]) => name.class == Class::String && close.is(")"),
+        _ => false,
+    };
     tokens.iter().enumerate().any(|(at, token)| {
         let word = token.value().to_ascii_lowercase();
-        let names_its_table =
-            matches!(tokens.get(at + 2..at + 4), Some([name, close]) if name.class == Class::String && close.is(")"));
-        word == "table_list" || word.starts_with("pragma_") && !names_its_table
+        word == "table_list" || word.starts_with("pragma_") && !names_its_table(at)
     })
 }
 
 /// Points `sqlite_master` at the run, and makes whatever a statement creates or drops temporary.
 pub fn respell(sql: &str) -> String {
-    tokens::rewrite(sql, |tokens, at| {
-        let (token, first) = (&tokens[at], &tokens[0]);
-        let is_name = matches!(token.class, Class::Word | Class::Quoted);
-        if is_name
-            && ["sqlite_master", "sqlite_schema"]
-                .iter()
-                .any(|name| token.value().eq_ignore_ascii_case(name))
-        {
-            Some(computed::SCHEMA_TABLE.to_owned())
-        } else if at == 1 && first.is("CREATE") && token.is_any(&["VIEW", "TABLE"]) {
-            Some(format!("TEMP {}", token.text))
-        } else {
-            (at == 4 && tokens.len() == 5 && first.is("DROP") && tokens[3].is("EXISTS"))
-                .then(|| format!("temp.{}", token.text))
+    tokens::rewrite(sql, |tokens, at| match (tokens, at) {
+        _ if is_schema_table(&tokens[at]) => Some(SCHEMA_TABLE.to_owned()),
+        ([create, kind, ..], 1) if create.is("CREATE") && kind.is_any(&["VIEW", "TABLE"]) => {
+            Some(format!("TEMP {}", kind.text))
         }
+        ([drop, _kind, _if, exists, name], 4) if drop.is("DROP") && exists.is("EXISTS") => {
+            Some(format!("temp.{}", name.text))
+        }
+        _ => None,
     })
+}
+
+fn is_schema_table(token: &Token<'_>) -> bool {
+    let is_called = |name: &str| token.value().eq_ignore_ascii_case(name);
+    matches!(token.class, Class::Word | Class::Quoted)
+        && (is_called("sqlite_master") || is_called("sqlite_schema"))
 }

@@ -20,7 +20,7 @@ impl DataFile {
     pub fn read(
         &self,
         rows: &Range<u64>,
-        wanted: &[ColumnRequest],
+        requests: &[ColumnRequest],
         filters: &[RangeFilter],
     ) -> Result<Chunks> {
         let with_run = |column: &ColumnRequest| ColumnRequest {
@@ -28,6 +28,6 @@ impl DataFile {
             ..column.clone()
         };
         self.table
-            .read(rows, wanted.iter().map(with_run).collect(), filters)
+            .read(rows, requests.iter().map(with_run).collect(), filters)
     }
 }

@@ -4,12 +4,15 @@
 //! hash table over the whole run and no exchange between threads.
 
 mod data_file;
+mod id_index;
 mod lookup;
+mod odd_cells;
 mod provider;
 mod reading;
 mod scanner;
 
 pub use data_file::DataFile;
+pub use odd_cells::OddCells;
 pub use provider::{Rows, Scan};
-pub use reading::{OddCells, Reading, Task};
+pub use reading::{Reading, Task};
 pub use scanner::Scanner;

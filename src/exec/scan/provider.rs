@@ -1,4 +1,8 @@
 //! Our tables as DataFusion sees them: one table, with any number of lookups folded into it.
+//!
+//! A `Scan` offers the columns of all those tables. Once DataFusion has chosen some, it becomes a
+//! `Reading` of just the tables that they need, and a list of tasks that filters could not rule
+//! out.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +20,8 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::DataFile;
-use super::reading::{OddCells, Place, Reading, Step, Task};
+use super::odd_cells::OddCells;
+use super::reading::{ColumnIndex, Reading, TableRead, Task};
 use super::scanner::Scanner;
 use crate::cells::{Chunk, ColumnRequest, Kind, RangeFilter};
 use crate::error::Result;
@@ -36,7 +41,7 @@ pub enum Rows {
 pub struct Scan {
     base: String,
     rows: Rows,
-    is_lookup: bool,
+    is_keyed_by_id: bool,
     columns: Vec<ScanColumn>,
     /// Each looked-up table, with the position in `columns` of its key.
     lookups: Vec<(String, usize)>,
@@ -49,6 +54,7 @@ struct ScanColumn {
     /// 0 for the scanned table, then the lookups from 1.
     table: usize,
     stored: ColumnRequest,
+    /// Whether a cell of another storage class may be read as its cast.
     may_cast: bool,
 }
 
@@ -83,7 +89,7 @@ impl Scan {
         Self {
             base: schema.base.clone(),
             rows,
-            is_lookup: schema.is_keyed_by_id,
+            is_keyed_by_id: schema.is_keyed_by_id,
             columns: columns.collect(),
             lookups: Vec::new(),
             odd_cells,
@@ -100,23 +106,18 @@ impl Scan {
 
     /// What the plan calls `guid` and `id`, if rows can be looked up by them.
     pub fn key_columns(&self) -> Option<(&str, &str)> {
-        let named = |stored: &str, kind| {
-            self.columns.iter().find(|column| {
-                column.stored.name.eq_ignore_ascii_case(stored) && column.stored.kind == kind
-            })
-        };
-        Some((
-            named("guid", Kind::Text)?.name.as_str(),
-            named("id", Kind::Integer)?.name.as_str(),
-        ))
-        .filter(|_| self.is_lookup && self.lookups.is_empty())
+        if !self.lookups.is_empty() {
+            return None;
+        }
+        self.guid_column().zip(self.own_column("id", Kind::Integer))
     }
 
     /// `None` unless `guid` is the process's in every row where `key` is not null.
     pub fn add_lookup(&mut self, lookup: &Self, guid: &str, key: &str) -> Option<()> {
-        let (guid, key) = (&self.columns[self.position(guid)?], self.position(key)?);
+        let guid = &self.columns[self.position(guid)?];
+        let key = self.position(key)?;
         let is_own_guid = guid.stored.name.eq_ignore_ascii_case("guid")
-            && (guid.table == 0 && self.is_lookup
+            && (guid.table == 0 && self.is_keyed_by_id
                 || guid.table > 0 && guid.table == self.columns[key].table);
         if !is_own_guid || self.columns[key].stored.kind != Kind::Integer {
             return None;
@@ -130,26 +131,30 @@ impl Scan {
         Some(())
     }
 
-    /// The run and the table that are scanned, and what the plan calls the table's guid.
-    pub fn of_run(&self) -> Option<(&Run, &str, Option<String>)> {
-        let Rows::Run(run) = &self.rows else {
-            return None;
-        };
-        let is_guid = |column: &&ScanColumn| {
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        match &self.rows {
+            Rows::Run(run) => Some(run),
+            Rows::Files(_) | Rows::Memory(_) => None,
+        }
+    }
+
+    /// What the plan calls the scanned table's guid. `None` where some process's table has none.
+    pub fn guid_column(&self) -> Option<&str> {
+        let guid = self.own_column("guid", Kind::Text);
+        guid.filter(|_| self.is_keyed_by_id)
+    }
+
+    fn own_column(&self, stored: &str, kind: Kind) -> Option<&str> {
+        let column = self.columns.iter().find(|column| {
             column.table == 0
-                && column.stored.name.eq_ignore_ascii_case("guid")
-                && column.stored.kind == Kind::Text
-        };
-        // Where some process's table has no guid, the column has nulls.
-        Some((
-            run,
-            &self.base,
-            self.columns
-                .iter()
-                .find(is_guid)
-                .filter(|_| self.is_lookup)
-                .map(|column| column.name.clone()),
-        ))
+                && column.stored.name.eq_ignore_ascii_case(stored)
+                && column.stored.kind == kind
+        })?;
+        Some(&column.name)
     }
 
     pub fn over(self, run: &Run) -> Self {
@@ -168,17 +173,16 @@ impl Scan {
     }
 
     /// What a comparison of one of the table's own integers with a constant rules out.
-    fn limit(&self, filter: &Expr) -> Option<RangeFilter> {
+    fn range_filter(&self, filter: &Expr) -> Option<RangeFilter> {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = filter else {
             return None;
         };
-        let (column, operator, constant) = left.try_as_col().map_or_else(
-            || Some((right.try_as_col()?, op.swap()?, left)),
-            |column| Some((column, *op, right)),
-        )?;
-        let (column, &Expr::Literal(ScalarValue::Int64(Some(number)), _)) =
-            (&self.columns[self.position(&column.name)?], &**constant)
-        else {
+        let (column, operator, constant) = match (&**left, &**right) {
+            (Expr::Column(column), Expr::Literal(constant, _)) => (column, *op, constant),
+            (Expr::Literal(constant, _), Expr::Column(column)) => (column, op.swap()?, constant),
+            _ => return None,
+        };
+        let &ScalarValue::Int64(Some(number)) = constant else {
             return None;
         };
         let values = match operator {
@@ -187,6 +191,7 @@ impl Scan {
             Operator::Lt | Operator::LtEq => i64::MIN..=number,
             _ => return None,
         };
+        let column = &self.columns[self.position(&column.name)?];
         (column.table == 0).then(|| RangeFilter {
             column: column.stored.name.clone(),
             values,
@@ -204,25 +209,19 @@ impl Scan {
             Expr::InList(list) if !list.negated => (&list.expr, &list.list[..]),
             _ => return None,
         };
-        let is_run = matches!(self.rows, Rows::Files(_))
-            && self.columns[self.position(&subject.try_as_col()?.name)?]
-                .stored
-                .name
-                == "run";
+        let column = &self.columns[self.position(&subject.try_as_col()?.name)?];
+        if !matches!(self.rows, Rows::Files(_)) || column.stored.name != "run" {
+            return None;
+        }
         values
             .iter()
-            .map(|value| value.as_literal()?.try_as_str()?.filter(|_| is_run))
+            .map(|value| value.as_literal()?.try_as_str()?)
             .collect()
     }
 
     fn reading(&self, projection: &[usize], filters: Vec<RangeFilter>) -> Reading {
         let mut reading = Reading {
-            steps: vec![Step {
-                base: self.base.clone(),
-                wanted: Vec::new(),
-                exact: Vec::new(),
-                key: None,
-            }],
+            steps: vec![TableRead::new(&self.base, None)],
             outputs: Vec::new(),
             filters,
         };
@@ -242,29 +241,19 @@ impl Scan {
         reading: &mut Reading,
         column: usize,
         steps: &mut BTreeMap<usize, usize>,
-    ) -> Place {
+    ) -> ColumnIndex {
         let column = &self.columns[column];
         if !steps.contains_key(&column.table) {
             let (base, key) = &self.lookups[column.table - 1];
             let key = Some(self.place(reading, *key, steps));
             steps.insert(column.table, reading.steps.len());
-            reading.steps.push(Step {
-                base: base.clone(),
-                wanted: Vec::new(),
-                exact: Vec::new(),
-                key,
-            });
+            reading.steps.push(TableRead::new(base, key));
         }
         let step = steps[&column.table];
-        reading.steps[step]
-            .exact
-            .extend((!column.may_cast).then(|| column.stored.name.clone()));
-        let wanted = &mut reading.steps[step].wanted;
-        let known = wanted
-            .iter()
-            .position(|known| known.name == column.stored.name);
-        wanted.extend(known.is_none().then(|| column.stored.clone()));
-        (step, known.unwrap_or(wanted.len() - 1))
+        (
+            step,
+            reading.steps[step].request(&column.stored, column.may_cast),
+        )
     }
 
     fn tasks(&self, filters: &[Expr]) -> Result<Vec<Task>> {
@@ -285,12 +274,9 @@ impl Scan {
                     .iter()
                     .filter(|file| chosen.iter().all(|runs| runs.contains(&file.run.as_str())))
                 {
-                    tasks.extend(
-                        file.table
-                            .split(&(0..file.table.rows()))?
-                            .into_iter()
-                            .map(|rows| Task::File(file.clone(), rows)),
-                    );
+                    for rows in file.table.split(&(0..file.table.rows()))? {
+                        tasks.push(Task::File(file.clone(), rows));
+                    }
                 }
                 Ok(tasks)
             }
@@ -321,7 +307,7 @@ impl TableProvider for Scan {
         Ok(filters
             .iter()
             .map(|filter| {
-                if self.limit(filter).is_some() || self.runs(filter).is_some() {
+                if self.range_filter(filter).is_some() || self.runs(filter).is_some() {
                     TableProviderFilterPushDown::Inexact
                 } else {
                     TableProviderFilterPushDown::Unsupported
@@ -352,7 +338,7 @@ impl TableProvider for Scan {
             &projection,
             filters
                 .iter()
-                .filter_map(|filter| self.limit(filter))
+                .filter_map(|filter| self.range_filter(filter))
                 .collect(),
         );
         let scanner = Scanner::new(

@@ -1,4 +1,7 @@
 //! Runs a scan's tasks: reads a piece, and fills in what it looks up.
+//!
+//! A piece with lookups is read whole first, since its keys tell which rows of the other tables are
+//! needed. Each output column is then either the piece's own, or taken from a lookup by row number.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,8 +12,9 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::lookup::{Cache, Loaded};
-use super::reading::{OddCells, Reading, Task};
+use super::lookup::{Cache, Lookup};
+use super::odd_cells::OddCells;
+use super::reading::{Reading, TableRead, Task};
 use crate::cells::{Chunk, Chunks};
 use crate::error::{Error, ErrorContext, Result};
 use crate::exec::source::{self, Batches, Producer, Stream};
@@ -23,7 +27,7 @@ pub struct Scanner {
     pub odd_cells: OddCells,
     cache: Arc<Cache>,
     /// Keeps a process's lookups alive for the next task.
-    held: Arc<Mutex<Vec<Arc<Loaded>>>>,
+    held: Arc<Mutex<Vec<Arc<Lookup>>>>,
 }
 
 impl Scanner {
@@ -38,8 +42,8 @@ impl Scanner {
 
     pub(super) fn into_plan(self, tasks: Vec<Task>, parts: usize) -> Arc<dyn ExecutionPlan> {
         let file = |task: Task| {
-            let name = if let Task::Split(unit) = &task {
-                format!("rank {}", unit.partition.rank())
+            let name = if let Task::Split(split) = &task {
+                format!("rank {}", split.partition.rank())
             } else {
                 "file".to_owned()
             };
@@ -49,48 +53,23 @@ impl Scanner {
     }
 
     pub fn run(&self, task: &Task) -> PlanResult<Batches> {
-        let Reading { steps, filters, .. } = &*self.reading;
-        let (chunks, lookups, process): (Chunks, _, _) = match task {
-            Task::File(file, rows) => (
-                file.read(rows, &steps[0].wanted, filters)?,
-                Vec::new(),
-                String::new(),
-            ),
-            Task::Split(unit) => {
-                let table = unit.partition.table(&steps[0].base);
-                let chunks = table
-                    .map(|table| {
-                        unit.partition
-                            .read(table, &unit.piece, &steps[0].wanted, filters)
-                    })
-                    .transpose()?;
-                let chunks = chunks.into_iter().flatten();
-                if steps.len() == 1 {
-                    (
-                        Box::new(chunks),
-                        Vec::new(),
-                        unit.partition.guid().to_owned(),
-                    )
-                } else {
-                    let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
-                    let lookups = if chunks.is_empty() {
-                        Vec::new()
-                    } else {
-                        self.lookups(unit, &chunks)?
-                    };
-                    (
-                        Box::new(chunks.into_iter().map(Ok)),
-                        lookups,
-                        unit.partition.guid().to_owned(),
-                    )
-                }
+        let (chunks, lookups) = match task {
+            Task::File(file, rows) => {
+                let requests = &self.reading.steps[0].requests;
+                (
+                    file.read(rows, requests, &self.reading.filters)?,
+                    Vec::new(),
+                )
             }
+            Task::Split(split) => self.read_split(split)?,
         };
-        let (reading, schema, odd_cells) = (
-            Arc::clone(&self.reading),
-            self.schema(),
-            self.odd_cells.clone(),
-        );
+        let process = match task {
+            Task::File(..) => String::new(),
+            Task::Split(split) => split.partition.guid().to_owned(),
+        };
+        let reading = Arc::clone(&self.reading);
+        let schema = self.schema();
+        let odd_cells = self.odd_cells.clone();
         Ok(Box::new(chunks.map(move |chunk| {
             let chunk = chunk?;
             odd_cells.admit(&reading.steps[0], &process, &chunk)?;
@@ -98,41 +77,57 @@ impl Scanner {
         })))
     }
 
-    fn lookups(&self, unit: &Split, chunks: &[Chunk]) -> PlanResult<Vec<Arc<Loaded>>> {
-        lock(&self.held).retain(|loaded| loaded.process == unit.position);
-        let (mut lookups, mut shared) = (Vec::new(), Vec::new());
+    fn read_split(&self, split: &Split) -> PlanResult<(Chunks, Vec<Arc<Lookup>>)> {
+        let Reading { steps, filters, .. } = &*self.reading;
+        let Some(table) = split.partition.table(&steps[0].base) else {
+            return Ok((Box::new(std::iter::empty()), Vec::new()));
+        };
+        let chunks = split
+            .partition
+            .read(table, &split.piece, &steps[0].requests, filters)?;
+        if steps.len() == 1 {
+            return Ok((Box::new(chunks), Vec::new()));
+        }
+        let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
+        let lookups = if chunks.is_empty() {
+            Vec::new()
+        } else {
+            self.lookups(split, &chunks)?
+        };
+        Ok((Box::new(chunks.into_iter().map(Ok)), lookups))
+    }
+
+    fn lookups(&self, split: &Split, chunks: &[Chunk]) -> PlanResult<Vec<Arc<Lookup>>> {
+        lock(&self.held).retain(|lookup| lookup.process == split.position);
+        let mut lookups = Vec::new();
+        let mut shared = Vec::new();
         for (number, step) in self.reading.steps.iter().enumerate().skip(1) {
-            let keys = step
-                .key
-                .filter(|(table, _)| *table == 0)
-                .map(|(_, column)| {
-                    chunks
-                        .iter()
-                        .map(|chunk| chunk.integers(column))
-                        .collect::<Vec<_>>()
-                });
-            let own = keys
-                .map(|keys| {
-                    self.cache.for_keys(
-                        unit,
-                        &self.reading.steps[0].base,
-                        step,
-                        &keys,
-                        &self.odd_cells,
-                    )
-                })
-                .transpose()?
-                .flatten();
-            lookups.push(match own {
-                Some(own) => Arc::new(own),
-                None => self
-                    .cache
-                    .whole(unit, number, step, &self.odd_cells)
-                    .inspect(|loaded| shared.push(Arc::clone(loaded)))?,
-            });
+            if let Some(own) = self.narrow_lookup(split, step, chunks)? {
+                lookups.push(Arc::new(own));
+            } else {
+                let whole = self.cache.whole(split, number, step, &self.odd_cells)?;
+                shared.push(Arc::clone(&whole));
+                lookups.push(whole);
+            }
         }
         *lock(&self.held) = shared;
         Ok(lookups)
+    }
+
+    /// Only keys in the scanned table itself are known before any lookup is made.
+    fn narrow_lookup(
+        &self,
+        split: &Split,
+        step: &TableRead,
+        chunks: &[Chunk],
+    ) -> PlanResult<Option<Lookup>> {
+        let Some((0, column)) = step.key else {
+            return Ok(None);
+        };
+        let keys: Vec<_> = chunks.iter().map(|chunk| chunk.integers(column)).collect();
+        let scanned = &self.reading.steps[0].base;
+        self.cache
+            .for_keys(split, scanned, step, &keys, &self.odd_cells)
     }
 }
 
@@ -171,20 +166,20 @@ impl Producer for Scanner {
 fn assemble(
     reading: &Reading,
     chunk: Chunk,
-    lookups: &[Arc<Loaded>],
+    lookups: &[Arc<Lookup>],
     schema: &SchemaRef,
 ) -> PlanResult<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows()));
     let mut tables: Vec<Vec<ArrayRef>> = vec![chunk.columns];
-    for ((table, column), loaded) in reading
+    for ((table, column), lookup) in reading
         .steps
         .iter()
         .filter_map(|step| step.key)
         .zip(lookups)
     {
-        let rows = loaded.find(tables[table][column].as_primitive());
+        let rows = lookup.ids.find(tables[table][column].as_primitive());
         tables.push(
-            loaded
+            lookup
                 .columns
                 .iter()
                 .map(|column| take(column, &rows, None))

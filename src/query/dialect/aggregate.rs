@@ -1,4 +1,7 @@
-//! Aggregate functions, `GROUP BY`, and the bare columns that SQLite allows beside it.
+//! Aggregate functions, and the bare columns that SQLite allows beside them.
+//!
+//! Each of SQLite's aggregates is written in terms of DataFusion's, over a group or a window frame
+//! alike. Integers are summed in 128 bits, so that an overflow is seen rather than wrapped.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,184 +17,139 @@ use datafusion::functions_aggregate::variance::{var_pop_udaf, var_samp_udaf};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 
-use super::ast::Call;
-use super::expression::arithmetic;
+use super::binder::Binder;
 use super::functions::Function;
-use super::select::{Binder, Computed, Scope};
-use super::typed::{INTEGER, REAL, Type, Typed, choice, column};
+use super::scope::{NamedExprs, Scope};
+use super::syntax::ast::Call;
+use super::typed::{INTEGER, REAL, Typed, arithmetic, choice};
 use crate::cells::Value;
 use crate::exec::{PlanResult, decline};
 
+/// Runs one of DataFusion's aggregates, and gives the column that holds its result.
+type Compute<'c> = &'c mut dyn FnMut(Arc<AggregateUDF>, Vec<Expr>) -> Expr;
+
 pub fn is_aggregate(call: &Call) -> bool {
-    let plain = [
-        "count",
-        "sum",
-        "total",
-        "avg",
-        "median",
-        "percentile_cont",
-        "stddev",
-        "stddev_samp",
-        "stddev_pop",
-        "variance",
-        "var_samp",
-        "var_pop",
-    ];
-    plain.contains(&call.name.as_str())
-        || ["min", "max"].contains(&call.name.as_str()) && call.arguments.len() == 1
+    match call.name.as_str() {
+        "count" | "sum" | "total" | "avg" | "median" | "percentile_cont" => true,
+        "min" | "max" => call.arguments.len() == 1,
+        name => spread(name).is_some(),
+    }
 }
 
-/// Writes an aggregate of SQLite's in terms of DataFusion's. `compute` runs one of those, over a group or a frame.
+fn spread(name: &str) -> Option<Arc<AggregateUDF>> {
+    Some(match name {
+        "stddev" | "stddev_samp" => stddev_udaf(),
+        "stddev_pop" => stddev_pop_udaf(),
+        "variance" | "var_samp" => var_samp_udaf(),
+        "var_pop" => var_pop_udaf(),
+        _ => return None,
+    })
+}
+
 pub fn translate(
     name: &str,
     arguments: Vec<Typed>,
     filter: Option<Expr>,
-    compute: &mut dyn FnMut(Arc<AggregateUDF>, Vec<Expr>) -> Expr,
+    compute: Compute<'_>,
 ) -> PlanResult<Typed> {
+    let mut arguments = arguments.into_iter();
+    // `count(*)` counts a constant.
     let mut value = arguments
-        .first()
-        .cloned()
+        .next()
         .unwrap_or(Typed::literal(&Value::Integer(1)));
     if let Some(filter) = filter {
         value = choice(vec![(filter, value)], None);
     }
-    if !value.of.is_number() && !["count", "min", "max"].contains(&name) {
-        return decline(format!("{name} of text"));
-    }
-    // Integers are summed in 128 bits, so that an overflow is seen rather than wrapped.
-    let is_real = value.of == REAL;
-    let summand = if is_real {
-        value.expr.clone()
-    } else {
-        Function::Wide.call(vec![value.expr.clone()])
-    };
-    let real_sum = |sum: Expr| {
-        Typed::new(
-            if is_real {
-                sum
-            } else {
-                cast(sum, DataType::Float64)
-            },
-            REAL,
-        )
-    };
-    let spread = |function| (function, vec![value.clone().real()]);
-    let (function, arguments) = match name {
-        "count" => return Ok(Typed::new(compute(count_udaf(), vec![value.expr]), INTEGER)),
-        "min" | "max" => {
-            return Ok(Typed::new(
-                compute(
-                    if name == "min" {
-                        min_udaf()
-                    } else {
-                        max_udaf()
-                    },
-                    vec![value.expr],
-                ),
-                value.of,
-            ));
+    Ok(match name {
+        "count" => count(value, compute),
+        "min" => Typed::new(compute(min_udaf(), vec![value.expr]), value.of),
+        "max" => Typed::new(compute(max_udaf(), vec![value.expr]), value.of),
+        _ if !value.of.is_number() => return decline(format!("{name} of text")),
+        "sum" if value.of == REAL => real_sum(value, compute),
+        "sum" => {
+            let sum = wide_sum(value, compute);
+            Typed::new(Function::Integer.call(vec![sum]), INTEGER)
         }
-        "sum" if !is_real => {
-            return Ok(Typed::new(
-                Function::Integer.call(vec![compute(sum_udaf(), vec![summand])]),
-                INTEGER,
-            ));
-        }
-        "sum" => (sum_udaf(), vec![summand]),
         "total" => {
-            let sum = real_sum(compute(sum_udaf(), vec![summand]));
-            return Ok(choice(
-                vec![(sum.expr.clone().is_not_null(), sum)],
+            let sum = real_sum(value, compute);
+            let has_values = sum.expr.clone().is_not_null();
+            choice(
+                vec![(has_values, sum)],
                 Some(Typed::literal(&Value::Real(0.0))),
-            ));
+            )
         }
         "avg" => {
-            return Ok(arithmetic(
-                '/',
-                real_sum(compute(sum_udaf(), vec![summand])),
-                Typed::new(compute(count_udaf(), vec![value.expr]), INTEGER),
-            ));
+            let sum = real_sum(value.clone(), compute);
+            arithmetic('/', sum, count(value, compute))
         }
-        "median" => (percentile_cont_udaf(), vec![value.real(), lit(0.5)]),
-        "percentile_cont" => {
-            match arguments
-                .get(1)
-                .filter(|share| share.constant().is_some() && share.of.is_number())
-            {
-                Some(share) => (
-                    percentile_cont_udaf(),
-                    vec![value.real(), share.clone().real()],
-                ),
-                None => return decline("a percentile that is not a constant"),
+        "median" => percentile(value, lit(0.5), compute),
+        "percentile_cont" => match arguments.next() {
+            Some(share) if share.constant().is_some() && share.of.is_number() => {
+                percentile(value, share.real(), compute)
             }
-        }
-        "stddev" | "stddev_samp" => spread(stddev_udaf()),
-        "stddev_pop" => spread(stddev_pop_udaf()),
-        "variance" | "var_samp" => spread(var_samp_udaf()),
-        "var_pop" => spread(var_pop_udaf()),
-        _ => return decline(format!("the function {name}")),
+            _ => return decline("a percentile that is not a constant"),
+        },
+        _ => match spread(name) {
+            Some(function) => Typed::new(compute(function, vec![value.real()]), REAL),
+            None => return decline(format!("the function {name}")),
+        },
+    })
+}
+
+fn count(value: Typed, compute: Compute<'_>) -> Typed {
+    Typed::new(compute(count_udaf(), vec![value.expr]), INTEGER)
+}
+
+fn wide_sum(integer: Typed, compute: Compute<'_>) -> Expr {
+    compute(sum_udaf(), vec![Function::Wide.call(vec![integer.expr])])
+}
+
+fn real_sum(value: Typed, compute: Compute<'_>) -> Typed {
+    let sum = if value.of == REAL {
+        compute(sum_udaf(), vec![value.expr])
+    } else {
+        cast(wide_sum(value, compute), DataType::Float64)
     };
-    Ok(Typed::new(compute(function, arguments), REAL))
+    Typed::new(sum, REAL)
+}
+
+fn percentile(value: Typed, share: Expr, compute: Compute<'_>) -> Typed {
+    Typed::new(
+        compute(percentile_cont_udaf(), vec![value.real(), share]),
+        REAL,
+    )
 }
 
 fn over_group(function: Arc<AggregateUDF>, arguments: Vec<Expr>, distinct: bool) -> Expr {
-    Expr::AggregateFunction(AggregateFunction::new_udf(
-        function,
-        arguments,
-        distinct,
-        None,
-        Vec::new(),
-        None,
-    ))
+    let call = AggregateFunction::new_udf(function, arguments, distinct, None, Vec::new(), None);
+    Expr::AggregateFunction(call)
 }
 
 impl Binder<'_> {
     pub fn aggregate_call(&mut self, call: &Call, scope: &mut Scope<'_>) -> PlanResult<Typed> {
         let arguments = self.values(&call.arguments, scope)?;
-        let filter = call
-            .filter
-            .as_ref()
-            .map(|filter| self.condition(filter, scope))
-            .transpose()?;
+        let filter = self.optional_condition(call.filter.as_ref(), scope)?;
         translate(&call.name, arguments, filter, &mut |function, arguments| {
             let label = function.name().to_owned();
-            scope
-                .aggregates
-                .add(over_group(function, arguments, call.distinct), || {
-                    self.fresh(&label)
-                })
+            let aggregate = over_group(function, arguments, call.distinct);
+            scope.aggregates.add(aggregate, || self.unique_name(&label))
         })
     }
 
     /// Rewrites an expression over input rows as one over groups.
-    pub fn regroup(
+    pub fn over_groups(
         &mut self,
         expr: Expr,
-        keys: &Computed,
-        inputs: &HashSet<String>,
-        aggregates: &mut Computed,
+        keys: &NamedExprs,
+        inputs: &HashSet<&str>,
+        aggregates: &mut NamedExprs,
     ) -> PlanResult<Expr> {
         let rewritten = expr.transform_down(|part| {
             let replacement = match (keys.column_of(&part), &part) {
                 (_, Expr::Literal(..)) => return Ok(Transformed::no(part)),
                 (Some(key), _) => key,
-                (_, Expr::Column(bare)) if inputs.contains(&bare.name) => {
-                    let bare = || column(&bare.name);
-                    let parts = [
-                        (min_udaf(), bare()),
-                        (max_udaf(), bare()),
-                        (count_udaf(), bare()),
-                        (count_udaf(), lit(1i64)),
-                    ];
-                    Function::Only.call(
-                        parts
-                            .map(|(function, argument)| {
-                                aggregates.add(over_group(function, vec![argument], false), || {
-                                    self.fresh("bare")
-                                })
-                            })
-                            .into(),
-                    )
+                (_, Expr::Column(bare)) if inputs.contains(bare.name.as_str()) => {
+                    self.bare_column(&part, aggregates)
                 }
                 _ => return Ok(Transformed::no(part)),
             };
@@ -199,9 +157,20 @@ impl Binder<'_> {
         });
         Ok(rewritten?.data)
     }
-}
 
-/// Whether sorting or grouping by this can make any difference.
-pub fn varies(value: &Typed) -> bool {
-    value.of != Type::Null && value.constant().is_none()
+    /// SQLite takes a bare column from some row of the group. That is the same row for us only if
+    /// all rows agree, which these four aggregates tell.
+    fn bare_column(&mut self, bare: &Expr, aggregates: &mut NamedExprs) -> Expr {
+        let evidence = [
+            (min_udaf(), bare.clone()),
+            (max_udaf(), bare.clone()),
+            (count_udaf(), bare.clone()),
+            (count_udaf(), lit(1i64)),
+        ];
+        let columns = evidence.map(|(function, argument)| {
+            let aggregate = over_group(function, vec![argument], false);
+            aggregates.add(aggregate, || self.unique_name("bare"))
+        });
+        Function::Only.call(columns.into())
+    }
 }

@@ -1,9 +1,14 @@
 //! Binds function calls.
+//!
+//! Functions that only choose among their arguments run on whole arrays. The others are evaluated
+//! by SQLite itself, so that they agree to the last bit. Those that are in no list here may depend
+//! on more than their arguments, as `random` does, and are declined.
 
 use super::aggregate;
-use super::ast::Call;
-use super::expression::sqlite_call;
-use super::select::{Binder, Scope};
+use super::binder::Binder;
+use super::scope::Scope;
+use super::sqlite_call;
+use super::syntax::ast::Call;
 use super::typed::{Typed, choice};
 use crate::cells::Kind;
 use crate::exec::{PlanResult, decline};
@@ -56,46 +61,33 @@ impl Binder<'_> {
         if aggregate::is_aggregate(call) {
             return self.aggregate_call(call, scope);
         }
-        let name = call.name.as_str();
-        let arguments = call
-            .arguments
-            .iter()
-            .map(|argument| self.expression(argument, scope))
-            .collect::<PlanResult<Vec<_>>>()?;
-        let are_alike = || {
-            arguments.iter().all(|argument| {
-                argument.of == arguments[0].of && sqlite_call(&argument.expr).is_none()
-            })
-        };
+        let mut arguments = Vec::new();
+        for argument in &call.arguments {
+            arguments.push(self.expression(argument, scope)?);
+        }
+        self.scalar_call(&call.name, arguments)
+    }
+
+    fn scalar_call(&self, name: &str, arguments: Vec<Typed>) -> PlanResult<Typed> {
         let likely = match (name, &arguments[..]) {
             ("coalesce" | "ifnull", [first @ .., last]) => {
-                return Ok(choice(
-                    first
-                        .iter()
-                        .map(|value| (value.expr.clone().is_not_null(), value.clone()))
-                        .collect(),
-                    Some(last.clone()),
-                ));
+                let arm = |value: &Typed| (value.expr.clone().is_not_null(), value.clone());
+                return Ok(choice(first.iter().map(arm).collect(), Some(last.clone())));
             }
             ("iif" | "if", [test, result, otherwise @ ..]) if otherwise.len() < 2 => {
-                return Ok(choice(
-                    vec![(test.clone().truth()?, result.clone())],
-                    otherwise.first().cloned(),
-                ));
+                let arm = (test.clone().truth()?, result.clone());
+                return Ok(choice(vec![arm], otherwise.first().cloned()));
             }
-            ("min" | "max", [a, b]) if are_alike() => {
-                let first_wins = self
-                    .binary(if name == "min" { "<" } else { ">" }, a.clone(), b.clone())?
-                    .truth()?;
-                return Ok(choice(
-                    vec![
-                        (first_wins, a.clone()),
-                        (a.expr.clone().is_not_null(), b.clone()),
-                    ],
-                    None,
-                ));
+            ("min" | "max", [a, b]) if have_one_known_type(a, b) => {
+                let operator = if name == "min" { "<" } else { ">" };
+                let first_wins = self.binary(operator, a.clone(), b.clone())?.truth()?;
+                let arms = vec![
+                    (first_wins, a.clone()),
+                    (a.expr.clone().is_not_null(), b.clone()),
+                ];
+                return Ok(choice(arms, None));
             }
-            ("nullif", [a, b]) if are_alike() => {
+            ("nullif", [a, b]) if have_one_known_type(a, b) => {
                 let equal = self.binary("=", a.clone(), b.clone())?.truth()?;
                 return Ok(choice(vec![(equal.is_not_true(), a.clone())], None));
             }
@@ -109,4 +101,9 @@ impl Binder<'_> {
             format!("{name}({})", parts.join(", "))
         }))
     }
+}
+
+fn have_one_known_type(a: &Typed, b: &Typed) -> bool {
+    let is_known = |value: &Typed| sqlite_call::parts(&value.expr).is_none();
+    a.of == b.of && is_known(a) && is_known(b)
 }

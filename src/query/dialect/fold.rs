@@ -1,30 +1,33 @@
 //! The rule that folds a join on `(guid, id)` into the scan of the table that holds the key.
 //!
-//! Such a join never leaves a process, so an array lookup does the work of a hash join over the whole run.
+//! Such a join never leaves a process, so an array lookup does the work of a hash join over the
+//! whole run. `dispatch d JOIN symbol s ON s.guid = d.guid AND s.id = d.kernel_id` becomes one scan
+//! of `dispatch` that also gives the columns of `symbol`, under the filter `s.id IS NOT NULL`. A
+//! left join needs no filter, and costs nothing unless one of its columns is read.
 
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
 };
 
-use super::ast::JoinKind;
+use super::syntax::ast::JoinKind;
 use super::typed::column;
 use crate::exec::PlanResult;
 use crate::exec::scan::Scan;
 
-pub enum Node {
+pub enum JoinTree {
     /// With the conditions that folded inner joins left behind.
     Scan(Scan, Vec<Expr>),
     Plan(LogicalPlan),
     Join {
         kind: JoinKind,
-        left: Box<Node>,
-        right: Box<Node>,
+        left: Box<JoinTree>,
+        right: Box<JoinTree>,
         conditions: Vec<Expr>,
     },
 }
 
-impl Node {
+impl JoinTree {
     pub fn join(
         mut self,
         kind: JoinKind,
@@ -44,21 +47,25 @@ impl Node {
     }
 
     fn fold(&mut self, kind: JoinKind, right: &Self, conditions: &[Expr]) -> Option<()> {
-        let (Self::Scan(lookup, _), JoinKind::Inner | JoinKind::Left, 2) =
-            (right, kind, conditions.len())
-        else {
+        let Self::Scan(lookup, _) = right else {
             return None;
         };
+        if !matches!(kind, JoinKind::Inner | JoinKind::Left) || conditions.len() != 2 {
+            return None;
+        }
         let (own_guid, own_id) = lookup.key_columns()?;
         let partner = |own: &str| {
             conditions
                 .iter()
                 .find_map(|condition| equated_with(condition, own))
         };
-        let (guid, key) = (partner(own_guid)?, partner(own_id)?);
+        let guid = partner(own_guid)?;
+        let key = partner(own_id)?;
         let (scan, required) = self.scan_with(key)?;
         scan.add_lookup(lookup, guid, key)?;
-        required.extend((kind == JoinKind::Inner).then(|| column(own_id).is_not_null()));
+        if kind == JoinKind::Inner {
+            required.push(column(own_id).is_not_null());
+        }
         Some(())
     }
 
@@ -84,19 +91,18 @@ impl Node {
     pub fn into_plan(self) -> PlanResult<LogicalPlan> {
         let builder = match self {
             Self::Plan(plan) => return Ok(plan),
-            Self::Scan(scan, required) => conjunction(required)
-                .into_iter()
-                .try_fold(scan.into_builder()?, LogicalPlanBuilder::filter)?,
+            Self::Scan(scan, required) => match conjunction(required) {
+                Some(condition) => scan.into_builder()?.filter(condition)?,
+                None => scan.into_builder()?,
+            },
             Self::Join {
                 kind,
                 left,
                 right,
                 conditions,
             } => {
-                let (left, right) = (
-                    LogicalPlanBuilder::from(left.into_plan()?),
-                    right.into_plan()?,
-                );
+                let left = LogicalPlanBuilder::from(left.into_plan()?);
+                let right = right.into_plan()?;
                 match kind {
                     JoinKind::Inner if conditions.is_empty() => left.cross_join(right)?,
                     JoinKind::Inner => left.join_on(right, JoinType::Inner, conditions)?,
@@ -120,10 +126,8 @@ fn equated_with<'e>(condition: &'e Expr, name: &str) -> Option<&'e str> {
     else {
         return None;
     };
-    let (left, right) = (
-        left.try_as_col()?.name.as_str(),
-        right.try_as_col()?.name.as_str(),
-    );
+    let left = left.try_as_col()?.name.as_str();
+    let right = right.try_as_col()?.name.as_str();
     [(left, right), (right, left)]
         .into_iter()
         .find(|(own, _)| *own == name)

@@ -1,188 +1,173 @@
 //! Binds `FROM`: tables, views, common tables, subqueries and their joins.
+//!
+//! A view or common table is bound anew at each use. Joins are gathered in a `JoinTree` first, so
+//! that those which are lookups can be folded into a scan.
 
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, SortExpr};
 
-use super::ast::{Condition, JoinKind, Joined, Named, Source};
-use super::fold::Node;
-use super::parser;
-use super::select::{Binder, Field, Relation, Scope, Visible};
+use super::binder::{Binder, VisibleTables};
+use super::fold::JoinTree;
+use super::relation::Relation;
+use super::scope::{Field, Scope};
+use super::syntax::ast::{self, FromItem, JoinCondition, JoinKind, NamedSelect, Source};
+use super::syntax::parse_view;
 use super::typed::Type;
 use crate::exec::{PlanResult, decline};
-use crate::query::catalog::Entry;
+use crate::query::catalog::{CatalogTable, Entry};
 
 const MAX_NESTED_VIEWS: usize = 32;
 
-/// A source before it is turned into a plan.
-struct Sourced {
-    node: Node,
+/// A relation that further joins may still be folded into.
+struct JoinInput {
+    tree: JoinTree,
     fields: Vec<Field>,
     order: Vec<SortExpr>,
 }
 
-impl From<Relation> for Sourced {
-    fn from(
-        Relation {
-            plan,
-            fields,
-            order,
-        }: Relation,
-    ) -> Self {
+impl From<Relation> for JoinInput {
+    fn from(relation: Relation) -> Self {
         Self {
-            node: Node::Plan(plan),
-            fields,
-            order,
+            tree: JoinTree::Plan(relation.plan),
+            fields: relation.fields,
+            order: relation.order,
         }
     }
 }
 
 impl Binder<'_> {
-    pub fn from(&mut self, sources: &[Joined]) -> PlanResult<Relation> {
-        let Some((first, others)) = sources.split_first() else {
+    pub fn from(&mut self, items: &[FromItem]) -> PlanResult<Relation> {
+        let Some((first, others)) = items.split_first() else {
             return Ok(Relation {
                 plan: LogicalPlanBuilder::empty(true).build()?,
                 fields: Vec::new(),
                 order: Vec::new(),
             });
         };
-        let Sourced {
-            mut node,
-            mut fields,
-            mut order,
-        } = self.source(first)?;
-        for joined in others {
-            let right = self.source(joined)?;
-            let conditions = self.join_conditions(joined, &mut fields, right.fields)?;
-            node = node.join(
-                joined.kind,
-                right.node,
-                conditions,
-                self.context.folds_lookups,
-            );
-            order.clear();
+        let mut left = self.source(first)?;
+        let may_fold = self.context.folds_lookups;
+        for item in others {
+            let mut right = self.source(item)?;
+            let mut conditions = self.shared_columns(item, &left.fields, &mut right.fields)?;
+            left.fields.append(&mut right.fields);
+            if let JoinCondition::On(condition) = &item.condition {
+                conditions = self.on_clause(condition, &left.fields)?;
+            }
+            left.tree = left.tree.join(item.kind, right.tree, conditions, may_fold);
+            left.order.clear();
         }
         Ok(Relation {
-            plan: node.into_plan()?,
-            fields,
-            order,
+            plan: left.tree.into_plan()?,
+            fields: left.fields,
+            order: left.order,
         })
     }
 
-    /// Also adds the right side's fields to `fields`.
-    fn join_conditions(
-        &mut self,
-        joined: &Joined,
-        fields: &mut Vec<Field>,
-        mut right: Vec<Field>,
+    /// The conditions of a `USING` or `NATURAL` join. The right side's copies become hidden.
+    fn shared_columns(
+        &self,
+        item: &FromItem,
+        left: &[Field],
+        right: &mut [Field],
     ) -> PlanResult<Vec<Expr>> {
-        let shared: Vec<String> = match &joined.condition {
-            Condition::Using(names) => names.clone(),
-            Condition::Natural => right
-                .iter()
-                .map(|field| field.name.clone())
-                .filter(|name| fields.iter().any(|field| field.is_called(None, name)))
-                .collect(),
-            Condition::None | Condition::On(_) => Vec::new(),
+        let on_the_left = |name: &str| left.iter().find(|field| field.is_called(None, name));
+        let names: Vec<String> = match &item.condition {
+            JoinCondition::Using(names) => names.clone(),
+            JoinCondition::Natural => {
+                let names = right.iter().map(|field| field.name.clone());
+                names.filter(|name| on_the_left(name).is_some()).collect()
+            }
+            JoinCondition::None | JoinCondition::On(_) => Vec::new(),
         };
-        if !shared.is_empty() && matches!(joined.kind, JoinKind::Right | JoinKind::Full) {
+        if !names.is_empty() && matches!(item.kind, JoinKind::Right | JoinKind::Full) {
             return decline("a RIGHT or FULL JOIN with USING");
         }
         let mut conditions = Vec::new();
-        for name in &shared {
-            let (Some(left), Some(right)) = (
-                fields.iter().find(|field| field.is_called(None, name)),
-                right.iter_mut().find(|field| field.is_called(None, name)),
-            ) else {
+        for name in &names {
+            let on_the_right = right.iter_mut().find(|field| field.is_called(None, name));
+            let Some((left, right)) = on_the_left(name).zip(on_the_right) else {
                 return decline(format!("USING ({name})"));
             };
             right.is_hidden = true;
             conditions.push(self.binary("=", left.value(), right.value())?.truth()?);
         }
-        fields.append(&mut right);
-        if let Condition::On(condition) = &joined.condition {
-            // Here a name may also be an alias or a later table's column, which this scope does not know.
-            let was_strict = std::mem::replace(&mut self.refuses_quoted_strings, true);
-            conditions = split_conjunction_owned(self.condition(
-                condition,
-                &mut Scope {
-                    fields,
-                    ..Scope::default()
-                },
-            )?);
-            self.refuses_quoted_strings = was_strict;
-        }
         Ok(conditions)
     }
 
-    fn source(&mut self, joined: &Joined) -> PlanResult<Sourced> {
-        let (mut sourced, name): (Sourced, _) = match &joined.source {
-            Source::Select(select) => (self.select(select)?.into(), None),
-            Source::Table(name) => (self.table(name)?, Some(name)),
+    fn on_clause(&mut self, condition: &ast::Expr, fields: &[Field]) -> PlanResult<Vec<Expr>> {
+        let mut scope = Scope {
+            fields,
+            ..Scope::default()
         };
-        sourced
-            .fields
-            .iter_mut()
-            .for_each(|field| field.table = joined.alias.as_ref().or(name).cloned());
-        Ok(sourced)
+        // Here a name may also be an alias or a later table's column, which the scope lacks.
+        let was_strict = std::mem::replace(&mut self.refuses_quoted_strings, true);
+        let condition = self.condition(condition, &mut scope)?;
+        self.refuses_quoted_strings = was_strict;
+        Ok(split_conjunction_owned(condition))
     }
 
-    fn table(&mut self, name: &str) -> PlanResult<Sourced> {
-        let scopes = self.visible.common_tables.clone();
-        for (depth, scope) in scopes.iter().enumerate().rev() {
-            if let Some(common) = scope
+    fn source(&mut self, item: &FromItem) -> PlanResult<JoinInput> {
+        let (mut input, name) = match &item.source {
+            Source::Select(select) => (self.select(select)?.into(), None),
+            Source::Table(name) => (self.named_source(name)?, Some(name)),
+        };
+        for field in &mut input.fields {
+            field.table = item.alias.as_ref().or(name).cloned();
+        }
+        Ok(input)
+    }
+
+    /// A common table hides the user's view of that name, and both hide the run's.
+    fn named_source(&mut self, name: &str) -> PlanResult<JoinInput> {
+        let mut visible = self.tables.clone();
+        while let Some(with) = visible.common_tables.last().cloned() {
+            if let Some(common) = with
                 .iter()
                 .find(|common| common.name.eq_ignore_ascii_case(name))
             {
-                return self.expand(
-                    common,
-                    Visible {
-                        common_tables: scopes[..=depth].to_vec(),
-                        is_builtin: self.visible.is_builtin,
-                    },
-                );
+                return self.expand(common, visible);
             }
+            visible.common_tables.pop();
         }
         let context = self.context;
-        match context
-            .temporary
-            .get(&name.to_ascii_lowercase())
-            .filter(|_| !self.visible.is_builtin)
-        {
-            Some(Some(view)) => return self.expand(&parser::parse_view(view)?, Visible::default()),
-            Some(None) => return decline(format!("the temporary table {name}")),
-            None => {}
+        if !self.tables.is_builtin {
+            match context.temporary.get(&name.to_ascii_lowercase()) {
+                Some(Some(view)) => return self.expand(&parse_view(view)?, visible),
+                Some(None) => return decline(format!("the temporary table {name}")),
+                None => {}
+            }
         }
         match context.catalog.find(name) {
-            Some(Entry::View(view)) => self.expand(
-                &parser::parse_view(&view.sql)?,
-                Visible {
-                    is_builtin: true,
-                    ..Visible::default()
-                },
-            ),
-            Some(Entry::Table(table)) => {
-                let field = |column: &crate::run::schema::ColumnSchema| Field {
-                    table: None,
-                    name: column.name.clone(),
-                    column: self.fresh(&column.name),
-                    of: Type::Of(column.kind),
-                    is_hidden: false,
-                };
-                let fields: Vec<Field> = table.schema.columns.iter().map(field).collect();
-                let scan = context
-                    .catalog
-                    .scan(&table, fields.iter().map(|field| field.column.clone()))?;
-                Ok(Sourced {
-                    node: Node::Scan(scan, Vec::new()),
-                    fields,
-                    order: Vec::new(),
-                })
+            Some(Entry::View(view)) => {
+                visible.is_builtin = true;
+                self.expand(&parse_view(&view.sql)?, visible)
             }
+            Some(Entry::Table(table)) => self.scan(&table),
             None => decline(format!("the table {name}")),
         }
     }
 
-    fn expand(&mut self, named: &Named, visible: Visible) -> PlanResult<Sourced> {
+    fn scan(&mut self, table: &CatalogTable) -> PlanResult<JoinInput> {
+        let mut fields = Vec::new();
+        for stored in &table.schema.columns {
+            let column = self.unique_name(&stored.name);
+            fields.push(Field::new(
+                stored.name.clone(),
+                column,
+                Type::Of(stored.kind),
+            ));
+        }
+        let columns = fields.iter().map(|field| field.column.clone());
+        let scan = self.context.catalog.scan(table, columns)?;
+        Ok(JoinInput {
+            tree: JoinTree::Scan(scan, Vec::new()),
+            fields,
+            order: Vec::new(),
+        })
+    }
+
+    /// Binds a view or common table, which sees the tables of the place where it was defined.
+    fn expand(&mut self, named: &NamedSelect, visible: VisibleTables) -> PlanResult<JoinInput> {
         let identity = format!(
             "{} {} {}",
             named.name.to_ascii_lowercase(),
@@ -193,15 +178,13 @@ impl Binder<'_> {
             return decline("a recursive query");
         }
         self.expanding.push(identity);
-        let outer = std::mem::replace(&mut self.visible, visible);
+        let outer = std::mem::replace(&mut self.tables, visible);
         let mut relation = self.select(&named.select)?;
-        self.visible = outer;
+        self.tables = outer;
         self.expanding.pop();
-        relation
-            .fields
-            .iter_mut()
-            .zip(&named.columns)
-            .for_each(|(field, name)| field.name = name.clone());
+        for (field, name) in relation.fields.iter_mut().zip(&named.columns) {
+            field.name = name.clone();
+        }
         Ok(relation.into())
     }
 }

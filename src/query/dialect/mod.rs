@@ -1,38 +1,39 @@
 //! Turns a `SELECT` in SQLite's dialect into a DataFusion plan that gives SQLite's answer.
 //!
-//! Only what is known to agree is translated. Anything else is declined, while planning or when the data shows
-//! it (an overflow, a value of another type), and the statement then runs in SQLite itself.
+//! DataFusion's own SQL differs in types, nulls and overflow, so none of its front end is used.
+//! Only what is known to agree is translated. Anything else is declined, while planning or when the
+//! data shows it (an overflow, a value of another type), and the statement then runs in SQLite
+//! itself.
+//!
+//! `syntax` parses the text. The `Binder` then walks the tree, with one file for each construct,
+//! and gives every expression one storage class (`typed`). Where DataFusion's operators would
+//! disagree with SQLite's, the plan calls one of `functions`.
 
 mod aggregate;
-mod ast;
+mod binder;
 mod call;
+mod compound;
 mod expression;
 mod fold;
 mod from;
 pub mod functions;
-mod parse_expression;
-mod parser;
+mod limit;
+mod operator;
+mod relation;
+mod scope;
 mod select;
+mod sqlite_call;
+mod subquery;
+mod syntax;
 mod typed;
 mod window;
 
-use std::collections::HashMap;
+pub use binder::BindContext;
+use binder::Binder;
 
-use super::catalog::Catalog;
-use crate::cells::Kind;
 use crate::exec::{PlanResult, Planned};
 
-/// What the binder takes from its session.
-pub struct BindContext<'s> {
-    pub catalog: &'s Catalog,
-    /// The user's own views and tables, by lower-case name. A table has no SQL.
-    pub temporary: &'s HashMap<String, Option<String>>,
-    /// The kinds that SQLite expressions turned out to give.
-    pub guesses: &'s HashMap<String, Kind>,
-    /// False leaves every lookup a join, which is the plan that tests compare with.
-    pub folds_lookups: bool,
-}
-
 pub fn plan(sql: &str, context: &BindContext<'_>) -> PlanResult<Planned> {
-    select::Binder::new(context).statement(&parser::parse_select(sql)?)
+    let select = syntax::parse_select(sql)?;
+    Binder::new(context).statement(&select)
 }

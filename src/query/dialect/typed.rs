@@ -1,14 +1,15 @@
 //! A DataFusion expression with the one storage class that all its values have.
+//!
+//! SQLite types each value, and Arrow each column. Where an expression could give values of several
+//! classes, the plan assumes one and checks that as it runs. No implicit cast is left to
+//! DataFusion.
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Case, Expr, cast, lit};
 
-use super::functions::Function;
+use super::functions::{EXACT_AS_REAL, Function};
 use crate::cells::{Kind, Value};
 use crate::exec::{PlanResult, decline};
-
-/// Integers up to here are exact as reals.
-pub const EXACT_AS_REAL: u64 = 1 << 53;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -52,6 +53,10 @@ impl Typed {
         Self { expr, of }
     }
 
+    pub fn condition(expr: Expr) -> Self {
+        Self::new(expr, Type::Truth)
+    }
+
     pub fn null_as(of: Type) -> Self {
         let null = match of {
             Type::Truth => ScalarValue::Boolean(None),
@@ -86,6 +91,11 @@ impl Typed {
         } else {
             None
         }
+    }
+
+    /// Whether sorting or grouping by this can make any difference.
+    pub fn varies(&self) -> bool {
+        self.of != Type::Null && self.constant().is_none()
     }
 
     /// As a value that can be stored or computed with.
@@ -126,51 +136,76 @@ impl Typed {
     }
 }
 
-/// Makes values comparable with one another, exactly as SQLite compares them.
-pub fn comparable(values: Vec<Typed>) -> PlanResult<Vec<Expr>> {
-    let has_integer_column = values
+/// Both sides are numbers.
+pub fn arithmetic(operator: char, left: Typed, right: Typed) -> Typed {
+    let function = Function::Arithmetic(operator);
+    if left.of == REAL || right.of == REAL {
+        return Typed::new(function.call(vec![left.real(), right.real()]), REAL);
+    }
+    Typed::new(
+        function.call(vec![left.value().expr, right.value().expr]),
+        INTEGER,
+    )
+}
+
+pub fn comparable_pair(left: Typed, right: Typed) -> PlanResult<(Expr, Expr)> {
+    let (left, mut others) = comparable(left, vec![right])?;
+    Ok((left, others.remove(0)))
+}
+
+/// Gives a subject and all that it is compared with one type, in which they order as in SQLite.
+pub fn comparable(subject: Typed, others: Vec<Typed>) -> PlanResult<(Expr, Vec<Expr>)> {
+    let mut values: Vec<Typed> = [subject].into_iter().chain(others).collect();
+    // Timestamps lie above 2^53, so `start > 1e18` is best compared in integers.
+    if values
         .iter()
-        .any(|value| value.of == INTEGER && value.constant().is_none());
-    let whole = |value: Typed| match value.constant() {
+        .any(|value| value.of == INTEGER && value.varies())
+    {
+        values = values.into_iter().map(whole_real_as_integer).collect();
+    }
+    let typed = values.iter().filter(|value| value.of != Type::Null);
+    let mut kinds = typed.map(|value| value.of.kind());
+    let widest = Type::Of(kinds.clone().max().unwrap_or(Kind::Integer));
+    if !widest.is_number() && kinds.any(|kind| kind != widest.kind()) {
+        return decline("a comparison of text with a number");
+    }
+    let convert = |value: Typed| exactly_as(value.value(), widest);
+    let mut others: Vec<Expr> = values.into_iter().map(convert).collect();
+    Ok((others.remove(0), others))
+}
+
+fn whole_real_as_integer(value: Typed) -> Typed {
+    match value.constant() {
         Some(&ScalarValue::Float64(Some(real)))
-            if has_integer_column && real.fract() == 0.0 && real.abs() < i64::MAX as f64 =>
+            if real.fract() == 0.0 && real.abs() < i64::MAX as f64 =>
         {
             Typed::literal(&Value::Integer(real as i64))
         }
-        _ => value.value(),
-    };
-    let values: Vec<Typed> = values.into_iter().map(whole).collect();
-    let kinds = || {
-        values
-            .iter()
-            .filter(|value| value.of != Type::Null)
-            .map(|value| value.of.kind())
-    };
-    let widest = Type::Of(kinds().max().unwrap_or(Kind::Integer));
-    if !widest.is_number() && kinds().any(|kind| kind != widest.kind()) {
-        return decline("a comparison of text with a number");
+        _ => value,
     }
-    let convert = |value: Typed| match value.whole_constant() {
-        _ if widest != REAL || value.of != INTEGER => value.assumed(widest),
-        Some(number) if number.unsigned_abs() <= EXACT_AS_REAL => value.real(),
-        _ => Function::ExactReal.call(vec![value.expr]),
-    };
-    Ok(values.into_iter().map(convert).collect())
 }
 
-/// `CASE`. Its type is that of the first result that is no constant, since constants are mostly rare defaults.
+fn exactly_as(value: Typed, of: Type) -> Expr {
+    if of != REAL || value.of != INTEGER {
+        return value.assumed(of);
+    }
+    match value.whole_constant() {
+        Some(number) if number.unsigned_abs() <= EXACT_AS_REAL => value.real(),
+        _ => Function::ExactReal.call(vec![value.expr]),
+    }
+}
+
+/// That of the first result that is no constant, since constants are mostly rare defaults.
+fn likely_type<'r>(results: impl Iterator<Item = &'r Typed> + Clone) -> Option<Type> {
+    let mut typed = results.filter(|result| result.of != Type::Null);
+    let varying = typed.clone().find(|result| result.varies());
+    Some(Type::Of(varying.or(typed.next())?.of.kind()))
+}
+
+/// `CASE WHEN … THEN … ELSE … END`.
 pub fn choice(arms: Vec<(Expr, Typed)>, otherwise: Option<Typed>) -> Typed {
-    let results = || {
-        arms.iter()
-            .map(|(_, result)| result)
-            .chain(&otherwise)
-            .filter(|result| result.of != Type::Null)
-    };
-    let Some(of) = results()
-        .find(|result| result.constant().is_none())
-        .or(results().next())
-        .map(|result| Type::Of(result.of.kind()))
-    else {
+    let results = arms.iter().map(|(_, result)| result).chain(&otherwise);
+    let Some(of) = likely_type(results) else {
         return Typed::null_as(Type::Null);
     };
     let otherwise = otherwise.unwrap_or(Typed::null_as(of)).assumed(of);

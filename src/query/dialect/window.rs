@@ -1,74 +1,62 @@
 //! Window functions.
+//!
+//! A call is declined if its result would depend on an order of rows that SQL leaves open, or if
+//! DataFusion would reach it by taking rows out of a running result that cannot bear that.
+
+use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, WindowFrame, WindowFrameBound,
-    WindowFrameUnits, WindowFunctionDefinition, cast,
+    WindowFrameUnits, WindowFunctionDefinition, WindowUDF, cast,
 };
 
 use super::aggregate;
-use super::ast::{Call, Frame, Window};
-use super::select::{Binder, Computed, Scope};
-use super::typed::{INTEGER, REAL, Typed};
+use super::binder::Binder;
+use super::relation::ascending;
+use super::scope::{NamedExprs, Scope};
+use super::syntax::ast::{Call, Frame, Window};
+use super::typed::{INTEGER, REAL, Type, Typed};
 use crate::cells::Kind;
 use crate::exec::{PlanResult, decline};
 
-/// A window with all that it inherits from a named one.
-fn complete(window: &Window, named: &[(String, Window)]) -> PlanResult<Window> {
-    let Some(base) = &window.base else {
-        return Ok(window.clone());
-    };
-    let Some(position) = named
-        .iter()
-        .position(|(name, _)| name.eq_ignore_ascii_case(base))
-    else {
-        return decline(format!("the window {base}"));
-    };
-    let base = complete(&named[position].1, &named[..position])?;
-    let order_by = if window.order_by.is_empty() {
-        base.order_by
-    } else {
-        window.order_by.clone()
-    };
-    Ok(Window {
-        base: None,
-        partition_by: base.partition_by,
-        order_by,
-        frame: window.frame.or(base.frame),
-    })
+/// `RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW`.
+const DEFAULT_FRAME: Frame = Frame {
+    counts_rows: false,
+    start: None,
+    end: Some(0),
+};
+
+const WHOLE_PARTITION: Frame = Frame {
+    counts_rows: true,
+    start: None,
+    end: None,
+};
+
+/// A bound `OVER` clause.
+struct Over {
+    partition_by: Vec<Expr>,
+    order_by: Vec<SortExpr>,
+    frame: Frame,
 }
 
-fn translate_frame(frame: Frame, is_ordered: bool) -> WindowFrame {
-    let rows = |distance: Option<i64>| ScalarValue::UInt64(distance.map(i64::unsigned_abs));
-    let edge =
-        |distance: Option<i64>, unbounded: fn(ScalarValue) -> WindowFrameBound| match distance {
-            None => unbounded(rows(None)),
-            Some(0) => WindowFrameBound::CurrentRow,
-            Some(..0) => WindowFrameBound::Preceding(rows(distance)),
-            Some(_) => WindowFrameBound::Following(rows(distance)),
-        };
-    // Without an order, all rows are peers.
-    let frame = if frame.counts_rows || is_ordered {
-        frame
-    } else {
-        Frame {
-            counts_rows: true,
-            start: None,
-            end: None,
-        }
-    };
-    let units = if frame.counts_rows {
-        WindowFrameUnits::Rows
-    } else {
-        WindowFrameUnits::Range
-    };
-    WindowFrame::new_bounds(
-        units,
-        edge(frame.start, WindowFrameBound::Preceding),
-        edge(frame.end, WindowFrameBound::Following),
-    )
+impl Over {
+    fn call(&self, function: WindowFunctionDefinition, arguments: Vec<Expr>) -> Expr {
+        Expr::WindowFunction(Box::new(WindowFunction {
+            fun: function,
+            params: WindowFunctionParams {
+                args: arguments,
+                partition_by: self.partition_by.clone(),
+                order_by: self.order_by.clone(),
+                window_frame: translate_frame(self.frame),
+                filter: None,
+                null_treatment: None,
+                distinct: false,
+            },
+        }))
+    }
 }
 
 impl Binder<'_> {
@@ -78,156 +66,176 @@ impl Binder<'_> {
         window: &Window,
         scope: &mut Scope<'_>,
     ) -> PlanResult<Typed> {
-        let window = complete(window, scope.named_windows)?;
-        let partition_by: Vec<Expr> = self
-            .values(&window.partition_by, scope)?
-            .into_iter()
-            .filter(aggregate::varies)
-            .map(|key| key.expr)
-            .collect();
-        let mut order_by = Vec::new();
-        for ordering in &window.order_by {
-            let key = self.expression(&ordering.expr, scope)?.value();
-            order_by.extend(
-                aggregate::varies(&key)
-                    .then(|| SortExpr::new(key.expr, ordering.ascending, ordering.nulls_first)),
-            );
-        }
-        let frame = window.frame.unwrap_or(Frame {
-            counts_rows: false,
-            start: None,
-            end: Some(0),
-        });
+        let over = self.over(window, scope)?;
         let is_aggregate = aggregate::is_aggregate(call);
-        let takes_whole_partition =
-            !frame.counts_rows || frame.start.is_none() && frame.end.is_none();
-        if order_by.is_empty() && !(is_aggregate && takes_whole_partition) {
+        if over.order_by.is_empty() && !(is_aggregate && over.frame == WHOLE_PARTITION) {
             return decline("a window that depends on the order of rows but has no ORDER BY");
         }
         let arguments = self.values(&call.arguments, scope)?;
-        let filter = call
-            .filter
-            .as_ref()
-            .map(|filter| self.condition(filter, scope))
-            .transpose()?;
-        let window_frame = translate_frame(frame, !order_by.is_empty());
-        let mut compute = |fun: WindowFunctionDefinition, args: Vec<Expr>| {
-            let (partition_by, order_by, window_frame) =
-                (partition_by.clone(), order_by.clone(), window_frame.clone());
-            let params = WindowFunctionParams {
-                args,
-                partition_by,
-                order_by,
-                window_frame,
-                filter: None,
-                null_treatment: None,
-                distinct: false,
-            };
-            scope.windows.add(
-                Expr::WindowFunction(Box::new(WindowFunction { fun, params })),
-                || self.fresh(&call.name),
-            )
+        let filter = self.optional_condition(call.filter.as_ref(), scope)?;
+        let mut compute = |function: WindowFunctionDefinition, arguments: Vec<Expr>| {
+            let window = over.call(function, arguments);
+            scope.windows.add(window, || self.unique_name(&call.name))
         };
         if is_aggregate {
-            // Taking rows out of a running result loses precision, and DataFusion's sliding minimum mishandles nulls.
-            let can_slide = call.name == "count"
-                || ["sum", "total", "avg"].contains(&call.name.as_str()) && arguments[0].of != REAL;
-            if frame.start.is_some() && !can_slide {
+            if over.frame.start.is_some() && !can_slide(&call.name, &arguments) {
                 return decline(format!("{} over a sliding frame", call.name));
             }
-            return aggregate::translate(
-                &call.name,
-                arguments,
-                filter,
-                &mut |function, arguments| compute(function.into(), arguments),
-            );
+            return aggregate::translate(&call.name, arguments, filter, &mut |function, values| {
+                compute(function.into(), values)
+            });
         }
-        let is_count = |argument: &Typed| {
-            argument
-                .whole_constant()
-                .is_some_and(|count| (1..1 << 31).contains(&count))
+        let Some((function, of)) = builtin(&call.name, &arguments) else {
+            return decline(format!("this use of the window function {}", call.name));
         };
-        let (function, of) = match (call.name.as_str(), &arguments[..]) {
-            ("row_number", []) => (row_number::row_number_udwf(), INTEGER),
-            ("rank", []) => (rank::rank_udwf(), INTEGER),
-            ("dense_rank", []) => (rank::dense_rank_udwf(), INTEGER),
-            ("ntile", [count]) if is_count(count) => (ntile::ntile_udwf(), INTEGER),
-            ("percent_rank", []) => (rank::percent_rank_udwf(), REAL),
-            ("cume_dist", []) => (cume_dist::cume_dist_udwf(), REAL),
-            ("first_value", [value]) => (nth_value::first_value_udwf(), value.of),
-            ("last_value", [value]) => (nth_value::last_value_udwf(), value.of),
-            ("nth_value", [value, count]) if is_count(count) => {
-                (nth_value::nth_value_udwf(), value.of)
-            }
-            ("lag" | "lead", [value, rest @ ..])
-                if rest.first().is_none_or(is_count)
-                    && rest.get(1).is_none_or(|default| {
-                        default.constant().is_some() && default.of == value.of
-                    }) =>
-            {
-                (
-                    if call.name == "lag" {
-                        lead_lag::lag_udwf()
-                    } else {
-                        lead_lag::lead_udwf()
-                    },
-                    value.of,
-                )
-            }
-            _ => return decline(format!("this use of the window function {}", call.name)),
-        };
-        let result = compute(
-            function.into(),
-            arguments
-                .into_iter()
-                .map(|argument| argument.expr)
-                .collect(),
-        );
+        let arguments = arguments.into_iter().map(|argument| argument.expr);
+        let mut result = compute(function.into(), arguments.collect());
         // DataFusion's ranks are unsigned.
-        Ok(Typed::new(
-            if of == INTEGER {
-                cast(result, Kind::Integer.arrow())
-            } else {
-                result
-            },
-            of,
-        ))
+        if of == INTEGER {
+            result = cast(result, Kind::Integer.arrow());
+        }
+        Ok(Typed::new(result, of))
+    }
+
+    fn over(&mut self, window: &Window, scope: &mut Scope<'_>) -> PlanResult<Over> {
+        let window = with_inherited(window, scope.named_windows)?;
+        let mut partition_by = self.values(&window.partition_by, scope)?;
+        partition_by.retain(Typed::varies);
+        let mut order_by = Vec::new();
+        for ordering in &window.order_by {
+            let key = self.expression(&ordering.expr, scope)?.value();
+            if key.varies() {
+                order_by.push(SortExpr::new(
+                    key.expr,
+                    ordering.ascending,
+                    ordering.nulls_first,
+                ));
+            }
+        }
+        let mut frame = window.frame.unwrap_or(DEFAULT_FRAME);
+        // Without an order, all rows are peers.
+        if order_by.is_empty() && !frame.counts_rows {
+            frame = WHOLE_PARTITION;
+        }
+        Ok(Over {
+            partition_by: partition_by.into_iter().map(|key| key.expr).collect(),
+            order_by,
+            frame,
+        })
     }
 }
 
-/// What a window sorts its rows by.
-pub fn sort_keys(window: &Expr) -> Vec<SortExpr> {
-    let Expr::WindowFunction(call) = window else {
-        return Vec::new();
-    };
-    call.params
-        .partition_by
-        .iter()
-        .map(|key| SortExpr::new(key.clone(), true, true))
-        .chain(call.params.order_by.iter().cloned())
-        .collect()
+/// Taking reals out of a running sum loses precision, and a sliding minimum mishandles nulls.
+fn can_slide(aggregate: &str, arguments: &[Typed]) -> bool {
+    match aggregate {
+        "count" => true,
+        "sum" | "total" | "avg" => arguments[0].of != REAL,
+        _ => false,
+    }
 }
 
-/// One operator for each distinct partitioning and order.
-pub fn apply(mut plan: LogicalPlan, windows: Computed) -> PlanResult<LogicalPlan> {
-    let layout = |window: &Expr| {
-        if let Expr::WindowFunction(call) = window {
-            Some((
-                call.params.partition_by.clone(),
-                call.params.order_by.clone(),
-            ))
-        } else {
-            None
+/// DataFusion's function for one that is no aggregate, and the type of its result.
+fn builtin(name: &str, arguments: &[Typed]) -> Option<(Arc<WindowUDF>, Type)> {
+    Some(match (name, arguments) {
+        ("row_number", []) => (row_number::row_number_udwf(), INTEGER),
+        ("rank", []) => (rank::rank_udwf(), INTEGER),
+        ("dense_rank", []) => (rank::dense_rank_udwf(), INTEGER),
+        ("ntile", [count]) if is_count(count) => (ntile::ntile_udwf(), INTEGER),
+        ("percent_rank", []) => (rank::percent_rank_udwf(), REAL),
+        ("cume_dist", []) => (cume_dist::cume_dist_udwf(), REAL),
+        ("first_value", [value]) => (nth_value::first_value_udwf(), value.of),
+        ("last_value", [value]) => (nth_value::last_value_udwf(), value.of),
+        ("nth_value", [value, count]) if is_count(count) => (nth_value::nth_value_udwf(), value.of),
+        ("lag", [value, ..]) if is_plain_shift(arguments) => (lead_lag::lag_udwf(), value.of),
+        ("lead", [value, ..]) if is_plain_shift(arguments) => (lead_lag::lead_udwf(), value.of),
+        _ => return None,
+    })
+}
+
+fn is_count(argument: &Typed) -> bool {
+    let count = argument.whole_constant();
+    count.is_some_and(|count| (1..1 << 31).contains(&count))
+}
+
+/// DataFusion's `lag` and `lead` take only constants for the distance and the default.
+fn is_plain_shift(arguments: &[Typed]) -> bool {
+    match arguments {
+        [_] => true,
+        [_, distance] => is_count(distance),
+        [value, distance, default] => {
+            is_count(distance) && default.constant().is_some() && default.of == value.of
         }
+        _ => false,
+    }
+}
+
+/// A window with all that it inherits from a named one.
+fn with_inherited(window: &Window, named: &[(String, Window)]) -> PlanResult<Window> {
+    let Some(base) = &window.base else {
+        return Ok(window.clone());
     };
+    let mut names = named.iter().map(|(name, _)| name);
+    let Some(position) = names.position(|name| name.eq_ignore_ascii_case(base)) else {
+        return decline(format!("the window {base}"));
+    };
+    let mut whole = with_inherited(&named[position].1, &named[..position])?;
+    if !window.order_by.is_empty() {
+        whole.order_by = window.order_by.clone();
+    }
+    whole.frame = window.frame.or(whole.frame);
+    Ok(whole)
+}
+
+fn translate_frame(frame: Frame) -> WindowFrame {
+    let units = if frame.counts_rows {
+        WindowFrameUnits::Rows
+    } else {
+        WindowFrameUnits::Range
+    };
+    let unbounded = || ScalarValue::UInt64(None);
+    let start = frame
+        .start
+        .map_or(WindowFrameBound::Preceding(unbounded()), frame_edge);
+    let end = frame
+        .end
+        .map_or(WindowFrameBound::Following(unbounded()), frame_edge);
+    WindowFrame::new_bounds(units, start, end)
+}
+
+fn frame_edge(distance: i64) -> WindowFrameBound {
+    let rows = ScalarValue::UInt64(Some(distance.unsigned_abs()));
+    match distance {
+        ..0 => WindowFrameBound::Preceding(rows),
+        0 => WindowFrameBound::CurrentRow,
+        1.. => WindowFrameBound::Following(rows),
+    }
+}
+
+/// What a window partitions and orders its rows by.
+fn keys_of(window: &Expr) -> (&[Expr], &[SortExpr]) {
+    match window {
+        Expr::WindowFunction(call) => (&call.params.partition_by, &call.params.order_by),
+        _ => (&[], &[]),
+    }
+}
+
+/// SQLite sorts for the first window last, so its rows come out in that order.
+pub fn order_of_first(windows: &NamedExprs) -> Vec<SortExpr> {
+    let Some((first, _)) = windows.0.first() else {
+        return Vec::new();
+    };
+    let (partition_by, order_by) = keys_of(first);
+    let partitions = partition_by.iter().cloned().map(ascending);
+    partitions.chain(order_by.iter().cloned()).collect()
+}
+
+/// Adds one operator for each distinct partitioning and order.
+pub fn apply(mut plan: LogicalPlan, windows: NamedExprs) -> PlanResult<LogicalPlan> {
     let mut pending = windows.0;
-    while let Some(shared) = pending.last().map(|(window, _)| layout(window)) {
-        let alike = pending
-            .extract_if(.., |(window, _)| layout(window) == shared)
-            .map(|(window, name)| window.alias(name));
-        plan = LogicalPlanBuilder::from(plan)
-            .window(alike.collect::<Vec<_>>())?
-            .build()?;
+    while let Some((last, _)) = pending.last().cloned() {
+        let alike = pending.extract_if(.., |(window, _)| keys_of(window) == keys_of(&last));
+        let calls = NamedExprs(alike.collect()).aliased();
+        plan = LogicalPlanBuilder::from(plan).window(calls)?.build()?;
     }
     Ok(plan)
 }

@@ -1,4 +1,8 @@
-//! Parses expressions, with SQLite's precedence.
+//! Parses expressions by precedence climbing, with SQLite's ranks.
+//!
+//! `binding_at_least(rank)` reads an operand, and then each operator of that rank or higher with
+//! its right side. In `a + b * c - d`, the right side of `+` is read at the rank of `*`, and ends
+//! at `-`.
 
 use super::ast::{Call, Expr, Window};
 use super::parser::Parser;
@@ -36,6 +40,14 @@ const OPERATORS: [(&str, u8); 22] = [
     ("->>", 9),
 ];
 
+/// The words that begin a test of what comes before them.
+const TESTS: [&str; 9] = [
+    "IS", "ISNULL", "NOTNULL", "NOT", "IN", "BETWEEN", "LIKE", "GLOB", "REGEXP",
+];
+
+const PREFIX_OPERATORS: [(&str, u8); 4] =
+    [("NOT", NOT), ("-", PREFIX), ("+", PREFIX), ("~", PREFIX)];
+
 impl Parser<'_> {
     pub fn expression(&mut self) -> PlanResult<Expr> {
         self.binding_at_least(0)
@@ -53,13 +65,7 @@ impl Parser<'_> {
                 left = Expr::binary(operator, left, self.binding_at_least(rank + 1)?);
             } else if self.sees(&["COLLATE"]) || self.sees(&["MATCH"]) {
                 return self.unexpected();
-            } else if least <= EQUALITY
-                && self.peek(0).is_some_and(|token| {
-                    token.is_any(&[
-                        "IS", "ISNULL", "NOTNULL", "NOT", "IN", "BETWEEN", "LIKE", "GLOB", "REGEXP",
-                    ])
-                })
-            {
+            } else if least <= EQUALITY && self.peek(0).is_some_and(|token| token.is_any(&TESTS)) {
                 left = self.test(left)?;
             } else {
                 self.depth = depth;
@@ -73,10 +79,8 @@ impl Parser<'_> {
         let is_null = |subject: Expr| Expr::binary("IS", subject, Expr::Literal(Value::Null));
         if self.take(&["IS"]) {
             let negated = self.take(&["NOT"]) != self.take(&["DISTINCT", "FROM"]);
-            return Ok(
-                Expr::binary("IS", subject, self.binding_at_least(EQUALITY + 1)?)
-                    .negated_if(negated),
-            );
+            let other = self.binding_at_least(EQUALITY + 1)?;
+            return Ok(Expr::binary("IS", subject, other).negated_if(negated));
         }
         let negated = self.take(&["NOT"]);
         let word = self.advance()?.text.to_ascii_lowercase();
@@ -116,14 +120,11 @@ impl Parser<'_> {
     }
 
     fn operand(&mut self) -> PlanResult<Expr> {
-        if let Some((operator, rank)) = [("NOT", NOT), ("-", PREFIX), ("+", PREFIX), ("~", PREFIX)]
-            .into_iter()
-            .find(|(operator, _)| self.take(&[operator]))
-        {
-            return Ok(Expr::Unary(
-                operator,
-                Box::new(self.binding_at_least(rank)?),
-            ));
+        for (operator, rank) in PREFIX_OPERATORS {
+            if self.take(&[operator]) {
+                let inner = self.binding_at_least(rank)?;
+                return Ok(Expr::Unary(operator, Box::new(inner)));
+            }
         }
         if self.sees_select() {
             return Ok(Expr::Select(Box::new(self.bracketed(Self::select)?)));
@@ -193,36 +194,32 @@ impl Parser<'_> {
     }
 
     fn call(&mut self, name: Token<'_>) -> PlanResult<Expr> {
-        let (distinct, arguments) = self.bracketed(|parser| {
-            let distinct = !parser.take(&["ALL"]) && parser.take(&["DISTINCT"]);
-            Ok((
-                distinct,
-                if parser.take(&["*"]) || parser.sees(&[")"]) {
-                    Vec::new()
-                } else {
-                    parser.list(Self::expression)?
-                },
-            ))
-        })?;
-        let filter = self.clause(&["FILTER", "(", "WHERE"], |parser| {
-            parser
-                .expression()
-                .and_then(|filter| parser.expect(&[")"]).map(|()| filter))
-        })?;
-        let over = self.clause(&["OVER"], |parser| match parser.sees(&["("]) {
-            true => parser.bracketed(Self::window),
-            false => Ok(Window {
-                base: Some(parser.name()?),
-                ..Window::default()
-            }),
-        })?;
-        Ok(Expr::Call(Box::new(Call {
+        let mut call = Call {
             name: name.value().to_ascii_lowercase(),
-            arguments,
-            distinct,
-            filter,
-            over,
-        })))
+            ..Call::default()
+        };
+        self.expect(&["("])?;
+        call.distinct = !self.take(&["ALL"]) && self.take(&["DISTINCT"]);
+        if !self.take(&["*"]) && !self.sees(&[")"]) {
+            call.arguments = self.list(Self::expression)?;
+        }
+        self.expect(&[")"])?;
+        if self.take(&["FILTER", "(", "WHERE"]) {
+            call.filter = Some(self.expression()?);
+            self.expect(&[")"])?;
+        }
+        call.over = self.clause(&["OVER"], Self::over)?;
+        Ok(Expr::Call(Box::new(call)))
+    }
+
+    fn over(&mut self) -> PlanResult<Window> {
+        if self.sees(&["("]) {
+            return self.bracketed(Self::window);
+        }
+        Ok(Window {
+            base: Some(self.name()?),
+            ..Window::default()
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The part of SQLite's grammar that we translate.
+//! The part of SQLite's grammar that we translate, under the names of its syntax diagrams.
 
 use std::rc::Rc;
 
@@ -6,9 +6,9 @@ use crate::cells::Value;
 
 #[derive(Clone, Debug)]
 pub struct Select {
-    pub with: Rc<Vec<Named>>,
-    pub first: Core,
-    pub compounds: Vec<(Compound, Core)>,
+    pub with: Rc<Vec<NamedSelect>>,
+    pub first: SelectCore,
+    pub compounds: Vec<(SetOperator, SelectCore)>,
     pub order_by: Vec<Ordering>,
     pub limit: Option<Expr>,
     pub offset: Option<Expr>,
@@ -16,14 +16,14 @@ pub struct Select {
 
 /// A view or a common table expression.
 #[derive(Clone, Debug)]
-pub struct Named {
+pub struct NamedSelect {
     pub name: String,
     pub columns: Vec<String>,
     pub select: Select,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Compound {
+pub enum SetOperator {
     UnionAll,
     Union,
     Intersect,
@@ -31,10 +31,10 @@ pub enum Compound {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Core {
+pub struct SelectCore {
     pub distinct: bool,
     pub outputs: Vec<Output>,
-    pub from: Vec<Joined>,
+    pub from: Vec<FromItem>,
     pub filter: Option<Expr>,
     pub group_by: Vec<Expr>,
     pub having: Option<Expr>,
@@ -54,11 +54,11 @@ pub enum Output {
 
 /// A source, and how it joins those before it.
 #[derive(Clone, Debug)]
-pub struct Joined {
+pub struct FromItem {
     pub kind: JoinKind,
     pub source: Source,
     pub alias: Option<String>,
-    pub condition: Condition,
+    pub condition: JoinCondition,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +76,7 @@ pub enum Source {
 }
 
 #[derive(Clone, Debug)]
-pub enum Condition {
+pub enum JoinCondition {
     None,
     On(Expr),
     Using(Vec<String>),
@@ -98,7 +98,7 @@ pub struct Window {
     pub frame: Option<Frame>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
     /// `ROWS`, as against `RANGE`.
     pub counts_rows: bool,
@@ -141,6 +141,23 @@ pub struct Call {
     pub over: Option<Window>,
 }
 
+impl Output {
+    pub fn alias(&self) -> Option<&str> {
+        match self {
+            Self::One { alias, .. } => alias.as_deref(),
+            Self::All(_) => None,
+        }
+    }
+
+    /// The expression, if `name` is its alias.
+    pub fn aliased(&self, name: &str) -> Option<&Expr> {
+        match self {
+            Self::One { expr, .. } if self.alias()?.eq_ignore_ascii_case(name) => Some(expr),
+            _ => None,
+        }
+    }
+}
+
 impl Expr {
     pub fn binary(operator: &'static str, left: Self, right: Self) -> Self {
         Self::Binary(operator, Box::new(left), Box::new(right))
@@ -152,6 +169,11 @@ impl Expr {
         } else {
             self
         }
+    }
+
+    /// The index of the result column that a number in `GROUP BY` or `ORDER BY` stands for.
+    pub fn column_index(&self) -> Option<usize> {
+        usize::try_from(self.whole_number()?).ok()?.checked_sub(1)
     }
 
     /// The value of a whole number with its signs.

@@ -1,0 +1,134 @@
+//! The scalar functions that give DataFusion SQLite's semantics, and stop a plan where they cannot.
+//!
+//! They are one enum, so that a plan can carry any of them to a cluster as plain data.
+
+mod numbers;
+mod sqlite;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::compute::kernels::cmp;
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::{Result as EngineResult, ScalarValue};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+pub use numbers::EXACT_AS_REAL;
+use serde::{Deserialize, Serialize};
+
+use crate::cells::Kind;
+use crate::exec::{PlanResult, decline};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Function {
+    /// `+ - * / %` on two integers or two reals.
+    Arithmetic(char),
+    /// An integer as a real that equals it.
+    ExactReal,
+    /// An integer in 128 bits, whose sums cannot wrap.
+    Wide,
+    /// A real or a wide sum as an integer.
+    Integer,
+    /// A value that the plan assumes never to occur.
+    Absent(Kind),
+    /// A bare column of a group, from its minimum, maximum, count of values and count of rows.
+    Only,
+    /// An expression that SQLite evaluates, with a `?` for each argument.
+    Sqlite { sql: String, kind: Kind },
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Udf {
+    pub function: Function,
+    name: String,
+    signature: Signature,
+}
+
+impl Function {
+    pub fn udf(self) -> ScalarUDF {
+        let name = match &self {
+            Self::Arithmetic(operator) => format!("checked[{operator}]"),
+            Self::Sqlite { sql, .. } => format!("sqlite[{sql}]"),
+            other => format!("{other:?}").to_lowercase(),
+        };
+        ScalarUDF::new_from_impl(Udf {
+            function: self,
+            name,
+            signature: Signature::variadic_any(Volatility::Immutable),
+        })
+    }
+
+    pub fn call(self, arguments: Vec<Expr>) -> Expr {
+        self.udf().call(arguments)
+    }
+
+    pub fn of(udf: &ScalarUDF) -> Option<&Self> {
+        udf.inner().downcast_ref::<Udf>().map(|udf| &udf.function)
+    }
+
+    fn evaluate(&self, arguments: &[ArrayRef]) -> PlanResult<ArrayRef> {
+        let first = &arguments[0];
+        let is_untyped = |argument: &ArrayRef| argument.data_type().is_null();
+        match self {
+            Self::Sqlite { sql, kind } => sqlite::evaluate(sql, *kind, arguments),
+            // The optimizer tries expressions on untyped nulls, and takes a failure for "unknown".
+            _ if arguments.iter().any(is_untyped) => decline("an untyped null"),
+            Self::Arithmetic(operator) => numbers::arithmetic(*operator, first, &arguments[1]),
+            Self::ExactReal => numbers::exact_reals(first),
+            Self::Wide => Ok(numbers::widened(first)),
+            Self::Integer => numbers::integers(first),
+            Self::Absent(kind) if first.logical_null_count() == first.len() => {
+                Ok(new_null_array(&kind.arrow(), first.len()))
+            }
+            Self::Absent(_) => decline("an expression whose values have several types"),
+            Self::Only => only_value(first, &arguments[1], &arguments[2..]),
+        }
+    }
+}
+
+impl ScalarUDFImpl for Udf {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> EngineResult<DataType> {
+        Ok(match &self.function {
+            Function::Arithmetic(_) | Function::Only => arguments[0].clone(),
+            Function::ExactReal => DataType::Float64,
+            Function::Integer => DataType::Int64,
+            Function::Wide => numbers::WIDE,
+            Function::Absent(kind) | Function::Sqlite { kind, .. } => kind.arrow(),
+        })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> EngineResult<ColumnarValue> {
+        if call.number_rows == 0 {
+            return Ok(ColumnarValue::Array(new_null_array(call.return_type(), 0)));
+        }
+        let arguments = ColumnarValue::values_to_arrays(&call.args)?;
+        let result = self.function.evaluate(&arguments)?;
+        let is_scalar = |argument: &ColumnarValue| matches!(argument, ColumnarValue::Scalar(_));
+        if call.args.iter().all(is_scalar) {
+            return ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar);
+        }
+        Ok(ColumnarValue::Array(result))
+    }
+}
+
+fn only_value(minimum: &ArrayRef, maximum: &ArrayRef, counts: &[ArrayRef]) -> PlanResult<ArrayRef> {
+    let values = counts[0].as_primitive::<Int64Type>().values();
+    let rows = counts[1].as_primitive::<Int64Type>().values();
+    let has_no_stray_null = values
+        .iter()
+        .zip(rows)
+        .all(|(values, rows)| *values == 0 || values == rows);
+    match cmp::distinct(minimum, maximum) {
+        Ok(differs) if has_no_stray_null && differs.true_count() == 0 => Ok(Arc::clone(minimum)),
+        _ => decline("a bare column that varies within its group"),
+    }
+}

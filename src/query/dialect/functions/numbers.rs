@@ -1,0 +1,79 @@
+//! SQLite's numbers on Arrow arrays.
+//!
+//! Where an integer overflows, SQLite goes on in reals, which a column of integers cannot hold, so
+//! the plan stops. SQLite has no NaN, and its two zeros are equal. Arrow tells them apart, so no
+//! array holds a NaN or a negative zero.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array};
+use arrow::compute::kernels::{cmp, numeric};
+use arrow::compute::nullif;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
+use arrow::error::ArrowError;
+
+use crate::exec::{PlanResult, decline};
+
+/// Integers up to here are exact as reals.
+pub const EXACT_AS_REAL: u64 = 1 << 53;
+
+pub const WIDE: DataType = DataType::Decimal128(20, 0);
+
+pub fn arithmetic(operator: char, left: &ArrayRef, right: &ArrayRef) -> PlanResult<ArrayRef> {
+    let result = match operator {
+        '+' => numeric::add(left, right),
+        '-' => numeric::sub(left, right),
+        '*' => numeric::mul(left, right),
+        '/' => null_if_zero(right).and_then(|divisor| numeric::div(left, &divisor)),
+        _ => null_if_zero(right).and_then(|divisor| numeric::rem(left, &divisor)),
+    };
+    match result {
+        Ok(result) => Ok(normalised(&result)),
+        Err(_) => decline("arithmetic that overflows"),
+    }
+}
+
+fn null_if_zero(numbers: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let is_zero = match numbers.data_type() {
+        DataType::Int64 => cmp::eq(numbers, &Int64Array::new_scalar(0)),
+        _ => cmp::eq(numbers, &Float64Array::new_scalar(0.0)),
+    };
+    nullif(numbers, &is_zero?)
+}
+
+/// With null for NaN, and one zero for both.
+pub fn normalised(numbers: &ArrayRef) -> ArrayRef {
+    let Some(reals) = numbers.as_primitive_opt::<Float64Type>() else {
+        return Arc::clone(numbers);
+    };
+    Arc::new(reals.unary_opt::<_, Float64Type>(|real| (!real.is_nan()).then_some(real + 0.0)))
+}
+
+pub fn exact_reals(integers: &ArrayRef) -> PlanResult<ArrayRef> {
+    let exact = |number: i64| {
+        if number.unsigned_abs() > EXACT_AS_REAL {
+            return decline("a comparison of a real with an integer above 2^53");
+        }
+        Ok(number as f64)
+    };
+    let integers = integers.as_primitive::<Int64Type>();
+    Ok(Arc::new(integers.try_unary::<_, Float64Type, _>(exact)?))
+}
+
+pub fn widened(integers: &ArrayRef) -> ArrayRef {
+    let integers = integers.as_primitive::<Int64Type>();
+    let wide = integers.unary::<_, Decimal128Type>(i128::from);
+    Arc::new(wide.with_data_type(WIDE))
+}
+
+/// From wide sums, which must fit, or from reals, which saturate as in SQLite's `CAST`.
+pub fn integers(numbers: &ArrayRef) -> PlanResult<ArrayRef> {
+    let narrow = |sum: i128| i64::try_from(sum).or_else(|_| decline("a sum that overflows"));
+    let integers: Int64Array = match numbers.as_primitive_opt::<Decimal128Type>() {
+        Some(sums) => sums.try_unary(narrow)?,
+        None => numbers
+            .as_primitive::<Float64Type>()
+            .unary(|real| real as i64),
+    };
+    Ok(Arc::new(integers))
+}
