@@ -87,6 +87,8 @@ fn fitted(statement: &str, schema: &Schema) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cells::with_sqlite;
+    use crate::partition::is_marker_category;
 
     #[test]
     fn sql_and_rust_agree_on_what_a_marker_is() {
