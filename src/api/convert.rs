@@ -85,6 +85,8 @@ impl ConvertOptions {
 
 impl Run {
     /// Writes files whose paths start with `stem`, and returns them.
+    ///
+    /// None takes its place until all are whole.
     pub fn convert(
         &self,
         stem: impl AsRef<Path>,
@@ -102,18 +104,7 @@ impl Run {
             split_bytes: options.split_bytes,
             is_text_exact: options.is_text_exact,
         };
-        self.context().enter(|| {
-            let mut written = Vec::new();
-            for &format in &options.formats {
-                written.extend(convert::write(
-                    &self.inner,
-                    &setup,
-                    format,
-                    stem,
-                    &settings,
-                )?);
-            }
-            Ok(written)
-        })
+        let write = || convert::write(&self.inner, &setup, &options.formats, stem, &settings);
+        self.context().enter(write)
     }
 }

@@ -1,4 +1,4 @@
-//! The files of one format.
+//! The files of one conversion.
 //!
 //! They only make sense together, so all are built in a staging folder, and none takes its final
 //! name until all are whole.

@@ -17,6 +17,7 @@ mod settings;
 mod statements;
 mod stream;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::bundle::Bundle;
@@ -42,15 +43,17 @@ pub enum Format {
 pub fn write(
     run: &Run,
     setup: &Setup,
-    format: Format,
+    formats: &BTreeSet<Format>,
     stem: &Path,
     settings: &Settings,
 ) -> Result<Vec<PathBuf>> {
     let mut bundle = Bundle::new(stem, &run.files)?;
-    match format {
-        Format::Csv => csv::write(run, setup, settings, &mut bundle),
-        Format::Pftrace => perfetto::write(run, setup, settings, &mut bundle),
-        Format::Otf2 => otf2::write(run, setup, settings, &mut bundle),
-    }?;
+    for format in formats {
+        match format {
+            Format::Csv => csv::write(run, setup, settings, &mut bundle),
+            Format::Pftrace => perfetto::write(run, setup, settings, &mut bundle),
+            Format::Otf2 => otf2::write(run, setup, settings, &mut bundle),
+        }?;
+    }
     bundle.commit()
 }
