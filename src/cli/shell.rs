@@ -1,7 +1,7 @@
 //! `shell`: reads entries, each a dot command or whole statements, and runs them in one session.
 //!
-//! At a terminal, a failed or cancelled entry is shown and the shell goes on. From a pipe, a
-//! failure also sets the exit status, and Ctrl-C ends the shell as it ends any other command.
+//! A failed or cancelled entry is reported, and the shell goes on. When it reads from a pipe, a
+//! failure also sets the exit status.
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
@@ -14,9 +14,9 @@ use rustyline::{CompletionType, Config, Editor};
 
 use super::naming::ExactText;
 use super::query::Subject;
-use super::signals;
+use super::signals::{self, Activity};
 use super::status::Status;
-use super::terminal::say;
+use super::terminal::{self, say};
 use crate::api::{Column, Destination, OutputFormat, Script, Session, Table, Value, quote_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::{print, show};
@@ -108,6 +108,14 @@ impl Reader {
         })
     }
 
+    fn activity(&self) -> Activity {
+        if self.is_interactive {
+            Activity::Prompt
+        } else {
+            Activity::Input
+        }
+    }
+
     /// `None` at the end of the input, where a last statement needs no semicolon.
     fn next_entry(&mut self) -> Result<Option<String>> {
         let mut entry = String::new();
@@ -157,17 +165,21 @@ impl Shell {
                 .editor
                 .set_helper(Some(Names::of(&mut state.session)?));
             self.subject.reading.running.note("Enter .help for help.");
-            signals::outlive_ctrl_c();
+            terminal::save_modes();
         }
+        signals::begin(reader.activity())?;
         while let Some(entry) = reader.next_entry()? {
             if [".quit", ".exit", ".q"].contains(&entry.as_str()) {
                 break;
             }
-            match state.enter(&entry) {
-                _ if signals::must_end() => break,
+            signals::begin(Activity::Entry)?;
+            let result = state.enter(&entry);
+            let was_cancelled = signals::CANCELLATION.is_cancelled();
+            signals::begin(reader.activity())?;
+            match result {
                 Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::ClosedPipe => return Err(error),
-                Err(_) if signals::CANCELLATION.is_cancelled() => say("cancelled"),
+                Err(_) if was_cancelled => say("cancelled"),
                 Err(error) => {
                     say(format_args!("error: {error}"));
                     if !is_interactive {
@@ -175,16 +187,14 @@ impl Shell {
                     }
                 }
             }
-            signals::resume();
+
             if is_interactive && entry.to_ascii_uppercase().contains("CREATE") {
                 reader
                     .editor
                     .set_helper(Some(Names::of(&mut state.session)?));
             }
         }
-        if signals::must_end() {
-            return Err(Error::interrupted());
-        }
+        signals::begin(Activity::Command)?;
         Ok(status)
     }
 }

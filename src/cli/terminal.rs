@@ -1,16 +1,19 @@
 //! Shows the library's messages and progress on stderr, so that stdout holds only results.
 
 use std::fmt::Display;
-use std::io::Write;
-use std::sync::Mutex;
+use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 
 use crate::runtime::{Message, Progress, lock};
 use crate::text::{printable, printable_lines};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
+
+static SAVED_MODES: OnceLock<Termios> = OnceLock::new();
 
 /// Everything on stderr passes here, since any message may quote a trace's text.
 pub fn say(text: impl Display) {
@@ -28,6 +31,23 @@ pub fn show_message(message: Message<'_>, is_quiet: bool) {
         Message::Warning(text) => warn(text),
         Message::Note(text) if !is_quiet => say(printable(text)),
         Message::Note(_) => {}
+    }
+}
+
+/// The shell's editor turns echo off while it reads, and a forced exit must not leave it so.
+pub fn save_modes() {
+    if let Ok(modes) = tcgetattr(std::io::stdin()) {
+        let _ = SAVED_MODES.set(modes);
+    }
+}
+
+pub fn restore_modes() {
+    const END_BRACKETED_PASTE: &str = "\x1b[?2004l";
+    if let Some(modes) = SAVED_MODES.get() {
+        let _ = tcsetattr(std::io::stdin(), OptionalActions::Now, modes);
+        if std::io::stderr().is_terminal() {
+            let _ = writeln!(std::io::stderr(), "{END_BRACKETED_PASTE}");
+        }
     }
 }
 

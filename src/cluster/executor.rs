@@ -67,6 +67,7 @@ pub fn serve(
     let workspace = tempfile::Builder::new()
         .prefix("rankfold-executor-")
         .tempdir()
+        .inspect(|folder| crate::runtime::leftovers::track(folder.path()))
         .writing(std::env::temp_dir())?;
     let folder = workspace.path().to_string_lossy().into_owned();
     let environment = executor::environment(context)?;

@@ -190,6 +190,7 @@ fn write_remote(run: &Run, target: &s3::Address, writer: &dyn PartWriter) -> Res
     let temporary = tempfile::Builder::new()
         .prefix("rankfold-")
         .tempdir()
+        .inspect(|folder| crate::runtime::leftovers::track(folder.path()))
         .writing(std::env::temp_dir())?;
     let folder = temporary.path().join("new");
     let manifest = fill(

@@ -5,6 +5,7 @@
 pub mod bridge;
 pub mod cancel;
 mod context;
+pub mod leftovers;
 pub mod parallel;
 mod progress;
 mod scope;

@@ -28,6 +28,7 @@ fn temporary_folder() -> Result<tempfile::TempDir> {
     tempfile::Builder::new()
         .prefix("rankfold-")
         .tempdir()
+        .inspect(|folder| crate::runtime::leftovers::track(folder.path()))
         .writing(std::env::temp_dir())
 }
 

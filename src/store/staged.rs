@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::RwLockReadGuard;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
@@ -17,7 +18,7 @@ use super::lease::Lease;
 use super::workspace::{DISPLACED, Workspace};
 pub use super::workspace::{is_workspace, sweep};
 use crate::error::{Error, ErrorContext, Result};
-use crate::runtime::{cancel, parallel};
+use crate::runtime::{cancel, leftovers, parallel};
 
 /// Syncs that wait at the same time share one commit of the file system's journal.
 const SYNCS_AT_ONCE: usize = 16;
@@ -28,8 +29,10 @@ pub struct Staged {
 }
 
 /// The renames of a commit so far. Dropping it takes them back, unless they are kept.
-#[derive(Default)]
-struct Moves(Vec<Move>);
+struct Moves {
+    done: Vec<Move>,
+    _no_forced_exit: RwLockReadGuard<'static, ()>,
+}
 
 enum Move {
     Renamed { from: PathBuf, to: PathBuf },
@@ -59,14 +62,14 @@ impl Staged {
     /// The caller has made sure that whatever is at the target may go.
     pub fn commit(self) -> Result<()> {
         self.sync()?;
-        self.take_name(Moves::default())
+        self.take_name(Moves::begin())
     }
 
     /// For a SQLite file. An earlier one goes with its log, and is whole until it does.
     pub fn commit_database(self) -> Result<()> {
         self.sync()?;
         journals::fold_into(&self.target)?;
-        let mut moves = Moves::default();
+        let mut moves = Moves::begin();
         for (number, companion) in journals::companions(&self.target).iter().enumerate() {
             let aside = self.workspace.join(format!("companion-{number}"));
             match moves.rename(companion, &aside) {
@@ -93,7 +96,7 @@ impl Staged {
         let lease = Lease::acquire(&self.target)?;
         may_replace()?;
         lease.confirm()?;
-        self.take_name(Moves::default())
+        self.take_name(Moves::begin())
     }
 
     /// For a folder of outputs that belong beside the target, each under its own name.
@@ -101,7 +104,7 @@ impl Staged {
     /// On an error all targets stay as they were.
     pub fn commit_contents(self, targets: &[PathBuf]) -> Result<()> {
         self.sync()?;
-        let mut moves = Moves::default();
+        let mut moves = Moves::begin();
         for (number, target) in targets.iter().enumerate() {
             let new = self.path().join(target.file_name().unwrap_or_default());
             let aside = self.workspace.join(format!("replaced-{number}"));
@@ -151,9 +154,16 @@ impl Staged {
 }
 
 impl Moves {
+    fn begin() -> Self {
+        Self {
+            done: Vec::new(),
+            _no_forced_exit: leftovers::hold_off(),
+        }
+    }
+
     fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)?;
-        self.0.push(Move::Renamed {
+        self.done.push(Move::Renamed {
             from: from.to_owned(),
             to: to.to_owned(),
         });
@@ -165,14 +175,14 @@ impl Moves {
         let is_like_for_like = target.exists() && new.is_dir() == target.is_dir();
         if is_like_for_like {
             if exchange(new, target).is_ok() {
-                self.0
+                self.done
                     .push(Move::Exchanged(new.to_owned(), target.to_owned()));
                 return Ok(());
             }
             // With a second name, an earlier file is never without its first.
             if fs::hard_link(target, aside).is_ok() {
                 fs::rename(new, target)?;
-                self.0.push(Move::Renamed {
+                self.done.push(Move::Renamed {
                     from: target.to_owned(),
                     to: aside.to_owned(),
                 });
@@ -184,13 +194,13 @@ impl Moves {
     }
 
     fn keep(mut self) {
-        self.0.clear();
+        self.done.clear();
     }
 }
 
 impl Drop for Moves {
     fn drop(&mut self) {
-        for done in self.0.iter().rev() {
+        for done in self.done.iter().rev() {
             let _ = match done {
                 Move::Renamed { from, to } => fs::rename(to, from),
                 Move::Exchanged(a, b) => exchange(a, b),

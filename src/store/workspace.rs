@@ -53,6 +53,7 @@ impl Workspace {
         let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent);
         // Without the temporary name, which means nothing to a user.
         let folder = folder.map_err(|error| io::Error::from(error.kind()))?;
+        crate::runtime::leftovers::track(folder.path());
         let lock = File::open(folder.path())?;
         let _ = lock.try_lock();
         Ok(Self {
