@@ -40,7 +40,7 @@ impl ExportOptions {
         }
         if name.is_empty() || name == NULL_NAME || path_segment(name).len() > LONGEST_NAME {
             return Err(Error::usage(format!(
-                "a run's name has 1 to {LONGEST_NAME} letters, and fewer where they need escaping"
+                "a name has 1 to {LONGEST_NAME} letters, and fewer where they need escaping"
             )));
         }
         Ok(Self {

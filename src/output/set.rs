@@ -3,6 +3,7 @@
 //! As files, they are built in one workspace and take their names only once all are synced, so a
 //! full disk leaves the earlier set. On standard output they make one document of their format.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,8 +13,8 @@ use super::{json, markdown, stdout};
 use crate::cells::{Answer, Value};
 use crate::error::{ErrorContext, Result};
 use crate::runtime::Context;
-use crate::store::staged::Staged;
-use crate::text::{path_segment, printable};
+use crate::store::staged::{Staged, parent_of};
+use crate::text::{path_segment, printable, some_of};
 
 /// The file of the table `name`.
 pub fn member(stem: &Path, name: &str, format: Format) -> PathBuf {
@@ -44,10 +45,41 @@ pub fn write(
         targets.push(target);
     }
     staged.commit_contents(&targets)?;
-    for target in targets {
+    for target in &targets {
         context.note(format!("wrote {}", target.display()));
     }
+    warn_of_earlier_members(stem, &targets, context);
     Ok(())
+}
+
+/// An earlier set may have had tables that this one lacks. Their files stay.
+fn warn_of_earlier_members(stem: &Path, written: &[PathBuf], context: &Context) {
+    let Some(last) = written.last() else { return };
+    let name_of = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+    let mut prefix = stem.as_os_str().to_owned();
+    prefix.push("_");
+    let prefix = name_of(prefix.as_ref());
+    // Members end alike, as in `_summary.csv`.
+    let last_name = name_of(last);
+    let ending = &last_name[last_name.rfind('_').unwrap_or(0)..];
+    let mut earlier = BTreeSet::new();
+    for entry in fs::read_dir(parent_of(last))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let name = name_of(&entry.path());
+        let is_new = || written.iter().any(|path| name_of(path) == name);
+        if name.starts_with(&prefix) && name.ends_with(ending) && !is_new() {
+            earlier.insert(name);
+        }
+    }
+    if !earlier.is_empty() {
+        context.warn(format!(
+            "these files are from an earlier command, and were not replaced: {}",
+            some_of(earlier)
+        ));
+    }
 }
 
 pub fn print(tables: &[(&str, Answer)], style: &Style, context: &Context) -> Result<()> {
