@@ -26,3 +26,6 @@ SELECT ranks.rank, ranks.hostname, event.* FROM memory_allocations event JOIN ra
 
 CREATE VIEW counters AS
 SELECT ranks.rank, ranks.hostname, event.* FROM counters_collection event JOIN ranks ON ranks.guid = event.guid;
+
+CREATE VIEW readings AS
+SELECT ranks.rank, ranks.hostname, event.* FROM $readings$ event JOIN ranks ON ranks.guid = event.guid;

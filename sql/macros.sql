@@ -14,3 +14,33 @@ coalesce($marker_message$, name);
 
 CREATE MACRO region_name AS
 CASE WHEN $is_marker$ THEN $marker_name$ ELSE name END;
+
+-- When the call that launched each piece of GPU work began and returned. Early rocprofiler-systems
+-- repeats each kernel as a region, which is no call.
+CREATE MACRO launches AS
+(SELECT guid, stack_id, min(start) AS called, max("end") AS returned FROM regions
+ WHERE stack_id <> 0 AND category IS NOT 'rocm_kernel_dispatch' GROUP BY guid, stack_id);
+
+-- The values that rocprofiler-systems polls. A poll is one event, with a sample for each value on
+-- the track of that value's name. Streamed counters (SPM) have samples too, but belong to kernels.
+CREATE MACRO readings AS
+(SELECT reading.id, reading.guid, counter.name, coalesce(own.timestamp, poll.timestamp) AS timestamp,
+        reading.value, counter.units, agent.name AS agent_name, agent.type AS agent_type,
+        agent.absolute_index AS agent_abs_index, agent.logical_index AS agent_log_index,
+        agent.type_index AS agent_type_index, reading.pmc_id, reading.event_id
+ FROM rocpd_pmc_event reading
+ LEFT JOIN rocpd_info_pmc counter ON counter.guid = reading.guid AND counter.id = reading.pmc_id
+ LEFT JOIN rocpd_info_agent agent ON agent.guid = reading.guid AND agent.id = counter.agent_id
+ JOIN (SELECT guid, event_id, min(timestamp) AS timestamp FROM samples
+       WHERE name IS NOT 'SPM' GROUP BY guid, event_id) poll
+   ON poll.guid = reading.guid AND poll.event_id = reading.event_id
+ LEFT JOIN (SELECT guid, event_id, name, min(timestamp) AS timestamp FROM samples
+            WHERE name IS NOT 'SPM' GROUP BY guid, event_id, name) own
+   ON own.guid = reading.guid AND own.event_id = reading.event_id AND own.name = counter.name);
+
+-- The kernels that analyses measure: those whose times are possible. Only rankfold has the table.
+CREATE MACRO possible_kernels AS
+(SELECT k.guid, k.id, k.name, k.agent_abs_index AS gpu, k.tid, k.stack_id, k.start, k."end"
+ FROM kernels k JOIN rankfold_possible_times possible ON possible.guid = k.guid
+ WHERE k.start >= possible.earliest AND k."end" <= possible.latest
+   AND k.start <> 0 AND k."end" <> 0 AND k."end" >= k.start);

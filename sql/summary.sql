@@ -2,7 +2,7 @@
 -- `class` lets one scan feed several summaries. $kernel_name$ is the name that the flags ask for.
 
 CREATE VIEW kernels AS
-SELECT kernel.guid, '' AS class, coalesce(nullif($kernel_name$, ''), symbol.display_name) AS name,
+SELECT kernel.guid, $kernel_class$ AS class, coalesce(nullif($kernel_name$, ''), symbol.display_name) AS name,
        kernel."end" - kernel.start AS duration
 FROM rocpd_kernel_dispatch kernel
 LEFT JOIN rocpd_info_kernel_symbol symbol ON symbol.guid = kernel.guid AND symbol.id = kernel.kernel_id

@@ -1,12 +1,11 @@
 -- How each GPU spent its time, from unions of intervals: kernels that overlap count once.
--- $collectives$ is the pattern of --collective-pattern. A GPU is an agent of one process.
+-- A GPU is an agent of one process.
 
 -- Sweeps the kernels by start. `reach` is the latest end so far, so what a kernel adds to a union is its part
 -- beyond that. The time with both kinds is then compute + communication - their union.
 CREATE VIEW overlap AS
 WITH work AS (
-  SELECT guid, agent_abs_index AS gpu, id, start, "end", coalesce(name REGEXP $collectives$, 0) AS is_collective
-  FROM kernels WHERE "end" >= start),
+  SELECT guid, gpu, id, start, "end", $is_collective$ AS is_collective FROM $possible_kernels$),
 swept AS (
   SELECT guid, gpu, start, "end", is_collective,
          max("end") OVER earlier AS reach,
@@ -27,23 +26,25 @@ SELECT rank, hostname, gpu, span AS span_ns,
 FROM unions JOIN ranks USING (guid)
 ORDER BY rank, guid, gpu;
 
--- A gap is launch-bound when the call that launched the next kernel had not returned as the gap began: the GPU
--- had nothing queued.
+-- A gap is launch-bound when the call that launched the next kernel had not returned as the gap
+-- began: the GPU had nothing queued. The split is unknown unless that call was traced for most of
+-- the idle time.
 CREATE VIEW idle AS
 WITH swept AS (
-  SELECT guid, agent_abs_index AS gpu, stack_id, start, "end",
-         max("end") OVER (PARTITION BY guid, agent_abs_index ORDER BY start, id
+  SELECT guid, gpu, stack_id, start, "end",
+         max("end") OVER (PARTITION BY guid, gpu ORDER BY start, id
                           ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS reach
-  FROM kernels WHERE "end" >= start),
+  FROM $possible_kernels$),
 gaps AS (
   SELECT swept.guid, gpu, start, "end", iif(start > reach, start - reach, 0) AS gap,
-         coalesce(launch.returned > reach, 0) AS is_launch_bound
+         launch.returned IS NOT NULL AS is_traced, coalesce(launch.returned > reach, 0) AS is_launch_bound
   FROM swept
-  LEFT JOIN (SELECT guid, stack_id, max("end") AS returned FROM regions WHERE stack_id <> 0 GROUP BY guid, stack_id) launch
-    ON launch.guid = swept.guid AND launch.stack_id = swept.stack_id),
+  LEFT JOIN $launches$ launch ON launch.guid = swept.guid AND launch.stack_id = swept.stack_id),
 totals AS (
   SELECT guid, gpu, max("end") - min(start) AS span_ns, sum(gap > 0) AS gaps, sum(gap) AS idle_ns,
-         sum(gap * is_launch_bound) AS launch_bound_ns, max(gap) AS longest_gap_ns
+         CASE WHEN max(is_traced) AND sum(gap * is_traced) >= sum(gap) / 2
+              THEN sum(gap * is_launch_bound) END AS launch_bound_ns,
+         max(gap) AS longest_gap_ns
   FROM gaps GROUP BY guid, gpu)
 SELECT rank, hostname, gpu, span_ns, gaps, idle_ns, launch_bound_ns, idle_ns - launch_bound_ns AS other_ns,
        longest_gap_ns, 100.0 * idle_ns / span_ns AS idle_percent, guid

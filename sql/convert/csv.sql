@@ -70,3 +70,7 @@ SELECT guid, 'HIP_EVENT' AS kind, name AS operation, $agent$ AS agent_id, queue_
        hip_event_handle AS event_handle, source_queue_id, stack_id AS correlation_id,
        start AS start_timestamp, "end" AS end_timestamp, duration
 FROM hip_events;
+
+-- rocpd has no such file.
+CREATE VIEW readings_trace AS
+SELECT guid, name, $agent$ AS agent_id, value, units, timestamp FROM $readings$;

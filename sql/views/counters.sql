@@ -95,3 +95,8 @@ LEFT JOIN rocpd_info_kernel_symbol symbol ON symbol.guid = kernel.guid AND symbo
 LEFT JOIN rocpd_info_agent agent ON agent.guid = kernel.guid AND agent.id = kernel.agent_id
 LEFT JOIN rocpd_info_process process ON process.guid = kernel.guid AND process.id = kernel.pid
 LEFT JOIN rocpd_info_thread thread ON thread.guid = kernel.guid AND thread.id = kernel.tid;
+
+-- Power, temperature, memory use and the like, which belong to a device and to no dispatch.
+CREATE VIEW readings AS
+SELECT ranks.rank, ranks.hostname, reading.*
+FROM $readings$ reading JOIN rankfold_partitions ranks ON ranks.guid = reading.guid;

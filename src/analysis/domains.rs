@@ -5,6 +5,7 @@
 
 use crate::partition::is_marker_category;
 
+pub const KERNELS: &str = "kernels";
 pub const MARKERS: &str = "markers";
 pub const REGIONS: &str = "regions";
 const SCRATCH_MEMORY: &str = "scratch_memory";
@@ -106,7 +107,7 @@ fn group_of(category: &str) -> String {
     match rest.split('_').next().unwrap_or(rest) {
         "" => "uncategorized".to_owned(),
         // These names belong to other tables.
-        word @ ("kernels" | "domain" | MARKERS) => format!("{word}_regions"),
+        word @ (KERNELS | "domain" | MARKERS) => format!("{word}_regions"),
         word => format!("{prefix}{word}"),
     }
 }

@@ -5,9 +5,10 @@
 use std::collections::BTreeSet;
 
 use super::view::Analysis;
-use crate::cells::{Answer, Cell};
+use crate::cells::{Answer, Cell, Value};
 use crate::error::{ErrorKind, Result};
 use crate::inspect::info::missing_ranks;
+use crate::job::anomalies::{self, Subject};
 use crate::partition::RankSet;
 use crate::query::Setup;
 use crate::run::Run;
@@ -29,19 +30,31 @@ pub struct Facts {
     pub idle: Answer,
     pub kernels: Answer,
     pub clocks: Answer,
+    /// A sentence for each kind of anomaly that the run has.
+    pub anomalies: Vec<String>,
+    /// A sentence for each thing that the trace cannot show.
+    pub blind_spots: Vec<String>,
 }
 
 impl Facts {
     pub fn collect(run: &Run, setup: &Setup) -> Result<Self> {
-        let stragglers = match Analysis::Stragglers.answer(run, setup) {
+        let stragglers = match Analysis::Stragglers.rows(run, setup) {
             Err(error) if error.kind() != ErrorKind::Refused => return Err(error),
             other => other,
         };
         let mut session = setup.session(run)?;
+        let processes = run.observe(Subject::Everything)?;
+        let blind_spot =
+            |subject| anomalies::blind_spot(&run.partitions, &processes, subject, &run.collectives);
         Ok(Self {
+            anomalies: anomalies::sentences(&run.partitions, &processes),
+            blind_spots: [Subject::Overlap, Subject::Launches]
+                .into_iter()
+                .filter_map(blind_spot)
+                .collect(),
             stragglers,
-            overlap: Analysis::Overlap.answer(run, setup)?,
-            idle: Analysis::Idle.answer(run, setup)?,
+            overlap: Analysis::Overlap.rows(run, setup)?,
+            idle: Analysis::Idle.rows(run, setup)?,
             kernels: session.answer(TOP_KERNELS)?,
             clocks: session.answer(CLOCKS)?,
         })
@@ -62,6 +75,7 @@ pub fn shown(column: &str, cell: Cell<'_>) -> String {
         Some(number) if column.ends_with("_percent") => format!("{number:.1}%"),
         Some(number) if column.ends_with("_ppm") => format!("{number:.3}"),
         Some(number) if column == "slow" => if number == 0.0 { "no" } else { "yes" }.to_owned(),
+        None if cell == Cell::Null && column == "slow" => "unknown".to_owned(),
         _ => clipped(&cell.to_string(), LONGEST_TEXT),
     }
 }
@@ -89,6 +103,7 @@ pub fn findings(run: &Run, facts: &Facts) -> Vec<String> {
     };
     let findings = [
         Some(size_finding(run, facts)),
+        anomalies_finding(facts),
         missing_ranks_finding(run),
         silent_ranks_finding(run, &facts.overlap),
         Some(stragglers),
@@ -97,7 +112,11 @@ pub fn findings(run: &Run, facts: &Facts) -> Vec<String> {
         top_kernel_finding(&facts.kernels),
         clock_finding(run, &facts.clocks),
     ];
-    findings.into_iter().flatten().collect()
+    let unknowns = facts
+        .blind_spots
+        .iter()
+        .map(|cause| format!("Not known: {cause}."));
+    findings.into_iter().flatten().chain(unknowns).collect()
 }
 
 fn size_finding(run: &Run, facts: &Facts) -> String {
@@ -105,6 +124,15 @@ fn size_finding(run: &Run, facts: &Facts) -> String {
     let hosts = count(facts.clocks.rows.len(), "host");
     let kernels = count(total(&facts.kernels, "total_calls"), "kernel");
     format!("The run has {ranks} on {hosts}, and {kernels}.")
+}
+
+fn anomalies_finding(facts: &Facts) -> Option<String> {
+    let kinds = count(facts.anomalies.len(), "kind");
+    (!facts.anomalies.is_empty()).then(|| {
+        format!(
+            "The capture has {kinds} of anomaly, listed below, which may distort these figures."
+        )
+    })
 }
 
 fn missing_ranks_finding(run: &Run) -> Option<String> {
@@ -129,16 +157,22 @@ fn silent_ranks_finding(run: &Run, overlap: &Answer) -> Option<String> {
 }
 
 fn straggler_finding(stragglers: &Answer) -> String {
-    let has_collectives = total(stragglers, "collectives") > 0.0;
-    let Some(worst) = stragglers.rows.first().filter(|_| has_collectives) else {
-        return "No collectives are shared by several ranks, so there is no straggler to find."
+    let is_judged = |row: &&Vec<Value>| stragglers.get(row, "slow") != Cell::Null;
+    let Some(worst) = stragglers.rows.first().filter(is_judged) else {
+        return "Stragglers cannot be told, since too few collectives are shared by several ranks."
             .to_owned();
     };
     let of_worst = |column: &str| shown(column, stragglers.get(worst, column));
     let rank = of_worst("rank");
     let host = of_worst("hostname");
     let slow: Vec<i64> = slow_ranks(stragglers).collect();
+    let judged = stragglers.rows.iter().filter(is_judged).count();
     let verdict = match slow.len() {
+        0 if judged < stragglers.rows.len() => format!(
+            "Only {} could be compared, of which none stands out as slow. Rank {rank} on {host} \
+ caused the most waiting",
+            count(judged, "rank")
+        ),
         0 => format!("No rank stands out as slow. Rank {rank} on {host} caused the most waiting"),
         1 => format!("Rank {rank} on {host} is holding the job up"),
         _ => format!(
@@ -172,14 +206,21 @@ fn overlap_finding(overlap: &Answer) -> Option<String> {
     ))
 }
 
+/// Of the GPUs for which it is known.
 fn idle_finding(idle: &Answer) -> Option<String> {
-    let idle_ns = total(idle, "idle_ns");
-    if idle_ns <= 0.0 {
+    let launch_bound = total(idle, "launch_bound_ns");
+    let known = launch_bound + total(idle, "other_ns");
+    if known <= 0.0 {
         return None;
     }
-    let share = 100.0 * total(idle, "launch_bound_ns") / idle_ns;
+    let share = 100.0 * launch_bound / known;
+    let scope = if known < total(idle, "idle_ns") {
+        "idle time with traced launches"
+    } else {
+        "idle time"
+    };
     Some(format!(
-        "{share:.0}% of the idle time is launch-bound: the host had not yet queued the next kernel."
+        "{share:.0}% of the {scope} is launch-bound: the host had not yet queued the next kernel."
     ))
 }
 

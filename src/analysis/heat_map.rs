@@ -13,6 +13,7 @@ use crate::query::Setup;
 use crate::run::Run;
 use crate::text::nanoseconds;
 use crate::time::Span;
+use crate::views;
 
 const COLUMNS: usize = 120;
 /// Beyond this, neighbouring ranks share a row.
@@ -25,8 +26,8 @@ const MAP_END: usize = LABEL_WIDTH + COLUMNS * CELL_WIDTH;
 const TEXT_HEIGHT: usize = 14;
 const LEGEND_STEPS: usize = 20;
 
-const GPU_SPANS: &str =
-    r#"SELECT guid, min(start), max("end") FROM kernels GROUP BY guid, agent_abs_index"#;
+const GPU_SPANS: &str = r#"CREATE VIEW gpu_spans AS
+    SELECT guid, min(start), max("end") FROM $possible_kernels$ GROUP BY guid, gpu"#;
 const STRETCHES: &str = r#"SELECT guid, start, "end" FROM compute_stretches"#;
 
 pub struct HeatMap {
@@ -49,7 +50,8 @@ impl Scale {
     fn measure(run: &Run, setup: &Setup, positions: &HashMap<&str, usize>) -> Result<Option<Self>> {
         let mut timelines = BTreeMap::new();
         let mut gpus = vec![0.0; run.partitions.len()];
-        for row in setup.session(run)?.answer(GPU_SPANS)?.rows {
+        let statements = views::load(GPU_SPANS, &run.schema, &[])?;
+        for row in setup.session(run)?.answer(statements[0].select())?.rows {
             let Some(&process) = row[0].as_str().and_then(|guid| positions.get(guid)) else {
                 continue;
             };

@@ -8,6 +8,7 @@ mod domains;
 mod findings;
 mod heat_map;
 pub mod report;
+mod short_name;
 pub mod summary;
 mod totals;
 mod view;

@@ -55,6 +55,10 @@ const CLOCK_COLUMNS: Columns = &[
 pub fn render(run: &Run, setup: &Setup) -> Result<String> {
     let mut facts = Facts::collect(run, setup)?;
     let mut body = section("Findings", "", &list(&findings(run, &facts)));
+    if !facts.anomalies.is_empty() {
+        let aside = "All rows are kept. The view `anomalies` has these for each rank.";
+        body += &section("Anomalies", aside, &list(&facts.anomalies));
+    }
     if let Some(map) = HeatMap::measure(run, setup)? {
         body += &heat_map_section(&map, run, &facts);
     }
@@ -81,6 +85,10 @@ pub fn render(run: &Run, setup: &Setup) -> Result<String> {
         CLOCK_COLUMNS,
     );
     body += &section("What was skipped", "", &list(&omissions(run)));
+    // Only now, or the page would list them again among what was skipped.
+    for sentence in facts.anomalies.iter().chain(&facts.blind_spots) {
+        run.context.warn(sentence);
+    }
     let (before, after) = html::page(None, "GPU profile report")?;
     Ok(before + &body + &after)
 }

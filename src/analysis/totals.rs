@@ -5,13 +5,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::domains::{KernelNames, REGIONS, Request};
+use super::domains::{KERNELS, KernelNames, REGIONS, Request};
+use super::short_name::short_name;
 use crate::cells::Value;
 use crate::error::{Error, Result};
+use crate::job::anomalies::Subject;
 use crate::query::Setup;
 use crate::run::Run;
 use crate::views;
 
+/// The class of kernels that are to go by a short name, which only rocprofv3 stores.
+const LACKS_SHORT_NAME: &str = "long";
 const SOURCES: &str = include_str!("../../sql/summary.sql");
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,9 +109,20 @@ pub fn positions_by_guid(run: &Run) -> HashMap<&str, usize> {
 
 /// Domains come in the order in which they are first met.
 pub fn collect(run: &Run, setup: &Setup, request: &Request) -> Result<Vec<Domain>> {
+    if request.needs(KERNELS) {
+        run.warn_about(Subject::KernelTimes)?;
+    }
     let positions = positions_by_guid(run);
     let mut session = setup.session(run)?;
-    let parameters = [("kernel_name", kernel_name_sql(request.kernel_names))];
+    let kernel_name = kernel_name_sql(request.kernel_names);
+    let kernel_class = match request.kernel_names {
+        KernelNames::Truncated => format!("iif({kernel_name} <> '', '', '{LACKS_SHORT_NAME}')"),
+        _ => "''".to_owned(),
+    };
+    let parameters = [
+        ("kernel_name", kernel_name),
+        ("kernel_class", &kernel_class),
+    ];
     let mut domains = Vec::new();
     for source in views::load(SOURCES, &run.schema, &parameters)? {
         if !request.needs(&source.name) {
@@ -118,7 +133,10 @@ pub fn collect(run: &Run, setup: &Setup, request: &Request) -> Result<Vec<Domain
             let (aggregates, keys) = row.split_at(5);
             let totals = Totals::of_row(aggregates);
             let class = keys[0].to_string();
-            let name = keys[1].cell().kind().map(|_| keys[1].to_string());
+            let mut name = keys[1].cell().kind().map(|_| keys[1].to_string());
+            if source.name == KERNELS && class == LACKS_SHORT_NAME {
+                name = name.as_deref().map(short_name);
+            }
             let guid = keys.get(2).and_then(Value::as_str);
             let process = guid
                 .and_then(|guid| positions.get(guid).copied())

@@ -2,6 +2,7 @@
 
 use crate::cells::Answer;
 use crate::error::Result;
+use crate::job::anomalies::Subject;
 use crate::query::Setup;
 use crate::run::Run;
 
@@ -31,6 +32,14 @@ impl Analysis {
     }
 
     pub(crate) fn answer(self, run: &Run, setup: &Setup) -> Result<Answer> {
+        if let Some(subject) = Subject::of_view(self.view()) {
+            run.warn_about(subject)?;
+        }
+        self.rows(run, setup)
+    }
+
+    /// Without a look for anomalies.
+    pub(super) fn rows(self, run: &Run, setup: &Setup) -> Result<Answer> {
         // Stragglers compare the ranks. The others look at one process at a time.
         let batches = if self == Self::Stragglers {
             vec![run.clone()]

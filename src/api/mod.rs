@@ -50,8 +50,10 @@ pub use table::{Table, Value};
 pub use crate::analysis::diff::Measure;
 pub use crate::analysis::{Analysis, KernelNames};
 pub use crate::convert::{AgentIndex, Format as ConvertFormat};
+pub use crate::inspect::anomaly::ProcessAnomaly;
 pub use crate::inspect::check::{Problem, Report as CheckReport};
 pub use crate::inspect::info::{Gpu as GpuInfo, Host as HostInfo, Info, Process as ProcessInfo};
+pub use crate::job::anomalies::{Anomaly, AnomalyKind};
 #[cfg(feature = "lake")]
 pub use crate::lake::TableFormat;
 pub use crate::output::Format as OutputFormat;

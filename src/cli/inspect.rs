@@ -58,6 +58,9 @@ impl Info {
             let table_row =
                 |(table, rows): (_, &u64)| vec![text(table), integer(Some(*rows as i64))];
             show_table(&["table", "rows"], info.tables.iter().map(table_row))?;
+            if !info.anomalies.is_empty() {
+                show_table(&ANOMALY_COLUMNS, info.anomalies.iter().map(anomaly_row))?;
+            }
         }
         Ok(Status::after(run.skipped()))
     }
@@ -143,6 +146,17 @@ fn process_row(process: &ProcessInfo) -> Vec<Value> {
     ]
 }
 
+const ANOMALY_COLUMNS: [&str; 4] = ["rank", "anomaly", "events", "example"];
+
+fn anomaly_row(found: &api::ProcessAnomaly) -> Vec<Value> {
+    vec![
+        integer(found.rank),
+        text(found.anomaly.kind.name()),
+        Value::Integer(found.anomaly.events as i64),
+        text(&found.anomaly.example),
+    ]
+}
+
 fn text(text: impl ToString) -> Value {
     Value::Text(text.to_string())
 }
@@ -186,12 +200,8 @@ impl Check {
         let problems = &report.problems;
         let printed = if self.display.is_json() {
             print_document(serde_json::to_string_pretty(&report).or_bug()?)
-        } else if problems.is_empty() {
-            print(format_args!("ok: {scope}"))
         } else {
-            problems
-                .iter()
-                .try_for_each(|problem| print(printable(&problem.to_string())))
+            show_check(&report, &scope)
         };
         // With problems, the status stands even if the reader stopped early.
         if problems.is_empty() {
@@ -208,4 +218,17 @@ impl Check {
         }
         Ok(Status::Failed)
     }
+}
+
+fn show_check(report: &api::CheckReport, scope: &str) -> Result<()> {
+    if report.problems.is_empty() {
+        print(format_args!("ok: {scope}"))?;
+    }
+    for problem in &report.problems {
+        print(printable(&problem.to_string()))?;
+    }
+    for anomaly in &report.anomalies {
+        print(format_args!("anomaly: {}", printable(&anomaly.to_string())))?;
+    }
+    Ok(())
 }

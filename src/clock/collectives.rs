@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fit::{Anchor, Fit, Fits};
 use crate::error::{Error, Result};
-use crate::job::collectives::{CollectiveNames, GpuCollectives, lanes, longest, pair_all};
+use crate::job::CollectiveNames;
+use crate::job::collectives::{GpuCollectives, lanes, longest, pair_all};
 use crate::job::matching::{Failure, Pair, Pairs};
 use crate::partition::{Host, Partition};
 use crate::runtime::Context;
@@ -131,10 +132,8 @@ fn refusal((name, _): Host<'_>, why: &str) -> Error {
 }
 
 fn no_kernels(host: Host<'_>, names: &CollectiveNames) -> Error {
-    let why = format!(
-        "it has no collective kernels, whose names match {} (see --collective-pattern)",
-        names.pattern()
-    );
+    let why =
+        format!("it has no collective kernels: none matches {names} (see --collective-pattern)");
     refusal(host, &why)
 }
 

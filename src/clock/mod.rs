@@ -8,5 +8,6 @@ mod collectives;
 mod fit;
 mod moment;
 mod offsets;
+mod offsets_text;
 
 pub use alignment::{Alignment, apply};

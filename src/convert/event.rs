@@ -10,6 +10,10 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EventKind {
     Argument,
+    /// A function of a sampled call stack.
+    Frame,
+    /// A polled value, such as a GPU's power.
+    Reading,
     Call,
     Instant,
     Counter,
@@ -22,8 +26,10 @@ pub enum EventKind {
 
 impl EventKind {
     /// In the order of their declaration, which is the one in which they are selected.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Argument,
+        Self::Frame,
+        Self::Reading,
         Self::Call,
         Self::Instant,
         Self::Counter,
@@ -38,6 +44,8 @@ impl EventKind {
     pub fn statement(self) -> &'static str {
         match self {
             Self::Argument => "argument",
+            Self::Frame => "frame",
+            Self::Reading => "reading",
             Self::Call => "call",
             Self::Instant => "instant",
             Self::Counter => "counter",
@@ -52,14 +60,20 @@ impl EventKind {
     /// Among events of equal times, the lower comes first. An annotation shares its owner's.
     pub fn precedence(self) -> u8 {
         match self {
-            Self::Argument | Self::Call => 0,
-            Self::Instant => 1,
+            Self::Argument | Self::Frame | Self::Call => 0,
+            Self::Instant | Self::Reading => 1,
             Self::Counter | Self::Kernel => 2,
             Self::Copy => 3,
             Self::Allocation => 4,
             Self::GraphLaunch => 5,
             Self::Barrier => 6,
         }
+    }
+
+    /// Whether it is made of samples, which then count as no instants, and their regions as no
+    /// calls.
+    pub fn is_sampled(self) -> bool {
+        matches!(self, Self::Frame | Self::Reading)
     }
 
     /// Whether it describes the event that follows it, and has that one's times.
@@ -142,7 +156,7 @@ pub struct Event<'e> {
 }
 
 impl Event<'_> {
-    /// Of a counter.
+    /// Of a counter or a reading.
     pub fn value(&self) -> Option<f64> {
         self.details[0].map(|bits| f64::from_bits(bits as u64))
     }
@@ -150,6 +164,11 @@ impl Event<'_> {
     /// Of a copy or an allocation.
     pub fn bytes(&self) -> i64 {
         self.details[0].unwrap_or(0)
+    }
+
+    /// Of a reading.
+    pub fn units(&self) -> Name {
+        self.category
     }
 
     /// Of an allocation.

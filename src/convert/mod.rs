@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 use self::bundle::Bundle;
 use crate::error::Result;
+use crate::job::anomalies::Subject;
 use crate::query::Setup;
 use crate::run::Run;
 
@@ -48,6 +49,12 @@ pub fn write(
     settings: &Settings,
 ) -> Result<Vec<PathBuf>> {
     let mut bundle = Bundle::new(stem, &run.files)?;
+    if formats.contains(&Format::Csv) || formats.contains(&Format::Pftrace) {
+        run.warn_about(Subject::Counters)?;
+    }
+    if formats.contains(&Format::Pftrace) || formats.contains(&Format::Otf2) {
+        run.warn_about(Subject::KernelTimes)?;
+    }
     for format in formats {
         match format {
             Format::Csv => csv::write(run, setup, settings, &mut bundle),

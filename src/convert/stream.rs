@@ -23,7 +23,8 @@ use crate::views::View;
 
 const STATEMENTS: &str = include_str!("../../sql/convert/events.sql");
 /// The columns of a statement that come before those of its record.
-const LEADING_COLUMNS: usize = 1;
+const LEADING_COLUMNS: usize = 2;
+const EVENT_ID: usize = 1;
 
 /// Returns the texts that the events refer to.
 pub fn write_events(
@@ -63,6 +64,8 @@ struct SortedEvents {
     detail_names: Vec<Vec<String>>,
     /// For each process, the stack ids of its work on GPUs.
     launches: Vec<IdSet>,
+    /// For each process, the events that are frames or readings.
+    sampled: Vec<IdSet>,
 }
 
 impl SortedEvents {
@@ -77,11 +80,14 @@ impl SortedEvents {
             names: Names::default(),
             detail_names: vec![Vec::new(); EventKind::ALL.len()],
             launches: vec![IdSet::default(); batch.partitions.len()],
+            sampled: vec![IdSet::default(); batch.partitions.len()],
         };
+        let is_sampled = has_sampled_tracks(&mut session, statements)?;
         for kind in EventKind::ALL {
             let statement = statements.iter().find(|view| view.name == kind.statement());
             if let Some(statement) = statement
                 && !left_out.contains(&kind)
+                && (is_sampled || !kind.is_sampled())
             {
                 events.add(kind, statement, &mut session)?;
             }
@@ -93,6 +99,13 @@ impl SortedEvents {
     fn add(&mut self, kind: EventKind, statement: &View, session: &mut Session) -> Result<()> {
         let is_gpu_work = matches!(kind, EventKind::Kernel | EventKind::Copy);
         let mut encode = |_: &[String], process: usize, row: &[Cell<'_>], out: &mut Vec<u8>| {
+            if let Some(event) = row[EVENT_ID].integer() {
+                if kind.is_sampled() {
+                    self.sampled[process].insert(event);
+                } else if self.sampled[process].contains(event) {
+                    return None;
+                }
+            }
             let cells = &row[LEADING_COLUMNS..];
             record::encode(kind, cells, &mut self.names, out);
             if is_gpu_work && let Some(stack_id @ 1..) = cells[column::STACK_ID].integer() {
@@ -109,6 +122,14 @@ impl SortedEvents {
         let details = columns.split_off(LEADING_COLUMNS + column::FIRST_DETAIL);
         self.detail_names[kind as usize] = details;
         Ok(())
+    }
+}
+
+/// Frames and readings take joins over large tables, which most captures can do without.
+fn has_sampled_tracks(session: &mut Session, statements: &[View]) -> Result<bool> {
+    match statements.iter().find(|view| view.name == "sampled_tracks") {
+        Some(tracks) => Ok(!session.answer(tracks.select())?.rows.is_empty()),
+        None => Ok(false),
     }
 }
 

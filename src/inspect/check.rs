@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::anomaly::ProcessAnomaly;
 use super::rows::{Finding, check_partition};
 use crate::error::{Error, ErrorContext, ErrorKind, Result};
+use crate::job::anomalies::add_start_skew;
+use crate::partition::Partition;
 use crate::runtime::{Context, parallel};
 use crate::source::{self, Input, Resolved, StoredPartition};
 use crate::sqlite::scratch::open_immutable;
@@ -40,6 +43,8 @@ pub struct Report {
     pub rows: u64,
     /// Empty if all is sound.
     pub problems: Vec<Problem>,
+    /// What is well formed but would mislead. These are no problems.
+    pub anomalies: Vec<ProcessAnomaly>,
 }
 
 impl Report {
@@ -107,30 +112,47 @@ pub fn check(resolved: &Resolved, thorough: bool, context: &Context) -> Result<R
     let outcomes = parallel::map(context.threads, &resolved.inputs, |input| {
         Ok((source::open(input, context), verify(input, thorough)))
     })?;
-    let mut partitions: Vec<StoredPartition> = Vec::new();
+    let mut stored: Vec<StoredPartition> = Vec::new();
     for (opened, verified) in outcomes {
         report.record(verified)?;
-        partitions.extend(report.record(opened)?.unwrap_or_default());
+        stored.extend(report.record(opened)?.unwrap_or_default());
     }
-    report.processes = partitions.len();
-    let progress = context.progress("checking", partitions.len());
+    report.processes = stored.len();
+    check_rows(&stored, &mut report, context)?;
+    Ok(report)
+}
+
+fn check_rows(stored: &[StoredPartition], report: &mut Report, context: &Context) -> Result<()> {
+    let progress = context.progress("checking", stored.len());
     let mut tally = Tally::default();
+    let mut partitions = Vec::new();
+    let mut observations = Vec::new();
+    let check = |stored: &StoredPartition| {
+        let partition = Partition::new(stored.clone())?;
+        let checked = check_partition(&partition)?;
+        Ok((partition, checked))
+    };
     parallel::pipeline(
         context.threads,
-        &partitions,
-        |stored| Ok(check_partition(stored)),
+        stored,
+        |stored| Ok(check(stored)),
         |stored, result| {
             progress.advance(1);
-            let checked = report.record(result)?.unwrap_or_default();
-            report.rows += checked.rows;
-            for finding in checked.findings {
-                tally.add(&stored.file, finding);
+            if let Some((partition, checked)) = report.record(result)? {
+                report.rows += checked.rows;
+                for finding in checked.findings {
+                    tally.add(&stored.file, finding);
+                }
+                partitions.push(partition);
+                observations.push(checked.observations);
             }
             Ok(())
         },
     )?;
     report.problems.extend(tally.problems);
-    Ok(report)
+    add_start_skew(&mut observations);
+    report.anomalies = ProcessAnomaly::list(partitions.iter(), observations);
+    Ok(())
 }
 
 fn verify(input: &Input, thorough: bool) -> Result<()> {

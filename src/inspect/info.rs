@@ -4,11 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::anomaly::ProcessAnomaly;
 use crate::cells::{ColumnRequest, IdSet, Kind};
 use crate::error::Result;
+use crate::job::anomalies::{self, Subject};
 use crate::partition::{EventTimes, Partition, RankSet, TimeColumns};
 use crate::run::{Run, ranks};
 use crate::runtime::parallel;
@@ -47,6 +50,8 @@ pub struct Info {
     pub tables: BTreeMap<String, u64>,
     /// Why each input that was left out was unusable.
     pub skipped: Vec<String>,
+    /// What would mislead, as in the view `anomalies`.
+    pub anomalies: Vec<ProcessAnomaly>,
 }
 
 /// A machine of a run.
@@ -148,11 +153,23 @@ pub fn describe(run: &Run) -> Result<Info> {
             .filter(|process| process.time_range.is_none())
             .map(|process| process.rank)
             .collect(),
+        anomalies: describe_anomalies(run)?,
         hosts: describe_hosts(run, &processes),
         processes,
         tables,
         skipped: run.skipped.iter().map(ToString::to_string).collect(),
     })
+}
+
+fn describe_anomalies(run: &Run) -> Result<Vec<ProcessAnomaly>> {
+    let processes = run.observe(Subject::Everything)?;
+    for sentence in anomalies::sentences(&run.partitions, &processes) {
+        run.context.warn(sentence);
+    }
+    Ok(ProcessAnomaly::list(
+        run.partitions.iter().map(Arc::as_ref),
+        processes,
+    ))
 }
 
 fn describe_hosts(run: &Run, processes: &[Process]) -> Vec<Host> {

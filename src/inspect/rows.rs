@@ -1,17 +1,19 @@
 //! Checks the rows of one process for dangling keys and for events that end before they start.
 //!
 //! Scanning a table also collects its ids. Tables mostly follow those that they refer to, so one
-//! pass in order rarely reads a table twice.
+//! pass in order rarely reads a table twice. The same pass feeds the detectors of anomalies.
 
 use std::collections::HashMap;
 
 use arrow::array::Int64Array;
 use arrow::compute::kernels::cmp;
 
-use crate::cells::{Chunk, ColumnRequest, IdSet, Kind};
+use crate::cells::{ColumnRequest, IdSet, Kind};
 use crate::error::{ErrorContext, Result};
-use crate::partition::TimeColumns;
-use crate::source::{StoredPartition, Table, WHOLE};
+use crate::job::CollectiveNames;
+use crate::job::anomalies::{Columns, Observations, Subject, Survey, in_reading_order};
+use crate::partition::{Partition, TimeColumns};
+use crate::source::{Table, WHOLE};
 
 /// A problem that `count` rows of a table have.
 pub struct Finding {
@@ -24,32 +26,40 @@ pub struct Finding {
 pub struct Checked {
     pub rows: u64,
     pub findings: Vec<Finding>,
+    pub observations: Observations,
 }
 
-pub fn check_partition(stored: &StoredPartition) -> Result<Checked> {
+pub fn check_partition(partition: &Partition) -> Result<Checked> {
+    let mut survey = Survey::new(partition, Subject::Everything, &CollectiveNames::default())?;
     let mut checked = Checked::default();
     let mut ids_by_table: HashMap<&str, Ids> = HashMap::new();
-    for table in &stored.tables {
+    for table in in_reading_order(partition) {
         table.verify()?;
         for key in &table.definition.foreign_keys {
             if ids_by_table.contains_key(key.table.as_str()) {
                 continue;
             }
-            let ids = match stored.table(&key.table) {
-                Some(target) => scan(target, &[], |_, _| Ok(()))?,
+            let ids = match partition.table(&key.table) {
+                Some(target) => scan(target, Vec::new(), &[], |_, _| Ok(()))?,
                 None => Ids::default(),
             };
             ids_by_table.insert(&key.table, ids);
         }
-        let ids = checked.add_table(table, &ids_by_table)?;
+        let ids = checked.add_table(table, &ids_by_table, &mut survey)?;
         ids_by_table.insert(table.base(), ids);
     }
+    checked.observations = survey.finish()?;
     Ok(checked)
 }
 
 impl Checked {
     /// `ids_by_table` has every table that this one refers to. Returns this one's own ids.
-    fn add_table(&mut self, table: &Table, ids_by_table: &HashMap<&str, Ids>) -> Result<Ids> {
+    fn add_table(
+        &mut self,
+        table: &Table,
+        ids_by_table: &HashMap<&str, Ids>,
+        survey: &mut Survey<'_>,
+    ) -> Result<Ids> {
         let keys = &table.definition.foreign_keys;
         let times = TimeColumns::of(&table.definition);
         let is_interval = times.is_some_and(|times| times.start != times.end);
@@ -59,7 +69,9 @@ impl Checked {
         }
         let mut dangling = vec![0; keys.len()];
         let mut reversed = 0;
-        let ids = scan(table, &names, |chunk, columns| {
+        let ids = scan(table, survey.columns(table), &names, |all, columns| {
+            survey.add(table, all);
+            let chunk = all.chunk;
             self.rows += chunk.rows() as u64;
             let (key_columns, time_columns) = columns.split_at(keys.len());
             for (position, key) in keys.iter().enumerate() {
@@ -91,13 +103,14 @@ impl Checked {
     }
 }
 
-/// Reads integer columns, hands `visit` their positions, and returns the table's ids.
+/// Reads `requests` and the integer columns `names`, whose positions `visit` is given.
+/// Returns the table's ids.
 fn scan(
     table: &Table,
+    mut requests: Vec<ColumnRequest>,
     names: &[&str],
-    mut visit: impl FnMut(&Chunk, &[usize]) -> Result<()>,
+    mut visit: impl FnMut(&Columns<'_>, &[usize]) -> Result<()>,
 ) -> Result<Ids> {
-    let mut requests = Vec::new();
     let mut columns = Vec::new();
     for name in names {
         columns.push(request_once(&mut requests, name, Kind::Integer));
@@ -108,10 +121,16 @@ fn scan(
         request_once(&mut requests, &last.name, last.kind);
     }
     let mut ids = Ids::default();
-    for chunk in table.read(&WHOLE, requests, &[])? {
+    for chunk in table.read(&WHOLE, requests.clone(), &[])? {
         let chunk = chunk?;
         ids.add(chunk.integers(id), table.definition.is_keyed_by_id());
-        visit(&chunk, &columns)?;
+        visit(
+            &Columns {
+                chunk: &chunk,
+                requests: &requests,
+            },
+            &columns,
+        )?;
     }
     Ok(ids)
 }

@@ -151,7 +151,7 @@ impl Partition {
     }
 
     /// The rowids whose times are GPU ticks and not the host's nanoseconds, if there are any.
-    pub(super) fn rows_in_ticks(&self, table: &Table) -> Result<Option<Arc<IdSet>>> {
+    pub fn rows_in_ticks(&self, table: &Table) -> Result<Option<Arc<IdSet>>> {
         if table.base() != SAMPLE || TimeColumns::of(&table.definition).is_none() {
             return Ok(None);
         }

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use super::caveats::{self, Caveats};
 use super::computed::{self, Computed};
 use crate::cells::{Chunk, ColumnRequest};
 use crate::error::Result;
@@ -26,6 +27,7 @@ pub struct Catalog {
     tables: Vec<CatalogTable>,
     computed: Mutex<HashMap<Computed, Arc<Chunk>>>,
     pub odd_cells: OddCells,
+    caveats: Caveats,
 }
 
 #[derive(Clone)]
@@ -84,6 +86,14 @@ impl Catalog {
         Self {
             tables,
             ..Self::default()
+        }
+    }
+
+    /// Warns of what distorts the views that a user's statement reads.
+    pub fn warn_of_anomalies(&mut self, sql: &str) -> Result<()> {
+        match &self.run {
+            Some(run) => self.caveats.warn(run, sql),
+            None => Ok(()),
         }
     }
 
@@ -225,6 +235,10 @@ impl Catalog {
             (Computed::Schema, _) => computed::schema_rows(&self.schema_entries()),
             (Computed::Partitions, Some(run)) => computed::partition_rows(run)?,
             (Computed::Collectives, Some(run)) => computed::numbered_collectives(run)?,
+            (Computed::Anomalies, Some(run)) => computed.chunk_of(&caveats::anomaly_rows(run)?),
+            (Computed::PossibleTimes, Some(run)) => {
+                computed.chunk_of(&caveats::possible_times_rows(run)?)
+            }
             (_, None) => computed.chunk_of(&[]),
         };
         let rows = Arc::new(rows);

@@ -11,6 +11,7 @@ use crate::package::manifest::PARTITIONS_TABLE;
 use crate::run::schema::TableSchema;
 use crate::run::{Run, listing};
 
+use super::caveats;
 use crate::sqlite::schema::Entry;
 
 /// Stands in for `sqlite_schema`, listing what a per-process merge of the run would hold.
@@ -21,11 +22,21 @@ pub enum Computed {
     Partitions,
     /// Each collective kernel, under a number that its counterparts on other ranks share.
     Collectives,
+    /// What would mislead, for each process and kind.
+    Anomalies,
+    /// For each process, the times that its kernels can have had.
+    PossibleTimes,
     Schema,
 }
 
 impl Computed {
-    pub const ALL: [Self; 3] = [Self::Partitions, Self::Collectives, Self::Schema];
+    pub const ALL: [Self; 5] = [
+        Self::Partitions,
+        Self::Collectives,
+        Self::Anomalies,
+        Self::PossibleTimes,
+        Self::Schema,
+    ];
 
     pub fn schema(self) -> TableSchema {
         use Kind::{Integer, Text};
@@ -40,6 +51,10 @@ impl Computed {
                     ("end", Integer),
                 ],
             ),
+            Self::Anomalies => TableSchema::plain("rankfold_anomalies", caveats::ANOMALY_COLUMNS),
+            Self::PossibleTimes => {
+                TableSchema::plain("rankfold_possible_times", caveats::POSSIBLE_TIMES_COLUMNS)
+            }
             Self::Schema => TableSchema::plain(
                 SCHEMA_TABLE,
                 [

@@ -7,6 +7,7 @@
 
 mod advice;
 pub mod catalog;
+mod caveats;
 mod computed;
 pub mod dialect;
 mod embedded;

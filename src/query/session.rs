@@ -70,6 +70,7 @@ impl Session {
         let (statements, _) = split_statements(script.trim_start_matches('\u{feff}'));
         for (position, sql) in statements.iter().enumerate() {
             self.advise_on(sql);
+            self.catalog.warn_of_anomalies(sql)?;
             if position + 1 == statements.len() {
                 self.stream(sql, sink)?;
             } else {

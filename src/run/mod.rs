@@ -1,5 +1,6 @@
 //! A run: the partitions of all inputs under one schema, with distinct guids, ranks and clocks.
 
+mod anomalies;
 mod identity;
 pub mod listing;
 mod open;

@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::job::CollectiveNames;
 use crate::run::schema::{Schema, TableSchema};
 use crate::sqlite::parameters::Parameters;
-use crate::sqlite::tokens::quote_text;
 
 const PLAIN: [&str; 5] = [
     include_str!("../../sql/views/context.sql"),
@@ -17,13 +16,18 @@ const PLAIN: [&str; 5] = [
     include_str!("../../sql/views/totals.sql"),
 ];
 
-const ANALYSES: [&str; 5] = [
+const ANALYSES: [&str; 6] = [
+    include_str!("../../sql/analyses/anomalies.sql"),
     include_str!("../../sql/analyses/compute.sql"),
     include_str!("../../sql/analyses/stragglers.sql"),
     include_str!("../../sql/analyses/timeline.sql"),
     include_str!("../../sql/analyses/memory.sql"),
     include_str!("../../sql/analyses/markers.sql"),
 ];
+
+/// Views that are younger than the first release, when a user's table could take these names.
+/// Such a table keeps its name, so no other statement in `sql/` may read these views.
+const YIELDING: [&str; 2] = ["anomalies", "readings"];
 
 /// With `renames_kernels`, a kernel goes by its marker range, where it has one.
 pub fn public(schema: &Schema, renames_kernels: bool) -> Result<Vec<View>> {
@@ -39,7 +43,7 @@ pub fn analyses(schema: &Schema, collectives: &CollectiveNames) -> Result<Vec<Vi
     load_all(
         &ANALYSES,
         schema,
-        &[("collectives", &quote_text(collectives.pattern()))],
+        &[("is_collective", &collectives.as_sql())],
     )
 }
 
@@ -48,6 +52,7 @@ fn load_all(files: &[&str], schema: &Schema, parameters: Parameters<'_>) -> Resu
     for file in files {
         views.extend(load(file, schema, parameters)?);
     }
+    views.retain(|view| !(YIELDING.contains(&view.name.as_str()) && schema.has(&view.name)));
     Ok(views)
 }
 

@@ -94,7 +94,7 @@ fn peak_memory_matches_frees_by_address() {
             RUN,
             "peak_bytes, allocations, allocated_bytes, copy_bytes, to_gpu_gb_per_s",
         ),
-        json!([[170, 3, 270, 1000, 4.0]]),
+        json!([[9170, 4, 9270, 1000, 4.0]]),
     );
 }
 

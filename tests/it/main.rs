@@ -5,6 +5,7 @@
 
 mod align;
 mod analyses;
+mod anomalies;
 mod bad_input;
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -13,6 +14,7 @@ mod cluster_outages;
 mod collisions;
 mod convert;
 mod dialect;
+mod evidence;
 mod formats;
 mod generated;
 mod inspect;
@@ -27,6 +29,7 @@ mod merge;
 mod packages;
 mod query;
 mod refusals;
+mod sampling;
 mod sql_cases;
 mod summary;
 mod support;

@@ -8,6 +8,7 @@ use crate::partition::is_marker_category;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Activity {
     Calls,
+    SampledStacks,
     Compute,
     Copy,
     Allocate,
@@ -22,6 +23,7 @@ impl Activity {
     pub fn of(kind: EventKind, name: &str, category: &str) -> Option<Self> {
         Some(match (kind, name) {
             (EventKind::Instant, _) if !is_marker_category(category) => return None,
+            (EventKind::Frame, _) => Self::SampledStacks,
             (EventKind::Kernel, _) => Self::Compute,
             (EventKind::Copy, _) => Self::Copy,
             (EventKind::Allocation, "ALLOC") => Self::Allocate,
@@ -59,11 +61,11 @@ impl Activity {
     }
 
     pub fn is_on_thread(self) -> bool {
-        matches!(self, Self::Calls | Self::Graphs)
+        matches!(self, Self::Calls | Self::SampledStacks | Self::Graphs)
     }
 
     pub fn may_nest(self) -> bool {
-        self == Self::Calls
+        matches!(self, Self::Calls | Self::SampledStacks)
     }
 }
 
@@ -103,6 +105,7 @@ impl Timeline {
         let queue = shown(self.queue);
         let activity = match self.activity {
             Activity::Calls => String::new(),
+            Activity::SampledStacks => ", Sampled Stacks".to_owned(),
             Activity::Compute => format!(", Compute on {agent}, Queue {queue}"),
             Activity::Copy => format!(", Copy to {agent}"),
             Activity::Allocate => format!(", Memory Allocate at {agent}"),

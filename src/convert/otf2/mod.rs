@@ -31,7 +31,7 @@ use crate::run::Run;
 use crate::store::staged::files_under;
 use crate::time::Span;
 
-const LEFT_OUT: &[EventKind] = &[EventKind::Argument, EventKind::Counter];
+const LEFT_OUT: &[EventKind] = &[EventKind::Argument, EventKind::Counter, EventKind::Reading];
 /// The details that become attributes.
 const KEPT_DETAILS: [&str; 5] = [
     "graph_exec_id",

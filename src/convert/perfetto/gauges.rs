@@ -18,6 +18,7 @@ enum Quantity {
     Allocated,
     Scratch,
     Counter(Name),
+    Reading { name: Name, units: Name },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,8 +31,11 @@ struct GaugeKey {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Block {
     Address(Option<i64>),
+    /// Physical memory that is mapped apart, and goes by a handle.
+    Handle(Option<i64>),
     /// Scratch memory has no address.
     Scratch {
+        agent: Option<i64>,
         queue: Option<i64>,
     },
 }
@@ -75,6 +79,7 @@ pub struct Gauges {
     gauges: BTreeMap<GaugeKey, Gauge>,
     /// A free names neither size nor agent, so both are kept from the allocation.
     held: HashMap<Block, (GaugeKey, f64)>,
+    agent_by_queue: HashMap<Option<i64>, Option<i64>>,
 }
 
 impl Gauges {
@@ -83,6 +88,7 @@ impl Gauges {
             process,
             gauges: BTreeMap::new(),
             held: HashMap::new(),
+            agent_by_queue: HashMap::new(),
         }
     }
 
@@ -92,6 +98,7 @@ impl Gauges {
             EventKind::Copy => (Quantity::Copying, event.bytes() as f64),
             EventKind::Counter => (Quantity::Counter(event.name), event.value().unwrap_or(0.0)),
             EventKind::Allocation => return self.add_allocation(event, names, packets),
+            EventKind::Reading => return self.add_reading(event, names, packets),
             _ => return,
         };
         let key = GaugeKey {
@@ -102,10 +109,36 @@ impl Gauges {
             .raise_during(event, amount, packets);
     }
 
+    fn add_reading(&mut self, event: &Event<'_>, names: &Names, packets: &mut Packets) {
+        let quantity = Quantity::Reading {
+            name: event.name,
+            units: event.units(),
+        };
+        let key = GaugeKey {
+            quantity,
+            agent: event.agent,
+        };
+        if let Some(value) = event.value() {
+            let track = self.gauge(key, names, packets).track;
+            packets.counter(track, event.start, value);
+        }
+    }
+
+    /// A free that names no agent has the one that last used its queue.
+    fn scratch_block(&mut self, event: &Event<'_>) -> Block {
+        let last_agent = self.agent_by_queue.entry(event.queue).or_default();
+        *last_agent = event.agent.or(*last_agent);
+        Block::Scratch {
+            agent: *last_agent,
+            queue: event.queue,
+        }
+    }
+
     fn add_allocation(&mut self, event: &Event<'_>, names: &Names, packets: &mut Packets) {
         let (quantity, block) = match names.text(event.category) {
             "REAL" => (Quantity::Allocated, Block::Address(event.address())),
-            "SCRATCH" => (Quantity::Scratch, Block::Scratch { queue: event.queue }),
+            "VIRTUAL" => (Quantity::Allocated, Block::Handle(event.address())),
+            "SCRATCH" => (Quantity::Scratch, self.scratch_block(event)),
             _ => return,
         };
         if let Some((key, size)) = self.held.remove(&block) {
@@ -147,10 +180,15 @@ fn add_track(quantity: Quantity, agent: &Agent, names: &Names, packets: &mut Pac
         Quantity::Allocated => format!("ALLOCATE BYTES on {label} ({kind})"),
         Quantity::Scratch => format!("SCRATCH MEMORY on {label} ({kind})"),
         Quantity::Counter(name) => format!("{label} PMC {}", names.text(name)),
+        Quantity::Reading { name, .. } => format!("{} on {label} ({kind})", names.text(name)),
     };
     let mut counter = CounterDescriptor::default();
     match quantity {
         Quantity::Counter(_) => {}
+        Quantity::Reading { units, .. } => {
+            let units = names.text(units);
+            counter.unit_name = (!units.is_empty()).then(|| units.to_owned());
+        }
         _ => counter.unit = Some(UNIT_SIZE_BYTES),
     }
     packets.add_named_track(name, Some(counter))

@@ -4,6 +4,7 @@
 //! `tracks` and `gauges` decide where an event is drawn, `packets` encodes it, and `parts` writes.
 
 mod gauges;
+mod launch_order;
 mod packets;
 mod parts;
 mod proto;
@@ -12,6 +13,7 @@ mod tracks;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::gauges::Gauges;
+use self::launch_order::LaunchOrder;
 use self::packets::{Packets, Slice};
 use self::parts::Parts;
 use self::proto::AnnotationValue;
@@ -23,6 +25,7 @@ use super::settings::Settings;
 use super::stream::write_events;
 use crate::cells::FastMap;
 use crate::error::Result;
+use crate::job::anomalies::AnomalyKind;
 use crate::query::Setup;
 use crate::run::Run;
 
@@ -35,6 +38,7 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
         ids: SystemIds::default(),
         current: None,
         coarse_categories: FastMap::default(),
+        early_kernels: 0,
     };
     let left_out: &[EventKind] = if settings.annotates_arguments {
         &[]
@@ -43,6 +47,14 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     };
     write_events(run, setup, settings.agent_index, left_out, &mut writer)?;
     writer.end_process();
+    if writer.early_kernels > 0 {
+        let kind = AnomalyKind::StartBeforeLaunch;
+        let kernels = kind.counted(writer.early_kernels);
+        run.context.warn(format!(
+            "{kernels} ({}): the flow arrows run backwards",
+            kind.name()
+        ));
+    }
     writer.parts.finish(&mut writer.packets, &run.context)
 }
 
@@ -80,6 +92,7 @@ struct OpenProcess {
     labels: Labels,
     /// By absolute index.
     agent_names: FastMap<i64, Name>,
+    launch_order: LaunchOrder,
 }
 
 impl OpenProcess {
@@ -131,6 +144,7 @@ struct Writer<'w, 'b> {
     current: Option<OpenProcess>,
     /// By an event's kind and its own category.
     coarse_categories: FastMap<(EventKind, Name), Name>,
+    early_kernels: u64,
 }
 
 impl Writer<'_, '_> {
@@ -144,6 +158,7 @@ impl Writer<'_, '_> {
         let Some(current) = &mut self.current else {
             return;
         };
+        self.early_kernels += current.launch_order.add(event);
         current.annotate(event, names, &mut self.packets);
         let known = self.coarse_categories.entry((event.kind, event.category));
         let category = *known.or_insert_with(|| {
@@ -172,6 +187,7 @@ impl TraceWriter for Writer<'_, '_> {
             tracks: ProcessTracks::begin(process, &mut self.ids, &mut self.packets),
             labels: Labels::intern(names),
             agent_names: FastMap::default(),
+            launch_order: LaunchOrder::default(),
         });
         Ok(())
     }
@@ -195,7 +211,7 @@ impl TraceWriter for Writer<'_, '_> {
                         .annotate(event.name, AnnotationValue::Double(value));
                 }
             }
-            EventKind::Allocation => {}
+            EventKind::Allocation | EventKind::Reading => {}
             _ => self.write_slice(event, names),
         }
         Ok(())

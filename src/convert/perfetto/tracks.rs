@@ -33,6 +33,8 @@ impl SystemIds {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Timeline {
     Thread(Option<i64>),
+    /// A sample's frames last until the next sample, so they do not nest with traced calls.
+    SampledStacks(Option<i64>),
     Stream(Option<i64>),
     Queue {
         agent: Option<i64>,
@@ -55,12 +57,13 @@ impl Timeline {
             }
             EventKind::Copy if groups_by_queue => Self::Copies { agent, tid },
             EventKind::Kernel | EventKind::Barrier | EventKind::Copy => Self::Stream(event.stream),
+            EventKind::Frame => Self::SampledStacks(tid),
             _ => Self::Thread(tid),
         }
     }
 
     fn may_nest(self) -> bool {
-        matches!(self, Self::Thread(_))
+        matches!(self, Self::Thread(_) | Self::SampledStacks(_))
     }
 }
 
@@ -154,6 +157,7 @@ impl ProcessTracks {
         match timeline {
             Timeline::Thread(tid) if tid == self.process.pid => self.process.program().to_owned(),
             Timeline::Thread(_) => format!("THREAD {}", number + 1),
+            Timeline::SampledStacks(tid) => format!("SAMPLED STACKS [{}]", shown(tid)),
             Timeline::Stream(stream) => format!("STREAM [{}]", shown(stream)),
             Timeline::Queue { agent, .. } => {
                 let Agent {

@@ -2,6 +2,7 @@
 
 mod captures;
 mod database;
+mod handmade;
 mod oracle;
 mod tools;
 
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use captures::*;
 pub use database::*;
+pub use handmade::*;
 pub use oracle::*;
 pub use serde_json::{Value as Json, json};
 pub use tools::*;
