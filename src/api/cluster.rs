@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use crate::cluster::{self, Token};
 use crate::error::Result;
-use crate::runtime::Context;
 
 /// A scheduler's address, and where to find the secret that all members of its cluster share.
 #[derive(Clone, Debug)]
@@ -35,7 +34,7 @@ impl Cluster {
         Token::find(self.token_file.as_deref())
     }
 
-    pub(super) fn connect(&self, context: &Context) -> Result<cluster::Cluster> {
-        cluster::Cluster::connect(&self.scheduler, self.token()?, context)
+    pub(super) fn connect(&self) -> Result<cluster::Cluster> {
+        cluster::Cluster::connect(&self.scheduler, self.token()?)
     }
 }

@@ -116,9 +116,9 @@ impl Run {
         let tables = context.enter(|| {
             #[cfg(feature = "cluster")]
             if let Some(cluster) = &self.options.cluster {
-                return export(&run, &request, &cluster.connect(context)?);
+                return export(&run, &request, Some(&cluster.connect()?));
             }
-            export(&run, &request, context)
+            export(&run, &request, None)
         })?;
         Ok(Exported {
             changed: tables.is_some(),

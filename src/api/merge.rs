@@ -6,7 +6,7 @@ use super::run::Run;
 use crate::error::{Error, Result};
 use crate::inspect::check::{Problem, check};
 use crate::inspect::info::missing_ranks;
-use crate::merge::{self, Outcome, SqliteLayout};
+use crate::merge::{self, Format, SqliteLayout};
 use crate::package::{self, with_extension};
 use crate::store::Location;
 
@@ -95,7 +95,9 @@ impl Run {
                 self.refuse_problems()?;
             }
             self.warn_of_missing_ranks();
-            let outcome = self.write_merged(target.as_ref(), options.format)?;
+            let outcome = self.in_format(options.format, |format| {
+                merge::write(&self.inner, target.as_ref(), format)
+            })?;
             Ok(Merged {
                 path: outcome.path,
                 rows: outcome.rows,
@@ -105,7 +107,19 @@ impl Run {
         })
     }
 
-    fn write_merged(&self, target: &Path, format: MergeFormat) -> Result<Outcome> {
+    /// The DataFusion physical plan that [`Run::merge`] would run, as text. It says why each table
+    /// is copied or encoded. Nothing is written.
+    pub fn explain_merge(&self, target: impl AsRef<Path>, format: MergeFormat) -> Result<String> {
+        let explain = |format: Format<'_>| merge::explain(&self.inner, target.as_ref(), format);
+        self.context().enter(|| self.in_format(format, explain))
+    }
+
+    /// Holds the connection to a cluster, if the format uses one, while `work` runs.
+    fn in_format<T>(
+        &self,
+        format: MergeFormat,
+        work: impl FnOnce(Format<'_>) -> Result<T>,
+    ) -> Result<T> {
         let context = self.context();
         let layout = match format {
             MergeFormat::Sqlite => SqliteLayout::Auto,
@@ -114,14 +128,14 @@ impl Run {
             MergeFormat::Parquet => {
                 #[cfg(feature = "cluster")]
                 if let Some(cluster) = &self.options.cluster {
-                    return merge::parquet::write(&self.inner, target, &cluster.connect(context)?);
+                    return work(Format::Parquet(Some(&cluster.connect()?)));
                 }
-                return merge::parquet::write(&self.inner, target, context);
+                return work(Format::Parquet(None));
             }
         };
         self.options
             .warn_if_distributed("a merge to SQLite", context);
-        merge::to_sqlite(&self.inner, target, layout)
+        work(Format::Sqlite(layout))
     }
 
     fn refuse_problems(&self) -> Result<()> {

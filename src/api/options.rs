@@ -213,7 +213,7 @@ impl Options {
         };
         #[cfg(feature = "cluster")]
         if let Some(cluster) = &self.cluster {
-            let remote = std::sync::Arc::new(cluster.connect(context)?);
+            let remote = std::sync::Arc::new(cluster.connect()?);
             return Ok(Setup {
                 remote: Some(remote),
                 ..local

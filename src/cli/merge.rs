@@ -52,6 +52,9 @@ pub struct Merge {
     /// Remove environment values that look secret
     #[arg(long)]
     redact: bool,
+    /// Print the plan, with why each table is copied or encoded, and write nothing
+    #[arg(long)]
+    explain: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -67,6 +70,13 @@ impl Merge {
         let began = Instant::now();
         let options = self.reading.options()?.redact(self.redact);
         let run = Run::open_paths(self.inputs.paths(), &options)?;
+        if self.explain {
+            print(format_args!(
+                "{}",
+                run.explain_merge(target, format)?.trim_end()
+            ))?;
+            return Ok(Status::after(run.skipped()));
+        }
         let merged = run.merge_with(target, &MergeOptions::new(format).check(self.check))?;
         let seconds = began.elapsed().as_secs_f64();
         print(format_args!("{} in {seconds:.2} s", describe(&merged)))?;

@@ -37,6 +37,7 @@ use super::replay::RepeatingPoller;
 use super::token::Token;
 use crate::error::{Error, ErrorContext, Result};
 use crate::exec::executor;
+use crate::runtime::Scope;
 use crate::runtime::bridge::block_on;
 use crate::runtime::{Context, cancel, lock};
 
@@ -85,7 +86,7 @@ pub fn serve(
     ));
     let codec: BallistaCodec = BallistaCodec::new(
         Arc::new(BallistaLogicalExtensionCodec::default()),
-        Arc::new(Codec::default()),
+        Arc::new(Codec::for_executor(Scope::current())),
     );
     let for_polls = connection::scheduler_at(settings.scheduler, &token)?;
     let poller = RepeatingPoller::new(executor_id.clone(), for_polls, scheduler.clone());

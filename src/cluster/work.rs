@@ -1,191 +1,277 @@
-//! What executors do for us: scan, or write files. Both are file scans to Ballista, which divides only those.
+//! The leaves of a plan as they travel: one line of JSON for the work of each partition.
+//!
+//! Ballista divides only file scans among its tasks, and would run any other leaf whole in each.
+//! So the client swaps each leaf for a file scan whose "files" are these lines. The scheduler never
+//! reads them, and an executor turns its own line back into a leaf.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::execution::memory_pool::MemoryPool;
-use datafusion::physical_plan::ExecutionPlan;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::cells::{Kind, repeat_text};
+use crate::cells::{ColumnRequest, Kind};
 use crate::error::{Error, ErrorContext, Result};
+use crate::exec::executor::kind_of;
+use crate::exec::operator::{self, Plan};
 use crate::exec::scan::{OddCells, Reading, Scanner, Task};
 use crate::exec::source::{self, Batches, Producer, Stream};
 use crate::exec::{PlanResult, Split, Stop};
-use crate::merge::parquet::{Part, PartWriter};
+#[cfg(feature = "lake")]
+use crate::lake::piece::{Export, Piece as LakePiece};
+use crate::merge::{Part, TableScan};
 use crate::partition::Partition;
-use crate::runtime::{Context, Resources, Scope};
-use crate::source::Piece;
+use crate::runtime::Scope;
+#[cfg(feature = "lake")]
+use crate::runtime::{Context, Resources};
+use crate::source::{Piece, share_files};
 
-/// Units, with each of their partitions held once and cut down to the tables that are read.
+/// Splits, with each of their partitions held once and cut down to the tables that are read.
 #[derive(Serialize, Deserialize)]
-pub struct Units {
+struct PackedSplits {
     partitions: BTreeMap<usize, Partition>,
-    groups: Vec<Vec<(usize, Piece)>>,
+    pieces: Vec<(usize, Piece)>,
 }
 
-impl Units {
-    pub fn pack(groups: &[Vec<Split>], tables: &[&str]) -> Self {
+impl PackedSplits {
+    fn new(splits: &[Split], tables: &[&str]) -> Self {
         let mut partitions = BTreeMap::new();
-        let mut unit = |unit: &Split| {
+        let mut pieces = Vec::new();
+        for Split {
+            partition,
+            position,
+            piece,
+        } in splits
+        {
             partitions
-                .entry(unit.position)
-                .or_insert_with(|| unit.partition.reduced_to(tables));
-            (unit.position, unit.piece.clone())
-        };
-        let groups = groups
-            .iter()
-            .map(|units| units.iter().map(&mut unit).collect())
-            .collect();
-        Self { partitions, groups }
+                .entry(*position)
+                .or_insert_with(|| partition.reduced_to(tables));
+            pieces.push((*position, piece.clone()));
+        }
+        Self { partitions, pieces }
     }
 
-    fn unpack(mut self) -> Vec<Vec<Split>> {
-        share_parquet_files(self.partitions.values_mut());
-        let partitions: BTreeMap<usize, Arc<Partition>> = self
-            .partitions
-            .into_iter()
-            .map(|(position, partition)| (position, Arc::new(partition)))
-            .collect();
-        let unit = |(position, piece): (usize, Piece)| Split {
+    fn unpack(mut self) -> Vec<Split> {
+        share_files(
+            self.partitions
+                .values_mut()
+                .map(|partition| &mut partition.stored),
+        );
+        let shared = |(position, partition)| (position, Arc::new(partition));
+        let partitions: BTreeMap<usize, _> = self.partitions.into_iter().map(shared).collect();
+        let split = |(position, piece)| Split {
             partition: Arc::clone(&partitions[&position]),
             position,
             piece,
         };
-        self.groups
-            .into_iter()
-            .map(|units| units.into_iter().map(unit).collect())
-            .collect()
+        self.pieces.into_iter().map(split).collect()
     }
 }
 
-fn share_parquet_files<'p>(partitions: impl Iterator<Item = &'p mut Partition>) {
-    crate::source::share_files(partitions.map(|partition| &mut partition.stored));
-}
-
+/// A partition of a query's scan.
 #[derive(Serialize, Deserialize)]
-pub enum Work {
-    /// `files` are those of a lake.
-    Scan {
-        reading: Reading,
-        units: Units,
-        files: Vec<Task>,
+struct QueryWork {
+    reading: Reading,
+    splits: PackedSplits,
+    /// Those of a lake.
+    files: Vec<Task>,
+}
+
+/// Which leaf the lines stand for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Leaf {
+    /// Each line is a [`QueryWork`].
+    Query,
+    /// Each line is a part's number with its splits.
+    Table {
+        base: String,
+        columns: Vec<ColumnRequest>,
     },
-    /// The part comes without its row groups, which are `units`.
-    Merge {
-        part: Part,
-        units: Units,
-        folder: PathBuf,
-        name: PathBuf,
-    },
+    /// Each line is a piece of a lake's table.
     #[cfg(feature = "lake")]
-    Export(crate::lake::piece::Piece),
+    Export,
 }
 
-/// A plan's leaf: one piece of work, as JSON, for each partition.
+/// What all partitions of a leaf have in common.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    leaf: Leaf,
+    columns: Vec<(String, Kind)>,
+}
+
 pub struct Packed {
-    pub columns: Vec<(String, Kind)>,
-    pub work: Vec<Bytes>,
+    pub header: Header,
+    pub lines: Vec<Bytes>,
 }
 
-#[derive(Clone, Debug)]
-struct Worker {
-    schema: SchemaRef,
-    /// `None` on the client, which only plans.
-    pool: Option<Arc<dyn MemoryPool>>,
+fn pack<W: Serialize>(work: impl Iterator<Item = W>) -> Result<Vec<Bytes>> {
+    let refusal = |cause| Error::refused(format!("the job cannot be sent to a cluster: {cause}"));
+    work.map(|work| serde_json::to_vec(&work).map(Bytes::from).map_err(refusal))
+        .collect()
 }
 
-fn columns_of(schema: &Schema) -> Vec<(String, Kind)> {
-    schema
-        .fields()
+fn unpack<W: DeserializeOwned>(lines: &[Bytes]) -> Result<Vec<W>> {
+    lines
         .iter()
-        .map(|field| {
-            (
-                field.name().clone(),
-                crate::exec::executor::kind_of(field.data_type()),
-            )
-        })
+        .map(|line| serde_json::from_slice(line).or_bug())
         .collect()
 }
 
 impl Packed {
-    pub fn new(columns: Vec<(String, Kind)>, work: impl IntoIterator<Item = Work>) -> Result<Self> {
-        let pack = |work: Work| {
-            serde_json::to_vec(&work).map(Bytes::from).map_err(|cause| {
-                Error::refused(format!("the job cannot be sent to a cluster: {cause}"))
-            })
+    /// `None` unless the node is one of our leaves.
+    pub fn of_leaf(plan: &Plan) -> Result<Option<Self>> {
+        let packed = |leaf, lines| {
+            let schema = plan.schema();
+            let fields = schema.fields().iter();
+            let columns = fields.map(|field| (field.name().clone(), kind_of(field.data_type())));
+            Ok(Some(Self {
+                header: Header {
+                    leaf,
+                    columns: columns.collect(),
+                },
+                lines,
+            }))
         };
-        Ok(Self {
+        if let Some((scanner, groups)) = source::parts_of::<Scanner>(plan) {
+            let work = groups
+                .iter()
+                .map(|group| query_work(&scanner.reading, group.files()));
+            return packed(Leaf::Query, pack(work)?);
+        }
+        if let Some(TableScan {
+            base,
             columns,
-            work: work.into_iter().map(pack).collect::<Result<_>>()?,
-        })
+            parts,
+        }) = operator::downcast(plan)
+        {
+            let work = parts
+                .iter()
+                .map(|part| (part.number, PackedSplits::new(&part.splits, &[base])));
+            return packed(
+                Leaf::Table {
+                    base: base.clone(),
+                    columns: columns.clone(),
+                },
+                pack(work)?,
+            );
+        }
+        #[cfg(feature = "lake")]
+        if let Some(Export { pieces, .. }) = operator::downcast(plan) {
+            return packed(Leaf::Export, pack(pieces.iter())?);
+        }
+        Ok(None)
     }
 
-    /// `None` unless the plan is one of our scans.
-    pub fn of_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<Result<Self>> {
-        let (scanner, groups) = source::parts_of::<Scanner>(plan)?;
-        let tables: Vec<&str> = scanner
-            .reading
-            .steps
-            .iter()
-            .map(|step| step.base.as_str())
-            .collect();
-        let work = groups.iter().map(|group| {
-            let (mut units, mut files) = (Vec::new(), Vec::new());
-            for task in group.iter().filter_map(PartitionedFile::extension::<Task>) {
-                if let Task::Split(unit) = task {
-                    units.push(unit.clone())
-                } else {
-                    files.push(task.clone())
-                }
-            }
-            Work::Scan {
-                reading: Reading::clone(&scanner.reading),
-                units: Units::pack(&[units], &tables),
-                files,
-            }
-        });
-        Some(Self::new(columns_of(&plan.schema()), work))
+    /// The file scan that stands for the leaf on its way.
+    pub fn into_file_scan(self) -> Plan {
+        self.file_scan(None)
     }
 
-    pub fn of_plan(plan: &Arc<dyn ExecutionPlan>) -> Option<Self> {
-        let (worker, groups) = source::parts_of::<Worker>(plan)?;
-        let work = groups
-            .iter()
-            .flat_map(|group| group.iter())
+    /// Undoes [`Self::into_file_scan`], with the partitions that Ballista has left in it.
+    pub fn of_file_scan(plan: &Plan) -> Option<Self> {
+        let (carrier, groups) = source::parts_of::<Carrier>(plan)?;
+        let files = groups.iter().flat_map(|group| group.iter());
+        let lines = files
             .filter_map(PartitionedFile::extension::<Bytes>)
             .cloned()
             .collect();
         Some(Self {
-            columns: columns_of(&worker.schema),
-            work,
+            header: carrier.header.clone(),
+            lines,
         })
     }
 
-    pub fn into_plan(self, pool: Option<Arc<dyn MemoryPool>>) -> Arc<dyn ExecutionPlan> {
-        let schema = Arc::new(Schema::new(
-            self.columns
-                .iter()
-                .map(|(name, kind)| Field::new(name, kind.arrow(), true))
-                .collect::<Vec<_>>(),
-        ));
-        let groups = self
-            .work
-            .into_iter()
-            .map(|work| vec![PartitionedFile::new("work", 0).with_extension(work)])
-            .collect();
-        source::plan(Worker { schema, pool }, groups, None)
+    /// The leaf again, on an executor.
+    pub fn into_leaf(self, pool: Arc<dyn MemoryPool>) -> Result<Plan> {
+        match self.header.leaf {
+            Leaf::Query => Ok(self.file_scan(Some((pool, Scope::current())))),
+            Leaf::Table { base, columns } => {
+                let part = |(number, splits): (usize, PackedSplits)| {
+                    Arc::new(Part {
+                        number,
+                        splits: splits.unpack(),
+                    })
+                };
+                let parts = unpack(&self.lines)?.into_iter().map(part).collect();
+                Ok(operator::plan(
+                    TableScan {
+                        base,
+                        columns,
+                        parts,
+                    },
+                    Vec::new(),
+                ))
+            }
+            #[cfg(feature = "lake")]
+            Leaf::Export => {
+                let mut pieces: Vec<LakePiece> = unpack(&self.lines)?;
+                let partitions = pieces.iter_mut().flat_map(|piece| &mut piece.partitions);
+                share_files(partitions.map(|partition| &mut Arc::make_mut(partition).stored));
+                let resources = Resources {
+                    threads: Some(1),
+                    scope: Scope::current(),
+                    ..Resources::default()
+                };
+                let context = Context::new(&resources);
+                Ok(operator::plan(Export { pieces, context }, Vec::new()))
+            }
+        }
+    }
+
+    fn file_scan(self, executor: Option<(Arc<dyn MemoryPool>, Scope)>) -> Plan {
+        let group = |line| vec![PartitionedFile::new("work", 0).with_extension(line)];
+        let groups = self.lines.into_iter().map(group).collect();
+        source::plan(
+            Carrier {
+                header: self.header,
+                executor,
+            },
+            groups,
+            None,
+        )
     }
 }
 
-impl Producer for Worker {
+fn query_work(reading: &Reading, files: &[PartitionedFile]) -> QueryWork {
+    let mut splits = Vec::new();
+    let mut lake_files = Vec::new();
+    for task in files.iter().filter_map(PartitionedFile::extension::<Task>) {
+        match task {
+            Task::Split(split) => splits.push(split.clone()),
+            file => lake_files.push(file.clone()),
+        }
+    }
+    let tables: Vec<&str> = reading
+        .steps
+        .iter()
+        .map(|step| step.base.as_str())
+        .collect();
+    QueryWork {
+        reading: reading.clone(),
+        splits: PackedSplits::new(&splits, &tables),
+        files: lake_files,
+    }
+}
+
+/// The file source of a packed leaf. It also runs a query's scan, whose work stays packed until a
+/// task starts on it: a join sends all partitions of its small side with every task.
+#[derive(Clone, Debug)]
+struct Carrier {
+    header: Header,
+    /// `None` on the client and the scheduler, which only plan.
+    executor: Option<(Arc<dyn MemoryPool>, Scope)>,
+}
+
+impl Producer for Carrier {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
+        let field = |(name, kind): &(String, Kind)| Field::new(name, kind.arrow(), true);
+        Arc::new(Schema::new(
+            self.header.columns.iter().map(field).collect::<Vec<_>>(),
+        ))
     }
 
     fn describe(&self) -> String {
@@ -197,68 +283,24 @@ impl Producer for Worker {
     }
 
     fn produce(&self, file: &PartitionedFile) -> PlanResult<Stream> {
-        let (Some(work), Some(pool)) = (file.extension::<Bytes>(), self.pool.clone()) else {
+        let (Some(line), Some((pool, scope))) = (file.extension::<Bytes>(), self.executor.clone())
+        else {
             return Err(Error::internal("packed work reached no executor").into());
         };
-        let context = Context::new(&Resources {
-            scope: Scope::current(),
-            ..Resources::default()
-        })
-        .with_threads(1);
-        let result = match serde_json::from_slice(work).or_bug()? {
-            Work::Scan {
-                reading,
-                units,
-                files,
-            } => {
-                let tasks = units
-                    .unpack()
-                    .into_iter()
-                    .flatten()
-                    .map(Task::Split)
-                    .chain(files)
-                    .collect();
-                return Ok(source::stream(scan(
-                    Scanner::new(reading, pool, OddCells::default()),
-                    tasks,
-                )));
-            }
-            Work::Merge {
-                part,
-                units,
-                folder,
-                name,
-            } => {
-                // A task that is tried again must not meet the file of its first attempt.
-                let path = part
-                    .path
-                    .with_extension(format!("{:08x}.parquet", fastrand::u32(..)));
-                let parts = vec![Part {
-                    path,
-                    row_groups: units.unpack(),
-                    ..part
-                }];
-                serde_json::to_string(&context.write(parts, visible(&folder)?, &name)?.pop())
-            }
-            #[cfg(feature = "lake")]
-            Work::Export(mut piece) => {
-                visible(&piece.folder)?;
-                share_parquet_files(piece.partitions.iter_mut().map(Arc::make_mut));
-                let written = piece.write(&context)?;
-                serde_json::to_string(&(written, context.warnings()))
-            }
-        };
-        let batch = RecordBatch::try_new(self.schema(), vec![repeat_text(&result.or_bug()?, 1)])
-            .or_bug()?;
-        Ok(source::stream(Box::new(std::iter::once(Ok(batch)))))
-    }
-}
-
-fn visible(folder: &Path) -> Result<&Path> {
-    if folder.is_dir() {
-        Ok(folder)
-    } else {
-        Err(Error::output(folder, "is not there"))
+        let QueryWork {
+            reading,
+            splits,
+            files,
+        } = serde_json::from_slice(line).or_bug()?;
+        let tasks = splits
+            .unpack()
+            .into_iter()
+            .map(Task::Split)
+            .chain(files)
+            .collect();
+        let mut batches = scan(Scanner::new(reading, pool, OddCells::default()), tasks);
+        let in_scope = std::iter::from_fn(move || scope.enter(|| batches.next()));
+        Ok(source::stream(Box::new(in_scope)))
     }
 }
 

@@ -55,6 +55,8 @@ pub type Deliver<'d> = &'d mut dyn FnMut(RecordBatch) -> PlanResult<()>;
 
 /// Somewhere else to run plans.
 pub trait Remote: Send + Sync {
+    /// How many tasks it runs at once.
+    fn slots(&self) -> usize;
     fn configure(&self, config: SessionConfig) -> SessionConfig;
     fn execute(&self, plan: Arc<dyn ExecutionPlan>, deliver: Deliver<'_>) -> PlanResult<()>;
 }

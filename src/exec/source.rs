@@ -1,5 +1,7 @@
-//! A DataFusion file source whose "files" are pieces of work. Ballista divides only file scans among its tasks; any
-//! other leaf would run whole in each of them.
+//! A DataFusion file source whose "files" are pieces of work.
+//!
+//! Ballista divides only file scans among its tasks. Any other leaf would run whole in each of
+//! them, and so double its rows.
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,6 +25,11 @@ use futures::{FutureExt, StreamExt};
 use object_store::ObjectStore;
 
 use super::PlanResult;
+
+/// A rough mean, by which the optimiser picks the smaller side of a join.
+const CELL_BYTES: usize = 12;
+/// Opening a piece costs about as much as reading this many rows.
+const OPENING_ROWS: u64 = 500;
 
 pub type Batches = Box<dyn Iterator<Item = PlanResult<RecordBatch>> + Send>;
 pub type Stream = futures::stream::BoxStream<'static, EngineResult<RecordBatch>>;
@@ -53,11 +60,9 @@ pub fn plan(
     groups: Vec<Vec<PartitionedFile>>,
     estimated_rows: Option<usize>,
 ) -> Arc<dyn ExecutionPlan> {
-    let (schema, rows) = (
-        producer.schema(),
-        estimated_rows.map_or(Precision::Absent, Precision::Inexact),
-    );
-    let bytes = rows.map(|rows| rows * 12 * schema.fields().len().max(1));
+    let schema = producer.schema();
+    let rows = estimated_rows.map_or(Precision::Absent, Precision::Inexact);
+    let bytes = rows.map(|rows| rows * CELL_BYTES * schema.fields().len().max(1));
     let statistics = Statistics::new_unknown(&schema)
         .with_num_rows(rows)
         .with_total_byte_size(bytes);
@@ -72,23 +77,18 @@ pub fn plan(
     DataSourceExec::from_data_source(config.with_preserve_order(true).build())
 }
 
-/// Cuts files, whose sizes are estimated rows, into at most `parts` stretches of like size. Read one after another,
-/// those give the rows in order.
+/// Cuts files, whose sizes are estimated rows, into at most `parts` stretches of like size. Read
+/// one after another, those give the rows in order.
 pub fn balanced_plan(
     producer: impl Producer,
     files: Vec<PartitionedFile>,
     parts: usize,
 ) -> Arc<dyn ExecutionPlan> {
-    // Opening a piece costs about as much as this many rows.
-    let weight = |file: &PartitionedFile| file.object_meta.size + 500;
-    let (total, rows) = (
-        files.iter().map(weight).sum::<u64>(),
-        files
-            .iter()
-            .map(|file| file.object_meta.size as usize)
-            .sum(),
-    );
-    let (mut groups, mut before) = (vec![Vec::new(); parts], 0);
+    let weight = |file: &PartitionedFile| file.object_meta.size + OPENING_ROWS;
+    let total: u64 = files.iter().map(weight).sum();
+    let rows: u64 = files.iter().map(|file| file.object_meta.size).sum();
+    let mut groups = vec![Vec::new(); parts];
+    let mut before = 0;
     for file in files {
         let middle = before + weight(&file) / 2;
         before += weight(&file);
@@ -96,7 +96,7 @@ pub fn balanced_plan(
     }
     groups.retain(|group| !group.is_empty());
     groups.resize(groups.len().max(1), Vec::new());
-    plan(producer, groups, Some(rows))
+    plan(producer, groups, Some(rows as usize))
 }
 
 /// Undoes [`plan`].

@@ -10,10 +10,11 @@ use std::sync::Arc;
 use super::files::{FileSink, TableFiles};
 use super::ledger::{Delivery, NewTable, RUNS, name_is_taken, refuse_other_types};
 use super::open::{Lake, TableFormat};
-use super::piece::{self, Piece, PieceWriter};
+use super::piece::{self, Piece};
 use super::root::Root;
 use super::runs::{self, RunRow};
 use crate::error::{Error, ErrorContext, Result};
+use crate::exec::Remote;
 use crate::partition::TimeColumns;
 use crate::run::Run;
 use crate::store::staged::Staged;
@@ -41,7 +42,7 @@ pub struct Request<'a> {
 pub fn export(
     run: &Run,
     request: &Request<'_>,
-    writer: &dyn PieceWriter,
+    remote: Option<&dyn Remote>,
 ) -> Result<Option<Vec<(String, u64)>>> {
     let format = format_of(request.to, request.format)?;
     // A local lake's files are made inside it, so that they take their places by renaming.
@@ -67,7 +68,7 @@ pub fn export(
     warn_of_events_left_out(run)?;
     let folder = staged.path();
     std::fs::create_dir(&folder).writing(request.to)?;
-    let subjects = write_subjects(run, &folder, request.to.as_ref(), writer)?;
+    let subjects = write_subjects(run, &folder, request.to.as_ref(), remote)?;
     let rows_of = |table: &NewTable| table.files.iter().map(|file| file.rows).sum();
     let counts: Vec<(String, u64)> = subjects
         .iter()
@@ -191,10 +192,13 @@ fn write_subjects(
     run: &Run,
     folder: &Path,
     lake: &Path,
-    writer: &dyn PieceWriter,
+    remote: Option<&dyn Remote>,
 ) -> Result<Vec<NewTable>> {
     let subjects = piece::subjects(&run.schema)?;
-    let group_size = run.partitions.len().div_ceil(writer.pieces());
+    let group_size = run
+        .partitions
+        .len()
+        .div_ceil(piece::pieces_per_table(remote, &run.context));
     let groups = run.partitions.chunks(group_size);
     let mut pieces = Vec::new();
     for subject in &subjects {
@@ -206,7 +210,7 @@ fn write_subjects(
             name: lake.join(&subject.name),
         }));
     }
-    let mut written = writer.write_pieces(pieces)?.into_iter();
+    let mut written = piece::write_all(pieces, remote, &run.context)?.into_iter();
     subjects
         .iter()
         .map(|subject| {

@@ -5,16 +5,20 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use super::files::FileSink;
 pub use super::files::TableFiles;
 use crate::error::Result;
+use crate::exec::operator::{self, Batches, Operator, Plan, Task};
+use crate::exec::{Remote, reports};
 use crate::partition::Partition;
 use crate::query::Setup;
 use crate::run::Run;
 use crate::run::schema::Schema;
-use crate::runtime::{Context, parallel};
+use crate::runtime::Context;
+use crate::store::disk;
 use crate::views::{self, View};
 
 /// The view from which each table but `runs` is made.
@@ -39,31 +43,68 @@ pub struct Piece {
     pub name: PathBuf,
 }
 
-/// Whoever writes the pieces: this process's threads, or a cluster.
-pub trait PieceWriter {
-    /// How many pieces each table should have.
-    fn pieces(&self) -> usize;
-    /// One result for each piece, in order.
-    fn write_pieces(&self, pieces: Vec<Piece>) -> Result<Vec<TableFiles>>;
+/// The only node of an export's plan. Each partition writes a piece, and reports its files.
+pub struct Export {
+    pub pieces: Vec<Piece>,
+    pub context: Context,
 }
 
-impl PieceWriter for Context {
-    /// Few pieces make few and large files. Tables are written side by side, and each piece keeps
-    /// two threads busy.
-    fn pieces(&self) -> usize {
-        self.threads.div_ceil(4)
+impl Operator for Export {
+    fn name(&self) -> &'static str {
+        "LakeExportExec"
     }
 
-    fn write_pieces(&self, pieces: Vec<Piece>) -> Result<Vec<TableFiles>> {
-        let progress = self.progress("exporting", pieces.len());
-        parallel::map(self.threads, &pieces, |piece| {
-            piece.write(self).inspect(|_| progress.advance(1))
-        })
+    fn describe(&self) -> String {
+        format!("partitions={}", self.pieces.len())
     }
+
+    fn schema(&self, _: &[Plan]) -> SchemaRef {
+        reports::schema()
+    }
+
+    fn partitions(&self, _: &[Plan]) -> usize {
+        self.pieces.len()
+    }
+
+    /// An executor has nobody to warn, so the warnings go into the report.
+    fn execute(&self, task: Task) -> Result<Batches> {
+        let piece = &self.pieces[task.partition];
+        disk::require_folder(&piece.folder)?;
+        let files = piece.write(&self.context)?;
+        reports::report(&(files, self.context.warnings()))
+    }
+}
+
+/// How many pieces each table should have. Few make few and large files. Here, tables are written
+/// side by side, and each piece keeps two threads busy.
+pub fn pieces_per_table(remote: Option<&dyn Remote>, context: &Context) -> usize {
+    remote.map_or(context.threads.div_ceil(4), Remote::slots)
+}
+
+/// The files of each piece, in order.
+pub fn write_all(
+    pieces: Vec<Piece>,
+    remote: Option<&dyn Remote>,
+    context: &Context,
+) -> Result<Vec<TableFiles>> {
+    let progress = context.progress("exporting", pieces.len());
+    let plan = operator::plan(
+        Export {
+            pieces,
+            context: context.clone(),
+        },
+        Vec::new(),
+    );
+    let reports = reports::collect(&plan, remote, context, || progress.advance(1))?;
+    let (files, warnings): (_, Vec<Vec<String>>) = reports.into_iter().unzip();
+    for warning in warnings.iter().flatten() {
+        context.warn(warning);
+    }
+    Ok(files)
 }
 
 impl Piece {
-    pub fn write(&self, context: &Context) -> Result<TableFiles> {
+    fn write(&self, context: &Context) -> Result<TableFiles> {
         let run = Run::of_partitions(
             self.partitions.clone(),
             Arc::clone(&self.schema),

@@ -1,157 +1,72 @@
-//! Writes a run as one SQLite database or as a package.
+//! Writes a run as one SQLite database or as a package, by running a DataFusion physical plan.
+//!
+//! A plan scans each table (`scan.rs`), applies the window (`window.rs`), and ends in a sink.
+//! `sqlite/` and `parquet/` each have a planner and a sink, and see to it that the output takes
+//! its name only when it is whole. This file only picks between them.
 
-mod catalog;
-mod flat;
-pub mod parquet;
-mod per_process;
+mod outcome;
+mod parquet;
+mod records;
+mod rows;
+mod scan;
+mod sqlite;
+mod window;
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, ErrorContext, Result};
-use crate::package::manifest::{DatabaseListing, Layout, Manifest, Record};
-use crate::package::{self, index, overwrite};
+use datafusion::physical_plan::displayable;
+
+use crate::error::{Error, Result};
+use crate::exec::Remote;
 use crate::partition::warn_of_secrets;
 use crate::run::Run;
-use crate::runtime::parallel;
-use crate::store::staged::Staged;
-use crate::store::{Location, disk};
-use crate::text::some_of;
+use crate::store::Location;
 
-/// Beyond this, SQLite takes many seconds just to open a per-process file.
-const MAX_AUTOMATIC_PER_PROCESS: usize = 500;
+pub use outcome::Outcome;
+pub use sqlite::SqliteLayout;
+#[cfg(feature = "cluster")]
+pub use {parquet::ParquetSink, scan::Part, scan::TableScan, window::WindowFilter};
 
-/// How a SQLite database holds the processes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SqliteLayout {
-    /// Per-process up to 500 processes, flat beyond
-    #[default]
-    Auto,
-    /// One set of tables for each process, as AMD's tools expect
-    PerProcess,
-    /// One indexed table for each base name
-    Flat,
+#[derive(Clone, Copy)]
+pub enum Format<'r> {
+    /// The target is a database, or a package to hold one if it ends in `.rpdb`.
+    Sqlite(SqliteLayout),
+    /// With the cluster that runs the plan, if any does.
+    Parquet(Option<&'r dyn Remote>),
 }
 
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    pub path: PathBuf,
-    pub processes: usize,
-    pub rows: u64,
-    pub bytes: u64,
-}
-
-/// `target` is a database, or a package to hold one if it ends in `.rpdb`.
-pub fn to_sqlite(run: &Run, target: &Path, layout: SqliteLayout) -> Result<Outcome> {
-    if Location::parse(target)?.is_remote() {
-        return Err(Error::usage(
-            "only --format parquet can be written to s3://",
-        ));
-    }
+pub fn write(run: &Run, target: &Path, format: Format<'_>) -> Result<Outcome> {
+    check_target(target, format)?;
     prepare(run)?;
-    if package::is_package_name(target) {
-        let name = target
-            .with_extension("db")
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        return package_of_databases(run, target, &[(name, run.clone())], layout);
+    match format {
+        Format::Sqlite(layout) => sqlite::write(run, target, layout),
+        Format::Parquet(remote) => parquet::write(run, target, remote),
     }
-    overwrite::check_file(target, &run.files)?;
-    let staged = Staged::new(target)?;
-    let rows = write_database(run, &staged.path(), target, layout)?;
-    staged.commit_database()?;
-    Ok(Outcome {
-        path: target.to_owned(),
-        processes: run.partitions.len(),
-        rows,
-        bytes: disk::size(target)?,
-    })
+}
+
+/// The plan that [`write`] would run, one operator on each line. Writes nothing.
+pub fn explain(run: &Run, target: &Path, format: Format<'_>) -> Result<String> {
+    check_target(target, format)?;
+    let plan = match format {
+        Format::Sqlite(layout) => sqlite::plan(run, target, target, layout)?,
+        Format::Parquet(remote) => parquet::plan_for(run, target, remote)?,
+    };
+    Ok(displayable(&*plan).indent(true).to_string())
 }
 
 /// Merges the run into at most `limit` databases in a new, timestamped package.
 pub fn automerge(run: &Run, limit: usize) -> Result<PathBuf> {
     prepare(run)?;
-    let groups = run
-        .partitions
-        .chunks(run.partitions.len().div_ceil(limit))
-        .enumerate();
-    let databases: Vec<(String, Run)> = groups
-        .map(|(number, group)| {
-            (
-                format!("merged_db_{number}_{}.db", uuid::Uuid::new_v4()),
-                run.subset(group),
-            )
-        })
-        .collect();
-    Ok(package_of_databases(
-        run,
-        &package::timestamped_name(),
-        &databases,
-        SqliteLayout::Auto,
-    )?
-    .path)
+    sqlite::automerge(run, limit)
 }
 
-fn package_of_databases(
-    run: &Run,
-    target: &Path,
-    databases: &[(String, Run)],
-    layout: SqliteLayout,
-) -> Result<Outcome> {
-    overwrite::check_package(target, &run.files)?;
-    let staged = Staged::new(target)?;
-    fs::create_dir(staged.path()).writing(target)?;
-    let (mut manifest, mut rows) = (Manifest::new(Layout::Merged), 0);
-    for (name, part) in databases {
-        let path = staged.path().join(name);
-        rows += write_database(part, &path, target, layout)?;
-        manifest.databases.push(DatabaseListing {
-            path: name.clone(),
-            bytes: disk::size(&path)?,
-            sha256: Some(Location::on_disk(&path).sha256()?),
-        });
-    }
-    fs::write(
-        staged.path().join(index::FILE_NAME),
-        index::render(&manifest)?,
-    )
-    .writing(target)?;
-    overwrite::commit_package(staged, target, &run.files)?;
-    let bytes = manifest
-        .databases
-        .iter()
-        .map(|database| database.bytes)
-        .sum();
-    Ok(Outcome {
-        path: target.to_owned(),
-        processes: run.partitions.len(),
-        rows,
-        bytes,
-    })
-}
-
-/// Returns the number of rows. `name` is what errors call the file.
-fn write_database(run: &Run, path: &Path, name: &Path, layout: SqliteLayout) -> Result<u64> {
-    let processes = run.partitions.len();
-    let is_many = processes > MAX_AUTOMATIC_PER_PROCESS;
-    if run.versions().len() > 1 {
-        let versions = some_of(run.versions());
-        run.context.warn(format!("the inputs mix schema versions ({versions}); AMD's rocpd refuses a mixed file, but rankfold and sqlite3 read it"));
-    }
-    if layout == SqliteLayout::Auto && is_many {
-        run.context.note(format!(
-            "using the flat layout: {processes} processes are more than {MAX_AUTOMATIC_PER_PROCESS} (see --layout)"
+fn check_target(target: &Path, format: Format<'_>) -> Result<()> {
+    if matches!(format, Format::Sqlite(_)) && Location::parse(target)?.is_remote() {
+        return Err(Error::usage(
+            "only --format parquet can be written to s3://",
         ));
     }
-    let file = File::create_new(path).writing(name)?;
-    match layout {
-        SqliteLayout::Flat => flat::write(run, file, name),
-        SqliteLayout::Auto if is_many => flat::write(run, file, name),
-        SqliteLayout::Auto | SqliteLayout::PerProcess => per_process::write(run, file, path, name),
-    }
+    Ok(())
 }
 
 /// What every merge does before it writes.
@@ -161,34 +76,4 @@ fn prepare(run: &Run) -> Result<()> {
         &run.context,
     );
     run.verify_checksums()
-}
-
-/// The manifest's entry for each partition.
-fn records(run: &Run) -> Result<Vec<Record>> {
-    parallel::map(run.context.threads, &run.partitions, |partition| {
-        let origin = if partition.is_altered() {
-            Some(partition.origin()?)
-        } else {
-            partition.record.origin.clone()
-        };
-        Ok(Record {
-            origin,
-            time_range: None,
-            ..partition.record.clone()
-        })
-    })
-}
-
-/// Keeps each partition's table definitions, for the layouts that do not.
-fn add_shapes(manifest: &mut Manifest, run: &Run) {
-    for (position, partition) in run.partitions.iter().enumerate() {
-        let shape = manifest.intern_shape(
-            partition
-                .tables()
-                .iter()
-                .map(|table| &table.definition.template)
-                .collect(),
-        );
-        manifest.partitions[position].shape = Some(shape);
-    }
 }

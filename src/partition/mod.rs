@@ -20,7 +20,6 @@ pub mod secrets;
 mod selection;
 mod time_columns;
 
-pub use dropped::Dropped;
 pub use event_times::EventTimes;
 pub use filter::{RowFilter, WindowRule};
 pub use markers::{Marker, is_marker_category};

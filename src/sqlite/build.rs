@@ -155,7 +155,7 @@ pub(super) fn append_payload(
 
 #[derive(Clone, Copy)]
 pub struct WrittenLeaf {
-    page: u32,
+    pub page: u32,
     pub last_rowid: i64,
 }
 

@@ -259,7 +259,7 @@ impl Scan {
     fn tasks(&self, filters: &[Expr]) -> Result<Vec<Task>> {
         match &self.rows {
             Rows::Run(run) => Ok(
-                split::units(run, &self.base, |table| table.split(PIECE_ROWS))?
+                split::splits(run, &self.base, |table| table.split(PIECE_ROWS))?
                     .into_iter()
                     .map(Task::Split)
                     .collect(),
