@@ -163,10 +163,14 @@ fn verify(input: &Input, thorough: bool) -> Result<()> {
     if let Some(listed) = listed
         && Location::on_disk(path).sha256()? != *listed
     {
-        return Err(Error::input(
-            path,
-            "its SHA-256 checksum differs from the one in index.yaml",
-        ));
+        let mut cause = "its SHA-256 checksum differs from the one in index.yaml".to_owned();
+        if source::has_viewer_cache(path) {
+            cause.push_str(
+                ". It has roc_optiq_* tables, which AMD's viewer ROCm Optiq adds to a file that it \
+         opens; if that is the change, run `rankfold package` on the databases again",
+            );
+        }
+        return Err(Error::input(path, cause));
     }
     if thorough {
         let database = source::open_database(path)?;

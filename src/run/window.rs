@@ -13,6 +13,8 @@ use crate::time::{Bounds, Span};
 
 /// Percentages are kept as whole billionths, so that no bound passes through a float.
 const PERCENT_DIGITS: u32 = 9;
+/// No host has been up for fewer nanoseconds than this when a process starts.
+const EARLIEST: i64 = 1_000_000;
 const WHOLE_SPAN: i128 = 100 * 10i128.pow(PERCENT_DIGITS);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,8 +107,6 @@ impl FromStr for Edge {
 
 /// Refuses what is likely meant as an offset: a number with a unit, or with a small fraction.
 fn absolute(text: &str) -> Result<Option<i64>> {
-    /// No clock has run for less than this when a process starts.
-    const EARLIEST: i64 = 1_000_000;
     let number = text.strip_suffix("ns").unwrap_or(text);
     let meant = match scaled(number, 0) {
         Some(time) if time < EARLIEST && text == number && text.contains('.') => {
@@ -181,6 +181,7 @@ impl Window {
                 timelines.len()
             ));
         }
+        self.warn_of_tiny_times(&chosen, context)?;
         let mut spans = BTreeMap::new();
         if self
             .edges()
@@ -200,6 +201,21 @@ impl Window {
         })
     }
 
+    /// `--start 2` is valid, but likelier meant in seconds or percent than as nanoseconds.
+    fn warn_of_tiny_times(&self, chosen: &[&Partition], context: &Context) -> Result<()> {
+        for edge in self.edges() {
+            if let (Edge::Absolute(time @ 1..EARLIEST), [partition, ..]) = (edge, chosen)
+                && partition.span()?.is_some_and(|span| span.start > EARLIEST)
+            {
+                context.warn(format!(
+                    "the window's time {time} is in nanoseconds on the host's clock, long before \
+                 the first event; an offset is written as +{time}s, and a share as 25%"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     fn bounds(&self, partition: &Partition, span: Span) -> Result<Bounds> {
         let length = i128::from(span.end) - i128::from(span.start);
         let time = |edge: &Edge, of_marker: fn(Span) -> i64| match edge {
@@ -209,7 +225,13 @@ impl Window {
                 let offset = length * i128::from(*share) / WHOLE_SPAN;
                 Ok((i128::from(span.start) + offset) as i64)
             }
-            Edge::Marker(marker) => marker.find(partition).map(of_marker),
+            Edge::Marker(marker) => match of_marker(marker.find(partition)?) {
+                0 => Err(Error::refused(format!(
+                    "in {}, the marker {marker} has the time 0, so it cannot bound a window",
+                    partition.label()
+                ))),
+                time => Ok(time),
+            },
         };
         let start = match &self.start {
             Some(edge) => time(edge, |marker| marker.start)?,

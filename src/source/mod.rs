@@ -22,6 +22,6 @@ pub use files::share_files;
 pub use files::{package_bytes, verify_checksums};
 pub use registry::{has_capture_extension, is_known_by_path, open};
 pub use resolve::{Resolved, resolve};
-pub use sqlite_file::open_database;
+pub use sqlite_file::{has_viewer_cache, open_database};
 pub use stored::{Input, StoredPartition};
 pub use table::{FLAT_ROW_BITS, METADATA, Piece, Table, WHOLE, position_or_append};

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::table::VIEWER_PREFIX;
 use crate::error::{Error, ErrorContext, Result};
 use crate::sqlite::file::{self, Database};
 use crate::sqlite::schema::{self, Entry};
@@ -57,4 +58,10 @@ pub fn open_database(name: &Path) -> Result<Database> {
     } else {
         scratch::normalize(&database)
     }
+}
+
+/// Whether AMD's viewer has added its tables to the file. False for one that cannot be read.
+pub fn has_viewer_cache(name: &Path) -> bool {
+    let is_cache = |table: &Entry| table.name.starts_with(VIEWER_PREFIX);
+    SqliteFile::open(name).is_ok_and(|file| file.tables().any(is_cache))
 }

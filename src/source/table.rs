@@ -21,6 +21,8 @@ use crate::sqlite::tree::{ALL_ROWS, Leaves};
 pub const FLAT_ROW_BITS: u32 = 32;
 /// The base name of the table that every process has.
 pub const METADATA: &str = "rocpd_metadata";
+/// What the names of the tables that AMD's viewer adds start with.
+pub(super) const VIEWER_PREFIX: &str = "roc_optiq_";
 /// A file of fewer pages is not worth cutting into pieces.
 const SMALL_FILE_PAGES: u32 = 2048;
 
@@ -85,7 +87,7 @@ impl Table {
 
     /// Whether AMD's viewer added the table, as a cache that says nothing new about the process.
     pub fn is_viewer_cache(&self) -> bool {
-        self.base().starts_with("roc_optiq_")
+        self.base().starts_with(VIEWER_PREFIX)
     }
 
     /// Whether the rows lie in SQLite pages that hold no other process's.

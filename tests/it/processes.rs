@@ -51,6 +51,21 @@ fn a_viewers_tables_make_no_new_process_and_are_not_lost() {
     );
 }
 
+#[test]
+fn check_names_the_viewer_that_changed_a_packaged_file() {
+    let sandbox = Sandbox::with_run(1, 1);
+    sandbox.ok(&format!("package {RUN} -c --copy -d run"));
+    let database = sandbox.databases("run.rpdb").remove(0);
+    sandbox.edit(
+        database.to_str().unwrap(),
+        "CREATE TABLE roc_optiq_levels (id INT)",
+    );
+    sandbox
+        .run("check run.rpdb")
+        .exits(1)
+        .prints("AMD's viewer");
+}
+
 /// Appends the events of ranks 1 and 2 to the file of rank 0, each in a block of ids of its own.
 fn rpd_of_three_processes(sandbox: &Sandbox) -> Connection {
     sandbox.simulate_rpd("apart", 3, 2);

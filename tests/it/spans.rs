@@ -88,3 +88,23 @@ fn alignment_leaves_gpu_ticks_as_they_are() {
     assert_eq!(sandbox.query(&aligned, &ticks), sandbox.query(RUN, &ticks));
     assert_ne!(sandbox.query(&aligned, others), sandbox.query(RUN, others));
 }
+
+#[test]
+fn a_bare_small_number_is_not_taken_for_a_time_in_silence() {
+    let sandbox = Sandbox::with_run(1, 1);
+    sandbox
+        .run(&format!("info {RUN} --start 1.5"))
+        .exits(2)
+        .says("+1.5s");
+    sandbox.ok(&format!("info {RUN} --start 2")).says("+2s");
+    assert_eq!(sandbox.ok(&format!("info {RUN} --start 0")).stderr, "");
+}
+
+#[test]
+fn a_marker_at_time_0_bounds_no_window() {
+    let sandbox = Sandbox::with_run(1, 1);
+    let name = sandbox.query(RUN, "SELECT name FROM markers ORDER BY start")[0][0].clone();
+    sandbox.edit(RANK_0, "UPDATE rocpd_region@ SET start = 0");
+    let window = format!("--start-marker '{}#1'", name.as_str().unwrap());
+    sandbox.fails(&format!("info {RUN} {window}"), "has the time 0");
+}
