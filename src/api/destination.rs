@@ -52,7 +52,9 @@ impl Destination {
     /// Reads a dashboard's page, with `{{ title }}`, `{{ timestamp }}` and `{{ table_html }}`.
     pub fn template(mut self, file: impl AsRef<Path>) -> Result<Self> {
         let template = Location::parse(&file)?.read_text()?;
-        html::page(Some(&template), "")?;
+        let name = file.as_ref().display();
+        html::page(Some(&template), "")
+            .map_err(|error| Error::usage(format!("{name}: {error}")))?;
         self.style.template = Some(template);
         Ok(self.protect([file]))
     }

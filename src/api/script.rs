@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sqlite::tokens::split_statements;
 use crate::store::Location;
 
@@ -43,9 +43,17 @@ impl Script {
 
     /// Reads UTF-8, or UTF-16 with a byte order mark. Errors in the statements will name the file.
     pub fn read(file: impl AsRef<Path>) -> Result<Self> {
+        let text = Location::parse(&file)?.read_text()?;
+        // SQLite would take the first one for the end of its statement.
+        if text.contains('\0') {
+            return Err(Error::input(
+                file,
+                "holds a NUL character; save it as UTF-8",
+            ));
+        }
         Ok(Self {
             file: Some(file.as_ref().to_owned()),
-            ..Self::new(&Location::parse(&file)?.read_text()?)
+            ..Self::new(&text)
         })
     }
 

@@ -142,6 +142,8 @@ fn a_script_has_any_line_ends_and_needs_a_statement() {
             .exits(0)
             .prints("42");
     }
+    sandbox.write("s.sql", "SELECT 1\0 + 2");
+    sandbox.fails(&query, "s.sql: holds a NUL");
     for empty in ["", " \n", "\u{feff}", "-- only this\r", ";"] {
         sandbox.write("s.sql", empty);
         sandbox.fails(&query, "s.sql: holds no statement");
