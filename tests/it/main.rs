@@ -15,12 +15,15 @@ mod collisions;
 mod convert;
 mod dialect;
 mod evidence;
+mod faults;
 mod formats;
 mod generated;
 mod inspect;
 mod interruptions;
 #[cfg(feature = "lake")]
 mod lake;
+#[cfg(feature = "lake")]
+mod lake_faults;
 mod layout;
 mod library;
 mod limits;
@@ -32,10 +35,13 @@ mod packages;
 mod processes;
 mod query;
 mod refusals;
+#[cfg(feature = "lake")]
+mod s3_faults;
 mod sampling;
 mod signals;
 mod spans;
 mod sql_cases;
+mod stress;
 mod summary;
 mod support;
 mod windows;
