@@ -14,6 +14,9 @@ const OFFSET_HEADINGS: [&str; 4] = ["offsetns", "offset", "clockoffsetns", "cloc
 /// A blank stands for any run of white space.
 const DELIMITERS: [char; 7] = ['\t', ';', ',', '|', ':', '=', ' '];
 
+/// A spreadsheet rounds a long number to `1.23457E+15`. This bounds the loss at a microsecond.
+const MAX_IMPLIED_ZEROS: usize = 3;
+
 /// A host and its offset, as the file spells them.
 struct Entry {
     host: String,
@@ -31,7 +34,10 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, i64>, String> {
     };
     let mut offsets = BTreeMap::new();
     for Entry { host, offset } in entries {
-        let Ok(number) = offset.parse() else {
+        if host.is_empty() {
+            return Err(format!("gives the offset {offset:?} to no host"));
+        }
+        let Some(number) = whole_number(&offset) else {
             return Err(format!(
                 "the offset of {host}, {offset:?}, is not a whole number of nanoseconds; \
                  write lines such as `node7: -1500`, or a table with the header `host,offset_ns`"
@@ -42,6 +48,26 @@ pub fn parse(text: &str) -> Result<BTreeMap<String, i64>, String> {
         }
     }
     Ok(offsets)
+}
+
+/// Data frames write a whole number as `15.0` or `1.5E+01`.
+fn whole_number(text: &str) -> Option<i64> {
+    let Some((mantissa, exponent)) = text.split_once(['e', 'E']) else {
+        // Three zeros after a point could be thousands.
+        let digits = text.strip_suffix(".0").or(text.strip_suffix(".00"));
+        return digits.unwrap_or(text).parse().ok();
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let zeros = exponent
+        .parse::<usize>()
+        .ok()?
+        .checked_sub(fraction.len())?;
+    if zeros > MAX_IMPLIED_ZEROS {
+        return None;
+    }
+    format!("{whole}{fraction}{}", "0".repeat(zeros))
+        .parse()
+        .ok()
 }
 
 fn without_comment(line: &str) -> &str {
@@ -205,6 +231,7 @@ mod tests {
             "offset  host\n     0  a\n   -15  b",
             "server\toffset\na\t0\nb\t-15",
             "a: 0\nb: -15",
+            "host,offset\na,0.0\nb,-1.5E+01",
         ] {
             assert_eq!(parse(text).as_ref(), Ok(&expected), "{text}");
         }
@@ -218,6 +245,9 @@ mod tests {
             ("host,offset,offset\na,1,2", "twice"),
             ("host,offset,rack\na,,7", "whole number"),
             ("a,7,1500", "whole number"),
+            ("host,offset\na,1.23457E+15", "whole number"),
+            ("host,offset\na,1.000", "whole number"),
+            ("host,offset\n,5", "no host"),
         ] {
             assert!(parse(text).unwrap_err().contains(cause), "{text}");
         }
