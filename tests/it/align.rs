@@ -69,8 +69,11 @@ fn sixty_four_simulated_ranks_meet_within_two_microseconds() {
     // gives its clock's rate, without a look at the collectives.
     let lifetime = |host: usize| {
         let file = format!("{RUN}/node{host:03}/4100_results.db");
-        let rows = sandbox.select(&file, "SELECT fini - init FROM rocpd_info_process");
-        rows[0][0].as_f64().unwrap()
+        let (sqlite, suffix) = sandbox.writable(&file);
+        let sql = format!("SELECT fini - init FROM rocpd_info_process{suffix}");
+        sqlite
+            .query_one(&sql, [], |row| row.get::<_, f64>(0))
+            .unwrap()
     };
     let drifts: Vec<f64> = (0..16)
         .map(|host| (lifetime(host) / lifetime(0) - 1.0) * 1e6)

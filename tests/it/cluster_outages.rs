@@ -105,11 +105,13 @@ fn all_regions() -> String {
     format!("query {RUN} -f csv -o - --query 'SELECT * FROM regions'")
 }
 
-/// With its first row read, and the rest held up by a full pipe.
-fn paused_query(sandbox: &Sandbox, cluster: &Cluster) -> (Running, String) {
-    let mut query = sandbox.start(&cluster.with(&all_regions()));
-    let start = format!("{}\n{}\n", query.line(), query.line());
-    (query, start)
+/// With its header read, and its rows held up by a full pipe: there are more than any buffer holds.
+fn paused_query(sandbox: &Sandbox, cluster: &Cluster) -> Running {
+    let sql = "SELECT a.id, b.start FROM kernels a JOIN kernels b USING (guid)";
+    let mut query =
+        sandbox.start(&cluster.with(&format!("query {RUN} -f csv -o - --query '{sql}'")));
+    assert!(query.line().contains("Start"));
+    query
 }
 
 #[track_caller]
@@ -263,14 +265,16 @@ fn a_connection_to_an_executor_that_falls_silent_is_replaced() {
 #[test]
 #[ignore = "waits six minutes"]
 fn results_wait_for_a_slow_reader_but_not_for_a_killed_client() {
-    let mut sandbox = Sandbox::with_run(4, 100);
+    let mut sandbox = Sandbox::with_run(4, 12);
     let cluster = Cluster::start(&mut sandbox, 1);
     let workspace = format!("tmp/{}", sandbox.names_in("tmp")[0]);
-    let (slow, start) = paused_query(&sandbox, &cluster);
+    let slow = paused_query(&sandbox, &cluster);
     let of_slow = sandbox.names_in(&workspace);
+    assert!(!of_slow.is_empty());
     drop(paused_query(&sandbox, &cluster));
     assert!(sandbox.names_in(&workspace).len() > of_slow.len());
     thread::sleep(Duration::from_secs(330));
     assert_eq!(sandbox.names_in(&workspace), of_slow);
-    assert_has_all_regions(&sandbox, &(start + &slow.finish("").exits(0).stdout));
+    let rows = slow.finish("").exits(0).stdout.lines().count();
+    assert_eq!(rows, 4 * (12 * 42) * (12 * 42));
 }
