@@ -37,7 +37,8 @@ pub struct Running {
     /// Worker threads [default: all cores]
     #[arg(long, value_name = "N", env = "RANKFOLD_THREADS")]
     threads: Option<NonZeroUsize>,
-    /// Memory for queries, such as 4G; beyond it, sorts and aggregations spill to $TMPDIR
+    /// Memory for all queries together, such as 4G; sorts then spill to $TMPDIR, and each thread
+    /// needs 256M of it
     #[arg(long, value_name = "SIZE", env = "RANKFOLD_MEMORY_LIMIT", value_parser = size)]
     memory_limit: Option<usize>,
     /// Print only results, warnings and errors

@@ -25,7 +25,7 @@ use super::locality::{self, scan_of};
 use super::physical::plan_physically;
 use super::scan::Scan;
 use super::source::{self, Producer, Stream};
-use super::{PlanResult, split};
+use super::{PlanResult, optimiser, split};
 use crate::error::Error;
 use crate::run::Run;
 
@@ -103,6 +103,7 @@ impl LocalPart {
         let config = state.config().clone().with_target_partitions(1);
         let state = SessionStateBuilder::new()
             .with_config(config)
+            .with_physical_optimizer_rules(optimiser::physical_rules())
             .with_runtime_env(Arc::clone(state.runtime_env()))
             .build();
         Ok(Some(Self {

@@ -1,7 +1,6 @@
 //! Runs plans on DataFusion, in this process or on a cluster.
 //!
-//! The binder has settled every type and every expression, so only those of DataFusion's rules run
-//! that move work about. The caller blocks, and is handed the batches in order.
+//! Each executor has threads of its own. The caller blocks, and is handed the batches in order.
 
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use arrow::array::RecordBatch;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::Optimizer;
+
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
@@ -20,26 +19,11 @@ use tokio::task::JoinSet;
 pub use super::batch::kind_of;
 use super::memory::Pool;
 use super::physical::plan_physically;
-use super::{PlanResult, Stop, by_process};
+use super::{PlanResult, Stop, by_process, interruptible, optimiser};
 use crate::error::{Error, ErrorContext, Result};
-use crate::runtime::Context;
 use crate::runtime::bridge::{self, wait_for};
+use crate::runtime::{Context, cancel};
 
-/// The rules left out rewrite expressions by DataFusion's semantics, which are not SQLite's.
-const RULES: [&str; 12] = [
-    "optimize_unions",
-    "replace_distinct_aggregate",
-    "scalar_subquery_to_join",
-    "extract_equijoin_predicate",
-    "eliminate_duplicated_expr",
-    "eliminate_cross_join",
-    "eliminate_limit",
-    "push_down_limit",
-    "push_down_filter",
-    "single_distinct_aggregation_to_group_by",
-    "common_sub_expression_eliminate",
-    "optimize_projections",
-];
 /// How far a later partition may run ahead of the one that is being delivered.
 const BATCHES_AHEAD: usize = 16;
 
@@ -49,6 +33,8 @@ pub struct Planned {
     pub is_sequential: bool,
     /// False in the plain plan that tests compare with.
     pub may_run_by_process: bool,
+    /// Joins sort both sides, which can spill, in place of hashing one, which is much faster.
+    pub joins_by_sorting: bool,
 }
 
 pub type Deliver<'d> = &'d mut dyn FnMut(RecordBatch) -> PlanResult<()>;
@@ -86,7 +72,7 @@ pub fn configure(mut config: SessionConfig) -> SessionConfig {
 pub fn environment(context: &Context) -> Result<Arc<RuntimeEnv>> {
     let mut environment = RuntimeEnvBuilder::new().with_max_temp_directory_size(u64::MAX);
     if let Some(limit) = context.memory_limit {
-        environment = environment.with_memory_pool(Arc::new(Pool::new(limit)));
+        environment = environment.with_memory_pool(Pool::shared(limit));
     }
     environment.build_arc().or_bug()
 }
@@ -116,39 +102,58 @@ impl Executor {
             .with_config(config)
             .with_runtime_env(Arc::clone(&self.environment))
             .with_default_features()
+            .with_optimizer_rules(optimiser::native_rules())
+            .with_physical_optimizer_rules(optimiser::physical_rules())
             .build()
     }
 
     pub fn run(&self, planned: &Planned, may_leave: bool, deliver: Deliver<'_>) -> PlanResult<()> {
         let remote = self.remote.as_deref().filter(|_| may_leave);
-        let state = self.state(remote, planned.is_sequential);
+        let state = self.state(remote, planned);
         let mut optimised = state.optimize(&planned.plan)?;
         if let Some(remote) = remote {
             let plan = self.wait(plan_physically(&state, &optimised))??;
             return remote.execute(plan, deliver);
         }
-        if planned.may_run_by_process && !planned.is_sequential {
+        optimised = interruptible::rewrite(optimised)?;
+        if planned.may_run_by_process && !planned.is_sequential && !planned.joins_by_sorting {
             optimised = by_process::rewrite(optimised, &state)?;
         }
         self.run_here(&state, &optimised, deliver)
     }
 
-    fn state(&self, remote: Option<&dyn Remote>, is_sequential: bool) -> SessionState {
+    /// For a plan of DataFusion's own front end, made with [`Self::native_state`].
+    pub fn run_native(
+        &self,
+        state: &SessionState,
+        plan: &LogicalPlan,
+        deliver: Deliver<'_>,
+    ) -> PlanResult<()> {
+        let optimised = interruptible::rewrite(state.optimize(plan)?)?;
+        self.run_here(state, &optimised, deliver)
+    }
+
+    fn state(&self, remote: Option<&dyn Remote>, planned: &Planned) -> SessionState {
         let mut config = SessionConfig::new()
             .with_target_partitions(self.threads)
             .with_create_default_catalog_and_schema(false);
         if let Some(remote) = remote {
             config = remote.configure(config);
         }
-        if is_sequential {
+        if planned.joins_by_sorting {
+            // DataFusion always hashes where there is one partition.
+            config = config.with_target_partitions(self.threads.max(2));
+            config.options_mut().optimizer.prefer_hash_join = false;
+        }
+        if planned.is_sequential {
             config = config.with_target_partitions(1);
         }
-        let mut rules = Optimizer::new().rules;
-        rules.retain(|rule| RULES.contains(&rule.name()));
+
         SessionStateBuilder::new()
             .with_config(configure(config))
             .with_runtime_env(Arc::clone(&self.environment))
-            .with_optimizer_rules(rules)
+            .with_optimizer_rules(optimiser::rules())
+            .with_physical_optimizer_rules(optimiser::physical_rules())
             .build()
     }
 
@@ -192,6 +197,7 @@ async fn deliver_in_order(
     }
     for mut receiver in receivers {
         while let Some(batch) = receiver.recv().await {
+            cancel::check()?;
             deliver(batch?)?;
         }
     }

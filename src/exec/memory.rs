@@ -1,17 +1,20 @@
-//! Shares `--memory-limit` among a query's operators.
+//! Shares `--memory-limit` among the operators of all queries that run in this process.
 //!
+//! A command may have a session for each worker, so all sessions with one limit draw on one pool.
 //! DataFusion's own fair pool lets sorts take everything, and then has nothing left for merging
 //! what they spilled.
 
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Weak};
 
 use datafusion::common::{Result as EngineResult, resources_err};
 use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 
+use crate::runtime::lock;
 use crate::text::bytes;
 
 /// The operators that can spill share this much, and so do the merges of spilled runs.
@@ -28,11 +31,23 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(limit: usize) -> Self {
-        Self {
+    pub fn shared(limit: usize) -> Arc<Self> {
+        static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+        let mut pools = lock(&POOLS);
+        pools.retain(|pool| pool.strong_count() > 0);
+        if let Some(pool) = pools
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|pool| pool.limit == limit)
+        {
+            return pool;
+        }
+        let pool = Arc::new(Self {
             limit,
             ..Self::default()
-        }
+        });
+        pools.push(Arc::downgrade(&pool));
+        pool
     }
 
     /// The count of those with whom a consumer shares, if it can make do with a share.
@@ -85,7 +100,10 @@ impl MemoryPool for Pool {
             ),
             None => (self.reserved(), self.limit / 100 * TOTAL_PERCENT),
         };
-        if more > 0 && held + more > room {
+        // An operator that holds nothing has nothing to spill, and must take one batch to go on.
+        let is_first_batch =
+            reservation.consumer().can_spill() && held == 0 && self.reserved() + more <= self.limit;
+        if more > 0 && held + more > room && !is_first_batch {
             return resources_err!(
                 "{} needs more than {}",
                 reservation.consumer().name(),
@@ -102,5 +120,30 @@ impl MemoryPool for Pool {
 
     fn memory_limit(&self) -> MemoryLimit {
         MemoryLimit::Finite(self.limit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::exec::executor::environment;
+    use crate::runtime::{Context, Resources};
+
+    #[test]
+    fn what_one_session_holds_another_cannot_have() {
+        let context = Context::new(&Resources {
+            memory_limit: Some(123_400),
+            ..Resources::default()
+        });
+        let join = || {
+            let session = environment(&context).unwrap();
+            MemoryConsumer::new("join").register(&session.memory_pool)
+        };
+        let first = join();
+        let second = join();
+        first.try_grow(60_000).unwrap();
+        assert!(second.try_grow(60_000).is_err());
+        drop(first);
+        second.try_grow(60_000).unwrap();
     }
 }

@@ -3,9 +3,11 @@
 pub mod batch;
 mod by_process;
 pub mod executor;
+mod interruptible;
 mod locality;
 mod memory;
 pub mod operator;
+mod optimiser;
 mod physical;
 pub mod reports;
 pub mod scan;
@@ -15,4 +17,4 @@ mod stop;
 
 pub use executor::{Deliver, Executor, Planned, Remote};
 pub use split::Split;
-pub use stop::{PlanResult, Stop, decline};
+pub use stop::{PlanResult, Stop, decline, spill_error};

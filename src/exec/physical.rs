@@ -1,29 +1,56 @@
 //! Turns an optimised plan into operators, for a whole query or for a batch of processes.
+//!
+//! Two of DataFusion's choices are changed afterwards: joins are made to yield, and under a memory
+//! limit a sort for many first rows is made to spill.
 
 use std::sync::Arc;
 
+use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 
-/// A task can be cancelled only where it yields. Scans do, but one batch can keep a join busy for
-/// minutes.
+type Operator = Arc<dyn ExecutionPlan>;
+
+/// For each of the first rows that a sort keeps in memory, the limit must have this much. The row
+/// keeps its whole batch alive, and each thread has first rows of its own.
+const BYTES_PER_KEPT_ROW: usize = 16 << 10;
+
 pub async fn plan_physically(
     state: &SessionState,
     optimised: &LogicalPlan,
-) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
-    let yielding = state
+) -> EngineResult<Operator> {
+    let plan = state
         .query_planner()
         .create_physical_plan(optimised, state)
-        .await?
-        .transform_up(|node| {
-            Ok(if node.name().contains("Join") {
-                Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
-            } else {
-                Transformed::no(node)
-            })
-        });
-    Ok(yielding?.data)
+        .await?;
+    let most_kept_rows = match state.runtime_env().memory_pool.memory_limit() {
+        MemoryLimit::Finite(limit) => limit / BYTES_PER_KEPT_ROW,
+        MemoryLimit::Infinite | MemoryLimit::Unknown => usize::MAX,
+    };
+    let adjusted = plan.transform_up(|node| {
+        let replacement = yielding(&node).or_else(|| spilling(&node, most_kept_rows));
+        Ok(replacement.map_or(Transformed::no(node), Transformed::yes))
+    });
+    Ok(adjusted?.data)
+}
+
+/// A task ends only where it yields. Scans do, but one batch can keep a join busy for minutes.
+fn yielding(node: &Operator) -> Option<Operator> {
+    let is_join = node.name().contains("Join");
+    is_join.then(|| Arc::new(CooperativeExec::new(Arc::clone(node))) as Operator)
+}
+
+/// A sort with a `LIMIT` keeps the first rows in a heap, which cannot spill. A whole sort can.
+fn spilling(node: &Operator, most_kept_rows: usize) -> Option<Operator> {
+    let sort = node.downcast_ref::<SortExec>()?;
+    let rows = sort.fetch().filter(|rows| *rows > most_kept_rows)?;
+    let whole = SortExec::new(sort.expr().clone(), Arc::clone(sort.input()))
+        .with_preserve_partitioning(sort.preserve_partitioning());
+    Some(Arc::new(LocalLimitExec::new(Arc::new(whole), rows)))
 }

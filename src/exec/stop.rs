@@ -4,6 +4,7 @@
 //! So the reason travels inside the message, encoded between two marks.
 
 use std::fmt;
+use std::path::Path;
 
 use datafusion::common::DataFusionError;
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,13 @@ pub fn decline<T>(construct: impl fmt::Display) -> PlanResult<T> {
     Err(Stop::Declined(construct.to_string()))
 }
 
+const OUT_OF_MEMORY: &str = "the query needs more memory than --memory-limit allows";
+
 impl Stop {
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::Failed(error) if error.to_string().starts_with(OUT_OF_MEMORY))
+    }
+
     /// The reason within the text of a DataFusion error, which is all that a cluster sends back.
     pub fn carried_in(message: &str) -> Option<Self> {
         let carried = message
@@ -45,11 +52,23 @@ impl Stop {
     }
 }
 
+pub fn spill_error(folder: &Path, cause: impl fmt::Display) -> Error {
+    Error::output(
+        folder,
+        format!("cannot write temporary files here: {cause}; free some space, or set TMPDIR"),
+    )
+}
+
+/// Scans carry their own errors, so any other of input or output comes from a spill file.
+fn io_cause<'e>(error: &'e (dyn std::error::Error + 'static)) -> Option<&'e std::io::Error> {
+    std::iter::successors(Some(error), |error| error.source())
+        .find_map(|error| error.downcast_ref())
+}
+
 fn out_of_memory(detail: &str) -> Stop {
     Stop::Failed(Error::query(format!(
-        "the query needs more memory than --memory-limit allows. Sorts and aggregations spill to \
-         disk, but joins, lookups and window partitions cannot; raise the limit, or read less \
-         with --ranks or a window ({detail})"
+        "{OUT_OF_MEMORY}. Joins, lookups and window partitions must fit, and so must a few batches \
+         of each sort; raise the limit, or read less with --ranks or a window ({detail})"
     )))
 }
 
@@ -85,15 +104,17 @@ impl From<Stop> for DataFusionError {
 
 impl From<DataFusionError> for Stop {
     fn from(error: DataFusionError) -> Self {
-        Self::carried_in(&error.to_string()).unwrap_or_else(|| match error.find_root() {
+        if let Some(stop) = Self::carried_in(&error.to_string()) {
+            return stop;
+        }
+        if let Some(cause) = io_cause(&error) {
+            return Self::Failed(spill_error(&std::env::temp_dir(), cause));
+        }
+        match error.find_root() {
             DataFusionError::ResourcesExhausted(detail) => {
                 out_of_memory(detail.lines().last().unwrap_or("").trim())
             }
-            DataFusionError::IoError(cause) => Self::Failed(Error::output(
-                std::env::temp_dir(),
-                format!("cannot spill: {cause}"),
-            )),
             other => Self::Declined(other.to_string()),
-        })
+        }
     }
 }

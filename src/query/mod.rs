@@ -14,6 +14,7 @@ mod embedded;
 mod engine;
 mod held_back;
 mod native;
+mod nesting;
 mod session;
 mod setup;
 mod spelling;

@@ -77,7 +77,7 @@ pub fn run(
     let fields = plan.schema().fields();
     let names: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
     sink.begin(&names, &batch::kinds_of(fields))?;
-    executor.run_here(&state, &state.optimize(&plan)?, &mut |rows| {
+    executor.run_native(&state, &plan, &mut |rows| {
         if rows.num_rows() > 0 {
             sink.chunk(batch::chunk_of(&rows)?)?;
         }

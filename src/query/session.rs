@@ -16,9 +16,9 @@ use super::embedded::{Embedded, Inputs};
 use super::engine::Engine;
 use super::held_back::HeldBack;
 use super::spelling::{self, Explain};
-use super::{advice, native, suggestion};
+use super::{advice, native, nesting, suggestion};
 use crate::cells::{Answer, Chunk, Forward, Kind, Sink};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{Executor, PlanResult, Planned, Remote, Stop, batch, decline};
 use crate::runtime::Context;
 use crate::sqlite::tokens::{quote_name, split_statements};
@@ -40,6 +40,9 @@ pub struct Session {
     context: Context,
     executor: Executor,
     embedded: Embedded,
+    /// Whether a statement that runs out of memory is tried again with joins that spill. A user's
+    /// is not: its join is as likely to be a mistake that would fill the disk.
+    retries_with_spilling: bool,
 }
 
 impl Session {
@@ -55,6 +58,7 @@ impl Session {
             context: context.clone(),
             executor: Executor::new(context, remote)?,
             embedded: Embedded::new(context.memory_limit)?,
+            retries_with_spilling: true,
         })
     }
 
@@ -67,6 +71,7 @@ impl Session {
 
     /// Runs a user's statements. Only the last one's rows go to `sink`.
     pub fn execute(&mut self, script: &str, sink: &mut dyn Sink) -> Result<()> {
+        self.retries_with_spilling = false;
         let (statements, _) = split_statements(script.trim_start_matches('\u{feff}'));
         for (position, sql) in statements.iter().enumerate() {
             self.advise_on(sql);
@@ -126,16 +131,20 @@ impl Session {
     }
 
     fn dispatch(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
+        let depth = nesting::query_depth(sql, &self.embedded.temporary()?)?;
         let explain = Explain::of(sql);
         let statement = explain.as_ref().map_or(sql, |explain| explain.statement);
         let names = match self.embedded.column_names(statement) {
             Ok(names) => names,
             Err(error) if native::is_meant(statement, &self.executor, &self.embedded) => {
-                return self.in_native_dialect(sql, sink).map_err(|native| {
-                    Error::query(format!(
-                        "{error}; and in DataFusion's own dialect: {native}"
-                    ))
-                });
+                return self
+                    .in_native_dialect(sql, sink)
+                    .map_err(|stop| match stop {
+                        Stop::Failed(failure) if failure.kind() != ErrorKind::Query => failure,
+                        _ => Error::query(format!(
+                            "{error}; and in DataFusion's own dialect: {stop}"
+                        )),
+                    });
             }
             Err(error) => return Err(self.with_suggestion(error, sql)),
         };
@@ -143,12 +152,12 @@ impl Session {
             return self.explain(&explain)?.pour(sink);
         }
         if !spelling::is_query(sql) || self.engine == Engine::Sqlite {
-            return self.in_sqlite(sql, sink);
+            return self.in_sqlite(sql, depth, sink);
         }
         match self.on_cluster_or_here(sql, &names, sink) {
             Ok(()) => Ok(()),
             Err(Stop::Failed(error)) => Err(error),
-            Err(_) if self.engine == Engine::Auto => self.in_sqlite(sql, sink),
+            Err(_) if self.engine == Engine::Auto => self.in_sqlite(sql, depth, sink),
             Err(stop) => Err(Error::query(format!(
                 "only SQLite can run this statement, because of {stop}"
             ))),
@@ -201,15 +210,24 @@ impl Session {
         sink: &mut dyn Sink,
     ) -> PlanResult<()> {
         let mut guesses = HashMap::new();
+        let mut joins_by_sorting = false;
         loop {
-            let planned = self.plan(sql, &guesses, purpose)?;
+            let planned = Planned {
+                joins_by_sorting,
+                ..self.plan(sql, &guesses, purpose)?
+            };
             match self.run_plan(&planned, names, purpose, sink) {
+                Err(stop) if self.may_retry(&stop, &planned) => joins_by_sorting = true,
                 Err(Stop::Misguessed(expression, kind)) if !guesses.contains_key(&expression) => {
                     guesses.insert(expression, kind);
                 }
                 outcome => return outcome,
             }
         }
+    }
+
+    fn may_retry(&self, stop: &Stop, planned: &Planned) -> bool {
+        stop.is_out_of_memory() && self.retries_with_spilling && !planned.joins_by_sorting
     }
 
     /// Unless it succeeds or fails for good, `sink` is left as it was.
@@ -231,8 +249,13 @@ impl Session {
         });
         match outcome {
             Ok(()) => Ok(held.release()?),
-            Err(stop @ Stop::Failed(_)) => Err(stop),
+            Err(stop @ Stop::Failed(_)) if !self.may_retry(&stop, planned) => Err(stop),
             Err(stop) if held.withdraw()? => Err(stop),
+            // Rows have gone out, so this must not look like a reason to try again.
+            Err(Stop::Failed(error)) => Err(Stop::Failed(Error::query(format!(
+                "after {} rows, {error}",
+                held.rows()
+            )))),
             Err(stop) => Err(Stop::Failed(Error::query(format!(
                 "after {} rows, the statement turned out to need SQLite, because of {stop}; \
                  run it with --engine sqlite",
@@ -241,13 +264,13 @@ impl Session {
         }
     }
 
-    fn in_sqlite(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
+    fn in_sqlite(&self, sql: &str, depth: usize, sink: &mut dyn Sink) -> Result<()> {
         let inputs = Inputs {
             catalog: &self.catalog,
             read: &|table, columns, visit| self.read_for_sqlite(table, columns, visit),
             copies_views: self.engine != Engine::Sqlite,
         };
-        self.embedded.run(sql, &inputs, sink)
+        self.embedded.run(sql, depth, &inputs, sink)
     }
 
     fn read_for_sqlite(
@@ -271,6 +294,7 @@ impl Session {
 
     fn in_native_dialect(&self, sql: &str, sink: &mut dyn Sink) -> PlanResult<()> {
         let temporary = self.embedded.temporary()?;
+        nesting::check_for_native_dialect(sql, &temporary)?;
         let mut views = Vec::new();
         for name in spelling::mentioned_names(sql) {
             if temporary.contains_key(&name) || self.catalog.find(&name).is_some() {

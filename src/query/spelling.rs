@@ -7,6 +7,10 @@ use std::collections::BTreeSet;
 use super::computed::SCHEMA_TABLE;
 use crate::sqlite::tokens::{self, Class, Token, tokenize};
 
+/// Changes no frame's rows, but has SQLite compute each frame afresh. The empty comment tells it
+/// from the user's own words.
+const FRESH_FRAMES: &str = " /**/EXCLUDE NO OTHERS";
+
 /// A statement that begins with `EXPLAIN`.
 pub struct Explain<'s> {
     pub statement: &'s str,
@@ -62,7 +66,13 @@ pub fn may_describe_any_table(sql: &str) -> bool {
 }
 
 /// Points `sqlite_master` at the run, and makes whatever a statement creates or drops temporary.
+///
+/// It also avoids a fault of the bundled SQLite. Under `ROWS BETWEEN n FOLLOWING AND …` it leaves
+/// out the first `n` rows that pass an aggregate's `FILTER`, not the first `n` of the partition.
 pub fn respell(sql: &str) -> String {
+    let has_filter = tokenize(sql)
+        .array_windows()
+        .any(|[first, second]| first.is("FILTER") && second.is("("));
     tokens::rewrite(sql, |tokens, at| match (tokens, at) {
         _ if is_schema_table(&tokens[at]) => Some(SCHEMA_TABLE.to_owned()),
         ([create, kind, ..], 1) if create.is("CREATE") && kind.is_any(&["VIEW", "TABLE"]) => {
@@ -71,8 +81,31 @@ pub fn respell(sql: &str) -> String {
         ([drop, _kind, _if, exists, name], 4) if drop.is("DROP") && exists.is("EXISTS") => {
             Some(format!("temp.{}", name.text))
         }
+        _ if has_filter && closes_frame_of_later_rows(tokens, at) => {
+            Some(format!("{FRESH_FRAMES})"))
+        }
         _ => None,
     })
+}
+
+/// SQLite names a column after its text, which should be the text that the user wrote.
+pub fn as_written(column_name: &str) -> String {
+    column_name.replace(FRESH_FRAMES, "")
+}
+
+/// Whether this is the bracket after `ROWS BETWEEN … FOLLOWING AND … FOLLOWING`.
+fn closes_frame_of_later_rows(tokens: &[Token<'_>], at: usize) -> bool {
+    if !tokens[at].is(")") || !tokens[..at].last().is_some_and(|last| last.is("FOLLOWING")) {
+        return false;
+    }
+    let mut starts_later = false;
+    for [first, second] in tokens[..at].array_windows().rev() {
+        starts_later |= first.is("FOLLOWING") && second.is("AND");
+        if first.is_any(&["ROWS", "RANGE", "GROUPS"]) && second.is("BETWEEN") {
+            return starts_later && first.is("ROWS");
+        }
+    }
+    false
 }
 
 fn is_schema_table(token: &Token<'_>) -> bool {

@@ -13,6 +13,10 @@ use super::system::lock;
 /// Deeply nested statements recurse, and a caller's thread may have as little as 2 MiB.
 const STACK_BYTES: usize = 64 << 20;
 
+/// A thread's buffers for reading and writing take some tens of MiB, which no pool counts. With
+/// this much of a memory limit for each thread, they fit the quarter that the pool leaves free.
+const LIMIT_BYTES_PER_THREAD: usize = 256 << 20;
+
 /// What a caller chooses about how work runs.
 #[derive(Clone, Debug, Default)]
 pub struct Resources {
@@ -41,8 +45,15 @@ struct Said {
 impl Context {
     pub fn new(resources: &Resources) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let affordable = resources
+            .memory_limit
+            .map_or(usize::MAX, |limit| limit / LIMIT_BYTES_PER_THREAD);
         Self {
-            threads: resources.threads.unwrap_or_else(cores).max(1),
+            threads: resources
+                .threads
+                .unwrap_or_else(cores)
+                .min(affordable)
+                .max(1),
             memory_limit: resources.memory_limit,
             scope: resources.scope.clone(),
             listeners: resources.listeners.clone(),

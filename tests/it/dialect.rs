@@ -92,7 +92,7 @@ fn habits_that_read_the_catalog_or_add_to_it_give_sqlites_answers() {
          SELECT * FROM memory_copies WHERE size > 1 << 20",
         "SELECT b.*, -size FROM `big copies` b",
     ];
-    let reasons = ["the table sqlite_master", "the table sqlite_schema"];
+    let reasons = [""; 0];
     let sandbox = Sandbox::with_simulated_mixed_run(2);
     for file in [MIXED_EARLIER, MIXED_LATER] {
         assert_eq!(compare(&sandbox, file, file, &statements), reasons);

@@ -4,8 +4,9 @@
 //! that engine forced. Wild ones mix types and overflow: the automatic choice must answer them, and
 //! a forced DataFusion must give the same rows or one of the reasons in `REASONS`.
 //!
-//! `RANKFOLD_FUZZ_ROUNDS=100000` sets how many there are of each. Statements come in batches, whose
-//! number is their seed and picks their input and threads, so a short run begins every longer one.
+//! Statements come in batches, whose number is their seed and picks their input and threads.
+//! `RANKFOLD_FUZZ_ROUNDS=50000` sets how many statements there are of each temper, and
+//! `RANKFOLD_FUZZ_SEED=7` the number of the first batch.
 
 use fastrand::Rng;
 
@@ -33,8 +34,8 @@ const REASONS: [&str; 9] = [
 ];
 
 // In a pattern, `$` and a letter stand for a part: `$I` an integer, `$R` a real, `$N` either, `$T`
-// a text, `$C` a condition, `$K` a constant condition, `$A` an aggregate, `$W` a window call and
-// `$L` a limit.
+// a text, `$C` a condition, `$K` a constant condition, `$Q` one without columns, `$B` a bound on a
+// column, `$A` an aggregate, `$W` a window call and `$L` a limit.
 
 /// A grammar's choices for one kind of value.
 struct Choices {
@@ -194,9 +195,9 @@ const CONSTANT_CONDITIONS: &[&str] = &[
     "(NULL IS NULL)",
     "('a' > 'b')",
     "(2.5 > 1)",
-    "(k.id = k.id)",
-    "(k.lds_size <> k.lds_size)",
 ];
+
+const FOLDABLE_CONDITIONS: &[&str] = &["(k.id = k.id)", "(k.lds_size <> k.lds_size)"];
 
 const AGGREGATES: &[&str] = &[
     "sum($I % 1000)",
@@ -255,6 +256,15 @@ const UNORDERED: &[&str] = &[
     "SELECT count(*), count(c.id), $A FROM kernels k \
      LEFT JOIN memory_copies c ON c.guid = k.guid AND $K",
     "SELECT k.id FROM kernels k WHERE $K UNION ALL SELECT count(*) FROM kernels k WHERE $K",
+    "SELECT $A, count(*) FROM kernels k WHERE $C HAVING $Q",
+    "SELECT * FROM (SELECT $A AS x FROM kernels k) WHERE x IS NOT NULL AND $Q",
+    "SELECT x FROM (SELECT $Q AS c, $A AS x FROM kernels k) WHERE c",
+    "SELECT m.id, x FROM memory_copies m LEFT JOIN (SELECT $A AS x FROM kernels k) ON $Q",
+    // DataFusion merges the comparisons of one column.
+    "SELECT k.id FROM kernels k WHERE $B AND $B AND $B",
+    // Columns of subqueries are written out where they are used, and so become large operands.
+    "SELECT x BETWEEN 0 AND y, x IN (y, 7), coalesce(x, y), CASE x WHEN y THEN 1 WHEN 0 THEN 2 END \
+     FROM (SELECT iif($C, $I, $I) AS x, $I AS y FROM kernels k) WHERE x <> 1 OR $Q",
     // A page within a statement.
     "SELECT count(*), $A FROM (SELECT * FROM kernels k WHERE $C ORDER BY k.guid, k.id $L) k",
     "SELECT k.guid, k.id FROM kernels k \
@@ -323,7 +333,9 @@ impl Generator {
 
     fn part(&mut self, kind: &str, depth: u32) -> String {
         match kind {
-            "K" => self.pick(CONSTANT_CONDITIONS).to_owned(),
+            "K" if self.random.u8(..4) == 0 => self.pick(FOLDABLE_CONDITIONS).to_owned(),
+            "K" | "Q" => self.pick(CONSTANT_CONDITIONS).to_owned(),
+            "B" => self.bound(),
             "A" => {
                 let aggregate = self.pick(AGGREGATES);
                 self.expand(aggregate, depth)
@@ -366,6 +378,16 @@ impl Generator {
         });
         let call = format!("{function} OVER (PARTITION BY $C ORDER BY k.guid, k.id {frame})");
         self.expand(&call, depth)
+    }
+
+    fn bound(&mut self) -> String {
+        let operator = self.pick(&["=", "<", "<=", ">", ">="]);
+        let constant = self.pick(&["5", "5", "5", "6", "5.0", "5.5", "NULL"]);
+        if self.random.bool() {
+            format!("k.id {operator} {constant}")
+        } else {
+            format!("{constant} {operator} k.id")
+        }
     }
 
     fn limit(&mut self) -> String {
@@ -431,7 +453,8 @@ fn assert_sqlites_answers(temper: Temper) {
     let sandbox = Sandbox::with_sql_run();
     let count = rounds(BATCH * SUBJECTS.len() * THREADS.len());
     let mut faults = Vec::new();
-    for batch in 0..count.div_ceil(BATCH) {
+    let first = std::env::var("RANKFOLD_FUZZ_SEED").map_or(0, |seed| seed.parse().unwrap());
+    for batch in first..first + count.div_ceil(BATCH) {
         faults.extend(faults_of_batch(&sandbox, temper, batch));
         if faults.len() >= MOST_FAULTS {
             break;

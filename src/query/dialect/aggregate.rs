@@ -7,7 +7,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
@@ -65,7 +67,7 @@ pub fn translate(
         "min" => Typed::new(compute(min_udaf(), vec![value.expr]), value.of),
         "max" => Typed::new(compute(max_udaf(), vec![value.expr]), value.of),
         _ if !value.of.is_number() => return decline(format!("{name} of text")),
-        "sum" if value.of == REAL => real_sum(value, compute),
+        "sum" if value.of == REAL => real(real_sum(value, compute).expr),
         "sum" => {
             let sum = wide_sum(value, compute);
             Typed::new(Function::Integer.call(vec![sum]), INTEGER)
@@ -74,7 +76,7 @@ pub fn translate(
             let sum = real_sum(value, compute);
             let has_values = sum.expr.clone().is_not_null();
             choice(
-                vec![(has_values, sum)],
+                vec![(has_values, real(sum.expr))],
                 Some(Typed::literal(&Value::Real(0.0))),
             )
         }
@@ -82,15 +84,13 @@ pub fn translate(
             let sum = real_sum(value.clone(), compute);
             arithmetic('/', sum, count(value, compute))
         }
-        "median" => percentile(value, lit(0.5), compute),
-        "percentile_cont" => match arguments.next() {
-            Some(share) if share.constant().is_some() && share.of.is_number() => {
-                percentile(value, share.real(), compute)
-            }
-            _ => return decline("a percentile that is not a constant"),
+        "median" => percentile(value, 0.5, compute),
+        "percentile_cont" => match arguments.next().as_ref().and_then(constant_share) {
+            Some(share) => percentile(value, share, compute),
+            None => return decline("a percentile that is not a constant from 0 to 1"),
         },
         _ => match spread(name) {
-            Some(function) => Typed::new(compute(function, vec![value.real()]), REAL),
+            Some(function) => real(compute(function, vec![value.real()])),
             None => return decline(format!("the function {name}")),
         },
     })
@@ -113,11 +113,41 @@ fn real_sum(value: Typed, compute: Compute<'_>) -> Typed {
     Typed::new(sum, REAL)
 }
 
-fn percentile(value: Typed, share: Expr, compute: Compute<'_>) -> Typed {
-    Typed::new(
-        compute(percentile_cont_udaf(), vec![value.real(), share]),
-        REAL,
-    )
+/// DataFusion's aggregates give NaN where SQLite's give null, as for infinities of both signs.
+fn real(aggregate: Expr) -> Typed {
+    Typed::new(Function::Real.call(vec![aggregate]), REAL)
+}
+
+fn constant_share(share: &Typed) -> Option<f64> {
+    let share = match *share.constant()? {
+        ScalarValue::Float64(real) => real?,
+        ScalarValue::Int64(integer) => integer? as f64,
+        _ => return None,
+    };
+    (0.0..=1.0).contains(&share).then_some(share)
+}
+
+/// DataFusion cuts the weight of its interpolation to six decimals, which only multiples of 1/64
+/// survive. For other shares the group's values are gathered, and interpolated by us.
+fn percentile(value: Typed, share: f64, compute: Compute<'_>) -> Typed {
+    if is_exact_in_datafusion(share) {
+        return real(compute(
+            percentile_cont_udaf(),
+            vec![value.real(), lit(share)],
+        ));
+    }
+    let values = compute(array_agg_udaf(), vec![value.real()]);
+    Typed::new(Function::Percentile.call(vec![values, lit(share)]), REAL)
+}
+
+fn is_exact_in_datafusion(share: f64) -> bool {
+    (share * 64.0).fract() == 0.0
+}
+
+/// Over a window, that would be a list of all values for each row.
+pub fn gathers_values(name: &str, arguments: &[Typed]) -> bool {
+    let share = arguments.get(1).and_then(constant_share);
+    name == "percentile_cont" && share.is_some_and(|share| !is_exact_in_datafusion(share))
 }
 
 fn over_group(function: Arc<AggregateUDF>, arguments: Vec<Expr>, distinct: bool) -> Expr {

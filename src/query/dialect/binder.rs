@@ -6,13 +6,12 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::budget::Budget;
 use super::syntax::ast::NamedSelect;
 use crate::cells::Kind;
-use crate::exec::{PlanResult, decline};
+
 use crate::query::catalog::Catalog;
 
-/// Views and aliases are expanded at each use, which a statement could make exponential.
-const MAX_STEPS: usize = 200_000;
 /// How much of a column's name is kept in the plan, for those who read `EXPLAIN`.
 const LABEL_LETTERS: usize = 24;
 
@@ -38,7 +37,12 @@ pub struct Binder<'s> {
     pub refuses_quoted_strings: bool,
     /// Set once a `LIMIT` takes the first rows of a scan.
     pub is_sequential: bool,
-    steps: usize,
+    pub budget: Budget,
+    /// How many queries lie around the one that is being bound.
+    pub query_depth: usize,
+    /// How many of those stand for a value in an expression.
+    pub scalar_depth: usize,
+    names: usize,
 }
 
 /// What a table name can mean at some place in a statement.
@@ -59,22 +63,17 @@ impl<'s> Binder<'s> {
             expanding: Vec::new(),
             refuses_quoted_strings: false,
             is_sequential: false,
-            steps: 0,
+            budget: Budget::default(),
+            query_depth: 0,
+            scalar_depth: 0,
+            names: 0,
         }
-    }
-
-    pub fn count_step(&mut self) -> PlanResult<()> {
-        self.steps += 1;
-        if self.steps > MAX_STEPS {
-            return decline("a statement of this size");
-        }
-        Ok(())
     }
 
     pub fn unique_name(&mut self, label: &str) -> String {
-        self.steps += 1;
+        self.names += 1;
         let is_plain = |letter: &char| letter.is_ascii_alphanumeric() || *letter == '_';
         let label: String = label.chars().filter(is_plain).take(LABEL_LETTERS).collect();
-        format!("{label}_{}", self.steps)
+        format!("{label}_{}", self.names)
     }
 }

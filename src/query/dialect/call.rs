@@ -6,11 +6,13 @@
 
 use super::aggregate;
 use super::binder::Binder;
+use super::choosing::of_two;
+use super::functions::{Choice, Function};
 use super::scope::Scope;
 use super::sqlite_call;
-use super::syntax::ast::Call;
-use super::typed::{Typed, choice};
-use crate::cells::Kind;
+use super::syntax::ast::{self, Call};
+use super::typed::{REAL, Typed, choice};
+use crate::cells::{Kind, Value};
 use crate::exec::{PlanResult, decline};
 
 /// Functions that depend on their arguments alone, by the kind that they mostly give.
@@ -61,36 +63,25 @@ impl Binder<'_> {
         if aggregate::is_aggregate(call) {
             return self.aggregate_call(call, scope);
         }
-        let mut arguments = Vec::new();
-        for argument in &call.arguments {
-            arguments.push(self.expression(argument, scope)?);
+        let mut arguments = self.operands(&call.arguments, scope)?;
+        if heeds_sign_of_zero(call)
+            && let Some(base) = arguments.first_mut()
+        {
+            *base = with_known_sign(&call.arguments[0], base.clone());
         }
         self.scalar_call(&call.name, arguments)
     }
 
     fn scalar_call(&self, name: &str, arguments: Vec<Typed>) -> PlanResult<Typed> {
         let likely = match (name, &arguments[..]) {
-            ("coalesce" | "ifnull", [first @ .., last]) => {
-                let arm = |value: &Typed| (value.expr.clone().is_not_null(), value.clone());
-                return Ok(choice(first.iter().map(arm).collect(), Some(last.clone())));
-            }
+            ("coalesce" | "ifnull", [tested @ .., last]) => return self.coalesce(tested, last),
             ("iif" | "if", [test, result, otherwise @ ..]) if otherwise.len() < 2 => {
                 let arm = (test.clone().truth()?, result.clone());
                 return Ok(choice(vec![arm], otherwise.first().cloned()));
             }
-            ("min" | "max", [a, b]) if have_one_known_type(a, b) => {
-                let operator = if name == "min" { "<" } else { ">" };
-                let first_wins = self.binary(operator, a.clone(), b.clone())?.truth()?;
-                let arms = vec![
-                    (first_wins, a.clone()),
-                    (a.expr.clone().is_not_null(), b.clone()),
-                ];
-                return Ok(choice(arms, None));
-            }
-            ("nullif", [a, b]) if have_one_known_type(a, b) => {
-                let equal = self.binary("=", a.clone(), b.clone())?.truth()?;
-                return Ok(choice(vec![(equal.is_not_true(), a.clone())], None));
-            }
+            ("min", [a, b]) if have_one_known_type(a, b) => return of_two(Choice::Least, a, b),
+            ("max", [a, b]) if have_one_known_type(a, b) => return of_two(Choice::Greatest, a, b),
+            ("nullif", [a, b]) if have_one_known_type(a, b) => return of_two(Choice::NullIf, a, b),
             (_, [first, ..]) if GIVING_THEIR_ARGUMENT.contains(&name) => first.of.kind(),
             _ if GIVING_TEXT.contains(&name) => Kind::Text,
             _ if GIVING_INTEGER.contains(&name) => Kind::Integer,
@@ -106,4 +97,27 @@ impl Binder<'_> {
 fn have_one_known_type(a: &Typed, b: &Typed) -> bool {
     let is_known = |value: &Typed| sqlite_call::parts(&value.expr).is_none();
     a.of == b.of && is_known(a) && is_known(b)
+}
+
+/// Whether a first argument of -0.0 may give another number than 0.0, as in `pow(x, -1)`.
+fn heeds_sign_of_zero(call: &Call) -> bool {
+    match (call.name.as_str(), &call.arguments[..]) {
+        ("pow" | "power", [_, exponent]) => match exponent.whole_number() {
+            Some(whole) => whole < 0,
+            None => exponent.real_number().is_none_or(|real| real < 0.0),
+        },
+        _ => false,
+    }
+}
+
+/// A plan keeps no zero's sign. A constant gets its own back, and any other zero stops the plan.
+fn with_known_sign(written: &ast::Expr, value: Typed) -> Typed {
+    if let Some(real) = written.real_number() {
+        return Typed::literal(&Value::Real(real));
+    }
+    // The kind of SQLite's own result is only a guess.
+    if value.of != REAL && sqlite_call::parts(&value.expr).is_none() {
+        return value;
+    }
+    Typed::new(Function::NonZero.call(vec![value.expr]), value.of)
 }

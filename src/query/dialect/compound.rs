@@ -35,8 +35,16 @@ impl Binder<'_> {
     ) -> PlanResult<Relation> {
         let pairs = left.fields.iter().zip(&right.fields);
         let types: Vec<Type> = pairs.map(common_type).collect::<PlanResult<_>>()?;
-        let Relation { plan, fields, .. } = self.with_types(left, &types)?;
-        let right = self.with_types(right, &types)?.plan;
+        let Relation {
+            plan, mut fields, ..
+        } = self.with_types(left, &types)?;
+        let right = self.with_types(right, &types)?;
+        for (field, other) in fields.iter_mut().zip(&right.fields) {
+            // SQLite may compare each side's rows under that side's affinity.
+            field.has_numeric_affinity |= other.has_numeric_affinity;
+            self.budget.define(&field.column, &column(&other.column));
+        }
+        let right = right.plan;
         let plan = match operator {
             SetOperator::UnionAll => LogicalPlanBuilder::from(plan).union(right)?.build()?,
             SetOperator::Union => LogicalPlanBuilder::from(plan)
@@ -61,7 +69,11 @@ impl Binder<'_> {
         let result = |(field, of): (&Field, &Type)| ResultColumn {
             name: field.name.clone(),
             is_alias: true,
-            value: Typed::new(field.value().assumed(*of), *of),
+            value: Typed {
+                expr: field.value().assumed(*of),
+                of: *of,
+                has_numeric_affinity: field.has_numeric_affinity,
+            },
         };
         let results = side.fields.iter().zip(types).map(result).collect();
         self.project(side.plan, results, Vec::new())

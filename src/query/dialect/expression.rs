@@ -5,7 +5,7 @@ use datafusion::logical_expr::Expr;
 use super::binder::Binder;
 use super::scope::Scope;
 use super::syntax::ast;
-use super::typed::{Typed, choice};
+use super::typed::Typed;
 use crate::cells::Value;
 use crate::exec::{PlanResult, decline};
 
@@ -31,54 +31,80 @@ impl Binder<'_> {
             .collect()
     }
 
+    /// Binds a whole expression, as it stands in a clause.
     pub fn expression(&mut self, expr: &ast::Expr, scope: &mut Scope<'_>) -> PlanResult<Typed> {
-        self.count_step()?;
+        let value = self.operand(expr, scope)?;
+        self.budget.spend_on(&value.expr)?;
+        Ok(value)
+    }
+
+    pub fn operands(
+        &mut self,
+        exprs: &[ast::Expr],
+        scope: &mut Scope<'_>,
+    ) -> PlanResult<Vec<Typed>> {
+        exprs.iter().map(|expr| self.operand(expr, scope)).collect()
+    }
+
+    /// Binds a part of an expression, whose size is counted with the whole.
+    pub fn operand(&mut self, expr: &ast::Expr, scope: &mut Scope<'_>) -> PlanResult<Typed> {
         match expr {
             ast::Expr::Literal(value) => Ok(Typed::literal(value)),
             ast::Expr::Name { table, name, quote } => {
                 self.name(table.as_deref(), name, *quote, scope)
             }
             ast::Expr::Unary(operator, inner) => {
-                let inner = self.expression(inner, scope)?;
+                let inner = self.operand(inner, scope)?;
                 self.unary(operator, inner)
             }
             ast::Expr::Binary("IS", _, right) if is_truth_word(right) => decline("IS TRUE"),
             ast::Expr::Binary(operator, left, right) => {
-                let left = self.expression(left, scope)?;
-                let right = self.expression(right, scope)?;
+                let left = self.operand(left, scope)?;
+                let right = self.operand(right, scope)?;
                 self.binary(operator, left, right)
             }
+            ast::Expr::Between(parts) => {
+                let [subject, low, high] = &**parts;
+                let subject = self.operand(subject, scope)?;
+                let low = self.operand(low, scope)?;
+                let high = self.operand(high, scope)?;
+                self.between(subject, low, high)
+            }
             ast::Expr::InList(subject, list) => {
-                let subject = self.expression(subject, scope)?;
-                let list = self.values(list, scope)?;
+                let subject = self.operand(subject, scope)?;
+                let list = self.operands(list, scope)?;
                 self.in_list(subject, list)
             }
             ast::Expr::InSelect(..) => {
                 decline("IN (SELECT …) other than as a plain WHERE condition")
             }
             ast::Expr::Cast(inner, type_name) => {
-                let inner = self.expression(inner, scope)?.value();
+                let inner = self.operand(inner, scope)?.value();
                 self.cast(inner, type_name)
             }
-            ast::Expr::Case { arms, otherwise } => self.case(arms, otherwise.as_deref(), scope),
+            ast::Expr::Case(case) => self.case(case, scope),
             ast::Expr::Call(call) => self.call(call, scope),
             ast::Expr::Select(select) => self.scalar_subquery(select, scope),
         }
     }
 
-    fn case(
-        &mut self,
-        arms: &[(ast::Expr, ast::Expr)],
-        otherwise: Option<&ast::Expr>,
-        scope: &mut Scope<'_>,
-    ) -> PlanResult<Typed> {
-        let mut bound_arms = Vec::new();
-        for (test, result) in arms {
-            let test = self.condition(test, scope)?;
-            bound_arms.push((test, self.expression(result, scope)?));
+    fn case(&mut self, case: &ast::Case, scope: &mut Scope<'_>) -> PlanResult<Typed> {
+        let subject = case
+            .subject
+            .as_ref()
+            .map(|subject| self.operand(subject, scope))
+            .transpose()?;
+        let mut arms = Vec::new();
+        for (test, result) in &case.arms {
+            let test = self.operand(test, scope)?;
+            arms.push((test, self.operand(result, scope)?));
         }
-        let otherwise = otherwise.map(|result| self.expression(result, scope));
-        Ok(choice(bound_arms, otherwise.transpose()?))
+        let otherwise = case
+            .otherwise
+            .as_ref()
+            .map(|result| self.operand(result, scope))
+            .transpose()?;
+        self.case_of(subject, arms, otherwise)
     }
 
     /// A column wins over an alias, and text in double quotes is a string only if it names neither.

@@ -7,6 +7,7 @@ use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, SortExpr};
 
 use super::binder::{Binder, VisibleTables};
+use super::budget::OPERATOR_SIZE;
 use super::fold::JoinTree;
 use super::relation::Relation;
 use super::scope::{Field, Scope};
@@ -15,8 +16,6 @@ use super::syntax::parse_view;
 use super::typed::Type;
 use crate::exec::{PlanResult, decline};
 use crate::query::catalog::{CatalogTable, Entry};
-
-const MAX_NESTED_VIEWS: usize = 32;
 
 /// A relation that further joins may still be folded into.
 struct JoinInput {
@@ -47,6 +46,7 @@ impl Binder<'_> {
         let mut left = self.source(first)?;
         let may_fold = self.context.folds_lookups;
         for item in others {
+            self.budget.spend(OPERATOR_SIZE)?;
             let mut right = self.source(item)?;
             let mut conditions = self.shared_columns(item, &left.fields, &mut right.fields)?;
             left.fields.append(&mut right.fields);
@@ -151,11 +151,9 @@ impl Binder<'_> {
         let mut fields = Vec::new();
         for stored in &table.schema.columns {
             let column = self.unique_name(&stored.name);
-            fields.push(Field::new(
-                stored.name.clone(),
-                column,
-                Type::Of(stored.kind),
-            ));
+            let mut field = Field::new(stored.name.clone(), column, Type::Of(stored.kind));
+            field.has_numeric_affinity = is_numeric_affinity(&stored.declared);
+            fields.push(field);
         }
         let columns = fields.iter().map(|field| field.column.clone());
         let scan = self.context.catalog.scan(table, columns)?;
@@ -174,7 +172,7 @@ impl Binder<'_> {
             visible.is_builtin,
             visible.common_tables.len()
         );
-        if self.expanding.contains(&identity) || self.expanding.len() == MAX_NESTED_VIEWS {
+        if self.expanding.contains(&identity) {
             return decline("a recursive query");
         }
         self.expanding.push(identity);
@@ -187,4 +185,14 @@ impl Binder<'_> {
         }
         Ok(relation.into())
     }
+}
+
+/// By SQLite's rules, which give it to every type that they do not know, such as `DATE` or `JSON`.
+fn is_numeric_affinity(declared: &str) -> bool {
+    let declared = declared.to_ascii_uppercase();
+    let keeps_text = declared.is_empty()
+        || ["CHAR", "CLOB", "TEXT", "BLOB"]
+            .iter()
+            .any(|word| declared.contains(word));
+    declared.contains("INT") || !keeps_text
 }

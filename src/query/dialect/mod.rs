@@ -11,7 +11,9 @@
 
 mod aggregate;
 mod binder;
+mod budget;
 mod call;
+mod choosing;
 mod compound;
 mod expression;
 mod fold;

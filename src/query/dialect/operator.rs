@@ -4,13 +4,13 @@
 //! and numbers is left to SQLite, one row at a time.
 
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::utils::disjunction;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+
+use datafusion::logical_expr::{Operator, binary_expr};
 
 use super::binder::Binder;
 use super::functions::Function;
 use super::sqlite_call;
-use super::typed::{INTEGER, REAL, Type, Typed, arithmetic, comparable, comparable_pair};
+use super::typed::{INTEGER, REAL, Type, Typed, arithmetic, comparable_pair};
 use crate::cells::{Kind, Value};
 use crate::exec::{PlanResult, decline};
 
@@ -59,16 +59,6 @@ impl Binder<'_> {
         self.in_sqlite(vec![left, right], likely, |parts| {
             format!("({} {operator} {})", parts[0], parts[1])
         })
-    }
-
-    pub fn in_list(&self, subject: Typed, list: Vec<Typed>) -> PlanResult<Typed> {
-        let (subject, list) = comparable(subject, list)?;
-        // DataFusion takes some expressions in a list for constants when they are not.
-        if list.iter().all(|value| matches!(value, Expr::Literal(..))) {
-            return Ok(Typed::condition(subject.in_list(list, false)));
-        }
-        let tests = list.into_iter().map(|value| subject.clone().eq(value));
-        Ok(Typed::condition(disjunction(tests).unwrap_or(lit(false))))
     }
 
     pub fn cast(&self, inner: Typed, type_name: &str) -> PlanResult<Typed> {

@@ -47,7 +47,11 @@ impl Binder<'_> {
         let mut fields = Vec::new();
         for ResultColumn { name, value, .. } in results {
             let column = self.unique_name(&name);
-            fields.push(Field::new(name, column.clone(), value.of));
+            self.budget.define(&column, &value.expr);
+            fields.push(Field {
+                has_numeric_affinity: value.has_numeric_affinity,
+                ..Field::new(name, column.clone(), value.of)
+            });
             columns.0.push((value.expr, column));
         }
         for key in &mut order {

@@ -27,6 +27,7 @@ pub struct Field {
     /// Its name in the plan.
     pub column: String,
     pub of: Type,
+    pub has_numeric_affinity: bool,
     /// The right-hand copy of a `USING` column, which needs its table's name.
     pub is_hidden: bool,
 }
@@ -38,6 +39,7 @@ impl Field {
             name,
             column,
             of,
+            has_numeric_affinity: false,
             is_hidden: false,
         }
     }
@@ -55,7 +57,11 @@ impl Field {
     }
 
     pub fn value(&self) -> Typed {
-        Typed::new(column(&self.column), self.of)
+        Typed {
+            expr: column(&self.column),
+            of: self.of,
+            has_numeric_affinity: self.has_numeric_affinity,
+        }
     }
 }
 

@@ -9,12 +9,16 @@ use std::rc::Rc;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr};
 
 use super::binder::Binder;
+use super::budget::OPERATOR_SIZE;
 use super::relation::{Relation, ResultColumn, ascending};
 use super::scope::{Field, NamedExprs, Scope};
 use super::syntax::ast::{self, Output, Select, SelectCore};
 use super::typed::{Typed, column};
 use super::window;
 use crate::exec::{PlanResult, Planned, decline};
+
+/// DataFusion's optimisers walk a plan from each of its levels. Deeper ones go to SQLite.
+const MAX_QUERY_DEPTH: usize = 128;
 
 /// What is evaluated after grouping, if there is any.
 struct LaterClauses {
@@ -42,10 +46,15 @@ impl Binder<'_> {
             plan: relation.sorted()?.project(columns)?.build()?,
             is_sequential: self.is_sequential,
             may_run_by_process: self.context.folds_lookups,
+            joins_by_sorting: false,
         })
     }
 
     pub fn select(&mut self, select: &Select) -> PlanResult<Relation> {
+        if self.query_depth == MAX_QUERY_DEPTH {
+            return decline("deep nesting");
+        }
+        self.query_depth += 1;
         self.tables.common_tables.push(Rc::clone(&select.with));
         let relation = if select.compounds.is_empty() {
             self.select_core(&select.first, &select.order_by)?
@@ -53,6 +62,7 @@ impl Binder<'_> {
             self.compound(select)?
         };
         self.tables.common_tables.pop();
+        self.query_depth -= 1;
         self.limit_clause(relation, select)
     }
 
@@ -62,6 +72,7 @@ impl Binder<'_> {
         order_by: &[ast::Ordering],
     ) -> PlanResult<Relation> {
         let input = self.from(&core.from)?;
+        self.budget.spend(OPERATOR_SIZE + input.fields.len())?;
         let mut scope = Scope {
             fields: &input.fields,
             named_windows: &core.windows,
@@ -200,7 +211,10 @@ impl Binder<'_> {
         scope: &mut Scope<'_>,
     ) -> PlanResult<Typed> {
         match result {
-            Some(result) => Ok(result.value.clone()),
+            Some(result) => {
+                self.budget.spend_on(&result.value.expr)?;
+                Ok(result.value.clone())
+            }
             None => Ok(self.expression(key, scope)?.value()),
         }
     }
@@ -214,6 +228,9 @@ impl Binder<'_> {
         mut aggregates: NamedExprs,
         later: &mut LaterClauses,
     ) -> PlanResult<LogicalPlan> {
+        for (key, name) in &keys.0 {
+            self.budget.define(name, key);
+        }
         let inputs: HashSet<&str> = inputs.iter().map(|field| field.column.as_str()).collect();
         for expr in later.exprs() {
             *expr = self.over_groups(std::mem::take(expr), &keys, &inputs, &mut aggregates)?;

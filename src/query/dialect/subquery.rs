@@ -11,10 +11,18 @@ use super::syntax::ast::{Expr, Output, Select};
 use super::typed::{Typed, comparable_pair};
 use crate::exec::{PlanResult, decline};
 
+/// DataFusion takes twice as long to plan for each scalar subquery that lies within another.
+const MAX_SCALAR_DEPTH: usize = 4;
+
 impl Binder<'_> {
     /// SQLite takes the first row, where standard SQL would refuse a second.
     pub fn scalar_subquery(&mut self, select: &Select, scope: &Scope<'_>) -> PlanResult<Typed> {
+        if self.scalar_depth == MAX_SCALAR_DEPTH {
+            return decline("deeply nested scalar subqueries");
+        }
+        self.scalar_depth += 1;
         let relation = self.subquery(select, scope)?;
+        self.scalar_depth -= 1;
         let relation = self.limit(relation, 0, Some(1))?;
         let value = only_column(&relation)?;
         let plan = LogicalPlanBuilder::from(relation.plan).project([value.expr])?;

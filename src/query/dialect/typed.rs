@@ -7,7 +7,7 @@
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Case, Expr, cast, lit};
 
-use super::functions::{EXACT_AS_REAL, Function};
+use super::functions::{EXACT_AS_REAL, Function, check_non_numeric};
 use crate::cells::{Kind, Value};
 use crate::exec::{PlanResult, decline};
 
@@ -28,6 +28,9 @@ pub const TEXT: Type = Type::Of(Kind::Text);
 pub struct Typed {
     pub expr: Expr,
     pub of: Type,
+    /// Set for a column of a numeric or unknown type. Text that is compared with it counts as a
+    /// number if it looks like one.
+    pub has_numeric_affinity: bool,
 }
 
 pub fn column(name: &str) -> Expr {
@@ -50,7 +53,11 @@ impl Type {
 
 impl Typed {
     pub fn new(expr: Expr, of: Type) -> Self {
-        Self { expr, of }
+        Self {
+            expr,
+            of,
+            has_numeric_affinity: false,
+        }
     }
 
     pub fn condition(expr: Expr) -> Self {
@@ -169,9 +176,27 @@ pub fn comparable(subject: Typed, others: Vec<Typed>) -> PlanResult<(Expr, Vec<E
     if !widest.is_number() && kinds.any(|kind| kind != widest.kind()) {
         return decline("a comparison of text with a number");
     }
+    if widest == TEXT && values.iter().any(|value| value.has_numeric_affinity) {
+        values = values
+            .into_iter()
+            .map(staying_text)
+            .collect::<PlanResult<_>>()?;
+    }
     let convert = |value: Typed| exactly_as(value.value(), widest);
     let mut others: Vec<Expr> = values.into_iter().map(convert).collect();
     Ok((others.remove(0), others))
+}
+
+/// Stops the plan where numeric affinity would turn the text into a number, as with `'2025'`.
+fn staying_text(value: Typed) -> PlanResult<Typed> {
+    match value.constant().and_then(|constant| constant.try_as_str()?) {
+        Some(text) => check_non_numeric(text).map(|()| value),
+        None if value.of == TEXT => Ok(Typed::new(
+            Function::NonNumeric.call(vec![value.expr]),
+            TEXT,
+        )),
+        None => Ok(value),
+    }
 }
 
 fn whole_real_as_integer(value: Typed) -> Typed {
@@ -196,7 +221,7 @@ fn exactly_as(value: Typed, of: Type) -> Expr {
 }
 
 /// That of the first result that is no constant, since constants are mostly rare defaults.
-fn likely_type<'r>(results: impl Iterator<Item = &'r Typed> + Clone) -> Option<Type> {
+pub fn likely_type<'r>(results: impl Iterator<Item = &'r Typed> + Clone) -> Option<Type> {
     let mut typed = results.filter(|result| result.of != Type::Null);
     let varying = typed.clone().find(|result| result.varies());
     Some(Type::Of(varying.or(typed.next())?.of.kind()))
@@ -204,6 +229,15 @@ fn likely_type<'r>(results: impl Iterator<Item = &'r Typed> + Clone) -> Option<T
 
 /// `CASE WHEN … THEN … ELSE … END`.
 pub fn choice(arms: Vec<(Expr, Typed)>, otherwise: Option<Typed>) -> Typed {
+    choice_by_value(None, arms, otherwise)
+}
+
+/// With a subject, each arm begins with a value of the same type.
+pub fn choice_by_value(
+    subject: Option<Expr>,
+    arms: Vec<(Expr, Typed)>,
+    otherwise: Option<Typed>,
+) -> Typed {
     let results = arms.iter().map(|(_, result)| result).chain(&otherwise);
     let Some(of) = likely_type(results) else {
         return Typed::null_as(Type::Null);
@@ -212,12 +246,20 @@ pub fn choice(arms: Vec<(Expr, Typed)>, otherwise: Option<Typed>) -> Typed {
     if arms.is_empty() {
         return Typed::new(otherwise, of);
     }
-    let arms = arms
+    let mut arms: Vec<_> = arms
         .into_iter()
         .map(|(test, result)| (Box::new(test), Box::new(result.assumed(of))))
         .collect();
+    let otherwise = match otherwise {
+        // A ladder of `iif` becomes one CASE, which plans much faster than nested ones.
+        Expr::Case(mut rest) if subject.is_none() && rest.expr.is_none() => {
+            arms.append(&mut rest.when_then_expr);
+            rest.else_expr
+        }
+        other => Some(Box::new(other)),
+    };
     Typed::new(
-        Expr::Case(Case::new(None, arms, Some(Box::new(otherwise)))),
+        Expr::Case(Case::new(subject.map(Box::new), arms, otherwise)),
         of,
     )
 }

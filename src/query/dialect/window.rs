@@ -81,6 +81,9 @@ impl Binder<'_> {
             if over.frame.start.is_some() && !can_slide(&call.name, &arguments) {
                 return decline(format!("{} over a sliding frame", call.name));
             }
+            if aggregate::gathers_values(&call.name, &arguments) {
+                return decline("this percentile over a window");
+            }
             return aggregate::translate(&call.name, arguments, filter, &mut |function, values| {
                 compute(function.into(), values)
             });

@@ -4,18 +4,21 @@ use std::collections::{HashMap, HashSet};
 
 use rusqlite::{Connection, Statement};
 
-use super::extras;
+use super::failure::query_error;
 use super::guard::Guard;
+use super::{extras, flattening};
 use crate::error::{Error, ErrorContext, Result};
 use crate::query::catalog::{Catalog, Entry};
-use crate::query::spelling::mentioned_names;
+use crate::query::spelling::{as_written, mentioned_names};
 use crate::runtime::cancel;
 use crate::sqlite::definition::create_table;
 use crate::sqlite::tokens::quote_name;
 
 const DEFAULT_CACHE_BYTES: usize = 256 << 20;
+/// The copies of tables, those of views and each sort have a cache of their own.
+const CACHES_PER_LIMIT: usize = 8;
 /// How many of SQLite's steps pass between two looks for a cancellation.
-const PROGRESS_STEPS: i32 = 50_000;
+const PROGRESS_STEPS: i32 = 2_000;
 
 const LIST_TEMPORARY: &str = "SELECT lower(name), iif(type = 'view', sql, NULL) \
                               FROM temp.sqlite_schema WHERE type IN ('view', 'table')";
@@ -27,19 +30,12 @@ pub struct Embedded {
     pub(super) declared: HashSet<String>,
 }
 
-pub fn query_error(error: rusqlite::Error) -> Error {
-    match error {
-        _ if cancel::requested() => Error::interrupted(),
-        rusqlite::Error::SqlInputError { msg, .. } => Error::query(msg),
-        other => Error::query(other),
-    }
-}
-
 impl Embedded {
     pub fn new(memory_limit: Option<usize>) -> Result<Self> {
         // An unnamed database moves to a temporary file once it outgrows its cache.
         let mut sqlite = Connection::open("").or_bug()?;
-        let cache_kib = memory_limit.map_or(DEFAULT_CACHE_BYTES, |limit| limit / 4) >> 10;
+        let cache_kib =
+            memory_limit.map_or(DEFAULT_CACHE_BYTES, |limit| limit / CACHES_PER_LIMIT) >> 10;
         let settings = format!(
             "PRAGMA journal_mode = OFF; \
              PRAGMA cache_size = -{cache_kib}; \
@@ -50,6 +46,7 @@ impl Embedded {
             .progress_handler(PROGRESS_STEPS, Some(cancel::requested))
             .or_bug()?;
         extras::register(&sqlite).or_bug()?;
+        flattening::allow(&sqlite, false);
         let guard = Guard::install(&mut sqlite).or_bug()?;
         Ok(Self {
             sqlite,
@@ -136,5 +133,5 @@ impl Embedded {
 }
 
 pub fn names_of(statement: &Statement<'_>) -> Vec<String> {
-    statement.column_names().map(str::to_owned).collect()
+    statement.column_names().map(as_written).collect()
 }

@@ -9,7 +9,9 @@
 
 use std::collections::BTreeSet;
 
-use super::connection::{Embedded, query_error};
+use super::connection::Embedded;
+use super::failure::query_error;
+use super::flattening::{self, MAX_FLATTENED_DEPTH};
 use super::guard::{Database, Reads};
 use crate::cells::{Chunk, Sink};
 use crate::error::{Error, Result};
@@ -42,7 +44,14 @@ struct Copies<'c> {
 }
 
 impl Embedded {
-    pub fn run(&self, sql: &str, inputs: &Inputs<'_>, sink: &mut dyn Sink) -> Result<()> {
+    /// `depth` is how many queries lie within one another in `sql`.
+    pub fn run(
+        &self,
+        sql: &str,
+        depth: usize,
+        inputs: &Inputs<'_>,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
         let mut mentioned = mentioned_names(sql);
         for view in self.temporary()?.values().flatten() {
             mentioned.extend(mentioned_names(view));
@@ -54,7 +63,9 @@ impl Embedded {
             mentioned,
             undo: Vec::new(),
         };
+        flattening::allow(&self.sqlite, depth <= MAX_FLATTENED_DEPTH);
         let result = copies.make().and_then(|()| self.deliver(sql, sink));
+        flattening::allow(&self.sqlite, false);
         let undone = cancel::suspended(|| copies.undo.iter().try_for_each(|sql| self.execute(sql)));
         result.and(undone)
     }

@@ -7,10 +7,12 @@
 mod argument;
 mod connection;
 pub mod extras;
+mod failure;
+mod flattening;
 mod guard;
 mod inputs;
 mod rows;
-mod statistics;
+pub mod statistics;
 
 pub use connection::Embedded;
 pub use inputs::Inputs;

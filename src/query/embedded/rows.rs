@@ -5,7 +5,8 @@
 
 use rusqlite::Statement;
 
-use super::connection::{Embedded, names_of, query_error};
+use super::connection::{Embedded, names_of};
+use super::failure::query_error;
 use crate::cells::{Cell, Chunk, Kind, Sink, Value};
 use crate::error::Result;
 

@@ -9,6 +9,7 @@ use rusqlite::Connection;
 use rusqlite::functions::{Aggregate, Context, FunctionFlags, WindowAggregate};
 
 use super::argument::number;
+use crate::runtime::cancel;
 
 #[derive(Clone, Copy)]
 enum Statistic {
@@ -137,6 +138,8 @@ impl Aggregate<Sample, Option<f64>> for Function {
 
 impl WindowAggregate<Sample, Option<f64>> for Function {
     fn value(&self, sample: Option<&mut Sample>) -> rusqlite::Result<Option<f64>> {
+        // SQLite counts this as one step, however large the frame.
+        cancel::check().map_err(|error| rusqlite::Error::UserFunctionError(error.into()))?;
         Ok(sample.and_then(|sample| self.statistic.of(sample)))
     }
 

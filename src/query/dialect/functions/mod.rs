@@ -2,23 +2,26 @@
 //!
 //! They are one enum, so that a plan can carry any of them to a cluster as plain data.
 
+mod choice;
 mod numbers;
 mod sqlite;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::array::{ArrayRef, AsArray, new_null_array};
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType, Int64Type};
+pub use choice::Choice;
 use datafusion::common::{Result as EngineResult, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-pub use numbers::EXACT_AS_REAL;
+pub use numbers::{EXACT_AS_REAL, check_non_numeric};
 use serde::{Deserialize, Serialize};
 
 use crate::cells::Kind;
-use crate::exec::{PlanResult, decline};
+use crate::exec::{PlanResult, Stop, decline};
+use crate::runtime::cancel;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Function {
@@ -34,8 +37,20 @@ pub enum Function {
     Absent(Kind),
     /// A bare column of a group, from its minimum, maximum, count of values and count of rows.
     Only,
+    /// An aggregate's real result, with null for NaN.
+    Real,
+    /// A percentile, from a list of a group's values and a share.
+    Percentile,
+    /// A value that the plan assumes never to be a real zero.
+    NonZero,
+    /// Text that the plan assumes never to look like a number.
+    NonNumeric,
+    Choice(Choice),
     /// An expression that SQLite evaluates, with a `?` for each argument.
-    Sqlite { sql: String, kind: Kind },
+    Sqlite {
+        sql: String,
+        kind: Kind,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -50,6 +65,7 @@ impl Function {
         let name = match &self {
             Self::Arithmetic(operator) => format!("checked[{operator}]"),
             Self::Sqlite { sql, .. } => format!("sqlite[{sql}]"),
+            Self::Choice(choice) => format!("{choice:?}").to_lowercase(),
             other => format!("{other:?}").to_lowercase(),
         };
         ScalarUDF::new_from_impl(Udf {
@@ -67,22 +83,28 @@ impl Function {
         udf.inner().downcast_ref::<Udf>().map(|udf| &udf.function)
     }
 
-    fn evaluate(&self, arguments: &[ArrayRef]) -> PlanResult<ArrayRef> {
-        let first = &arguments[0];
-        let is_untyped = |argument: &ArrayRef| argument.data_type().is_null();
+    fn evaluate(&self, arguments: &[ColumnarValue]) -> PlanResult<ArrayRef> {
+        cancel::check()?;
+        // The optimizer tries expressions on untyped nulls, and takes a failure for "unknown".
+        let is_untyped = |argument: &ColumnarValue| argument.data_type().is_null();
+        if !matches!(self, Self::Sqlite { .. }) && arguments.iter().any(is_untyped) {
+            return decline("an untyped null");
+        }
+        let arrays = || ColumnarValue::values_to_arrays(arguments);
+        let first = || Ok::<_, Stop>(arrays()?.swap_remove(0));
         match self {
-            Self::Sqlite { sql, kind } => sqlite::evaluate(sql, *kind, arguments),
-            // The optimizer tries expressions on untyped nulls, and takes a failure for "unknown".
-            _ if arguments.iter().any(is_untyped) => decline("an untyped null"),
-            Self::Arithmetic(operator) => numbers::arithmetic(*operator, first, &arguments[1]),
-            Self::ExactReal => numbers::exact_reals(first),
-            Self::Wide => Ok(numbers::widened(first)),
-            Self::Integer => numbers::integers(first),
-            Self::Absent(kind) if first.logical_null_count() == first.len() => {
-                Ok(new_null_array(&kind.arrow(), first.len()))
-            }
-            Self::Absent(_) => decline("an expression whose values have several types"),
-            Self::Only => only_value(first, &arguments[1], &arguments[2..]),
+            Self::Sqlite { sql, kind } => sqlite::evaluate(sql, *kind, &arrays()?),
+            Self::Choice(choice) => choice.evaluate(arguments),
+            Self::Arithmetic(operator) => numbers::arithmetic(*operator, &arrays()?),
+            Self::ExactReal => numbers::exact_reals(&first()?),
+            Self::Wide => Ok(numbers::widened(&first()?)),
+            Self::Integer => numbers::integers(&first()?),
+            Self::Real => Ok(numbers::normalised(&first()?)),
+            Self::Percentile => Ok(numbers::percentiles(&arrays()?)),
+            Self::NonZero => numbers::non_zero(first()?),
+            Self::NonNumeric => numbers::non_numeric(first()?),
+            Self::Absent(kind) => choice::absent(&first()?, *kind),
+            Self::Only => only_value(&arrays()?),
         }
     }
 }
@@ -98,8 +120,11 @@ impl ScalarUDFImpl for Udf {
 
     fn return_type(&self, arguments: &[DataType]) -> EngineResult<DataType> {
         Ok(match &self.function {
-            Function::Arithmetic(_) | Function::Only => arguments[0].clone(),
-            Function::ExactReal => DataType::Float64,
+            Function::Arithmetic(_) | Function::Only | Function::NonZero | Function::NonNumeric => {
+                arguments[0].clone()
+            }
+            Function::Choice(choice) => choice.return_type(&arguments[0]),
+            Function::ExactReal | Function::Real | Function::Percentile => DataType::Float64,
             Function::Integer => DataType::Int64,
             Function::Wide => numbers::WIDE,
             Function::Absent(kind) | Function::Sqlite { kind, .. } => kind.arrow(),
@@ -110,8 +135,7 @@ impl ScalarUDFImpl for Udf {
         if call.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_null_array(call.return_type(), 0)));
         }
-        let arguments = ColumnarValue::values_to_arrays(&call.args)?;
-        let result = self.function.evaluate(&arguments)?;
+        let result = self.function.evaluate(&call.args)?;
         let is_scalar = |argument: &ColumnarValue| matches!(argument, ColumnarValue::Scalar(_));
         if call.args.iter().all(is_scalar) {
             return ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar);
@@ -120,9 +144,11 @@ impl ScalarUDFImpl for Udf {
     }
 }
 
-fn only_value(minimum: &ArrayRef, maximum: &ArrayRef, counts: &[ArrayRef]) -> PlanResult<ArrayRef> {
-    let values = counts[0].as_primitive::<Int64Type>().values();
-    let rows = counts[1].as_primitive::<Int64Type>().values();
+fn only_value(evidence: &[ArrayRef]) -> PlanResult<ArrayRef> {
+    let minimum = &evidence[0];
+    let maximum = &evidence[1];
+    let values = evidence[2].as_primitive::<Int64Type>().values();
+    let rows = evidence[3].as_primitive::<Int64Type>().values();
     let has_no_stray_null = values
         .iter()
         .zip(rows)

@@ -13,13 +13,16 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use arrow::error::ArrowError;
 
 use crate::exec::{PlanResult, decline};
+use crate::query::embedded::statistics::percentile;
 
 /// Integers up to here are exact as reals.
 pub const EXACT_AS_REAL: u64 = 1 << 53;
 
 pub const WIDE: DataType = DataType::Decimal128(20, 0);
 
-pub fn arithmetic(operator: char, left: &ArrayRef, right: &ArrayRef) -> PlanResult<ArrayRef> {
+pub fn arithmetic(operator: char, operands: &[ArrayRef]) -> PlanResult<ArrayRef> {
+    let left = &operands[0];
+    let right = &operands[1];
     let result = match operator {
         '+' => numeric::add(left, right),
         '-' => numeric::sub(left, right),
@@ -76,4 +79,45 @@ pub fn integers(numbers: &ArrayRef) -> PlanResult<ArrayRef> {
             .unary(|real| real as i64),
     };
     Ok(Arc::new(integers))
+}
+
+pub fn percentiles(arguments: &[ArrayRef]) -> ArrayRef {
+    let groups = arguments[0].as_list::<i32>();
+    let shares = arguments[1].as_primitive::<Float64Type>();
+    let of_group = |(group, share): (Option<ArrayRef>, Option<f64>)| {
+        let mut values: Vec<f64> = group?
+            .as_primitive::<Float64Type>()
+            .iter()
+            .flatten()
+            .collect();
+        percentile(&mut values, share?, true)
+    };
+    let results: Float64Array = groups.iter().zip(shares).map(of_group).collect();
+    normalised(&(Arc::new(results) as ArrayRef))
+}
+
+pub fn non_zero(values: ArrayRef) -> PlanResult<ArrayRef> {
+    let reals = values.as_primitive_opt::<Float64Type>();
+    if reals.is_some_and(|reals| reals.iter().any(|real| real == Some(0.0))) {
+        return decline("a result that depends on the sign of a zero");
+    }
+    Ok(values)
+}
+
+pub fn non_numeric(texts: ArrayRef) -> PlanResult<ArrayRef> {
+    texts
+        .as_string_view()
+        .iter()
+        .flatten()
+        .try_for_each(check_non_numeric)?;
+    Ok(texts)
+}
+
+/// It declines all text that SQLite would take for a number, and a little more.
+pub fn check_non_numeric(text: &str) -> PlanResult<()> {
+    let before_nul = text.split('\0').next().unwrap_or(text);
+    if before_nul.trim().parse::<f64>().is_ok() {
+        return decline("a comparison of text with a number");
+    }
+    Ok(())
 }

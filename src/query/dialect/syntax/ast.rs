@@ -119,15 +119,22 @@ pub enum Expr {
     Unary(&'static str, Box<Expr>),
     /// Also `AND`, `OR` and `IS`.
     Binary(&'static str, Box<Expr>, Box<Expr>),
+    /// The subject, and its lower and upper bound.
+    Between(Box<[Expr; 3]>),
     InList(Box<Expr>, Vec<Expr>),
     InSelect(Box<Expr>, Box<Select>),
     Cast(Box<Expr>, String),
-    Case {
-        arms: Vec<(Expr, Expr)>,
-        otherwise: Option<Box<Expr>>,
-    },
+    Case(Box<Case>),
     Call(Box<Call>),
     Select(Box<Select>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// With one, each arm begins with a value to compare it with, and else with a condition.
+    pub subject: Option<Expr>,
+    pub arms: Vec<(Expr, Expr)>,
+    pub otherwise: Option<Expr>,
 }
 
 /// `LIKE`, `GLOB` and `REGEXP` are calls too, as they are in SQLite.
@@ -174,6 +181,18 @@ impl Expr {
     /// The index of the result column that a number in `GROUP BY` or `ORDER BY` stands for.
     pub fn column_index(&self) -> Option<usize> {
         usize::try_from(self.whole_number()?).ok()?.checked_sub(1)
+    }
+
+    /// The value of a real constant, with the sign that it has even if it is zero.
+    pub fn real_number(&self) -> Option<f64> {
+        match self {
+            Self::Literal(Value::Real(real)) => Some(*real),
+            Self::Unary("-", inner) => match **inner {
+                Self::Literal(Value::Real(real)) => Some(-real),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// The value of a whole number with its signs.

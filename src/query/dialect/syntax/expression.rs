@@ -4,7 +4,7 @@
 //! its right side. In `a + b * c - d`, the right side of `+` is read at the rank of `*`, and ends
 //! at `-`.
 
-use super::ast::{Call, Expr, Window};
+use super::ast::{Call, Case, Expr, Window};
 use super::parser::Parser;
 use crate::cells::{Cell, Value, with_sqlite};
 use crate::exec::{PlanResult, decline};
@@ -90,11 +90,8 @@ impl Parser<'_> {
             "between" => {
                 let low = self.binding_at_least(NOT)?;
                 self.expect(&["AND"])?;
-                Expr::binary(
-                    "AND",
-                    Expr::binary(">=", subject.clone(), low),
-                    Expr::binary("<=", subject, self.binding_at_least(EQUALITY + 1)?),
-                )
+                let high = self.binding_at_least(EQUALITY + 1)?;
+                Expr::Between(Box::new([subject, low, high]))
             }
             "in" if self.sees_select() => {
                 Expr::InSelect(Box::new(subject), Box::new(self.bracketed(Self::select)?))
@@ -171,16 +168,16 @@ impl Parser<'_> {
         let mut arms = Vec::new();
         while let Some(test) = self.clause(&["WHEN"], Self::expression)? {
             self.expect(&["THEN"])?;
-            let test = if let Some(subject) = &subject {
-                Expr::binary("=", subject.clone(), test)
-            } else {
-                test
-            };
+
             arms.push((test, self.expression()?));
         }
-        let otherwise = self.clause(&["ELSE"], Self::expression)?.map(Box::new);
-        self.expect(&["END"])
-            .map(|()| Expr::Case { arms, otherwise })
+        let otherwise = self.clause(&["ELSE"], Self::expression)?;
+        self.expect(&["END"])?;
+        Ok(Expr::Case(Box::new(Case {
+            subject,
+            arms,
+            otherwise,
+        })))
     }
 
     fn cast(&mut self) -> PlanResult<Expr> {

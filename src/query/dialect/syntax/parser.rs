@@ -4,7 +4,7 @@ use crate::exec::{PlanResult, decline};
 use crate::sqlite::tokens::{Class, Token, tokenize};
 
 /// Deeper statements go to SQLite, which has limits of its own.
-const MAX_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 256;
 
 pub struct Parser<'a> {
     sql: &'a str,

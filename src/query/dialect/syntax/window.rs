@@ -30,6 +30,7 @@ impl Parser<'_> {
         } else {
             Some(0)
         };
+        self.take(&["EXCLUDE", "NO", "OTHERS"]);
         if start.zip(end).is_some_and(|(start, end)| start > end) {
             return decline("a window frame that is always empty");
         }
