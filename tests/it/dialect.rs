@@ -69,17 +69,18 @@ fn the_fields_habits_give_sqlites_answers() {
         statements_of(&std::fs::read_to_string(habits).unwrap())
             .into_iter()
             .partition(|sql| sql.starts_with("PRAGMA"));
+    let needing_sqlite = [
+        "the function group_concat",
+        "a LIMIT or OFFSET that is not a number",
+        "the table function json_each",
+    ];
     for file in ["mixed/real/llama-cpp.db", "mixed/node000/1000_results.db"] {
-        dbg!(compare(&sandbox, file, file, &statements));
+        assert_eq!(compare(&sandbox, file, file, &statements), needing_sqlite);
         assert_has_the_captures_columns(&sandbox, file, &pragmas[0]);
     }
     sandbox.ok("merge mixed/node000 -d out");
-    dbg!(compare(
-        &sandbox,
-        "mixed/node000",
-        "out/merged.db",
-        &statements
-    ));
+    let reasons = compare(&sandbox, "mixed/node000", "out/merged.db", &statements);
+    assert_eq!(reasons, needing_sqlite);
 }
 
 /// With `tests/sql/habits.slt`, this is the twin of the test above.
