@@ -143,8 +143,8 @@ pub struct Selection {
     #[arg(long, value_name = "METHOD")]
     #[arg(value_parser = judged_by(Options::align))]
     align: Option<String>,
-    /// A regular expression for the names of collective kernels [default: RCCL, MSCCL and
-    /// all-reduce kernels]
+    /// A regular expression for the names of collective kernels [default: those of RCCL, NCCL,
+    /// MSCCL and DeepEP, and all-reduce kernels]
     #[arg(long, value_name = "REGEX")]
     #[arg(value_parser = judged_by(Options::collective_pattern))]
     collective_pattern: Option<String>,

@@ -25,7 +25,11 @@ struct Entry {
 
 pub fn parse(text: &str) -> Result<BTreeMap<String, i64>, String> {
     let lines: Vec<&str> = text.split(['\n', '\r']).map(without_comment).collect();
-    let entries = match Header::find(&lines)? {
+    let header = match Header::find(&lines, false)? {
+        None => Header::find(&lines, true)?,
+        named => named,
+    };
+    let entries = match header {
         Some(header) => header.entries(&lines)?,
         None => match serde_yaml::from_str(text) {
             Ok(Value::Mapping(hosts)) => hosts.iter().map(entry_of_mapping).collect(),
@@ -84,7 +88,8 @@ struct Header {
 
 impl Header {
     /// The first line that has a heading for hosts and one for offsets. A title may stand above it.
-    fn find(lines: &[&str]) -> Result<Option<Self>, String> {
+    /// With `any_host_heading`, the other of two columns holds the hosts, whatever it is called.
+    fn find(lines: &[&str], any_host_heading: bool) -> Result<Option<Self>, String> {
         for (line, text) in lines.iter().enumerate() {
             let Some(delimiter) = DELIMITERS.into_iter().find(|known| text.contains(*known)) else {
                 continue;
@@ -102,8 +107,10 @@ impl Header {
             let Some(offset) = position(&OFFSET_HEADINGS).or(any_offset) else {
                 continue;
             };
-            let other_of_two = (headings.len() == 2 && fields[1 - offset].parse::<i64>().is_err())
-                .then(|| 1 - offset);
+            let other_of_two = (any_host_heading
+                && headings.len() == 2
+                && fields[1 - offset].parse::<i64>().is_err())
+            .then(|| 1 - offset);
             let Some(host) = position(&HOST_HEADINGS).or(other_of_two) else {
                 continue;
             };
