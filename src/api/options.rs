@@ -206,7 +206,7 @@ impl Options {
     }
 
     /// For work that a cluster can take. It connects, if there is one.
-    pub(super) fn setup(&self, context: &Context) -> Result<Setup> {
+    pub(super) fn setup(&self) -> Result<Setup> {
         let local = Setup {
             engine: self.engine,
             ..Setup::default()

@@ -112,7 +112,7 @@ impl Run {
     /// Enters the context for work that runs SQL, on the cluster if there is one.
     pub(super) fn with_setup<R>(&self, work: impl FnOnce(&Setup) -> Result<R>) -> Result<R> {
         let context = self.context();
-        context.enter(|| work(&self.options.setup(context)?))
+        context.enter(|| work(&self.options.setup()?))
     }
 }
 

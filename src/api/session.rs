@@ -97,7 +97,7 @@ impl Session {
                      --kernel-rename; use WHERE",
                 ));
             }
-            let setup = options.setup(&context)?;
+            let setup = options.setup()?;
             let inner = setup.session_over(lake.catalog()?, &context)?;
             Ok(Some(Self {
                 slot: Arc::new(Mutex::new(Some(inner))),
