@@ -350,9 +350,9 @@ fn garbled_definitions_are_read_as_sqlite_reads_them_or_refused() {
         for _ in 0..random.usize(1..3) {
             let at = random.usize(..chosen.len());
             if random.bool() {
-                _ = chosen.remove(at)
+                chosen.remove(at);
             } else {
-                chosen.insert(at, words[random.usize(..words.len())])
+                chosen.insert(at, words[random.usize(..words.len())]);
             }
         }
         let Ok(definition) = Definition::try_from(Template {
