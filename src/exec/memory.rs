@@ -22,6 +22,9 @@ const SHARED_PERCENT: usize = 35;
 /// Joins, lookups and windows get what is free below this. Scans use the rest unseen.
 const TOTAL_PERCENT: usize = 75;
 
+/// Enough for a few batches of wide rows, which is what a merge of two spilled runs takes.
+const WORKING_BYTES: usize = 8 << 20;
+
 #[derive(Debug, Default)]
 pub struct Pool {
     limit: usize,
@@ -48,6 +51,22 @@ impl Pool {
         });
         pools.push(Arc::downgrade(&pool));
         pool
+    }
+
+    /// In a plan of many operators a share can be too small to work in, while most lie unused.
+    fn may_borrow(&self, reservation: &MemoryReservation, more: usize) -> bool {
+        let consumer = reservation.consumer();
+        let working_bytes = WORKING_BYTES.min(self.limit / 100 * SHARED_PERCENT);
+        // One that holds nothing has nothing to spill, and must take a batch to go on.
+        let is_modest = reservation.size() == 0 || reservation.size() + more <= working_bytes;
+        // Those that can spill leave room for those that cannot.
+        let can_spill_instead = consumer.can_spill() && reservation.size() > 0;
+        let ceiling = if can_spill_instead {
+            self.limit / 2
+        } else {
+            self.limit
+        };
+        self.peers(consumer).is_some() && is_modest && self.reserved() + more <= ceiling
     }
 
     /// The count of those with whom a consumer shares, if it can make do with a share.
@@ -100,10 +119,7 @@ impl MemoryPool for Pool {
             ),
             None => (self.reserved(), self.limit / 100 * TOTAL_PERCENT),
         };
-        // An operator that holds nothing has nothing to spill, and must take one batch to go on.
-        let is_first_batch =
-            reservation.consumer().can_spill() && held == 0 && self.reserved() + more <= self.limit;
-        if more > 0 && held + more > room && !is_first_batch {
+        if more > 0 && held + more > room && !self.may_borrow(reservation, more) {
             return resources_err!(
                 "{} needs more than {}",
                 reservation.consumer().name(),

@@ -40,8 +40,8 @@ pub struct Session {
     context: Context,
     executor: Executor,
     embedded: Embedded,
-    /// Whether a statement that runs out of memory is tried again with joins that spill. A user's
-    /// is not: its join is as likely to be a mistake that would fill the disk.
+    /// Whether a statement that runs out of memory is tried again, with joins that spill and then
+    /// in SQLite. A user's is not: its join is as likely to be a mistake that would fill the disk.
     retries_with_spilling: bool,
 }
 
@@ -156,6 +156,9 @@ impl Session {
         }
         match self.on_cluster_or_here(sql, &names, sink) {
             Ok(()) => Ok(()),
+            Err(stop) if self.may_retry(&stop) && self.engine == Engine::Auto => {
+                self.in_sqlite(sql, depth, sink)
+            }
             Err(Stop::Failed(error)) => Err(error),
             Err(_) if self.engine == Engine::Auto => self.in_sqlite(sql, depth, sink),
             Err(stop) => Err(Error::query(format!(
@@ -217,7 +220,7 @@ impl Session {
                 ..self.plan(sql, &guesses, purpose)?
             };
             match self.run_plan(&planned, names, purpose, sink) {
-                Err(stop) if self.may_retry(&stop, &planned) => joins_by_sorting = true,
+                Err(stop) if self.may_retry(&stop) && !joins_by_sorting => joins_by_sorting = true,
                 Err(Stop::Misguessed(expression, kind)) if !guesses.contains_key(&expression) => {
                     guesses.insert(expression, kind);
                 }
@@ -226,8 +229,8 @@ impl Session {
         }
     }
 
-    fn may_retry(&self, stop: &Stop, planned: &Planned) -> bool {
-        stop.is_out_of_memory() && self.retries_with_spilling && !planned.joins_by_sorting
+    fn may_retry(&self, stop: &Stop) -> bool {
+        stop.is_out_of_memory() && self.retries_with_spilling
     }
 
     /// Unless it succeeds or fails for good, `sink` is left as it was.
@@ -249,7 +252,7 @@ impl Session {
         });
         match outcome {
             Ok(()) => Ok(held.release()?),
-            Err(stop @ Stop::Failed(_)) if !self.may_retry(&stop, planned) => Err(stop),
+            Err(stop @ Stop::Failed(_)) if !self.may_retry(&stop) => Err(stop),
             Err(stop) if held.withdraw()? => Err(stop),
             // Rows have gone out, so this must not look like a reason to try again.
             Err(Stop::Failed(error)) => Err(Stop::Failed(Error::query(format!(
@@ -283,13 +286,21 @@ impl Session {
         let sql = format!("SELECT {} FROM {}", quoted.join(", "), quote_name(table));
         match self.in_datafusion(&sql, columns, Purpose::Copy, &mut Forward(visit)) {
             Ok(()) => Ok(true),
+            Err(stop) if self.may_retry(&stop) => self.read_without_plan(table, columns, visit),
             Err(Stop::Failed(error)) => Err(error),
-            Err(_) => {
-                visit(None)?;
-                self.catalog
-                    .read_exactly(table, columns, &mut |chunk| visit(Some(chunk)))
-            }
+            Err(_) => self.read_without_plan(table, columns, visit),
         }
+    }
+
+    fn read_without_plan(
+        &self,
+        table: &str,
+        columns: &[String],
+        visit: &mut dyn FnMut(Option<Chunk>) -> Result<()>,
+    ) -> Result<bool> {
+        visit(None)?;
+        self.catalog
+            .read_exactly(table, columns, &mut |chunk| visit(Some(chunk)))
     }
 
     fn in_native_dialect(&self, sql: &str, sink: &mut dyn Sink) -> PlanResult<()> {
