@@ -20,6 +20,7 @@ use futures::TryStreamExt;
 
 use super::connection::{MAX_MESSAGE_BYTES, MAX_OUTAGE, RETRY_INTERVAL};
 use super::job::Scheduler;
+use super::recovery::STAGE_REPEATED;
 use crate::error::Error;
 use crate::exec::{Deliver, PlanResult, Stop};
 use crate::runtime::bridge::block_on;
@@ -45,7 +46,11 @@ pub fn run(
     let mut attempt = 1;
     loop {
         let job = scheduler.submit(plan, config)?;
-        match fetcher.fetch_remaining(job.wait()?) {
+        let fetched = match job.wait()? {
+            Some(files) => fetcher.fetch_remaining(files),
+            None => Err(lost(STAGE_REPEATED)),
+        };
+        match fetched {
             Ok(()) => return Ok(()),
             Err(FetchError::Stopped(stop)) => return Err(stop),
             Err(FetchError::Lost(cause)) if fetcher.is_within_partition || attempt == ATTEMPTS => {

@@ -16,6 +16,7 @@ use tonic::{Request, Status};
 
 use super::connection::{self, MAX_OUTAGE, RETRY_INTERVAL, SchedulerClient};
 use super::leases::{LEASE_HEADER, RENEWAL_INTERVAL};
+use super::recovery::STAGE_REPEATED;
 use super::replay;
 use super::token::Token;
 use crate::error::{Error, ErrorKind, Result};
@@ -141,13 +142,18 @@ pub struct Job<'s> {
 }
 
 impl Job<'_> {
-    /// Where the results lie, once all are there.
-    pub fn wait(&self) -> PlanResult<Vec<PartitionLocation>> {
+    /// Where the results lie, once all are there. `None` if the job must be submitted again.
+    pub fn wait(&self) -> PlanResult<Option<Vec<PartitionLocation>>> {
         let mut last_count = Instant::now();
         let mut unknown_since = None;
         loop {
             match self.status()? {
-                Some(job_status::Status::Successful(done)) => return Ok(done.partition_location),
+                Some(job_status::Status::Successful(done)) => {
+                    return Ok(Some(done.partition_location));
+                }
+                Some(job_status::Status::Failed(failed)) if failed.error == STAGE_REPEATED => {
+                    return Ok(None);
+                }
                 Some(job_status::Status::Failed(failed)) => return Err(self.explain(&failed.error)),
                 Some(_) => unknown_since = None,
                 None if unknown_since.get_or_insert_with(Instant::now).elapsed() > MAX_UNKNOWN => {

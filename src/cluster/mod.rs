@@ -10,6 +10,7 @@ pub mod executor;
 mod fetch;
 mod job;
 mod leases;
+mod recovery;
 mod replay;
 pub mod scheduler;
 mod token;

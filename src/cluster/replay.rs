@@ -21,7 +21,10 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use ballista_core::serde::protobuf::scheduler_grpc_server::{SchedulerGrpc, SchedulerGrpcServer};
-use ballista_core::serde::protobuf::{ExecuteQueryResult, PollWorkParams, PollWorkResult};
+use ballista_core::serde::protobuf::{
+    ExecuteQueryResult, GetJobStatusParams, GetJobStatusResult, PollWorkParams, PollWorkResult,
+};
+use ballista_scheduler::cluster::JobState;
 use futures::future::{Either, Shared};
 use futures::{FutureExt, TryFutureExt};
 use prost::Message;
@@ -32,6 +35,7 @@ use tonic::server::{Grpc, NamedService, UnaryService};
 use tonic::{Request, Response, Status};
 
 use super::connection::{MAX_MESSAGE_BYTES, RETRY_INTERVAL, SchedulerClient};
+use super::recovery;
 use crate::runtime::lock;
 
 /// Its value is the caller's name, a space, and the number of the call.
@@ -102,18 +106,20 @@ impl<T: Clone + Send + Sync + 'static> Answers<T> {
     }
 }
 
-/// The scheduler's service, which replays its answers to polls and submissions.
+/// The scheduler's service, which replays its answers to polls and submissions, and vets successes.
 #[derive(Clone)]
 pub struct ReplayingScheduler<S> {
     scheduler: Arc<S>,
+    jobs: Arc<dyn JobState>,
     polls: Answers<PollWorkResult>,
     submissions: Answers<ExecuteQueryResult>,
 }
 
 impl<S> ReplayingScheduler<S> {
-    pub fn new(scheduler: S) -> Self {
+    pub fn new(scheduler: S, jobs: Arc<dyn JobState>) -> Self {
         Self {
             scheduler: Arc::new(scheduler),
+            jobs,
             polls: Answers::default(),
             submissions: Answers::default(),
         }
@@ -146,12 +152,30 @@ impl<S: SchedulerGrpc> Service<http::Request<Body>> for ReplayingScheduler<S> {
                 let submit = |request| async move { scheduler.execute_query(request).await };
                 respond(request, move |request| answers.replay_or(request, submit))
             }
+            Some("GetJobStatus") => {
+                let jobs = Arc::clone(&self.jobs);
+                respond(request, move |request| {
+                    vetted_status(scheduler, jobs, request).boxed()
+                })
+            }
             _ => SchedulerGrpcServer::from_arc(scheduler)
                 .max_decoding_message_size(MAX_MESSAGE_BYTES)
                 .max_encoding_message_size(MAX_MESSAGE_BYTES)
                 .call(request),
         }
     }
+}
+
+async fn vetted_status<S: SchedulerGrpc>(
+    scheduler: Arc<S>,
+    jobs: Arc<dyn JobState>,
+    request: Request<GetJobStatusParams>,
+) -> Result<Response<GetJobStatusResult>, Status> {
+    let mut answer = scheduler.get_job_status(request).await?;
+    if let Some(job) = &mut answer.get_mut().status {
+        recovery::vet(job, &*jobs).await;
+    }
+    Ok(answer)
 }
 
 /// Stands for the scheduler in Ballista's poll loop, and repeats each poll until it is answered.

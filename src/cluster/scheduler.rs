@@ -57,6 +57,7 @@ pub fn serve(
         Arc::new(default_session_builder),
         Arc::new(move || session.clone()),
     );
+    let jobs = cluster.job_state();
     let scheduler = block_on(create_scheduler(cluster, Arc::new(config)))?;
     let scheduler = scheduler.map_err(Error::refused)?;
     let gate = Arc::new(Gate {
@@ -65,7 +66,7 @@ pub fn serve(
         leases: Leases::default(),
     });
     let upkeep = keep_up(Arc::clone(&gate), Arc::clone(&scheduler.state));
-    let service = ReplayingScheduler::new(scheduler);
+    let service = ReplayingScheduler::new(scheduler, jobs);
     let guarded = InterceptedService::new(service, move |request| gate.admit(request));
     announce(local.to_string())?;
     let served = block_on(async {
