@@ -44,3 +44,26 @@ CREATE MACRO possible_kernels AS
  FROM kernels k JOIN rankfold_possible_times possible ON possible.guid = k.guid
  WHERE k.start >= possible.earliest AND k."end" <= possible.latest
    AND k.start <> 0 AND k."end" <> 0 AND k."end" >= k.start);
+
+-- Of a row of `regions`. Under NVTX or ROCTx, PyTorch writes an operator as a range, such as
+-- `aten::mm, op_id = 7, sizes = [[2, 3], [3, 4]], input_op_ids = [(1,0), (2,0)]`.
+CREATE MACRO is_operator AS
+(category = 'OPERATOR' OR $is_marker$ AND $marker_name$ GLOB '*, op_id = *');
+
+CREATE MACRO operator_calls AS
+(SELECT call.guid, call.id, call.tid, call.start, call."end", call.duration,
+        CASE WHEN text IS NULL THEN name ELSE substr(text, 1, instr(text, ', ') - 1) END AS name,
+        CASE WHEN text IS NULL THEN inputs.shapes
+             WHEN text GLOB '*, sizes = *]]*'
+             THEN substr(text, instr(text, ', sizes = ') + 10,
+                         instr(text, ']]') - instr(text, ', sizes = ') - 8) END AS input_shapes,
+        inputs.types AS input_types
+ FROM (SELECT guid, id, event_id, tid, start, "end", duration, name,
+              CASE WHEN category <> 'OPERATOR' THEN $marker_name$ END AS text
+       FROM regions WHERE $is_operator$) call
+ LEFT JOIN (SELECT guid, event_id,
+                   max(CASE WHEN name <> 'Input type' THEN value END) AS shapes,
+                   max(CASE WHEN name = 'Input type' THEN value END) AS types
+            FROM rocpd_arg WHERE name IN ('Input Dims', 'Input dims', 'Input type')
+            GROUP BY guid, event_id) inputs
+   ON inputs.guid = call.guid AND inputs.event_id = call.event_id);

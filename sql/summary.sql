@@ -26,3 +26,11 @@ SELECT guid, category AS class, duration,
                           CASE WHEN name <> category AND name NOT LIKE 'roctx%' THEN name END)
             ELSE name END AS name
 FROM regions_and_samples;
+
+-- The condition spares a rocpd run, which has no such table, two more scans of its regions.
+CREATE VIEW operators AS -- if rocpd_other_operation
+SELECT guid, '' AS class, name, duration FROM $operator_calls$;
+
+CREATE VIEW operators_by_shape AS -- if rocpd_other_operation
+SELECT guid, '' AS class, name || ' ' || input_shapes AS name, duration
+FROM $operator_calls$ WHERE input_shapes IS NOT NULL;

@@ -8,6 +8,8 @@ use crate::partition::is_marker_category;
 pub const KERNELS: &str = "kernels";
 pub const MARKERS: &str = "markers";
 pub const REGIONS: &str = "regions";
+/// It counts the events of another domain again.
+pub const OPERATORS_BY_SHAPE: &str = "operators_by_shape";
 const SCRATCH_MEMORY: &str = "scratch_memory";
 
 /// What a kernel goes by.
@@ -67,7 +69,12 @@ impl Request {
         if source == REGIONS {
             let category = class.to_ascii_lowercase();
             let group = group_of(&category);
-            if self.selects_region(&category, &group) && (has_name || group != MARKERS) {
+            // Operators have sources of their own.
+            let is_operator = class == "OPERATOR";
+            if !is_operator
+                && self.selects_region(&category, &group)
+                && (has_name || group != MARKERS)
+            {
                 domains.push(group);
             }
             return domains;

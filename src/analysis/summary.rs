@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 
+use super::domains::OPERATORS_BY_SHAPE;
 use super::totals::{self, Domain, Key};
 use crate::cells::{Answer, Value};
 use crate::error::Result;
@@ -54,7 +55,10 @@ pub fn tables(
 /// The table that has a row for each of the others.
 fn of_domains(domains: &[Domain]) -> Result<Domain> {
     let mut overview = Domain::new("domain".to_owned(), false);
-    for domain in domains {
+    for domain in domains
+        .iter()
+        .filter(|domain| domain.name != OPERATORS_BY_SHAPE)
+    {
         for (key, totals) in &domain.rows {
             let key = Key {
                 process: key.process,

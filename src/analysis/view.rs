@@ -18,6 +18,10 @@ pub enum Analysis {
     Idle,
     /// Peak bytes and copy bandwidth of each GPU
     Memory,
+    /// Compute, exposed communication, exposed copies and idle time of each GPU
+    GpuTimeline,
+    /// Each call of a framework's operator, with the kernels that it launched
+    Operators,
 }
 
 impl Analysis {
@@ -28,6 +32,8 @@ impl Analysis {
             Self::Overlap => "overlap",
             Self::Idle => "idle",
             Self::Memory => "memory",
+            Self::GpuTimeline => "gpu_timeline",
+            Self::Operators => "operators",
         }
     }
 

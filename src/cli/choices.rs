@@ -61,6 +61,17 @@ pub const ANALYSES: Choices<Analysis> = &[
         "memory",
         "Peak bytes and copy bandwidth of each GPU",
     ),
+    (
+        Analysis::GpuTimeline,
+        "gpu_timeline",
+        "Compute, exposed communication, exposed copies and idle time of each GPU",
+    ),
+    (Analysis::GpuTimeline, "gpu-timeline", ""),
+    (
+        Analysis::Operators,
+        "operators",
+        "Each call of a framework's operator, with the kernels that it launched",
+    ),
 ];
 
 pub const CONVERSIONS: Choices<ConvertFormat> = &[

@@ -24,7 +24,7 @@ pub fn refuse_to_orphan(folder: &Path, listed: &[PathBuf]) -> Result<()> {
         |file: &Path| real_location(&folder.join(file)).is_some_and(|file| listed.contains(&file));
     let mut orphans = disk::files_under(folder).writing(folder)?;
     orphans.retain(|file| {
-        source::has_capture_extension(file)
+        source::is_capture(&folder.join(file))
             && !file.ancestors().any(is_workspace)
             && !is_listed(file)
     });

@@ -172,7 +172,7 @@ fn verify(input: &Input, thorough: bool) -> Result<()> {
         }
         return Err(Error::input(path, cause));
     }
-    if thorough {
+    if thorough && source::is_database(path) {
         let database = source::open_database(path)?;
         let verdict: String = open_immutable(&database)?
             .query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))

@@ -11,7 +11,7 @@ mod listing;
 mod read;
 mod write;
 
-pub use encode::{Encoded, Encoding};
+pub use encode::Encoding;
 #[cfg(feature = "lake")]
 pub use file::{columns, footer};
 pub use listing::Listing;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{launchers, secrets};
 use crate::error::Result;
-use crate::source::StoredPartition;
+use crate::source::{RANK_IN_TRACE, StoredPartition};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Facts {
@@ -22,6 +22,8 @@ pub struct Facts {
     pub fini: Option<i64>,
     /// The variables that give a rank or a world size.
     pub job: BTreeMap<String, i64>,
+    /// The world size that a PyTorch trace states.
+    pub stated_world_size: Option<i64>,
     /// Names of the variables that look secret.
     pub secrets: Vec<String>,
 }
@@ -55,10 +57,24 @@ impl Facts {
             pid,
             init,
             fini,
+            stated_world_size: stated_world_size(stored)?,
             job: launchers::job_variables(&environment),
             secrets: secret.map(|(name, _)| name.clone()).collect(),
         })
     }
+}
+
+fn stated_world_size(stored: &StoredPartition) -> Result<Option<i64>> {
+    if stored.record.rank_source != RANK_IN_TRACE {
+        return Ok(None);
+    }
+    let processes = stored.values("rocpd_info_process", &["extdata"])?;
+    let extdata = processes
+        .first()
+        .and_then(|row| row[0].as_str())
+        .unwrap_or("");
+    let extdata: serde_json::Value = serde_json::from_str(extdata).unwrap_or_default();
+    Ok(extdata[RANK_IN_TRACE]["world_size"].as_i64())
 }
 
 fn in_three_parts(version: String) -> String {

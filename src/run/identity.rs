@@ -37,7 +37,19 @@ pub fn make_distinct(
         .filter(|group| group.len() > 1)
         .flatten()
         .collect();
-    let fingerprints = parallel::map(context.threads, &colliding, |each| each.fingerprint())?;
+    // Copies of one trace in two folders differ in their hosts, and are one process all the same.
+    let is_only_copies = |guid: &str| {
+        groups[guid]
+            .iter()
+            .all(|each| each.stored.is_named_by_content)
+    };
+    let fingerprints = parallel::map(context.threads, &colliding, |each| {
+        if is_only_copies(&each.record.original_guid) {
+            Ok(0)
+        } else {
+            each.fingerprint()
+        }
+    })?;
     let mut fingerprints = fingerprints.into_iter();
 
     let mut distinct = Vec::new();

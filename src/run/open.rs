@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::schema::Schema;
 use super::window::Window;
@@ -16,6 +17,9 @@ use crate::partition::{Partition, RankSet};
 use crate::runtime::{Context, parallel};
 use crate::source::{self, Input, Resolved};
 use crate::text::{count, some_of};
+
+/// After this, a hint says how to save the wait.
+const LONG_PARSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -44,10 +48,22 @@ pub struct Run {
 
 impl Run {
     pub fn open(resolved: &Resolved, options: &Options, context: &Context) -> Result<Self> {
+        let began = Instant::now();
         let (partitions, skipped) = open_inputs(resolved, options.skip_bad, context)?;
+        if began.elapsed() > LONG_PARSE
+            && partitions
+                .iter()
+                .any(|each| each.stored.is_named_by_content)
+        {
+            context.note(
+                "every command parses these traces anew; it is far quicker on the package that \
+                 `rankfold merge -f parquet` makes of them",
+            );
+        }
         let mut partitions =
             identity::make_distinct(partitions, options.refuse_collisions, context)?;
         ranks::assign(&mut partitions);
+        ranks::check_repeats(&partitions, context)?;
 
         let is_chosen = |partition: &Partition| {
             options
@@ -155,8 +171,10 @@ fn open_inputs(
         return Err(fault.clone());
     }
     let progress = context.progress("opening", resolved.inputs.len());
+    // With fewer files than threads, each file gets several.
+    let of_one_file = context.with_threads(context.threads.div_ceil(resolved.inputs.len().max(1)));
     let open = |input: &Input| {
-        let partitions = source::open(input, context)?
+        let partitions = source::open(input, &of_one_file)?
             .into_iter()
             .map(Partition::new)
             .collect::<Result<Vec<_>>>()?;

@@ -10,11 +10,16 @@ use crate::error::{Error, Result};
 use crate::partition::launchers::{self, CHOSEN_BY_USER, LAUNCHERS, SCHEDULERS};
 use crate::partition::{Host, Partition, RankSet};
 use crate::runtime::Context;
+use crate::source::{RANK_IN_MERGED_TRACE, RANK_IN_TRACE, RANK_IN_TRACE_NAME};
+use crate::text::some_of;
 
 const BY_ORDER: &str = "order";
 
 /// The size of the job, as the launcher that gave the rank recorded it.
 pub fn world_size(partition: &Partition) -> Option<i64> {
+    if partition.record.rank_source == RANK_IN_TRACE {
+        return partition.facts.stated_world_size;
+    }
     let (_, size) = launchers::all().find(|(rank, _)| *rank == partition.record.rank_source)?;
     partition.facts.job.get(size).copied()
 }
@@ -74,6 +79,41 @@ fn number_the_rest(partitions: &mut [Partition]) {
         partition.record.rank_source = BY_ORDER.to_owned();
         next = next.saturating_add(1);
     }
+}
+
+/// A profiler's schedule may leave several traces of one rank, and a merged trace repeats the
+/// events of its sources. `partitions` are in rank order.
+pub fn check_repeats(partitions: &[Partition], context: &Context) -> Result<()> {
+    let sources = [RANK_IN_TRACE, RANK_IN_TRACE_NAME, RANK_IN_MERGED_TRACE];
+    let is_trace = |each: &&Partition| sources.contains(&each.record.rank_source.as_str());
+    let traces: Vec<&Partition> = partitions.iter().filter(is_trace).collect();
+    let mut repeated = traces
+        .chunk_by(|a, b| a.rank() == b.rank())
+        .filter(|same| same.len() > 1);
+    let files = |same: &[&Partition]| some_of(same.iter().map(|each| &each.record.source));
+    let is_merged = |each: &&Partition| each.record.rank_source == RANK_IN_MERGED_TRACE;
+    if let Some(same) = repeated.clone().find(|same| same.iter().any(is_merged)) {
+        return Err(Error::refused(format!(
+            "rank {} is in a merged trace and in another too ({}); its events would count twice, \
+             so give either the merged trace or its sources",
+            same[0].rank(),
+            files(same)
+        )));
+    }
+    let ranks = RankSet::of(
+        repeated
+            .clone()
+            .map(|same| same[0].rank())
+            .collect::<BTreeSet<_>>(),
+    );
+    if let Some(same) = repeated.next() {
+        context.warn(format!(
+            "there are several captures of the same rank (ranks {ranks}, as in {}); each counts as \
+             a process, so totals cover them all; to compare ranks, give one capture of each",
+            files(same)
+        ));
+    }
+    Ok(())
 }
 
 /// Refuses a choice of ranks that selects nothing, and warns of those that the run lacks.

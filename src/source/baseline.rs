@@ -3,8 +3,12 @@
 //! Converted and simulated captures are written into them, and the views take from them the columns
 //! that no input has.
 
+use std::sync::{Arc, LazyLock};
+
 use rusqlite::Connection;
 
+use crate::error::{Error, Result};
+use crate::sqlite::definition::{Definition, Template};
 use crate::sqlite::parameters::fill;
 use crate::sqlite::tokens::{split_statements, tokenize};
 
@@ -39,6 +43,25 @@ fn script(suffix: &str, guid: &str) -> String {
         ("json", "JSONB NOT NULL DEFAULT '{}'"),
     ];
     fill(include_str!("../../sql/tables.sql"), &parameters).expect("all parameters are given")
+}
+
+/// The tables of a trace: those of the schema, and one for what that has no place for.
+pub fn trace_definitions() -> Result<&'static [Arc<Definition>]> {
+    static DEFINITIONS: LazyLock<Result<Vec<Arc<Definition>>, String>> = LazyLock::new(|| {
+        let script = script("$suffix$", "$guid$") + include_str!("../../sql/trace_tables.sql");
+        let definition = |table: &str| {
+            Definition::shared(Template {
+                table: table.to_owned(),
+                indexes: Vec::new(),
+            })
+        };
+        split_statements(&script)
+            .0
+            .into_iter()
+            .map(definition)
+            .collect()
+    });
+    DEFINITIONS.as_deref().map_err(Error::internal)
 }
 
 /// Reads the script's tokens, as running it would cost every command a few milliseconds.

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::sqlite_file::SqliteFile;
 use super::stored::StoredPartition;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::Context;
 
 pub trait Format: Sync {
@@ -17,6 +17,12 @@ pub trait Format: Sync {
 
     /// In lower case, without the dot.
     fn extensions(&self) -> &'static [&'static str];
+
+    /// Whether a search of a folder takes a file that has one of the extensions. A format whose
+    /// extension other files share has a look at it.
+    fn is_capture(&self, _path: &Path) -> bool {
+        true
+    }
 
     /// Whether host and rank come from the file's path, which must then survive a move.
     fn is_known_by_path(&self) -> bool {
@@ -48,4 +54,13 @@ impl<'p> Candidate<'p> {
         let opened = self.sqlite.get_or_init(|| SqliteFile::open(self.path));
         opened.as_ref().map_err(Error::clone)
     }
+}
+
+/// Where a file records no host, the name of its folder stands for that.
+pub fn folder_as_host(file: &Path) -> Result<String> {
+    let absolute = std::path::absolute(file).reading(file)?;
+    let folder = absolute.parent().unwrap_or(&absolute);
+    let folder = folder.canonicalize().reading(file)?;
+    let name = folder.file_name().unwrap_or("localhost".as_ref());
+    Ok(name.to_string_lossy().into_owned())
 }

@@ -5,8 +5,10 @@
 //! stored stays private to this module. So nothing above it knows of formats.
 
 pub mod baseline;
+mod columns;
 mod files;
 mod format;
+mod nsight;
 mod parquet;
 mod recorded;
 mod registry;
@@ -16,12 +18,14 @@ mod rpd;
 mod sqlite_file;
 mod stored;
 mod table;
+mod torch;
+mod trace;
 
 #[cfg(feature = "cluster")]
 pub use files::share_files;
 pub use files::{package_bytes, verify_checksums};
-pub use registry::{has_capture_extension, is_known_by_path, open};
+pub use registry::{is_capture, is_known_by_path, open};
 pub use resolve::{Resolved, resolve};
-pub use sqlite_file::{has_viewer_cache, open_database};
-pub use stored::{Input, StoredPartition};
+pub use sqlite_file::{has_viewer_cache, is_database, open_database};
+pub use stored::{Input, RANK_IN_MERGED_TRACE, RANK_IN_TRACE, RANK_IN_TRACE_NAME, StoredPartition};
 pub use table::{FLAT_ROW_BITS, METADATA, Piece, Table, WHOLE, position_or_append};

@@ -5,13 +5,13 @@ use std::path::Path;
 use super::format::{Candidate, Format};
 use super::sqlite_file::SqliteFile;
 use super::stored::{Input, StoredPartition};
-use super::{parquet, rocpd, rpd};
+use super::{nsight, parquet, rocpd, rpd, torch};
 use crate::error::{Error, Result};
 use crate::runtime::Context;
 
-/// The first that recognises a file reads it. Those built on SQLite refuse any other file, so they
-/// come last.
-const FORMATS: &[&dyn Format] = &[&rpd::Rpd, &rocpd::Rocpd];
+/// The first that recognises a file reads it. The last two refuse any file that is no
+/// database.
+const FORMATS: &[&dyn Format] = &[&nsight::Nsight, &torch::Torch, &rpd::Rpd, &rocpd::Rocpd];
 
 pub fn open(input: &Input, context: &Context) -> Result<Vec<StoredPartition>> {
     match input {
@@ -47,7 +47,7 @@ fn look_alike(file: &SqliteFile) -> &'static str {
         .into_iter()
         .any(has)
     {
-        "it is an export of NVIDIA Nsight Systems"
+        "it has tables of NVIDIA Nsight Systems, but is no whole export"
     } else if ["KERN", "OPS", "HSA", "HIP", "COPY"].into_iter().any(has) {
         "it comes from rocprof v1; profile again with rocprofv3"
     } else {
@@ -55,12 +55,26 @@ fn look_alike(file: &SqliteFile) -> &'static str {
     }
 }
 
-/// Whether a search of a folder takes the file for a capture.
-pub fn has_capture_extension(path: &Path) -> bool {
-    let Some(found) = path.extension() else {
-        return false;
+fn format_by_extension(path: &Path) -> Option<&'static dyn Format> {
+    let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+    let is_ending = |extension: &&str| {
+        name.strip_suffix(extension)
+            .is_some_and(|stem| stem.ends_with('.'))
     };
-    extensions().any(|extension| found.eq_ignore_ascii_case(extension))
+    FORMATS
+        .iter()
+        .copied()
+        .find(|format| format.extensions().iter().any(is_ending))
+}
+
+/// Whether a search of a folder has a look at the file.
+pub fn has_known_extension(path: &Path) -> bool {
+    format_by_extension(path).is_some()
+}
+
+/// Whether a search of a folder takes the file.
+pub fn is_capture(path: &Path) -> bool {
+    format_by_extension(path).is_some_and(|format| format.is_capture(path))
 }
 
 /// Whether the process has its host and rank from the path of its file.
@@ -70,16 +84,10 @@ pub fn is_known_by_path(partition: &StoredPartition) -> bool {
         .any(|format| format.name() == partition.format && format.is_known_by_path())
 }
 
-/// Such as `*.db or *.rpd`.
+/// Such as `*.db, *.rpd`.
 pub fn capture_patterns() -> String {
-    let mut patterns: Vec<String> = extensions().map(|ending| format!("*.{ending}")).collect();
+    let extensions = FORMATS.iter().flat_map(|format| format.extensions());
+    let mut patterns: Vec<String> = extensions.map(|ending| format!("*.{ending}")).collect();
     patterns.sort();
-    patterns.join(" or ")
-}
-
-fn extensions() -> impl Iterator<Item = &'static str> {
-    FORMATS
-        .iter()
-        .flat_map(|format| format.extensions())
-        .copied()
+    patterns.join(", ")
 }

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::registry::{capture_patterns, has_capture_extension};
+use super::registry::{capture_patterns, has_known_extension, is_capture};
 use super::stored::Input;
 use crate::error::{Error, ErrorContext, Result};
 use crate::package::index::{self, Index};
@@ -223,6 +223,7 @@ impl Resolver<'_> {
     fn folder(&mut self, folder: &Path) -> Result<()> {
         let mut found = Found::default();
         self.walk(folder, 0, &mut found)?;
+        self.pass_over_other_files(folder, &mut found.files)?;
         let is_output = |path: &PathBuf| Ok(is_our_database(path));
         let are_outputs = parallel::map(self.context.threads, &found.files, is_output)?;
         let mut captures = Vec::new();
@@ -257,12 +258,29 @@ impl Resolver<'_> {
         Ok(())
     }
 
+    /// Keeps only captures. Configurations and logs share their extensions.
+    fn pass_over_other_files(&self, folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+        let are_captures = parallel::map(self.context.threads, files, |path| Ok(is_capture(path)))?;
+        let mut are_captures = are_captures.into_iter();
+        let others: Vec<PathBuf> = files
+            .extract_if(.., |_| are_captures.next() == Some(false))
+            .collect();
+        if !others.is_empty() {
+            let names = some_of(others.iter().map(|path| path.display()));
+            self.context.note(format!(
+                "passing over files in {} that are not read as captures: {names}",
+                folder.display()
+            ));
+        }
+        Ok(())
+    }
+
     fn folder_without_inputs(&mut self, folder: &Path) -> Result<()> {
         let index = folder.join(index::FILE_NAME);
         if index.is_file() {
             return self.index(&Location::Local(index));
         }
-        let mut cause = format!("holds no {} file and no package", capture_patterns());
+        let mut cause = format!("holds no capture ({}) and no package", capture_patterns());
         if folder.join("runs").is_dir() {
             cause.push_str("; a lake is an input only to query and shell");
         }
@@ -288,7 +306,7 @@ impl Resolver<'_> {
             if !path.is_dir() {
                 found
                     .files
-                    .extend(has_capture_extension(&path).then_some(path));
+                    .extend(has_known_extension(&path).then_some(path));
             } else if is_package_name(&path) || is_our_package(&path) {
                 found.packages.push(path);
             } else if let Err(error) = self.walk(&path, depth + 1, found) {

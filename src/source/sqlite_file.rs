@@ -3,12 +3,15 @@
 //! Our page reader takes only a settled UTF-8 file. Any other is first copied through SQLite.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::table::VIEWER_PREFIX;
 use crate::error::{Error, ErrorContext, Result};
 use crate::sqlite::file::{self, Database};
+use crate::sqlite::layout::MAGIC;
 use crate::sqlite::schema::{self, Entry};
 use crate::sqlite::scratch;
 
@@ -64,4 +67,11 @@ pub fn open_database(name: &Path) -> Result<Database> {
 pub fn has_viewer_cache(name: &Path) -> bool {
     let is_cache = |table: &Entry| table.name.starts_with(VIEWER_PREFIX);
     SqliteFile::open(name).is_ok_and(|file| file.tables().any(is_cache))
+}
+
+/// False for a trace in another form. Opening that has shown whether it is sound.
+pub fn is_database(name: &Path) -> bool {
+    let mut start = [0; MAGIC.len()];
+    let read = File::open(name).and_then(|mut file| file.read_exact(&mut start));
+    read.is_err() || start == *MAGIC
 }

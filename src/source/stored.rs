@@ -32,6 +32,11 @@ impl Input {
     }
 }
 
+/// Where a PyTorch trace has its rank from, as a [`Record`] says it.
+pub const RANK_IN_TRACE: &str = "distributedInfo";
+pub const RANK_IN_MERGED_TRACE: &str = "merged trace";
+pub const RANK_IN_TRACE_NAME: &str = "trace name";
+
 /// One process's tables, as a file holds them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StoredPartition {
@@ -41,6 +46,8 @@ pub struct StoredPartition {
     pub file: PathBuf,
     /// The name of the file's format.
     pub format: String,
+    /// Whether the guid is a digest of all events, so that two with one guid are the same process.
+    pub is_named_by_content: bool,
     pub tables: Vec<Table>,
     /// What a manifest says about the process, or else what its file tells.
     pub record: Record,

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::new_null_array;
 use serde::{Deserialize, Serialize};
 
+use super::columns::ColumnTable;
 use crate::cells::{Cell, Chunk, Chunks, ColumnRequest, Kind, RangeFilter, Value};
 use crate::error::{Error, Result};
 use crate::parquet;
@@ -49,6 +50,8 @@ pub(super) enum Storage {
         table: Arc<parquet::Table>,
         rows: Range<u64>,
     },
+    /// What was parsed from a trace.
+    Columns(Arc<ColumnTable>),
 }
 
 /// Thousands of processes have the same few definitions, and SQLite need explain each only once.
@@ -110,7 +113,7 @@ impl Table {
     pub fn is_in_small_file(&self) -> bool {
         match &self.storage {
             Storage::Pages { database, .. } => database.pages < SMALL_FILE_PAGES,
-            Storage::Flat { .. } | Storage::Parquet { .. } => false,
+            _ => false,
         }
     }
 
@@ -118,14 +121,14 @@ impl Table {
     pub fn verify(&self) -> Result<()> {
         match &self.storage {
             Storage::Parquet { table, .. } => table.verify(),
-            Storage::Pages { .. } | Storage::Flat { .. } => Ok(()),
+            _ => Ok(()),
         }
     }
 
     /// The part of `piece` that belongs to this table.
     fn clamp(&self, piece: &Piece) -> RangeInclusive<i64> {
         let (first, last) = match &self.storage {
-            Storage::Pages { .. } => return piece.range.clone(),
+            Storage::Pages { .. } | Storage::Columns(_) => return piece.range.clone(),
             Storage::Flat { process, .. } => (
                 process << FLAT_ROW_BITS,
                 ((process + 1) << FLAT_ROW_BITS) - 1,
@@ -157,14 +160,22 @@ impl Table {
                 };
                 Ok(table.split(rows)?.into_iter().map(piece).collect())
             }
+            Storage::Columns(table) => {
+                let piece = |range: RangeInclusive<i64>| Piece {
+                    estimated_rows: range.end().abs_diff(*range.start()) + 1,
+                    range,
+                };
+                Ok(table.split(rows).into_iter().map(piece).collect())
+            }
         }
     }
 
     /// A piece that has these ids and, given a filter on `id` too, little else. `None` if the
     /// storage cannot find them.
     pub fn piece_with_ids(&self, ids: RangeInclusive<i64>) -> Option<Piece> {
-        match self.storage {
-            Storage::Pages { .. } => Some(Piece {
+        match &self.storage {
+            Storage::Columns(table) if !table.is_numbered_by_id() => Some(WHOLE),
+            Storage::Pages { .. } | Storage::Columns(_) => Some(Piece {
                 range: ids,
                 estimated_rows: 0,
             }),
@@ -190,6 +201,7 @@ impl Table {
     ) -> Result<Chunks> {
         let range = self.clamp(piece);
         match &self.storage {
+            Storage::Columns(table) => Ok(table.read(&self.definition, range, &columns)),
             Storage::Pages { database, root } => {
                 let leaves = Leaves::open(database, *root, range)?;
                 Ok(Box::new(Decoder::new(

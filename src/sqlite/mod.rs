@@ -17,7 +17,7 @@ pub mod definition;
 pub mod file;
 mod first_page;
 pub mod index;
-mod layout;
+pub mod layout;
 pub mod parameters;
 pub mod record;
 pub mod schema;

@@ -30,9 +30,11 @@ mod limits;
 mod manual;
 mod merge;
 mod merge_plan;
+mod nsight;
 mod outputs;
 mod packages;
 mod processes;
+mod pytorch;
 mod query;
 mod refusals;
 #[cfg(feature = "lake")]

@@ -35,8 +35,8 @@ impl Subject {
     pub fn of_view(view: &str) -> Option<Self> {
         Some(match view {
             "top_kernels" | "top" | "busy" | "compute_stretches" => Self::KernelTimes,
-            "idle" | "marker_gpu_time" => Self::Launches,
-            "overlap" => Self::Overlap,
+            "idle" | "marker_gpu_time" | "operators" => Self::Launches,
+            "overlap" | "gpu_timeline" => Self::Overlap,
             "stragglers" | "collective_waits" => Self::Waits,
             "pmc_events" | "counters_collection" | "spm_counters" => Self::Counters,
             "memory" => Self::Memory,

@@ -7,11 +7,11 @@ use std::path::Path;
 
 use rusqlite::Connection;
 
-use super::format::{Candidate, Format};
+use super::format::{Candidate, Format, folder_as_host};
 use super::sqlite_file::SqliteFile;
 use super::stored::StoredPartition;
 use super::{baseline, rocpd};
-use crate::error::{ErrorContext, Result};
+use crate::error::Result;
 use crate::runtime::{Context, cancel};
 use crate::sqlite::file::Database;
 use crate::sqlite::parameters::fill;
@@ -70,7 +70,7 @@ fn convert(source: &Database, context: &Context) -> Result<Database> {
         Ok(()) => copy_fault(name, error).within("an .rpd file"),
         Err(cancelled) => cancelled,
     };
-    let hostname = hostname_of(name)?;
+    let hostname = folder_as_host(name)?;
     let scratch = Scratch::new()?;
     let sqlite = &scratch.sqlite;
     let survey = survey(sqlite, &source.path).map_err(fault)?;
@@ -115,15 +115,6 @@ fn survey(sqlite: &Connection, source: &Path) -> rusqlite::Result<Survey> {
             unclaimed_operations: row.get(1)?,
         })
     })
-}
-
-/// The format records no host, so the name of the file's folder stands for it.
-fn hostname_of(file: &Path) -> Result<String> {
-    let absolute = std::path::absolute(file).reading(file)?;
-    let folder = absolute.parent().unwrap_or(&absolute);
-    let folder = folder.canonicalize().reading(file)?;
-    let name = folder.file_name().unwrap_or("localhost".as_ref());
-    Ok(name.to_string_lossy().into_owned())
 }
 
 /// The last number in the file's name.

@@ -5,6 +5,7 @@ mod database;
 mod handmade;
 mod oracle;
 mod tools;
+pub mod traces;
 
 use std::collections::BTreeMap;
 use std::fs;
