@@ -8,11 +8,15 @@ import random
 from pathlib import Path
 
 BASE_TIME = 1_711_964_646_000_000_000
-KERNELS = [f"void simulated::tiled_gemm<{tile}, 64, float, Policy<3>>(Params<float>, int, long)"
-           for tile in range(40)]
+KERNELS = [
+    f"void simulated::tiled_gemm<{tile}, 64, float, Policy<3>>(Params<float>, int, long)"
+    for tile in range(40)
+]
 COLLECTIVE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*, unsigned long, ncclWork*)"
-LABELS = (', "Collective name": "allreduce", "In msg nelems": 4096, "Out msg nelems": 4096, '
-          '"Group size": 8, "dtype": "Float", "Process Group Name": "0"')
+LABELS = (
+    ', "Collective name": "allreduce", "In msg nelems": 4096, "Out msg nelems": 4096, '
+    '"Group size": 8, "dtype": "Float", "Process Group Name": "0"'
+)
 
 
 def microseconds(nanoseconds: int) -> str:
@@ -51,7 +55,9 @@ def layer(number: int, pid: int, rng: random.Random) -> str:
         events.append(span("cpu_op", name, host, start + 5000 * depth, length, args))
     link = f'"External id": {2 * number + 1}, "correlation": {number}'
     launch = start + 10_000 + rng.randrange(2000)
-    events.append(span("cuda_runtime", "cudaLaunchKernel", host, launch, 6000, f'{link}, "cbid": 211'))
+    events.append(
+        span("cuda_runtime", "cudaLaunchKernel", host, launch, 6000, f'{link}, "cbid": 211')
+    )
     events.append(flow("s", number, host, launch))
     is_collective = number % 10 == 0
     args = (

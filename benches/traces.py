@@ -30,8 +30,10 @@ def simulated(files: int, size: float) -> Path:
         partial = folder.with_name(f"{folder.name}.partial")
         partial.mkdir(parents=True, exist_ok=True)
         with ProcessPoolExecutor() as pool:
-            tasks = [pool.submit(trace_files.write, partial, rank, files, int(size * MIB))
-                     for rank in range(files)]
+            tasks = [
+                pool.submit(trace_files.write, partial, rank, files, int(size * MIB))
+                for rank in range(files)
+            ]
         for task in tasks:
             task.result()
         partial.rename(folder)
