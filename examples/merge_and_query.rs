@@ -2,6 +2,8 @@
 //!
 //!     cargo run --example merge_and_query -- rankfold-demo/captures middle.rpdb
 
+#![allow(clippy::needless_for_each, clippy::print_stderr, clippy::print_stdout)]
+
 use std::process::ExitCode;
 
 use rankfold::{Inputs, MergeFormat, Options, Run, Window};

@@ -18,7 +18,7 @@ use crate::package::manifest::{DatabaseListing, Layout, MANIFEST_TABLE};
 use crate::runtime::{Context, parallel};
 use crate::sqlite::file::Database;
 use crate::sqlite::schema;
-use crate::store::{Location, staged};
+use crate::store::{Location, disk, staged};
 use crate::text::some_of;
 
 /// How deep folders and indexes may nest.
@@ -87,7 +87,7 @@ impl Resolver<'_> {
             folder.join(name)
         };
         // A name that exists is no pattern, whatever brackets it holds.
-        let paths = if path.exists() {
+        let paths = if disk::metadata(&path)?.is_some() {
             vec![path]
         } else {
             self.matches(folder, name, &path)?
@@ -303,7 +303,7 @@ impl Resolver<'_> {
         let mut paths: Vec<PathBuf> = entries.collect::<Result<_, _>>().reading(folder)?;
         paths.sort();
         for path in paths.into_iter().filter(|path| !staged::is_workspace(path)) {
-            if !path.is_dir() {
+            if !disk::metadata(&path)?.is_some_and(|found| found.is_dir()) {
                 found
                     .files
                     .extend(has_known_extension(&path).then_some(path));

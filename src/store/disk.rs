@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use crate::error::{Error, ErrorContext, Result};
+use crate::error::{Error, ErrorContext, ErrorKind, Result};
 
 pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
@@ -120,5 +120,14 @@ pub fn require_folder(folder: &Path) -> Result<()> {
         Ok(())
     } else {
         Err(Error::output(folder, "is not there"))
+    }
+}
+
+/// `None` if nothing has the name. A failing disk is an error, which must not pass for a missing
+/// input.
+pub fn metadata(path: &Path) -> Result<Option<fs::Metadata>> {
+    match fs::metadata(path).reading(path) {
+        Err(error) if error.kind() == ErrorKind::Input => Ok(None),
+        found => found.map(Some),
     }
 }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::package::manifest::{Manifest, Record};
 use crate::parquet::{self, Listing};
 use crate::sqlite::definition::Definition;
-use crate::store::Location;
+use crate::store::{Location, disk};
 
 /// Far more than a file can hold, and small enough for sums not to overflow.
 const MAX_FILE_ROWS: u64 = 1 << 48;
@@ -82,7 +82,9 @@ fn check_listing(index: &Location, listing: &Listing) -> Result<()> {
         return Err(damaged_manifest(index.as_ref(), cause));
     }
     let path = index.parent().join(&listing.path);
-    if path.local().is_some_and(|path| !path.exists()) {
+    if let Some(file) = path.local()
+        && disk::metadata(file)?.is_none()
+    {
         return Err(Error::input(
             path,
             format!("is missing, but {index} lists it"),
