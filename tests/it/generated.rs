@@ -252,7 +252,7 @@ const UNORDERED: &[&str] = &[
     "SELECT count(*), (SELECT $A FROM kernels k) FROM kernels k WHERE $C",
     // Constant conditions, wherever a condition can stand.
     "SELECT $A, count(*) FROM kernels k WHERE $K",
-    "SELECT k.name, $A FROM kernels k WHERE $K OR $C GROUP BY 1 HAVING count(*) > 1 AND $K",
+    "SELECT k.name, $A FROM kernels k WHERE $K OR $C GROUP BY 1 HAVING count(*) > 1 AND $Q",
     "SELECT count(*), count(c.id), $A FROM kernels k \
      LEFT JOIN memory_copies c ON c.guid = k.guid AND $K",
     "SELECT k.id FROM kernels k WHERE $K UNION ALL SELECT count(*) FROM kernels k WHERE $K",

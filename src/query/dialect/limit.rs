@@ -45,7 +45,10 @@ impl Binder<'_> {
         }
         if skip > 0 {
             let position = self.unique_name("position");
-            let numbering = row_number().order_by(order.clone()).build()?;
+            let mut numbering = row_number();
+            if !order.is_empty() {
+                numbering = numbering.order_by(order.clone()).build()?;
+            }
             builder = builder
                 .window([numbering.alias(&position)])?
                 .filter(column(&position).gt(lit(skip as u64)))?;

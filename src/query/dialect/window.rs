@@ -3,6 +3,7 @@
 //! A call is declined if its result would depend on an order of rows that SQL leaves open, or if
 //! DataFusion would reach it by taking rows out of a running result that cannot bear that.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -18,7 +19,7 @@ use super::binder::Binder;
 use super::relation::ascending;
 use super::scope::{NamedExprs, Scope};
 use super::syntax::ast::{Call, Frame, Window};
-use super::typed::{INTEGER, REAL, Type, Typed};
+use super::typed::{INTEGER, REAL, Type, Typed, column};
 use crate::cells::Kind;
 use crate::exec::{PlanResult, decline};
 
@@ -237,8 +238,44 @@ pub fn apply(mut plan: LogicalPlan, windows: NamedExprs) -> PlanResult<LogicalPl
     let mut pending = windows.0;
     while let Some((last, _)) = pending.last().cloned() {
         let alike = pending.extract_if(.., |(window, _)| keys_of(window) == keys_of(&last));
-        let calls = NamedExprs(alike.collect()).aliased();
-        plan = LogicalPlanBuilder::from(plan).window(calls)?.build()?;
+        let mut calls = NamedExprs(alike.collect());
+        plan = with_keys_as_columns(plan, &mut calls)?;
+        plan = LogicalPlanBuilder::from(plan)
+            .window(calls.aliased())?
+            .build()?;
     }
     Ok(plan)
+}
+
+/// DataFusion loses track of a sort on a key such as a cast comparison, and then rejects its own
+/// plan. So computed keys become columns first. All of `calls` have the same keys.
+fn with_keys_as_columns(plan: LogicalPlan, calls: &mut NamedExprs) -> PlanResult<LogicalPlan> {
+    let Some(prefix) = calls.0.first().map(|(_, name)| format!("{name}_key")) else {
+        return Ok(plan);
+    };
+    let mut computed = BTreeMap::new();
+    for (call, _) in &mut calls.0 {
+        let Expr::WindowFunction(call) = call else {
+            continue;
+        };
+        let order_by = call.params.order_by.iter_mut().map(|key| &mut key.expr);
+        for (number, key) in call
+            .params
+            .partition_by
+            .iter_mut()
+            .chain(order_by)
+            .enumerate()
+        {
+            if !matches!(key, Expr::Column(_)) {
+                let name = format!("{prefix}{number}");
+                computed.insert(number, std::mem::replace(key, column(&name)).alias(name));
+            }
+        }
+    }
+    if computed.is_empty() {
+        return Ok(plan);
+    }
+    let kept = plan.schema().columns().into_iter().map(Expr::Column);
+    let columns: Vec<Expr> = kept.chain(computed.into_values()).collect();
+    Ok(LogicalPlanBuilder::from(plan).project(columns)?.build()?)
 }
