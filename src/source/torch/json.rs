@@ -33,7 +33,7 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     /// Moves past any blanks, to the byte that it returns.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Scanned<u8> {
         while let Some(&byte) = self.text.get(self.at) {
             if byte > b' ' || !byte.is_ascii_whitespace() {
@@ -45,14 +45,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves past the byte if it is next.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, byte: u8) -> Scanned<bool> {
         let is_next = self.peek()? == byte;
         self.at += usize::from(is_next);
         Ok(is_next)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, byte: u8) -> Scanned<()> {
         if self.take(byte)? {
             Ok(())
@@ -62,13 +62,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// What lies between the quotes, with its escapes.
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Scanned<&'a [u8]> {
         self.expect(b'"')?;
         let start = self.at;
         loop {
             let rest = self.text.get(self.at..).ok_or(Fault::Cut)?;
-            let found = memchr2(b'"', b'\\', rest).ok_or(Fault::Cut)?;
+            let found = quote_or_backslash(rest).ok_or(Fault::Cut)?;
             self.at += found + 1;
             if rest[found] == b'"' {
                 return Ok(&self.text[start..self.at - 1]);
@@ -78,7 +78,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next key of an object, or `None` at its end. `is_first` is true just after its `{`.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, is_first: bool) -> Scanned<Option<&'a [u8]>> {
         if !self.has_more(is_first, b'}')? {
             return Ok(None);
@@ -89,7 +89,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves past a comma, or else past the end of the object or list.
-    #[inline]
+    #[inline(always)]
     fn has_more(&mut self, is_first: bool, closing: u8) -> Scanned<bool> {
         let is_separated = is_first || self.take(b',')?;
         match self.take(closing)? {
@@ -98,7 +98,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Scanned<Raw<'a>> {
         self.peek()?;
         let start = self.at;
@@ -106,6 +106,7 @@ impl<'a> Cursor<'a> {
         Ok(Raw(&self.text[start..self.at]))
     }
 
+    #[inline(always)]
     fn skip(&mut self, levels_left: usize) -> Scanned<()> {
         let opening = self.peek()?;
         if opening == b'"' {
@@ -120,6 +121,10 @@ impl<'a> Cursor<'a> {
                 .ok_or(Fault::Cut)?;
             return Ok(());
         }
+        self.skip_nested(opening, levels_left)
+    }
+
+    fn skip_nested(&mut self, opening: u8, levels_left: usize) -> Scanned<()> {
         let levels_left = levels_left.checked_sub(1).ok_or(Fault::TooDeep)?;
         self.at += 1;
         let mut is_first = true;
@@ -137,12 +142,37 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// Most strings are keys, which end before a call of `memchr2` would have begun to search. So
+/// their first bytes are searched here, eight at a time.
+#[inline(always)]
+fn quote_or_backslash(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets is in the first byte that equals `byte`.
+    let marks = |word: u64, byte: u8| {
+        let difference = word ^ (ONES * u64::from(byte));
+        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+    };
+    let (words, _) = text.as_chunks::<8>();
+    for (number, word) in words.iter().take(3).enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = marks(word, b'"') | marks(word, b'\\');
+        if found != 0 {
+            return Some(8 * number + found.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr2(b'"', b'\\', text)
+}
+
 /// A string with an invalid escape, as in a Windows path, is taken as it stands.
 #[inline]
 pub fn unescape(contents: &[u8]) -> Cow<'_, str> {
     let text = std::str::from_utf8(contents)
         .map_or_else(|_| String::from_utf8_lossy(contents), Cow::Borrowed);
-    if !contents.contains(&b'\\') {
+    // Unlike `contains`, a fold has no early exit, so it needs no call.
+    if !contents
+        .iter()
+        .fold(false, |found, byte| found | (*byte == b'\\'))
+    {
         return text;
     }
     serde_json::from_str::<String>(&format!("\"{text}\"")).map_or(text, Cow::Owned)
@@ -194,6 +224,12 @@ impl<'a> Raw<'a> {
     #[inline]
     pub fn nanoseconds(self) -> Option<i64> {
         let (sign, number) = split_sign(self.contents());
+        if let [whole @ .., b'.', _, _, _] = number
+            && let (Some(microseconds), Some(rest)) =
+                (number_of(whole), number_of(&number[whole.len() + 1..]))
+        {
+            return Some(sign * microseconds.checked_mul(1000)?.checked_add(rest)?);
+        }
         let (mantissa, exponent) = split_at(number, |byte| byte | 0x20 == b'e');
         let (whole, fraction) = split_at(mantissa, |byte| byte == b'.');
         let fraction = fraction.unwrap_or_default();
@@ -248,11 +284,14 @@ fn split_at(text: &[u8], is_mark: impl Fn(u8) -> bool) -> (&[u8], Option<&[u8]>)
 
 #[inline]
 fn number_of(digits: &[u8]) -> Option<i64> {
-    digits.first()?;
-    digits.iter().try_fold(0i64, |number, digit| {
-        let digit = char::from(*digit).to_digit(10)?;
-        number.checked_mul(10)?.checked_add(digit.into())
-    })
+    if !(1..=19).contains(&digits.len()) {
+        return None;
+    }
+    let mut number = 0u64;
+    for digit in digits {
+        number = 10 * number + u64::from(char::from(*digit).to_digit(10)?);
+    }
+    i64::try_from(number).ok()
 }
 
 #[cfg(test)]
@@ -284,7 +323,7 @@ mod tests {
 
     fn any_json(random: &mut fastrand::Rng, depth: usize) -> serde_json::Value {
         let text = |random: &mut fastrand::Rng| -> String {
-            (0..random.usize(..6))
+            (0..random.usize(..30))
                 .filter_map(|_| random.choice("a\"\\\n}],é\u{1}".chars().collect::<Vec<_>>()))
                 .collect()
         };
