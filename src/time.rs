@@ -4,6 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The columns of rocpd's tables that hold times.
+pub const TIME_COLUMNS: [&str; 5] = ["start", "end", "timestamp", "init", "fini"];
+
 /// A time window; both edges are inside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {

@@ -14,6 +14,7 @@ use crate::cells::{Chunk, ColumnCells, ColumnRequest, Kind, OddCell, Sink};
 use crate::error::{Error, Result};
 use crate::parquet::{Encoding, FileWriter, GROUP_ROWS, Listing};
 use crate::partition::Partition;
+use crate::store::disk;
 use crate::text::count;
 
 /// Where a new file begins.
@@ -79,9 +80,7 @@ impl<'s> FileSink<'s> {
             return Ok(());
         };
         // A cancelled export removes its folder, which is how a cluster's task learns of that.
-        if !self.folder.is_dir() {
-            return Err(Error::output(self.folder, "is not there"));
-        }
+        disk::require_folder(self.folder)?;
         let file = match &mut self.open {
             Some(file) => file,
             none => {

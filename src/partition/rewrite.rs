@@ -17,10 +17,10 @@ use crate::cells::{
 };
 use crate::error::Result;
 use crate::source::{METADATA, Piece, Table, WHOLE};
-use crate::time::Clock;
+use crate::time::{Clock, TIME_COLUMNS};
 
 const PROCESS: &str = "rocpd_info_process";
-const TIME_COLUMNS: [&str; 5] = ["start", "end", "timestamp", "init", "fini"];
+
 /// The track of streamed counters, whose samples have the GPU's own stamps.
 const TRACK_IN_TICKS: &str = "SPM";
 

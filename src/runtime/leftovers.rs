@@ -7,7 +7,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 
+use tempfile::TempDir;
+
 use super::system::lock;
+use crate::error::{ErrorContext, Result};
 
 static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 static PUBLISHING: RwLock<()> = RwLock::new(());
@@ -39,4 +42,12 @@ pub fn remove_all() {
             let _ = fs::remove_dir_all(doomed);
         }
     }
+}
+
+/// A new folder in `$TMPDIR`, which is on the list.
+pub fn temporary_folder() -> Result<TempDir> {
+    let folder = tempfile::Builder::new().prefix("rankfold-").tempdir();
+    let folder = folder.writing(std::env::temp_dir())?;
+    track(folder.path());
+    Ok(folder)
 }

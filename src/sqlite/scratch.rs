@@ -14,6 +14,7 @@ use super::tokens::quote_name;
 use crate::cells::Cell;
 use crate::error::{Error, ErrorContext, ErrorKind, Result};
 use crate::runtime::cancel;
+use crate::runtime::leftovers::temporary_folder;
 use crate::text::path_segment;
 
 /// A new database in a temporary folder.
@@ -23,14 +24,6 @@ pub struct Scratch {
 }
 
 const FILE_NAME: &str = "copy.db";
-
-fn temporary_folder() -> Result<tempfile::TempDir> {
-    tempfile::Builder::new()
-        .prefix("rankfold-")
-        .tempdir()
-        .inspect(|folder| crate::runtime::leftovers::track(folder.path()))
-        .writing(std::env::temp_dir())
-}
 
 /// Who is at fault when a copy of the input `name` fails. A lack of room must not make a sound file
 /// count as bad, which `--skip-bad` would then leave out.

@@ -64,9 +64,7 @@ fn write_to_disk(run: &Run, target: &Path, remote: Option<&dyn Remote>) -> Resul
 fn write_to_s3(run: &Run, target: &s3::Address, remote: Option<&dyn Remote>) -> Result<Manifest> {
     let index = target.join(Path::new(index::FILE_NAME));
     let earlier_files = earlier_files(run, target, &index)?;
-    let temporary = tempfile::Builder::new().prefix("rankfold-").tempdir();
-    let temporary = temporary.writing(std::env::temp_dir())?;
-    leftovers::track(temporary.path());
+    let temporary = leftovers::temporary_folder()?;
     let folder = temporary.path().join("new");
     let destination = Destination {
         stem: format!("part-{}", uuid::Uuid::new_v4().simple()),

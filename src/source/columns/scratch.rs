@@ -40,9 +40,7 @@ impl Scratch {
         if let Some(shared) = current.upgrade().filter(has_room) {
             return Ok(Self(shared));
         }
-        let folder = tempfile::Builder::new().prefix("rankfold-").tempdir();
-        let folder = folder.writing(std::env::temp_dir())?;
-        leftovers::track(folder.path());
+        let folder = leftovers::temporary_folder()?;
         let path = folder.path().join("columns");
         let file = File::create_new(&path).writing(&path)?;
         let shared = Arc::new(Shared {

@@ -15,6 +15,7 @@ use super::scratch::Scratch;
 use crate::cells::{Chunk, Chunks, ColumnRequest, Kind, Value, repeat_text};
 use crate::error::Result;
 use crate::sqlite::definition::Definition;
+use crate::time::TIME_COLUMNS;
 
 /// Rows are numbered from 1, which is their `id` unless they have a column of that name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +52,7 @@ impl ColumnTable {
         let mut columns = Vec::new();
         for declared in &definition.columns {
             let name = declared.name.as_str();
-            let is_time = ["start", "end", "timestamp", "init", "fini"].contains(&name);
+            let is_time = TIME_COLUMNS.contains(&name);
             columns.push(if name == "id" {
                 Origin::Rowid
             } else if let Some(column) = position(&layout.integers, name) {
