@@ -1,4 +1,4 @@
-//! Medians by selection, which takes linear time. That of nothing is 0.
+//! Medians and other quantiles by selection, which takes linear time. That of nothing is 0.
 
 pub fn median(values: &mut [i64]) -> i64 {
     if values.is_empty() {
@@ -8,12 +8,30 @@ pub fn median(values: &mut [i64]) -> i64 {
     *middle
 }
 
+/// Of two values, the greater.
 pub fn median_of(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
+    select(values.collect(), |count| count / 2)
+}
+
+/// Of two values, the lesser. Faults make times longer, so this is what is usual among peers.
+pub fn lower_median(values: impl Iterator<Item = f64>) -> f64 {
+    select(values.collect(), |count| (count - 1) / 2)
+}
+
+pub fn lower_quartile(values: impl Iterator<Item = f64>) -> f64 {
+    select(values.collect(), |count| (count - 1) / 4)
+}
+
+pub fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    sum / f64::max(count, 1.0)
+}
+
+fn select(mut values: Vec<f64>, position: impl Fn(usize) -> usize) -> f64 {
     if values.is_empty() {
         return 0.0;
     }
-    let position = values.len() / 2;
-    let (_, middle, _) = values.select_nth_unstable_by(position, f64::total_cmp);
-    *middle
+    let position = position(values.len());
+    let (_, chosen, _) = values.select_nth_unstable_by(position, f64::total_cmp);
+    *chosen
 }

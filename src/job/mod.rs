@@ -1,12 +1,28 @@
 //! What the processes of a job did together.
 //!
-//! It lies below `clock` and `run`, since opening a run aligns it by what is found here.
+//! `timeline` reads one process, and `matching` joins the communication of all into a [`Model`],
+//! which alignment and every analysis share. This lies below `clock` and `run`, since opening a run
+//! aligns it by what is found here.
 
 pub mod anomalies;
-pub mod collectives;
+mod id_map;
+pub mod interval;
+mod layout;
+pub mod line;
 pub mod matching;
 pub mod median;
+pub mod model;
 mod names;
+pub mod operation;
+pub mod peers;
+pub mod sets;
+mod settings;
+pub mod timeline;
 pub mod times;
+pub mod waits;
+pub mod workload;
 
+pub use layout::Layout;
+pub use model::Model;
 pub use names::CollectiveNames;
+pub use settings::{Settings, StepNames};

@@ -1,0 +1,61 @@
+//! Puts a process's kernels and its host's side together.
+
+use super::host::{Host, Strings};
+use super::kernels::{Device, Kernels, Name};
+use crate::error::Result;
+use crate::job::interval::Interval;
+use crate::job::settings::Settings;
+use crate::partition::Partition;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// The kernels that communicate, and the host's side if it may label them.
+    Labels,
+    /// The same kernels, and the host's side in any case.
+    Communication,
+    Everything,
+}
+
+pub struct Timeline {
+    /// The time from which all others are counted.
+    pub origin: i64,
+    pub names: Vec<Name>,
+    /// Those that ran any kernel.
+    pub devices: Vec<Device>,
+    pub host: Host,
+}
+
+impl Timeline {
+    pub fn read(partition: &Partition, settings: &Settings, depth: Depth) -> Result<Self> {
+        let keeps_compute = depth == Depth::Everything;
+        let kernels = Kernels::read(partition, &settings.collectives, keeps_compute)?;
+        let mut timeline = Self {
+            origin: kernels.origin,
+            names: kernels.names,
+            devices: kernels.devices,
+            host: Host::default(),
+        };
+        if !keeps_compute && timeline.devices.iter().all(|gpu| gpu.kernels.is_empty()) {
+            return Ok(timeline);
+        }
+        let strings = Strings::read(partition, &settings.steps)?;
+        let may_have_labels = partition.facts.stated_world_size.is_some()
+            || partition.table("rocpd_other_operation").is_some()
+            || strings.name_scopes();
+        if depth == Depth::Labels && !may_have_labels {
+            return Ok(timeline);
+        }
+        timeline.host = Host::read(partition, &strings, &settings.steps, timeline.origin)?;
+        for kernel in timeline.devices.iter_mut().flat_map(|gpu| &mut gpu.kernels) {
+            kernel.launch = timeline.host.launch(kernel.event);
+        }
+        Ok(timeline)
+    }
+
+    pub fn step_times(&self) -> Vec<Interval> {
+        let steps = self.host.steps.iter();
+        steps
+            .map(|step| Interval::since(self.origin, step.span))
+            .collect()
+    }
+}
