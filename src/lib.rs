@@ -42,6 +42,7 @@ mod clock;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod convert;
+mod diagnosis;
 mod error;
 mod exec;
 mod gather;

@@ -46,6 +46,12 @@ pub struct Clock {
     pub drift_ppm: f64,
     pub anchors: u64,
     pub residual_ns: Option<f64>,
+    /// How far a moved time may lie from the reference host's. Only collectives tell that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncertainty_ns: Option<f64>,
+    /// The hosts through which this one is linked, from its neighbour to the reference.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub via: Vec<String>,
 }
 
 impl Clock {

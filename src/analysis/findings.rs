@@ -45,7 +45,7 @@ impl Facts {
         let mut session = setup.session(run)?;
         let processes = run.observe(Subject::Everything)?;
         let blind_spot =
-            |subject| anomalies::blind_spot(&run.partitions, &processes, subject, &run.collectives);
+            |subject| anomalies::blind_spot(&run.partitions, &processes, subject, &run.settings.collectives);
         Ok(Self {
             anomalies: anomalies::sentences(&run.partitions, &processes),
             blind_spots: [Subject::Overlap, Subject::Launches]

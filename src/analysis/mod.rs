@@ -8,7 +8,6 @@ mod domains;
 mod findings;
 mod heat_map;
 pub mod report;
-mod short_name;
 pub mod summary;
 mod totals;
 mod view;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::domains::{KERNELS, KernelNames, REGIONS, Request};
-use super::short_name::short_name;
+use crate::job::short_name;
 use crate::cells::Value;
 use crate::error::{Error, Result};
 use crate::job::anomalies::Subject;

@@ -22,6 +22,8 @@ pub enum Analysis {
     GpuTimeline,
     /// Each call of a framework's operator, with the kernels that it launched
     Operators,
+    /// Count, bytes, waiting and bandwidth, by communicator, operation and size
+    Transfers,
 }
 
 impl Analysis {
@@ -34,6 +36,7 @@ impl Analysis {
             Self::Memory => "memory",
             Self::GpuTimeline => "gpu_timeline",
             Self::Operators => "operators",
+            Self::Transfers => "transfer_summary",
         }
     }
 
@@ -46,8 +49,8 @@ impl Analysis {
 
     /// Without a look for anomalies.
     pub(super) fn rows(self, run: &Run, setup: &Setup) -> Result<Answer> {
-        // Stragglers compare the ranks. The others look at one process at a time.
-        let batches = if self == Self::Stragglers {
+        // Some compare the ranks. The others look at one process at a time.
+        let batches = if matches!(self, Self::Stragglers | Self::Transfers) {
             vec![run.clone()]
         } else {
             setup.batches(run)?

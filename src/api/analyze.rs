@@ -73,7 +73,7 @@ impl Run {
             .collect())
     }
 
-    /// The rows of the view that has the analysis's name.
+    /// The rows of the analysis's [view](Analysis::view).
     pub fn analyze(&self, analysis: Analysis) -> Result<Table> {
         self.with_setup(|setup| analysis.answer(&self.inner, setup))
             .map(Table::of)

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 #[cfg(feature = "cluster")]
 use super::cluster::Cluster;
 use crate::error::Result;
+use crate::job::StepNames;
 use crate::query::{Engine, Setup};
 use crate::run;
 use crate::run::window::Edge;
@@ -122,8 +123,22 @@ impl Options {
 
     /// A regular expression for the names of collective kernels, in place of the built-in one.
     pub fn collective_pattern(mut self, pattern: &str) -> Result<Self> {
-        self.run.collectives = pattern.parse()?;
+        self.run.settings.collectives = pattern.parse()?;
         Ok(self)
+    }
+
+    /// How the ranks are spread over the kinds of parallelism, innermost first, such as
+    /// `tp=4,dp=2,pp=3`. Traces that name their groups need none.
+    pub fn parallel(mut self, layout: &str) -> Result<Self> {
+        self.run.settings.layout = Some(layout.parse()?);
+        Ok(self)
+    }
+
+    /// The name of the marker ranges that are steps, in place of `step` and `ProfilerStep#N`.
+    #[must_use]
+    pub fn step_marker(mut self, name: impl Into<String>) -> Self {
+        self.run.settings.steps = StepNames(Some(name.into()));
+        self
     }
 
     /// Fails when two inputs share a guid but hold different data. By default one is renamed.

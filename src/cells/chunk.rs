@@ -93,6 +93,11 @@ impl Chunk {
         self.columns[column].as_primitive::<Int64Type>()
     }
 
+    /// The first few columns.
+    pub fn integer_columns<const N: usize>(&self) -> [Integers; N] {
+        std::array::from_fn(|column| Integers(self.exact_integers(column)))
+    }
+
     /// A column as integers, also where a clash of types has widened it.
     pub fn exact_integers(&self, column: usize) -> Int64Array {
         if *self.columns[column].data_type() == DataType::Int64 {
@@ -194,6 +199,16 @@ impl Chunk {
                 .map(|(row, value)| OddCell { row, column, value }),
         );
         self.odd.sort_by_key(|cell| cell.row);
+    }
+}
+
+/// A column of integers, for reading cell by cell.
+pub struct Integers(pub Int64Array);
+
+impl Integers {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<i64> {
+        self.0.is_valid(row).then(|| self.0.value(row))
     }
 }
 

@@ -14,7 +14,7 @@ mod value;
 
 pub use answer::{Answer, Forward, Sink};
 pub use builder::{ColumnBuilder, repeat_text, same_bytes};
-pub use chunk::{Chunk, Chunks, ColumnCells, ColumnRequest, OddCell};
+pub use chunk::{Chunk, Chunks, ColumnCells, ColumnRequest, Integers, OddCell};
 pub use id_set::{FastMap, IdSet};
 pub use kind::Kind;
 pub use range_filter::RangeFilter;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::output::{print, print_document};
 use crate::text::{count, printable, some_of};
 
-/// Find stragglers, overlap, idle time or memory use; each is also a view of that name
+/// Find stragglers, slow transfers, overlap, idle time or memory use; each is also a view
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     rankfold analyze stragglers captures/\n  \
@@ -32,7 +32,11 @@ pub struct Analyze {
 
 impl Analyze {
     pub fn run(self) -> Result<Status> {
-        let destination = self.tables.destination(self.analysis.view())?;
+        let name = match self.analysis {
+            Analysis::Transfers => "transfers",
+            other => other.view(),
+        };
+        let destination = self.tables.destination(name)?;
         let run = self.reading.open(&self.inputs)?;
         let mut table = run.analyze(self.analysis)?;
         if self.tables.are_for_console() {

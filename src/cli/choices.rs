@@ -72,6 +72,11 @@ pub const ANALYSES: Choices<Analysis> = &[
         "operators",
         "Each call of a framework's operator, with the kernels that it launched",
     ),
+    (
+        Analysis::Transfers,
+        "transfers",
+        "Count, bytes, waiting and bandwidth, by communicator, operation and size",
+    ),
 ];
 
 pub const CONVERSIONS: Choices<ConvertFormat> = &[

@@ -148,6 +148,13 @@ pub struct Selection {
     #[arg(long, value_name = "REGEX")]
     #[arg(value_parser = judged_by(Options::collective_pattern))]
     collective_pattern: Option<String>,
+    /// The job's layout, innermost first, such as tp=4,dp=2,pp=3; for traces that name no groups
+    #[arg(long, value_name = "LAYOUT")]
+    #[arg(value_parser = judged_by(Options::parallel))]
+    parallel: Option<String>,
+    /// The name of the marker ranges that are steps [default: step and ProfilerStep#N]
+    #[arg(long, value_name = "NAME")]
+    step_marker: Option<String>,
     /// When two inputs share a guid but hold different data
     #[arg(long, value_enum, value_name = "WHAT", default_value = "rename")]
     on_collision: OnCollision,
@@ -162,6 +169,10 @@ impl Selection {
             Options::collective_pattern,
             self.collective_pattern.as_deref(),
         )?;
+        options = set(options, Options::parallel, self.parallel.as_deref())?;
+        if let Some(name) = &self.step_marker {
+            options = options.step_marker(name);
+        }
         options = options.refuse_collisions(self.on_collision == OnCollision::Error);
         Ok(options.window(self.window()?))
     }

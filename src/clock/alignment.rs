@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::fit::Fits;
 use super::{collectives, moment, offsets};
 use crate::error::{Error, Result};
-use crate::job::CollectiveNames;
+use crate::job::Settings;
 use crate::partition::{Host, Marker, Partition, has_events};
 use crate::runtime::{Context, parallel};
 
@@ -60,18 +60,19 @@ impl fmt::Display for Alignment {
 pub fn apply(
     partitions: &mut [Partition],
     alignment: &Alignment,
-    names: &CollectiveNames,
+    settings: &Settings,
     is_chosen: &dyn Fn(&Partition) -> bool,
     context: &Context,
 ) -> Result<()> {
     if *alignment == Alignment::None || is_applied(partitions, alignment, context)? {
         return Ok(());
     }
-    let witnesses = witnesses(partitions, is_chosen, context)?;
+    let active = with_events(partitions, context)?;
+    let witnesses = witnesses(&active, is_chosen);
     let fits = match alignment {
         _ if witnesses.is_empty() => Fits::new(),
         Alignment::None => return Ok(()),
-        Alignment::Collectives => collectives::fit_hosts(&witnesses, names, context)?,
+        Alignment::Collectives => collectives::fit_hosts(&witnesses, &active, settings, context)?,
         Alignment::Offsets(file) => offsets::read(file, partitions, &witnesses, context)?,
         Alignment::Marker(marker) => moment::by_marker(&witnesses, marker, context)?,
         Alignment::Start => moment::by_start(&witnesses, context)?,
@@ -80,7 +81,7 @@ pub fn apply(
     let timeline = timeline_name(&method, &partitions[0], &fits);
     let mut clocks = Vec::new();
     for partition in partitions.iter() {
-        let fit = fits.get(&partition.host()).copied();
+        let fit = fits.get(&partition.host()).cloned();
         // A host that was left out keeps a timeline of its own, or its times would count towards
         // a window's span.
         let is_moved = fits.is_empty() || fit.is_some() || is_chosen(partition);
@@ -104,31 +105,21 @@ fn timeline_name(method: &str, first: &Partition, fits: &Fits<'_>) -> String {
     format!("{:016x}", xxh3_64(description.as_bytes()))
 }
 
-/// The processes that have a say: those with events, on the first such host and on any host that
-/// will be read.
-fn witnesses(
-    partitions: &[Partition],
-    is_chosen: &dyn Fn(&Partition) -> bool,
-    context: &Context,
-) -> Result<Vec<Partition>> {
+fn with_events(partitions: &[Partition], context: &Context) -> Result<Vec<Partition>> {
     let has_events = parallel::map(context.threads, partitions, has_events)?;
-    let active: Vec<&Partition> = partitions
-        .iter()
-        .zip(has_events)
-        .filter(|(_, has)| *has)
-        .map(|(partition, _)| partition)
-        .collect();
-    let hosts: BTreeSet<Host<'_>> = active
-        .iter()
-        .filter(|partition| is_chosen(partition))
-        .chain(active.first())
-        .map(|partition| partition.host())
-        .collect();
-    Ok(active
-        .into_iter()
-        .filter(|partition| hosts.contains(&partition.host()))
-        .cloned()
-        .collect())
+    let active = partitions.iter().zip(has_events).filter(|(_, has)| *has);
+    Ok(active.map(|(partition, _)| partition.clone()).collect())
+}
+
+/// The processes that have a say: those on the first host, and on any host that will be read.
+fn witnesses<'p>(
+    active: &'p [Partition],
+    is_chosen: &dyn Fn(&Partition) -> bool,
+) -> Vec<&'p Partition> {
+    let chosen = active.iter().filter(|partition| is_chosen(partition));
+    let hosts: BTreeSet<Host<'_>> = chosen.chain(active.first()).map(Partition::host).collect();
+    let is_witness = |partition: &&Partition| hosts.contains(&partition.host());
+    active.iter().filter(is_witness).collect()
 }
 
 /// True if the inputs already carry this alignment. Any other one that they carry is refused.

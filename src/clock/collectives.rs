@@ -1,191 +1,245 @@
-//! Fits each host's clock to the ends of its collectives, which all ranks leave together.
+//! Fits each host's clock to the ends of its transfers, which all members leave together.
 //!
-//! A fit that the anchors do not bear out is refused: a wrong timeline is worse than none.
+//! Hosts that share no transfer are linked through others. Noise is reported as each host's
+//! uncertainty. Only what is unlinked or contradicts itself is refused, since a wrong timeline is
+//! worse than none.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::fit::{Anchor, Fit, Fits};
-use crate::error::{Error, Result};
-use crate::job::CollectiveNames;
-use crate::job::collectives::{GpuCollectives, lanes, longest, pair_all};
-use crate::job::matching::{Failure, Pair, Pairs};
-use crate::partition::{Host, Partition};
+use super::fit::{Fit, Fits};
+use super::network::{self, HostClock};
+use super::series::{self, Hosts};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::interval::Interval;
+use crate::job::median::median_of;
+use crate::job::model::{Member, Transfer};
+use crate::job::{Model, Settings, matching};
+use crate::partition::{Host, Partition, RankSet};
 use crate::runtime::Context;
-use crate::text::nanoseconds;
+use crate::text::{nanoseconds, some_of};
 
-const MIN_ANCHORS: usize = 4;
-
-const MAX_RESIDUAL_NS: f64 = 10_000.0;
-
-/// The share of collectives that may seem to end on one rank before they start on another.
+/// The share of transfers that may seem to end on one rank before they start on another.
 const MAX_IMPOSSIBLE: f64 = 0.05;
 
-/// A GPU's collectives, and how they pair with the reference's.
-struct PairedGpu<'g> {
-    collectives: &'g GpuCollectives<'g>,
-    pairs: Result<Pairs, Failure>,
-}
-
-impl PairedGpu<'_> {
-    fn host(&self) -> Host<'_> {
-        self.collectives.partition.host()
-    }
-
-    /// The reference itself has none.
-    fn anchors(&self, reference: &GpuCollectives<'_>) -> Vec<Anchor> {
-        if std::ptr::eq(self.collectives, reference) {
-            return Vec::new();
-        }
-        let anchor = |&(own, other): &Pair| Anchor {
-            own: self.collectives.ends[own],
-            reference: reference.ends[other],
-        };
-        self.pairs.iter().flatten().map(anchor).collect()
-    }
-}
-
-/// The first partition's host keeps its clock, and its GPU with the most collectives is the
-/// reference.
+/// Fits the hosts of `witnesses`, the first of which keeps its clock. The others of `all` are read
+/// only if a layout or a missing link calls for them.
 pub fn fit_hosts<'p>(
-    partitions: &'p [Partition],
-    names: &CollectiveNames,
+    witnesses: &[&'p Partition],
+    all: &'p [Partition],
+    settings: &Settings,
     context: &Context,
 ) -> Result<Fits<'p>> {
-    let hosts: BTreeSet<Host<'p>> = partitions.iter().map(Partition::host).collect();
-    let home = partitions[0].host();
-    let processes: Vec<&Partition> = partitions.iter().collect();
-    let gpus = lanes(&processes, names, context)?;
-    let Some(reference) = longest(gpus.iter().filter(|gpu| gpu.partition.host() == home)) else {
-        if hosts.len() == 1 {
-            return Ok(Fits::new());
+    let fit = |partitions: &[&'p Partition]| {
+        let model = matching::build(partitions, settings, context)?;
+        Fitter::new(&model, partitions).fit(witnesses, settings, context)
+    };
+    if witnesses.len() < all.len() && settings.layout.is_none() {
+        match fit(witnesses) {
+            Err(error) if error.kind() == ErrorKind::Refused => {}
+            settled => return settled,
         }
-        return Err(no_kernels(home, names));
-    };
-    let mut paired = Vec::new();
-    for (collectives, pairs) in gpus.iter().zip(pair_all(&gpus, reference, context)?) {
-        paired.push(PairedGpu { collectives, pairs });
     }
-    let mut by_host: BTreeMap<Host<'_>, Vec<&PairedGpu<'_>>> = BTreeMap::new();
-    for gpu in &paired {
-        by_host.entry(gpu.host()).or_default().push(gpu);
-    }
-    let mut fits = Fits::new();
-    for host in hosts {
-        let of_host = by_host.get(&host).ok_or_else(|| no_kernels(host, names))?;
-        let fit = if host == home {
-            fit_home(of_host, reference)
-        } else {
-            fit_host(host, of_host, reference, context)?
-        };
-        fits.insert(host, fit);
-    }
-    check_order(&paired, &fits, reference.ends.len())?;
-    Ok(fits)
+    fit(&Vec::from_iter(all))
 }
 
-/// Moves nothing. Its residual tells how well the GPUs of one host agree.
-fn fit_home(gpus: &[&PairedGpu<'_>], reference: &GpuCollectives<'_>) -> Fit {
-    let anchors: Vec<Anchor> = gpus.iter().flat_map(|gpu| gpu.anchors(reference)).collect();
-    let mut fit = Fit {
-        origin_ns: reference.ends[0],
-        anchors: (anchors.len() + reference.ends.len()) as u64,
-        ..Fit::default()
-    };
-    fit.residual_ns = Some(fit.residual(&anchors));
-    fit
+struct Fitter<'m, 'p> {
+    /// In the order of their lowest ranks.
+    names: Vec<Host<'p>>,
+    numbers: BTreeMap<Host<'p>, usize>,
+    hosts: Hosts<'m>,
+    clocks: Vec<Option<HostClock>>,
 }
 
-/// One line must serve all the host's GPUs.
-fn fit_host(
-    host: Host<'_>,
-    gpus: &[&PairedGpu<'_>],
-    reference: &GpuCollectives<'_>,
-    context: &Context,
-) -> Result<Fit> {
-    let by_gpu: Vec<Vec<Anchor>> = gpus.iter().map(|gpu| gpu.anchors(reference)).collect();
-    if by_gpu.iter().all(|anchors| anchors.len() < MIN_ANCHORS) {
-        return Err(refusal(host, &explain(&gpus[0].pairs, reference)));
+impl<'m, 'p> Fitter<'m, 'p> {
+    fn new(model: &'m Model, partitions: &[&'p Partition]) -> Self {
+        let mut names = Vec::new();
+        let mut numbers = BTreeMap::new();
+        for partition in partitions {
+            numbers.entry(partition.host()).or_insert_with(|| {
+                names.push(partition.host());
+                names.len() - 1
+            });
+        }
+        let gpus = model.gpus.iter();
+        let by_gpu: Vec<usize> = gpus.map(|gpu| numbers[&partitions[gpu.process].host()]).collect();
+        let mut origins = vec![0; names.len()];
+        for (gpu, &host) in model.gpus.iter().zip(&by_gpu).rev() {
+            origins[host] = gpu.origin;
+        }
+        Self {
+            names,
+            numbers,
+            hosts: Hosts {
+                model,
+                by_gpu,
+                origins,
+            },
+            clocks: Vec::new(),
+        }
     }
-    let fit = Fit::through(&mut by_gpu.concat());
-    for anchors in &by_gpu {
-        let residual = fit.residual(anchors);
-        if residual > MAX_RESIDUAL_NS {
-            let distance = nanoseconds(residual);
+
+    fn fit(
+        mut self,
+        witnesses: &[&'p Partition],
+        settings: &Settings,
+        context: &Context,
+    ) -> Result<Fits<'p>> {
+        let mut is_needed = vec![false; self.names.len()];
+        for partition in witnesses {
+            is_needed[self.numbers[&partition.host()]] = true;
+        }
+        self.solve()?;
+        let hosts = 0..self.names.len();
+        let needed: Vec<usize> = hosts.filter(|host| is_needed[*host]).collect();
+        let unlinked = needed.iter().filter(|host| self.clocks[**host].is_none());
+        let unlinked: Vec<usize> = unlinked.copied().collect();
+        if !unlinked.is_empty() {
+            return Err(self.refusal(&unlinked, &self.why_unlinked(unlinked[0], settings)));
+        }
+        let mut fits = Fits::new();
+        let mut worst_residual: f64 = 0.0;
+        let misses = self.misses();
+        for host in needed {
+            let fit = self.fit_of(host, &misses[host]);
+            worst_residual = worst_residual.max(fit.residual_ns.unwrap_or(0.0));
+            fits.insert(self.names[host], fit);
+        }
+        if fits.len() > 1 {
+            self.check_order(1_000.0 + 3.0 * worst_residual)?;
+            self.warn_of_idle_ranks(context);
+        }
+        Ok(fits)
+    }
+
+    fn solve(&mut self) -> Result<()> {
+        let mut spans: Vec<Option<Interval>> = vec![None; self.names.len()];
+        for (position, gpu) in self.hosts.model.gpus.iter().enumerate() {
+            let span = Interval {
+                start: gpu.span.start + self.hosts.shift(position),
+                end: gpu.span.end + self.hosts.shift(position),
+            };
+            let known = &mut spans[self.hosts.by_gpu[position]];
+            *known = Some(known.map_or(span, |known| known.covering(span)));
+        }
+        let spans: Vec<Interval> = spans.into_iter().map(Option::unwrap_or_default).collect();
+        let mut series = series::of_ends(&self.hosts);
+        if let Some((bent, miss)) = series.iter().find_map(|each| Some((each, each.bend?))) {
+            let distance = nanoseconds(miss);
             let why = format!("the ends of its collectives lie {distance} from any one clock");
-            return Err(refusal(host, &why));
+            return Err(self.refusal(&bent.hosts[1..], &why));
         }
+        series.extend(series::of_bounds(&self.hosts));
+        self.clocks = network::solve(series, &spans);
+        Ok(())
     }
-    for gpu in gpus.iter().filter(|gpu| gpu.pairs.is_err()) {
-        let rank = gpu.collectives.partition.rank();
-        let why = explain(&gpu.pairs, reference);
-        context.warn(format!(
-            "rank {rank} does not help to align its host: {why}"
-        ));
-    }
-    Ok(fit)
-}
 
-fn refusal((name, _): Host<'_>, why: &str) -> Error {
-    Error::refused(format!(
-        "cannot align host {name} by collectives: {why}. Try --align marker:NAME or offsets:FILE"
-    ))
-}
+    fn refusal(&self, hosts: &[usize], why: &str) -> Error {
+        let noun = if hosts.len() == 1 { "host" } else { "hosts" };
+        let names = some_of(hosts.iter().map(|host| self.names[*host].0));
+        Error::refused(format!(
+            "cannot align {noun} {names} by collectives: {why}. \
+             Or try --align marker:NAME or offsets:FILE"
+        ))
+    }
 
-fn no_kernels(host: Host<'_>, names: &CollectiveNames) -> Error {
-    let why =
-        format!("it has no collective kernels: none matches {names} (see --collective-pattern)");
-    refusal(host, &why)
-}
-
-fn explain(pairs: &Result<Pairs, Failure>, reference: &GpuCollectives<'_>) -> String {
-    let rank = reference.partition.rank();
-    match pairs {
-        Ok(pairs) => {
-            format!(
-                "it shares only {} collectives with rank {rank}, and {MIN_ANCHORS} are needed",
-                pairs.len()
-            )
+    fn why_unlinked(&self, host: usize, settings: &Settings) -> String {
+        let model = self.hosts.model;
+        let communicates = |host: usize| {
+            let mut gpus = model.gpus.iter().zip(&self.hosts.by_gpu);
+            gpus.any(|(gpu, of)| *of == host && !gpu.parts.is_empty())
+        };
+        if let Some(silent) = [host, 0].into_iter().find(|host| !communicates(*host)) {
+            return format!(
+                "{} has no collective kernels: none matches {} (see --collective-pattern)",
+                self.names[silent].0, settings.collectives
+            );
         }
-        Err(Failure::TooFew { found, possible }) => {
-            format!(
-                "its collectives do not follow the rhythm of rank {rank}'s \
-                 (at best {found} of {possible}, loosely)"
-            )
-        }
-        Err(Failure::Ambiguous) => {
-            format!(
-                "its collectives are so regular that they match rank {rank}'s in more than one way"
-            )
+        let unlinked = format!("no matched transfers lead to host {}", self.names[0].0);
+        match &model.doubt {
+            Some(doubt) => format!("{unlinked}; {doubt}"),
+            None => unlinked,
         }
     }
-}
 
-/// No rank can leave a collective before the last one has entered it.
-fn check_order(gpus: &[PairedGpu<'_>], fits: &Fits<'_>, collectives: usize) -> Result<()> {
-    let mut last_starts = vec![i64::MIN; collectives];
-    let mut first_ends = vec![i64::MAX; collectives];
-    for gpu in gpus {
-        let fit = fits[&gpu.host()];
-        for &(own, collective) in gpu.pairs.iter().flatten() {
-            let start = fit.apply(gpu.collectives.starts[own]);
-            let end = fit.apply(gpu.collectives.ends[own]);
-            last_starts[collective] = last_starts[collective].max(start);
-            first_ends[collective] = first_ends[collective].min(end);
+    /// Those that end together, on linked hosts.
+    fn anchors(&self) -> impl Iterator<Item = &Transfer> {
+        let model = self.hosts.model;
+        let is_linked = |member: &Member| self.clocks[self.hosts.of(*member)].is_some();
+        let transfers = model.transfers.iter();
+        transfers.filter(move |each| model.shows_waits(each) && each.members.iter().all(is_linked))
+    }
+
+    fn moved(&self, member: Member, time: f64) -> f64 {
+        let clock = self.clocks[self.hosts.of(member)].as_ref();
+        clock.map_or(time, |clock| clock.line.apply(time))
+    }
+
+    /// For each host, how far its kernels end from the middle one of the transfer's other members.
+    fn misses(&self) -> Vec<Vec<f32>> {
+        let mut misses = vec![Vec::new(); self.names.len()];
+        for transfer in self.anchors() {
+            let members = transfer.members.iter();
+            let end = |member: &Member| (self.moved(*member, self.hosts.end(*member)), *member);
+            let mut ends: Vec<(f64, Member)> = members.map(end).collect();
+            ends.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let middle = ends.len() / 2;
+            for (position, &(end, member)) in ends.iter().enumerate() {
+                let (usual, _) = ends[if position < middle { middle } else { middle - 1 }];
+                misses[self.hosts.of(member)].push((end - usual).abs() as f32);
+            }
+        }
+        misses
+    }
+
+    fn fit_of(&self, host: usize, misses: &[f32]) -> Fit {
+        let origin_ns = self.hosts.origins[host];
+        let Some(clock) = &self.clocks[host] else {
+            return Fit::default();
+        };
+        let next = |host: &usize| self.clocks[*host].as_ref()?.toward;
+        let via = std::iter::successors(clock.toward, next);
+        let apart = self.hosts.origins[0].saturating_sub(origin_ns);
+        let residual = median_of(misses.iter().map(|miss| f64::from(*miss)));
+        Fit {
+            origin_ns,
+            offset_ns: apart.saturating_add(clock.line.offset.round() as i64),
+            drift_ppm: (clock.line.drift * 1e12).round() / 1e6,
+            anchors: misses.len() as u64,
+            residual_ns: (!misses.is_empty()).then_some(residual.round()),
+            uncertainty_ns: Some(clock.uncertainty.ceil()),
+            via: via.map(|host| self.names[host].0.to_owned()).collect(),
         }
     }
-    let residuals = fits.values().filter_map(|fit| fit.residual_ns);
-    let worst_residual = residuals.fold(0.0, f64::max) as i64;
-    let slack = 1000 + 3 * worst_residual;
-    let impossible = last_starts
-        .iter()
-        .zip(first_ends)
-        .filter(|(last_start, first_end)| last_start.saturating_sub(*first_end) > slack)
-        .count();
-    if fits.len() > 1 && impossible as f64 > MAX_IMPOSSIBLE * collectives as f64 {
-        return Err(Error::refused(format!(
-            "cannot align by collectives: {impossible} of {collectives} would end on one rank \
-             before they start on another, so the matched kernels are not the same operations"
-        )));
+
+    /// No rank can leave a transfer that ends together before the last one has entered it.
+    fn check_order(&self, slack: f64) -> Result<()> {
+        let is_impossible = |transfer: &&Transfer| {
+            let members = transfer.members.iter().copied();
+            let starts = members.clone().map(|each| self.moved(each, self.hosts.start(each)));
+            let ends = members.map(|each| self.moved(each, self.hosts.end(each)));
+            starts.fold(f64::MIN, f64::max) - ends.fold(f64::MAX, f64::min) > slack
+        };
+        let all = self.anchors().count();
+        let impossible = self.anchors().filter(is_impossible).count();
+        if impossible as f64 > MAX_IMPOSSIBLE * all as f64 {
+            return Err(Error::refused(format!(
+                "cannot align by collectives: {impossible} of {all} would end on one rank before \
+                 they start on another, so the matched kernels are not the same operations"
+            )));
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn warn_of_idle_ranks(&self, context: &Context) {
+        let gpus = self.hosts.model.gpus.iter().filter(|gpu| !gpu.parts.is_empty());
+        let unmatched = gpus.filter(|gpu| gpu.parts.iter().all(|part| part.transfer.is_none()));
+        let ranks = RankSet::of(unmatched.map(|gpu| gpu.rank));
+        if !ranks.is_empty() {
+            context.warn(format!(
+                "{} {} not help to align the hosts: no transfer there is matched",
+                ranks.in_words(),
+                ranks.agreeing("does", "do")
+            ));
+        }
+    }
 }

@@ -7,7 +7,9 @@ mod alignment;
 mod collectives;
 mod fit;
 mod moment;
+mod network;
 mod offsets;
 mod offsets_text;
+mod series;
 
 pub use alignment::{Alignment, apply};

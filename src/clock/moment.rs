@@ -11,7 +11,7 @@ use crate::partition::{Host, Marker, Partition};
 use crate::runtime::{Context, parallel};
 
 pub fn by_marker<'p>(
-    partitions: &'p [Partition],
+    partitions: &[&'p Partition],
     marker: &Marker,
     context: &Context,
 ) -> Result<Fits<'p>> {
@@ -21,7 +21,7 @@ pub fn by_marker<'p>(
     fit_hosts(partitions, moments, median)
 }
 
-pub fn by_start<'p>(partitions: &'p [Partition], context: &Context) -> Result<Fits<'p>> {
+pub fn by_start<'p>(partitions: &[&'p Partition], context: &Context) -> Result<Fits<'p>> {
     let moments = parallel::map(context.threads, partitions, |partition| {
         Ok(partition.span()?.map(|span| span.start))
     })?;
@@ -30,11 +30,11 @@ pub fn by_start<'p>(partitions: &'p [Partition], context: &Context) -> Result<Fi
 }
 
 /// Makes the hosts' moments coincide. `of_host` picks a host's from those of its processes.
-fn fit_hosts(
-    partitions: &[Partition],
+fn fit_hosts<'p>(
+    partitions: &[&'p Partition],
     moments: Vec<Option<i64>>,
     of_host: fn(&mut [i64]) -> i64,
-) -> Result<Fits<'_>> {
+) -> Result<Fits<'p>> {
     let mut hosts: BTreeMap<Host<'_>, Vec<i64>> = BTreeMap::new();
     for (partition, moment) in partitions.iter().zip(moments) {
         hosts.entry(partition.host()).or_default().extend(moment);
@@ -58,6 +58,7 @@ fn fit_hosts(
             drift_ppm: 0.0,
             anchors: times.len() as u64,
             residual_ns: Some(median(&mut distances) as f64),
+            ..Fit::default()
         };
         fits.insert(host, fit);
     }

@@ -16,7 +16,7 @@ use crate::text::some_of;
 pub fn read<'p>(
     file: &Path,
     partitions: &[Partition],
-    witnesses: &'p [Partition],
+    witnesses: &[&'p Partition],
     context: &Context,
 ) -> Result<Fits<'p>> {
     let text = Location::parse(file)?.read_text()?;

@@ -13,7 +13,7 @@ use crate::cells::{ColumnRequest, IdSet, Kind};
 use crate::error::Result;
 use crate::job::anomalies::{self, Subject};
 use crate::partition::{EventTimes, Partition, RankSet, TimeColumns};
-use crate::run::{Run, ranks};
+use crate::run::Run;
 use crate::runtime::parallel;
 use crate::source::{self, Table, WHOLE};
 use crate::store::Location;
@@ -117,7 +117,7 @@ pub fn missing_ranks(run: &Run) -> (Option<i64>, RankSet) {
     let world_size = run
         .partitions
         .iter()
-        .filter_map(|partition| ranks::world_size(partition))
+        .filter_map(|partition| partition.world_size())
         .max();
     let expected = 0..=world_size.unwrap_or(0) - 1;
     (world_size, RankSet::missing(&[expected], &run.all_ranks))

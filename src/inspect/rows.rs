@@ -10,7 +10,7 @@ use arrow::compute::kernels::cmp;
 
 use crate::cells::{ColumnRequest, IdSet, Kind};
 use crate::error::{ErrorContext, Result};
-use crate::job::CollectiveNames;
+use crate::job::Settings;
 use crate::job::anomalies::{Columns, Observations, Subject, Survey, in_reading_order};
 use crate::partition::{Partition, TimeColumns};
 use crate::source::{Table, WHOLE};
@@ -30,7 +30,7 @@ pub struct Checked {
 }
 
 pub fn check_partition(partition: &Partition) -> Result<Checked> {
-    let mut survey = Survey::new(partition, Subject::Everything, &CollectiveNames::default())?;
+    let mut survey = Survey::new(partition, Subject::Everything, &Settings::default())?;
     let mut checked = Checked::default();
     let mut ids_by_table: HashMap<&str, Ids> = HashMap::new();
     for table in in_reading_order(partition) {

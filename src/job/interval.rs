@@ -3,6 +3,8 @@
 //! Times here are floats that count nanoseconds from the process's first kernel. They are exact for
 //! a hundred days, and no sum or difference of them can overflow, whatever a capture holds.
 
+use crate::time::Span;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Interval {
     pub start: f64,
@@ -10,6 +12,14 @@ pub struct Interval {
 }
 
 impl Interval {
+    #[inline]
+    pub fn since(origin: i64, span: Span) -> Self {
+        Self {
+            start: span.start.saturating_sub(origin) as f64,
+            end: span.end.saturating_sub(origin) as f64,
+        }
+    }
+
     pub fn length(self) -> f64 {
         self.end - self.start
     }

@@ -121,6 +121,21 @@ impl Model {
         self.gpu(member).label(self.part(member))
     }
 
+    /// On the clock of the GPUs to which the member's is linked.
+    pub fn common_time(&self, member: Member) -> Interval {
+        let line = self.gpu(member).clock.to_reference;
+        let time = self.part(member).time;
+        Interval {
+            start: line.apply(time.start),
+            end: line.apply(time.end),
+        }
+    }
+
+    /// Whether its kernels tell the waiting from the transfer itself.
+    pub fn shows_waits(&self, transfer: &Transfer) -> bool {
+        transfer.ends_together && transfer.members.len() > 1
+    }
+
     /// The positions of a process's GPUs.
     pub fn gpus_of(&self, process: usize) -> std::ops::Range<usize> {
         let first = self.gpus.partition_point(|gpu| gpu.process < process);

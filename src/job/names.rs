@@ -62,7 +62,7 @@ impl fmt::Display for CollectiveNames {
 }
 
 impl CollectiveNames {
-    fn matches(&self, name: &str) -> bool {
+    pub fn matches(&self, name: &str) -> bool {
         let [known, look_alikes] = &*DEFAULTS;
         match &self.0 {
             Some(pattern) => pattern.is_match(name),

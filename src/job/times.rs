@@ -16,7 +16,7 @@ use crate::time::Span;
 pub struct PossibleTimes(pub RangeInclusive<i64>);
 
 impl PossibleTimes {
-    const ANY: Self = Self(i64::MIN..=i64::MAX);
+    pub const ANY: Self = Self(i64::MIN..=i64::MAX);
 
     /// The process's life, unless no kernel lies within it. Then all are on some other clock,
     /// which leaves their durations and gaps intact.

@@ -4,17 +4,17 @@
 //! thousands of files reads next to nothing, and a partition is small enough to send to a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
 use super::dropped::Selection;
 use super::facts::Facts;
+use super::launchers;
 use crate::cells::IdSet;
 use crate::error::Result;
 use crate::package::manifest::Record;
-use crate::runtime::{Context, lock};
-use crate::source::{StoredPartition, Table};
+use crate::runtime::{Cached, Context};
+use crate::source::{RANK_IN_TRACE, StoredPartition, Table};
 use crate::sqlite::definition;
 use crate::text::{count, some_of};
 use crate::time::{Bounds, Clock, Span};
@@ -37,20 +37,6 @@ pub struct Partition {
 
 /// A hostname with its node id. Each has a clock of its own.
 pub type Host<'a> = (&'a str, Option<i64>);
-
-/// Worked out by the first thread that needs it, while others wait.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Cached<T>(Arc<Mutex<Option<Arc<T>>>>);
-
-impl<T> Cached<T> {
-    pub fn get_or_compute(&self, compute: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let mut known = lock(&self.0);
-        if let Some(value) = &*known {
-            return Ok(Arc::clone(value));
-        }
-        Ok(Arc::clone(known.insert(Arc::new(compute()?))))
-    }
-}
 
 impl Partition {
     pub fn new(stored: StoredPartition) -> Result<Self> {
@@ -82,6 +68,15 @@ impl Partition {
 
     pub fn rank(&self) -> i64 {
         self.record.rank.unwrap_or(0)
+    }
+
+    /// The size of the job, as the launcher that gave the rank recorded it.
+    pub fn world_size(&self) -> Option<i64> {
+        if self.record.rank_source == RANK_IN_TRACE {
+            return self.facts.stated_world_size;
+        }
+        let (_, size) = launchers::all().find(|(rank, _)| *rank == self.record.rank_source)?;
+        self.facts.job.get(size).copied()
     }
 
     pub fn host(&self) -> Host<'_> {

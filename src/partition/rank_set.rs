@@ -50,6 +50,16 @@ impl RankSet {
         )
     }
 
+    /// Such as `rank 3` or `ranks 0-7`.
+    pub fn in_words(&self) -> String {
+        format!("{} {self}", self.agreeing("rank", "ranks"))
+    }
+
+    /// The word for one rank, or that for several.
+    pub fn agreeing<'w>(&self, singular: &'w str, plural: &'w str) -> &'w str {
+        self.iter().nth(1).map_or(singular, |_| plural)
+    }
+
     pub fn ranges(&self) -> &[RangeInclusive<i64>] {
         &self.0
     }

@@ -59,14 +59,14 @@ impl CatalogTable {
 impl Catalog {
     pub fn of_run(run: &Run, renames_kernels: bool) -> Result<Self> {
         let mut views = views::public(&run.schema, renames_kernels)?;
-        views.extend(views::analyses(&run.schema, &run.collectives)?);
+        views.extend(views::analyses(&run.schema, &run.settings.collectives)?);
         let stored = views::base_tables(&run.schema, &views)
             .into_iter()
             .map(|schema| CatalogTable {
                 schema: schema.clone(),
                 origin: Origin::Run(run.clone()),
             });
-        let computed = Computed::ALL.into_iter().map(|computed| CatalogTable {
+        let computed = Computed::all().map(|computed| CatalogTable {
             schema: computed.schema(),
             origin: Origin::Computed(computed),
         });
@@ -128,10 +128,7 @@ impl Catalog {
             schema.is_keyed_by_id = false;
             Some(CatalogTable {
                 schema,
-                origin: Origin::Run(Run {
-                    partitions: vec![Arc::clone(partition)],
-                    ..run.clone()
-                }),
+                origin: Origin::Run(run.subset(std::slice::from_ref(partition))),
             })
         })
     }
@@ -234,7 +231,7 @@ impl Catalog {
         let rows = match (computed, &self.run) {
             (Computed::Schema, _) => computed::schema_rows(&self.schema_entries()),
             (Computed::Partitions, Some(run)) => computed::partition_rows(run)?,
-            (Computed::Collectives, Some(run)) => computed::numbered_collectives(run)?,
+            (Computed::Job(table), Some(run)) => table.rows(run)?,
             (Computed::Anomalies, Some(run)) => computed.chunk_of(&caveats::anomaly_rows(run)?),
             (Computed::PossibleTimes, Some(run)) => {
                 computed.chunk_of(&caveats::possible_times_rows(run)?)

@@ -13,6 +13,7 @@ pub mod dialect;
 mod embedded;
 mod engine;
 mod held_back;
+mod job_tables;
 mod native;
 mod nesting;
 mod session;

@@ -2,6 +2,7 @@
 
 mod anomalies;
 mod identity;
+mod job;
 pub mod listing;
 mod open;
 pub mod ranks;

@@ -12,9 +12,10 @@ use super::window::Window;
 use super::{identity, ranks};
 use crate::clock::{self, Alignment};
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::CollectiveNames;
+use crate::job::peers::Comparison;
+use crate::job::{Model, Settings, Workload};
 use crate::partition::{Partition, RankSet};
-use crate::runtime::{Context, parallel};
+use crate::runtime::{Cached, Context, parallel};
 use crate::source::{self, Input, Resolved};
 use crate::text::{count, some_of};
 
@@ -26,7 +27,7 @@ pub struct Options {
     pub window: Window,
     pub ranks: Option<RankSet>,
     pub alignment: Alignment,
-    pub collectives: CollectiveNames,
+    pub settings: Settings,
     pub skip_bad: bool,
     pub refuse_collisions: bool,
     pub redact: bool,
@@ -42,8 +43,17 @@ pub struct Run {
     pub skipped: Vec<Error>,
     /// Also those that `--ranks` leaves out.
     pub all_ranks: Arc<BTreeSet<i64>>,
-    pub collectives: CollectiveNames,
+    pub settings: Settings,
     pub context: Context,
+    pub(super) job: Job,
+}
+
+/// What has been worked out about the job so far.
+#[derive(Clone, Default)]
+pub(super) struct Job {
+    pub model: Cached<Model>,
+    pub workloads: Cached<Vec<Workload>>,
+    pub comparison: Cached<Comparison>,
 }
 
 impl Run {
@@ -64,6 +74,9 @@ impl Run {
             identity::make_distinct(partitions, options.refuse_collisions, context)?;
         ranks::assign(&mut partitions);
         ranks::check_repeats(&partitions, context)?;
+        if let Some(layout) = &options.settings.layout {
+            ranks::check_layout(layout, &partitions)?;
+        }
 
         let is_chosen = |partition: &Partition| {
             options
@@ -77,7 +90,7 @@ impl Run {
         clock::apply(
             &mut partitions,
             &options.alignment,
-            &options.collectives,
+            &options.settings,
             &is_chosen,
             context,
         )?;
@@ -98,7 +111,8 @@ impl Run {
             files: Arc::new(files.map(PathBuf::from).collect()),
             skipped,
             all_ranks,
-            collectives: options.collectives.clone(),
+            settings: options.settings.clone(),
+            job: Job::default(),
             context: context.clone(),
         })
     }
@@ -116,7 +130,8 @@ impl Run {
             files: Arc::default(),
             skipped: Vec::new(),
             all_ranks: Arc::default(),
-            collectives: CollectiveNames::default(),
+            settings: Settings::default(),
+            job: Job::default(),
             context: context.clone(),
         }
     }
@@ -130,7 +145,8 @@ impl Run {
             files: Arc::clone(&self.files),
             skipped: Vec::new(),
             all_ranks: Arc::clone(&self.all_ranks),
-            collectives: self.collectives.clone(),
+            settings: self.settings.clone(),
+            job: Job::default(),
             context: self.context.clone(),
         }
     }

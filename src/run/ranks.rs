@@ -7,22 +7,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
 use crate::error::{Error, Result};
-use crate::partition::launchers::{self, CHOSEN_BY_USER, LAUNCHERS, SCHEDULERS};
+use crate::job::Layout;
+use crate::partition::launchers::{CHOSEN_BY_USER, LAUNCHERS, SCHEDULERS};
 use crate::partition::{Host, Partition, RankSet};
 use crate::runtime::Context;
 use crate::source::{RANK_IN_MERGED_TRACE, RANK_IN_TRACE, RANK_IN_TRACE_NAME};
 use crate::text::some_of;
 
 const BY_ORDER: &str = "order";
-
-/// The size of the job, as the launcher that gave the rank recorded it.
-pub fn world_size(partition: &Partition) -> Option<i64> {
-    if partition.record.rank_source == RANK_IN_TRACE {
-        return partition.facts.stated_world_size;
-    }
-    let (_, size) = launchers::all().find(|(rank, _)| *rank == partition.record.rank_source)?;
-    partition.facts.job.get(size).copied()
-}
 
 /// Numbers the partitions and sorts them by rank.
 pub fn assign(partitions: &mut [Partition]) {
@@ -70,7 +62,7 @@ fn number_the_rest(partitions: &mut [Partition]) {
     // Numbers within the job's size stay free, so that a missing rank still shows as missing.
     let job_size = known
         .iter()
-        .filter_map(|partition| world_size(partition))
+        .filter_map(|partition| partition.world_size())
         .max();
     let after_last = taken.last().map_or(0, |last| last.saturating_add(1));
     let mut next = after_last.max(job_size.unwrap_or(0));
@@ -114,6 +106,16 @@ pub fn check_repeats(partitions: &[Partition], context: &Context) -> Result<()> 
         ));
     }
     Ok(())
+}
+
+/// Processes without a rank of their own, such as a launcher, are no part of a job that has ranks.
+pub fn check_layout(layout: &Layout, partitions: &[Partition]) -> Result<()> {
+    let all = partitions.iter();
+    let ranked = all.clone().filter(|each| each.record.rank_source != BY_ORDER);
+    let highest = ranked.map(Partition::rank).max();
+    let highest = highest.or(all.clone().map(Partition::rank).max());
+    let world_size = all.filter_map(Partition::world_size).max();
+    layout.check_size(world_size, highest.unwrap_or(0))
 }
 
 /// Refuses a choice of ranks that selects nothing, and warns of those that the run lacks.

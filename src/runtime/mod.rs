@@ -3,6 +3,7 @@
 //! Nothing here knows of profiles, so every other folder may use it.
 
 pub mod bridge;
+mod cached;
 pub mod cancel;
 mod context;
 pub mod leftovers;
@@ -12,6 +13,7 @@ mod scope;
 mod system;
 mod token;
 
+pub use cached::Cached;
 pub use context::{Context, Resources};
 pub use progress::{Message, Progress};
 pub use scope::Scope;

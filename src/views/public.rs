@@ -16,7 +16,7 @@ const PLAIN: [&str; 5] = [
     include_str!("../../sql/views/totals.sql"),
 ];
 
-const ANALYSES: [&str; 8] = [
+const ANALYSES: [&str; 9] = [
     include_str!("../../sql/analyses/anomalies.sql"),
     include_str!("../../sql/analyses/compute.sql"),
     include_str!("../../sql/analyses/stragglers.sql"),
@@ -25,11 +25,12 @@ const ANALYSES: [&str; 8] = [
     include_str!("../../sql/analyses/markers.sql"),
     include_str!("../../sql/analyses/gpu_timeline.sql"),
     include_str!("../../sql/analyses/operators.sql"),
+    include_str!("../../sql/analyses/job.sql"),
 ];
 
 /// Views that are younger than the first release, when a user's table could take these names.
 /// Such a table keeps its name, so no other statement in `sql/` may read these views.
-const YIELDING: [&str; 4] = ["anomalies", "readings", "gpu_timeline", "operators"];
+const YIELDING: [&str; 10] = ["anomalies", "readings", "gpu_timeline", "operators", "steps", "communicators", "transfers", "transfer_summary", "clock_quality", "critical_path"];
 
 /// With `renames_kernels`, a kernel goes by its marker range, where it has one.
 pub fn public(schema: &Schema, renames_kernels: bool) -> Result<Vec<View>> {

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::Path;
 
 /// What each folder may import, and with that whatever those may.
-const ARROWS: [(&str, &[&str]); 27] = [
+const ARROWS: [(&str, &[&str]); 28] = [
     ("error", &[]),
     ("text", &[]),
     ("time", &[]),
@@ -25,7 +25,8 @@ const ARROWS: [(&str, &[&str]); 27] = [
     ("run", &["clock"]),
     ("views", &["run"]),
     ("exec", &["run"]),
-    ("query", &["exec", "views"]),
+    ("diagnosis", &["run"]),
+    ("query", &["exec", "views", "diagnosis"]),
     ("merge", &["exec", "views"]),
     ("output", &["parquet"]),
     ("inspect", &["run"]),

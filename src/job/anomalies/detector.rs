@@ -1,9 +1,9 @@
 //! What a detector is given, and what it hands back.
 
-use arrow::array::{Array, Int64Array};
+use arrow::array::Int64Array;
 
 use super::kind::{Anomaly, AnomalyKind};
-use crate::cells::{Chunk, ColumnCells, ColumnRequest};
+use crate::cells::{Chunk, ColumnCells, ColumnRequest, Integers};
 use crate::error::Result;
 use crate::source::Table;
 use crate::time::Span;
@@ -64,15 +64,6 @@ impl Columns<'_> {
 
     pub(super) fn rows(&self) -> usize {
         self.chunk.rows()
-    }
-}
-
-pub struct Integers(Int64Array);
-
-impl Integers {
-    #[inline]
-    pub fn get(&self, row: usize) -> Option<i64> {
-        self.0.is_valid(row).then(|| self.0.value(row))
     }
 }
 

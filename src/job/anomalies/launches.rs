@@ -1,13 +1,15 @@
 //! Sets kernels against the host's side of the trace: the calls that launched them, and the steps.
 //!
-//! A kernel and its launch share a `stack_id`, which each has through its event. A step is a marker
-//! range named `step` or `ProfilerStep#N`. It has kernels if any starts or is launched within it.
+//! A kernel and its launch share a `stack_id`, which each has through its event. A step has kernels
+//! if any starts or is launched within it.
 
 use super::detector::{Cases, Columns, Detector, EVENTS, KERNELS, Observations, REGIONS, shown};
-use super::id_map::IdMap;
 use super::kind::AnomalyKind;
 use crate::cells::{ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
+use crate::job::id_map::IdMap;
+use crate::job::settings::StepNames;
+use crate::job::timeline::{KERNEL_CATEGORY, marker_message};
 use crate::job::times::PossibleTimes;
 use crate::partition::{Partition, is_marker_category};
 use crate::source::Table;
@@ -17,8 +19,6 @@ use crate::time::Span;
 const EVENT_COLUMNS: [&str; 3] = ["id", "category_id", "stack_id"];
 const REGION_COLUMNS: [&str; 5] = ["id", "event_id", "name_id", "start", "end"];
 const KERNEL_COLUMNS: [&str; 4] = ["dispatch_id", "event_id", "start", "end"];
-/// Early rocprofiler-systems repeats each kernel as a region of this category, which is no call.
-const KERNEL_CATEGORY: &str = "rocm_kernel_dispatch";
 
 /// The ids of the strings that matter here.
 #[derive(Default)]
@@ -29,7 +29,7 @@ struct Strings {
 }
 
 impl Strings {
-    fn read(partition: &Partition) -> Result<Self> {
+    fn read(partition: &Partition, steps: &StepNames) -> Result<Self> {
         let columns = [
             ColumnRequest::new("id", Kind::Integer),
             ColumnRequest::new("string", Kind::Text),
@@ -43,23 +43,13 @@ impl Strings {
                 strings.marker_categories.push(id);
             } else if text == KERNEL_CATEGORY {
                 strings.kernel_category = Some(id);
-            } else if is_step_name(text) {
+            } else if steps.matches(text) {
                 strings.step_names.insert(id);
             }
             Ok(())
         })?;
         Ok(strings)
     }
-}
-
-fn is_step_name(name: &str) -> bool {
-    name == "step" || name.starts_with("ProfilerStep#")
-}
-
-/// `None` if the marker has no message, and so goes by its region's name.
-fn is_step_message(extdata: &str) -> Option<bool> {
-    let extdata: serde_json::Value = serde_json::from_str(extdata).ok()?;
-    extdata["message"].as_str().map(is_step_name)
 }
 
 struct Kernel {
@@ -76,9 +66,11 @@ struct Step {
 pub struct Launches {
     possible: PossibleTimes,
     strings: Strings,
+    step_names: StepNames,
     stack_by_event: IdMap,
     kernel_events: IdSet,
-    /// The events of markers that may be steps, with [`is_step_message`] of each.
+    /// The events of markers that may be steps, and whether their message says so. One without
+    /// a message goes by its region's name.
     marker_events: FastMap<i64, Option<bool>>,
     /// When the earliest call of each stack began.
     call_by_stack: IdMap,
@@ -87,10 +79,11 @@ pub struct Launches {
 }
 
 impl Launches {
-    pub fn new(partition: &Partition, possible: PossibleTimes) -> Result<Self> {
+    pub fn new(partition: &Partition, possible: PossibleTimes, steps: &StepNames) -> Result<Self> {
         Ok(Self {
             possible,
-            strings: Strings::read(partition)?,
+            strings: Strings::read(partition, steps)?,
+            step_names: steps.clone(),
             stack_by_event: IdMap::default(),
             kernel_events: IdSet::default(),
             marker_events: FastMap::default(),
@@ -116,7 +109,8 @@ impl Launches {
             if self.strings.kernel_category == Some(category) {
                 self.kernel_events.insert(id);
             } else if self.strings.marker_categories.contains(&category) {
-                let is_step = extdata.get(row).as_str().and_then(is_step_message);
+                let message = extdata.get(row).as_str().and_then(marker_message);
+                let is_step = message.map(|message| self.step_names.matches(&message));
                 if is_step != Some(false) {
                     self.marker_events.insert(id, is_step);
                 }

@@ -9,7 +9,6 @@
 mod allocations;
 mod counters;
 mod detector;
-mod id_map;
 mod impossible;
 mod kind;
 mod launches;

@@ -10,7 +10,8 @@ use super::detector::{Columns, Detector, KERNELS, Observations};
 use super::kind::{Anomaly, AnomalyKind};
 use crate::cells::{ColumnRequest, IdSet};
 use crate::error::Result;
-use crate::job::matching;
+use crate::job::interval::Interval;
+use crate::job::matching::{Beat, rhythm};
 use crate::job::median::median;
 use crate::job::times::PossibleTimes;
 use crate::source::Table;
@@ -117,13 +118,11 @@ fn start_skew(processes: &[Observations]) -> Option<(usize, i64)> {
 
 /// The members of each collective of `reference` that several GPUs have.
 fn shared_collectives(processes: &[Observations], reference: &[Span]) -> Vec<Vec<Member>> {
-    let ends = |kernels: &[Span]| -> Vec<i64> { kernels.iter().map(|kernel| kernel.end).collect() };
-    let reference = ends(reference);
+    let reference = beats(reference);
     let mut collectives = vec![Vec::new(); reference.len()];
     for (process, observations) in processes.iter().enumerate() {
         for kernels in &observations.first_collectives {
-            for (own, collective) in matching::pair(&ends(kernels), &reference).unwrap_or_default()
-            {
+            for [own, collective] in rhythm::pair_beyond_doubt([&beats(kernels), &reference]) {
                 let duration = kernels[own].end.saturating_sub(kernels[own].start);
                 collectives[collective].push(Member { process, duration });
             }
@@ -131,6 +130,14 @@ fn shared_collectives(processes: &[Observations], reference: &[Span]) -> Vec<Vec
     }
     collectives.retain(|members| members.len() > 1);
     collectives
+}
+
+fn beats(kernels: &[Span]) -> Vec<Beat> {
+    let beat = |kernel: &Span| Beat {
+        time: Interval::since(kernels[0].end, *kernel),
+        ..Beat::default()
+    };
+    kernels.iter().map(beat).collect()
 }
 
 fn longest_wait(members: &[Member]) -> i64 {

@@ -11,7 +11,7 @@ use super::overlong::OverlongKernels;
 use super::skew::{FirstCollectives, add_start_skew};
 use crate::cells::ColumnRequest;
 use crate::error::Result;
-use crate::job::names::CollectiveNames;
+use crate::job::settings::Settings;
 use crate::job::times::PossibleTimes;
 use crate::partition::Partition;
 use crate::runtime::{Context, parallel};
@@ -36,8 +36,9 @@ impl Subject {
         Some(match view {
             "top_kernels" | "top" | "busy" | "compute_stretches" => Self::KernelTimes,
             "idle" | "marker_gpu_time" | "operators" => Self::Launches,
-            "overlap" | "gpu_timeline" => Self::Overlap,
-            "stragglers" | "collective_waits" => Self::Waits,
+            "overlap" | "gpu_timeline" | "steps" => Self::Overlap,
+            "stragglers" | "collective_waits" | "critical_path" => Self::Waits,
+            "transfers" | "transfer_summary" => Self::Waits,
             "pmc_events" | "counters_collection" | "spm_counters" => Self::Counters,
             "memory" => Self::Memory,
             _ => return None,
@@ -54,7 +55,7 @@ impl<'p> Survey<'p> {
     pub fn new(
         partition: &'p Partition,
         subject: Subject,
-        names: &CollectiveNames,
+        settings: &Settings,
     ) -> Result<Self> {
         use Subject::{Counters, Everything, Memory, Overlap, Waits};
         let mut detectors: Vec<Box<dyn Detector + 'p>> = Vec::new();
@@ -66,10 +67,11 @@ impl<'p> Survey<'p> {
                 subject != Everything,
             )?));
             if matches!(subject, Everything | Subject::Launches | Overlap) {
-                detectors.push(Box::new(Launches::new(partition, possible.clone())?));
+                let launches = Launches::new(partition, possible.clone(), &settings.steps)?;
+                detectors.push(Box::new(launches));
             }
             if matches!(subject, Everything | Overlap | Waits) {
-                let symbols = names.symbols(partition)?;
+                let symbols = settings.collectives.symbols(partition)?;
                 detectors.push(Box::new(FirstCollectives::new(symbols, possible)));
             }
         }
@@ -134,11 +136,11 @@ pub fn in_reading_order(partition: &Partition) -> Vec<&Table> {
 pub fn observe(
     partitions: &[Arc<Partition>],
     subject: Subject,
-    names: &CollectiveNames,
+    settings: &Settings,
     context: &Context,
 ) -> Result<Vec<Observations>> {
     let mut processes = parallel::map(context.threads, partitions, |partition| {
-        let mut survey = Survey::new(partition, subject, names)?;
+        let mut survey = Survey::new(partition, subject, settings)?;
         for table in in_reading_order(partition) {
             let requests = &survey.columns(table);
             if requests.is_empty() {

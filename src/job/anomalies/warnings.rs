@@ -25,7 +25,7 @@ pub fn sentences(partitions: &[Arc<Partition>], processes: &[Observations]) -> V
     let mut sentences = Vec::new();
     for (kind, cases) in by_kind {
         let events = kind.counted(cases.iter().map(|(_, anomaly)| anomaly.events).sum());
-        let ranks = ranks_in_words(&RankSet::of(cases.iter().map(|(rank, _)| *rank)));
+        let ranks = RankSet::of(cases.iter().map(|(rank, _)| *rank)).in_words();
         let (rank, first) = cases[0];
         let example = match cases.len() {
             1 => first.example.clone(),
@@ -53,7 +53,7 @@ pub fn blind_spot(
             .zip(processes)
             .filter(|(_, process)| is_so(process));
         let ranks = RankSet::of(chosen.map(|(partition, _)| partition.rank()));
-        (!ranks.is_empty()).then(|| ranks_in_words(&ranks))
+        (!ranks.is_empty()).then(|| ranks.in_words())
     };
     let communicating: usize = processes
         .iter()
@@ -87,12 +87,5 @@ pub fn blind_spot(
             ))
         }
         Subject::Everything | Subject::KernelTimes | Subject::Counters => None,
-    }
-}
-
-fn ranks_in_words(ranks: &RankSet) -> String {
-    match ranks.iter().nth(1) {
-        Some(_) => format!("ranks {ranks}"),
-        None => format!("rank {ranks}"),
     }
 }

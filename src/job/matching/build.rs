@@ -10,7 +10,7 @@ use super::gather::gather;
 use super::inference::{self, Inferred};
 use super::labelled::Channels;
 use super::lanes::{Lane, Lanes, Split};
-use super::links::Grid;
+use super::links::{Grid, Link};
 use super::world::{self, World};
 use super::{clocks, ties, traffic};
 use crate::error::Result;
@@ -93,7 +93,7 @@ impl Builder<'_> {
     }
 
     /// Relates the clocks, and matches the kernels that have labels.
-    fn match_labelled(&mut self, more_links: &[super::links::Link]) -> Result<()> {
+    fn match_labelled(&mut self, more_links: &[Link]) -> Result<()> {
         let channels = Channels::of(&self.lanes);
         let mut links = channels.links(&self.lanes, &self.model.gpus);
         links.extend(more_links);

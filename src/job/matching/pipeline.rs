@@ -3,7 +3,7 @@
 //! A lane may serve both neighbours, as Megatron-LM's batched kernels do, so each kernel goes to the
 //! neighbour with which it ends. A lane whose kernels end with both is a collective over all stages.
 
-use super::lanes::Lanes;
+use super::lanes::{Lane, Lanes};
 use super::ties::Tie;
 use crate::job::layout::Axis;
 use crate::job::model::{Gpu, Member, Transfer};
@@ -26,7 +26,7 @@ pub fn exchanges(mut ties: Vec<&Tie>, axis: Axis, lanes: &Lanes, gpus: &[Gpu]) -
     ties.sort_by(|a, b| b.pairing.merit.total_cmp(&a.pairing.merit));
 
     // A kernel has one partner. A tie that wants many which a better one has is a coincidence.
-    let all_free = |lane: &super::lanes::Lane| vec![false; lane.beats.len()];
+    let all_free = |lane: &Lane| vec![false; lane.beats.len()];
     let mut is_taken: Vec<Vec<bool>> = lanes.all.iter().map(all_free).collect();
     let mut covered = vec![0.0; lanes.all.len()];
     let mut accepted = Vec::new();
@@ -46,7 +46,7 @@ pub fn exchanges(mut ties: Vec<&Tie>, axis: Axis, lanes: &Lanes, gpus: &[Gpu]) -
         accepted.push((tie, pairs));
     }
 
-    let is_explained = |(lane, covered): (&super::lanes::Lane, &f64)| {
+    let is_explained = |(lane, covered): (&Lane, &f64)| {
         let is_named = lane.operation != Operation::Unknown;
         *covered >= if is_named { 0.3 } else { 0.7 }
     };
@@ -74,7 +74,7 @@ fn spanning(ties: &[&Tie], axis: Axis, lanes: &Lanes) -> Vec<bool> {
             busiest[lane.gpu] = lane.beats.len().max(busiest[lane.gpu]);
         }
     }
-    let spans = |(lane, sides): (&super::lanes::Lane, i32)| {
+    let spans = |(lane, sides): (&Lane, i32)| {
         // Two stages have one side each. There, exchanges are what happens for each microbatch.
         let is_rare = 4 * lane.beats.len() < 3 * busiest[lane.gpu];
         let is_open = lane.operation == Operation::Unknown;

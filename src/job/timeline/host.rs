@@ -3,7 +3,7 @@
 //! A kernel and its launch share a `stack_id`, which each has through its event. A region matters
 //! otherwise only by its name, or a marker by its message.
 
-use crate::cells::{ColumnCells, ColumnRequest, FastMap, IdSet, Kind};
+use crate::cells::{Cell, ColumnCells, ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
 use crate::job::id_map::IdMap;
 use crate::job::interval::Interval;
@@ -29,6 +29,7 @@ pub struct Launch {
 pub struct Step {
     /// The one in its name, or else its place in the process, from 1.
     pub number: i64,
+    pub is_numbered: bool,
     pub span: Span,
 }
 
@@ -181,7 +182,7 @@ impl Host {
                     self.markers.insert(id, role);
                 } else if category.is_some() && category == strings.kernel_category {
                     self.repeated_kernels.insert(id);
-                } else if let crate::cells::Cell::Text(text @ [_, _, _, ..]) = extdata
+                } else if let Cell::Text(text @ [_, _, _, ..]) = extdata
                     && memchr::memmem::find(text, b"\"Collective name\"").is_some()
                 {
                     self.labels.insert(id, extdata.to_string());
@@ -270,8 +271,11 @@ fn in_sequence(mut found: Vec<(Option<i64>, Span)>) -> Vec<Step> {
     let mut steps: Vec<Step> = Vec::new();
     for (number, span) in found {
         if steps.last().is_none_or(|last| span.end > last.span.end) {
-            let number = number.unwrap_or(steps.len() as i64 + 1);
-            steps.push(Step { number, span });
+            steps.push(Step {
+                number: number.unwrap_or(steps.len() as i64 + 1),
+                is_numbered: number.is_some(),
+                span,
+            });
         }
     }
     steps

@@ -7,8 +7,9 @@ mod host;
 mod kernels;
 pub mod labels;
 mod process;
+pub mod sequence;
 pub mod shares;
 
-pub use host::{Launch, Step};
+pub use host::{KERNEL_CATEGORY, marker_message};
 pub use kernels::{Device, Kernel};
 pub use process::{Depth, Timeline};

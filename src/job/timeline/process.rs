@@ -3,7 +3,6 @@
 use super::host::{Host, Strings};
 use super::kernels::{Device, Kernels, Name};
 use crate::error::Result;
-use crate::job::interval::Interval;
 use crate::job::settings::Settings;
 use crate::partition::Partition;
 
@@ -50,12 +49,5 @@ impl Timeline {
             kernel.launch = timeline.host.launch(kernel.event);
         }
         Ok(timeline)
-    }
-
-    pub fn step_times(&self) -> Vec<Interval> {
-        let steps = self.host.steps.iter();
-        steps
-            .map(|step| Interval::since(self.origin, step.span))
-            .collect()
     }
 }

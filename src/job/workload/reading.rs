@@ -1,0 +1,88 @@
+//! Reduces one process after another to the workloads of its GPUs.
+
+use std::sync::Arc;
+
+use super::pace::Pace;
+use super::profile::{self, KernelTimes, Names};
+use super::step_work::{self, StepWork};
+use super::streams::{self, StreamUse};
+use crate::error::Result;
+use crate::job::settings::Settings;
+use crate::job::timeline::sequence::Sequence;
+use crate::job::timeline::shares::{Occupancy, OtherWork, Shares};
+use crate::job::timeline::{Depth, Timeline};
+use crate::partition::Partition;
+use crate::runtime::{Context, parallel};
+
+pub struct Workload {
+    /// A position among the run's processes.
+    pub process: usize,
+    /// The GPU's absolute index on its host.
+    pub index: Option<i64>,
+    /// From its first kernel to its last.
+    pub shares: Shares,
+    pub steps: Vec<StepWork>,
+    /// Its compute, in order of the signatures.
+    pub kernels: Vec<KernelTimes>,
+    /// `None` where launches are not traced.
+    pub pace: Option<Pace>,
+    /// Those that communicate.
+    pub streams: Vec<StreamUse>,
+}
+
+impl Workload {
+    pub fn steady_steps(&self) -> impl Iterator<Item = &StepWork> + Clone {
+        self.steps.iter().filter(|step| step.is_steady)
+    }
+
+    pub fn kernel(&self, signature: u64) -> Option<&KernelTimes> {
+        let found = self.kernels.binary_search_by_key(&signature, |each| each.signature);
+        found.ok().map(|position| &self.kernels[position])
+    }
+
+    /// The time of all compute in the steady steps.
+    pub fn compute(&self) -> f64 {
+        self.kernels.iter().map(|kernel| kernel.total).sum()
+    }
+}
+
+/// In the order of a model's GPUs.
+pub fn read(
+    partitions: &[Arc<Partition>],
+    settings: &Settings,
+    context: &Context,
+) -> Result<Vec<Workload>> {
+    let names = Names::default();
+    let processes: Vec<usize> = (0..partitions.len()).collect();
+    let found = parallel::map(context.threads, &processes, |&process| {
+        let partition = &partitions[process];
+        let timeline = Timeline::read(partition, settings, Depth::Everything)?;
+        let other = OtherWork::read(partition, timeline.origin)?;
+        Ok(of_process(process, &timeline, &other, &names))
+    })?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+fn of_process(
+    process: usize,
+    timeline: &Timeline,
+    other: &OtherWork,
+    names: &Names,
+) -> Vec<Workload> {
+    let mut workloads = Vec::new();
+    for device in &timeline.devices {
+        let occupancy = Occupancy::of(device, timeline, other);
+        let sequence = Sequence::of(device, timeline);
+        let steps = step_work::of(device, timeline, &sequence, &occupancy);
+        workloads.push(Workload {
+            process,
+            index: other.absolute_index(device),
+            shares: occupancy.within(device.span),
+            kernels: profile::of(device, timeline, &sequence, &steps, names),
+            pace: Pace::of(device, &sequence, &steps),
+            streams: streams::of(device, &sequence),
+            steps,
+        });
+    }
+    workloads
+}

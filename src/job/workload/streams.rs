@@ -1,0 +1,40 @@
+//! Whether compute waits for a stream's transfers. Traces rarely record that, but times show it.
+
+use std::collections::BTreeMap;
+
+use crate::job::timeline::sequence::Sequence;
+use crate::job::timeline::{Device, Kernel};
+
+/// A kernel that starts this near to another's end was waiting for it.
+pub const HANDOVER_NS: f64 = 12_000.0;
+
+/// Counts a stream's transfers by what the compute that was launched next did.
+#[derive(Clone, Copy, Default)]
+pub struct StreamUse {
+    pub stream: i64,
+    pub transfers: f64,
+    /// It started while the transfer ran.
+    pub overlapped: f64,
+    /// It started as the transfer ended.
+    pub awaited: f64,
+}
+
+pub fn of(device: &Device, sequence: &Sequence) -> Vec<StreamUse> {
+    let mut streams: BTreeMap<i64, StreamUse> = BTreeMap::new();
+    let mut pending: Vec<&Kernel> = Vec::new();
+    for kernel in sequence.issues.iter().filter_map(|issue| issue.kernel(device)) {
+        if kernel.communicates {
+            pending.push(kernel);
+            continue;
+        }
+        for transfer in pending.drain(..) {
+            let since = kernel.time.start - transfer.time.end;
+            let counts = streams.entry(transfer.stream).or_default();
+            counts.stream = transfer.stream;
+            counts.transfers += 1.0;
+            counts.overlapped += f64::from(since < -HANDOVER_NS);
+            counts.awaited += f64::from(since.abs() <= HANDOVER_NS);
+        }
+    }
+    streams.into_values().collect()
+}
