@@ -17,7 +17,7 @@
 //!
 //! All that a command does starts at one of these:
 //!
-//! - [`Run`]: merge, export, convert, summarise, analyse, compare, describe and query.
+//! - [`Run`]: merge, export, convert, summarise, analyse, diagnose, compare, describe and query.
 //! - [`Session`]: many statements over a run or a lake, as tables, files or an [`ArrowStream`].
 //! - [`package()`], [`check`] and [`simulate()`], which work on files.
 //!

@@ -44,8 +44,14 @@ impl Facts {
         };
         let mut session = setup.session(run)?;
         let processes = run.observe(Subject::Everything)?;
-        let blind_spot =
-            |subject| anomalies::blind_spot(&run.partitions, &processes, subject, &run.settings.collectives);
+        let blind_spot = |subject| {
+            anomalies::blind_spot(
+                &run.partitions,
+                &processes,
+                subject,
+                &run.settings.collectives,
+            )
+        };
         Ok(Self {
             anomalies: anomalies::sentences(&run.partitions, &processes),
             blind_spots: [Subject::Overlap, Subject::Launches]

@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::domains::{KERNELS, KernelNames, REGIONS, Request};
-use crate::job::short_name;
 use crate::cells::Value;
 use crate::error::{Error, Result};
 use crate::job::anomalies::Subject;
+use crate::job::short_name;
 use crate::query::Setup;
 use crate::run::Run;
 use crate::views;

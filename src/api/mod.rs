@@ -10,6 +10,7 @@ mod cluster;
 mod convert;
 mod demo;
 mod destination;
+mod diagnose;
 mod diff;
 #[cfg(feature = "lake")]
 mod export;
@@ -50,6 +51,7 @@ pub use table::{Table, Value};
 pub use crate::analysis::diff::Measure;
 pub use crate::analysis::{Analysis, KernelNames};
 pub use crate::convert::{AgentIndex, Format as ConvertFormat};
+pub use crate::diagnosis::{Breakdown, Cause, CauseKind, Diagnosis};
 pub use crate::inspect::anomaly::ProcessAnomaly;
 pub use crate::inspect::check::{Problem, Report as CheckReport};
 pub use crate::inspect::info::{Gpu as GpuInfo, Host as HostInfo, Info, Process as ProcessInfo};

@@ -8,6 +8,7 @@ mod choices;
 mod cluster;
 mod convert;
 mod demo;
+mod diagnose;
 #[cfg(feature = "lake")]
 mod export;
 mod inspect;
@@ -72,6 +73,7 @@ enum Command {
     Shell(shell::Shell),
     Summary(summary::Summary),
     Convert(convert::Convert),
+    Diagnose(diagnose::Diagnose),
     Analyze(analyze::Analyze),
     Diff(analyze::Diff),
     Report(analyze::Report),
@@ -95,6 +97,7 @@ impl Command {
             Self::Shell(command) => command.run(),
             Self::Summary(command) => command.run(),
             Self::Convert(command) => command.run(),
+            Self::Diagnose(command) => command.run(),
             Self::Analyze(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Report(command) => command.run(),

@@ -52,33 +52,41 @@ impl Naming {
         Ok(name.into())
     }
 
-    /// `asked` is the value of `-f`.
-    fn format(&self, asked: Option<OutputFormat>) -> OutputFormat {
+    /// `asked` is the value of `-f`. `example` is a format that the command writes to files.
+    pub fn format(&self, asked: Option<OutputFormat>, example: OutputFormat) -> OutputFormat {
         let format = asked.or_else(|| self.implied_format());
         let format = format.unwrap_or(OutputFormat::Console);
         let names_a_file = self.typed_name().is_some() || self.is_folder_typed();
         if format == OutputFormat::Console && names_a_file && !self.is_stdout() {
-            terminal::warn("the result is printed and no file is written; for one, add -f csv");
+            terminal::warn(&format!(
+                "the result is printed and no file is written; for one, add -f {}",
+                example.extension()
+            ));
         }
         format
     }
 
-    /// For one table: `DIR/NAME<suffix>.<format>`, or `DIR/NAME` if its ending gave the format.
+    /// `DIR/NAME<ending>`, or `DIR/NAME` if its own ending gave the format.
+    pub fn target(&self, asked: Option<OutputFormat>, ending: &str) -> Result<PathBuf> {
+        match asked {
+            Some(_) => self.file(ending),
+            None => self.stem(),
+        }
+    }
+
+    /// For one table, whose file ends in `<suffix>.<format>`.
     pub fn destination(&self, asked: Option<OutputFormat>, suffix: &str) -> Result<Destination> {
-        let format = self.format(asked);
+        let format = self.format(asked, OutputFormat::Csv);
         if format == OutputFormat::Console || self.is_stdout() {
             return Ok(Destination::stdout(format));
         }
-        let file = match asked {
-            Some(_) => self.file(&format!("{suffix}.{}", format.extension()))?,
-            None => self.stem()?,
-        };
+        let file = self.target(asked, &format!("{suffix}.{}", format.extension()))?;
         Ok(Destination::file(file, format))
     }
 
     /// For several tables, which each add their name to the stem.
     pub fn destination_of_set(&self, asked: Option<OutputFormat>) -> Result<Destination> {
-        let format = self.format(asked);
+        let format = self.format(asked, OutputFormat::Csv);
         if format == OutputFormat::Console || self.is_stdout() {
             return Ok(Destination::stdout(format));
         }

@@ -61,7 +61,9 @@ impl<'m, 'p> Fitter<'m, 'p> {
             });
         }
         let gpus = model.gpus.iter();
-        let by_gpu: Vec<usize> = gpus.map(|gpu| numbers[&partitions[gpu.process].host()]).collect();
+        let by_gpu: Vec<usize> = gpus
+            .map(|gpu| numbers[&partitions[gpu.process].host()])
+            .collect();
         let mut origins = vec![0; names.len()];
         for (gpu, &host) in model.gpus.iter().zip(&by_gpu).rev() {
             origins[host] = gpu.origin;
@@ -184,7 +186,11 @@ impl<'m, 'p> Fitter<'m, 'p> {
             ends.sort_by(|a, b| a.0.total_cmp(&b.0));
             let middle = ends.len() / 2;
             for (position, &(end, member)) in ends.iter().enumerate() {
-                let (usual, _) = ends[if position < middle { middle } else { middle - 1 }];
+                let (usual, _) = ends[if position < middle {
+                    middle
+                } else {
+                    middle - 1
+                }];
                 misses[self.hosts.of(member)].push((end - usual).abs() as f32);
             }
         }
@@ -215,7 +221,9 @@ impl<'m, 'p> Fitter<'m, 'p> {
     fn check_order(&self, slack: f64) -> Result<()> {
         let is_impossible = |transfer: &&Transfer| {
             let members = transfer.members.iter().copied();
-            let starts = members.clone().map(|each| self.moved(each, self.hosts.start(each)));
+            let starts = members
+                .clone()
+                .map(|each| self.moved(each, self.hosts.start(each)));
             let ends = members.map(|each| self.moved(each, self.hosts.end(each)));
             starts.fold(f64::MIN, f64::max) - ends.fold(f64::MAX, f64::min) > slack
         };
@@ -231,7 +239,12 @@ impl<'m, 'p> Fitter<'m, 'p> {
     }
 
     fn warn_of_idle_ranks(&self, context: &Context) {
-        let gpus = self.hosts.model.gpus.iter().filter(|gpu| !gpu.parts.is_empty());
+        let gpus = self
+            .hosts
+            .model
+            .gpus
+            .iter()
+            .filter(|gpu| !gpu.parts.is_empty());
         let unmatched = gpus.filter(|gpu| gpu.parts.iter().all(|part| part.transfer.is_none()));
         let ranks = RankSet::of(unmatched.map(|gpu| gpu.rank));
         if !ranks.is_empty() {

@@ -107,7 +107,10 @@ impl Network {
             corrections: Vec::new(),
             rough,
         };
-        network.equations = series.iter().map(|each| network.equations_of(each)).collect();
+        network.equations = series
+            .iter()
+            .map(|each| network.equations_of(each))
+            .collect();
         network.corrections = network.least_squares();
         network
     }
@@ -175,7 +178,9 @@ impl Network {
             left = combine(&left, &image, |value, by| value - stride * by);
             let steepest = scaled(&left);
             let next_size = dot(&left, &steepest);
-            direction = combine(&steepest, &direction, |new, old| new + next_size / size * old);
+            direction = combine(&steepest, &direction, |new, old| {
+                new + next_size / size * old
+            });
             size = next_size;
         }
         solution
@@ -196,7 +201,12 @@ impl Network {
     /// The variance of the difference between each two linked hosts, at the worst time.
     fn link_variances(&self) -> Vec<Vec<(usize, f64)>> {
         let mut links: BTreeMap<[usize; 2], Vec<&Equation>> = BTreeMap::new();
-        for equation in self.equations.as_flattened().iter().filter(|each| each.weight > 0.0) {
+        for equation in self
+            .equations
+            .as_flattened()
+            .iter()
+            .filter(|each| each.weight > 0.0)
+        {
             links.entry(equation.hosts).or_default().push(equation);
         }
         let mut neighbours = vec![Vec::new(); self.rough.len()];
@@ -262,7 +272,11 @@ fn along_tree(series: &[Series], hosts: usize) -> Vec<Option<f64>> {
     while let Some((host, offset)) = pending.pop() {
         if offsets[host].is_none() {
             offsets[host] = Some(offset);
-            pending.extend(neighbours[host].iter().map(|(next, by)| (*next, offset + by)));
+            pending.extend(
+                neighbours[host]
+                    .iter()
+                    .map(|(next, by)| (*next, offset + by)),
+            );
         }
     }
     offsets

@@ -52,7 +52,9 @@ impl Hosts<'_> {
     /// Each host of a transfer, with the mean end of its members.
     fn ends(&self, transfer: &Transfer) -> Vec<(usize, f64)> {
         let members = transfer.members.iter();
-        let mut ends: Vec<_> = members.map(|each| (self.of(*each), self.end(*each))).collect();
+        let mut ends: Vec<_> = members
+            .map(|each| (self.of(*each), self.end(*each)))
+            .collect();
         ends.sort_by_key(|(host, _)| *host);
         let of_host = |same: &[(usize, f64)]| (same[0].0, mean(same.iter().map(|each| each.1)));
         ends.chunk_by(|a, b| a.0 == b.0).map(of_host).collect()
@@ -78,7 +80,11 @@ pub struct Series {
 pub fn of_ends(hosts: &Hosts<'_>) -> Vec<Series> {
     let model = hosts.model;
     let mut found: BTreeMap<_, (Vec<Point>, f64)> = BTreeMap::new();
-    for transfer in model.transfers.iter().filter(|each| model.shows_waits(each)) {
+    for transfer in model
+        .transfers
+        .iter()
+        .filter(|each| model.shows_waits(each))
+    {
         let (_, length) = model.shortest(transfer);
         let magnitude = length.max(1.0).log(8.0) as i32;
         let ends = hosts.ends(transfer);

@@ -125,7 +125,9 @@ impl Layout {
         }
         let mut layout = Self::default();
         while layout.ranks() < ranks.min(MAX_RANKS) {
-            let (_, size) = shapes.iter().find(|(stride, _)| *stride == layout.ranks())?;
+            let (_, size) = shapes
+                .iter()
+                .find(|(stride, _)| *stride == layout.ranks())?;
             layout.push("dp", *size);
         }
         let [innermost, .., outermost] = &mut layout.axes[..] else {

@@ -74,7 +74,11 @@ impl Regression {
             count,
             centre,
             spread,
-            slope: if spread.x > 0.0 { joint / spread.x } else { 0.0 },
+            slope: if spread.x > 0.0 {
+                joint / spread.x
+            } else {
+                0.0
+            },
         }
     }
 

@@ -184,6 +184,10 @@ impl Model {
         let all: usize = self.gpus.iter().map(|gpu| gpu.parts.len()).sum();
         let sizes = self.transfers.iter().map(|transfer| transfer.members.len());
         let matched: usize = sizes.filter(|members| *members > 1).sum();
-        if all == 0 { 1.0 } else { matched as f64 / all as f64 }
+        if all == 0 {
+            1.0
+        } else {
+            matched as f64 / all as f64
+        }
     }
 }

@@ -18,7 +18,10 @@ pub struct JobSteps {
 impl JobSteps {
     pub fn of(model: &Model, workloads: &[Workload]) -> Self {
         let gpus = 0..workloads.len();
-        let reference = gpus.clone().rev().max_by_key(|gpu| workloads[*gpu].steps.len());
+        let reference = gpus
+            .clone()
+            .rev()
+            .max_by_key(|gpu| workloads[*gpu].steps.len());
         let shift = |gpu: usize| shift(model, workloads, gpu, reference?);
         let mut steps = Self {
             shifts: gpus.map(|gpu| shift(gpu).unwrap_or(0)).collect(),
@@ -38,7 +41,9 @@ impl JobSteps {
         stepping.dedup();
         for (number, mut ranks) in steady {
             ranks.dedup();
-            steps.all.insert(number, !ranks.is_empty() && ranks.len() == stepping.len());
+            steps
+                .all
+                .insert(number, !ranks.is_empty() && ranks.len() == stepping.len());
         }
         steps
     }

@@ -42,7 +42,11 @@ pub fn of(model: &Model) -> Vec<Waits> {
         elsewhere: vec![Vec::new(); model.gpus.len()],
     };
     let mut met = HashSet::new();
-    for transfer in model.transfers.iter().filter(|each| model.shows_waits(each)) {
+    for transfer in model
+        .transfers
+        .iter()
+        .filter(|each| model.shows_waits(each))
+    {
         let (_, length) = model.shortest(transfer);
         for member in &transfer.members {
             let waits = &mut ledger.waits[member.gpu as usize];
@@ -80,7 +84,11 @@ impl Ledger<'_> {
         let inherited = before.total - least.fold(f64::INFINITY, f64::min);
         let lateness = transfer.members.iter().map(wait).fold(1.0, f64::max);
         let passed_on = (inherited / lateness).clamp(0.0, 1.0);
-        let source = if passed_on > 0.5 { before.source } else { last.gpu as usize };
+        let source = if passed_on > 0.5 {
+            before.source
+        } else {
+            last.gpu as usize
+        };
 
         // A member that is missing may have come last.
         let blames = model.is_complete(transfer) && all_waiting > 0.0;

@@ -94,7 +94,9 @@ impl JobTable {
     pub fn rows(self, run: &Run) -> Result<Chunk> {
         let columns = self.columns().iter();
         let mut rows = Rows {
-            columns: columns.map(|(_, kind)| ColumnBuilder::new(*kind, 0)).collect(),
+            columns: columns
+                .map(|(_, kind)| ColumnBuilder::new(*kind, 0))
+                .collect(),
             count: 0,
         };
         match self {
@@ -140,7 +142,11 @@ fn integer(number: Option<i64>) -> Cell<'static> {
 }
 
 fn text(text: &str) -> Cell<'_> {
-    if text.is_empty() { Null } else { Cell::text(text) }
+    if text.is_empty() {
+        Null
+    } else {
+        Cell::text(text)
+    }
 }
 
 fn times(gpu: &Gpu, part: &Part) -> [Cell<'static>; 2] {
@@ -208,24 +214,29 @@ fn transfers(run: &Run, rows: &mut Rows) -> Result<()> {
         Ok((OtherWork::read(partition, timeline.origin)?, timeline))
     };
     let mut gpus = (0..).zip(&model.gpus);
-    parallel::pipeline(run.context.threads, &run.partitions, read, |_, (other, timeline)| {
-        for (device, (number, gpu)) in timeline.devices.iter().zip(&mut gpus) {
-            for (position, part) in (0..).zip(&gpu.parts) {
-                let member = Member {
-                    gpu: number,
-                    part: position,
-                };
-                let kernel = device.kernels.get(part.kernel as usize);
-                let stack_id = kernel.and_then(|kernel| timeline.host.stack_id(kernel.event));
-                let index = other.absolute_index(device);
-                let mut row = vec![count(gpu.process), integer(index), integer(stack_id)];
-                row.extend(times(gpu, part));
-                describe_transfer(&model, member, &shortest, &mut row);
-                rows.push(row);
+    parallel::pipeline(
+        run.context.threads,
+        &run.partitions,
+        read,
+        |_, (other, timeline)| {
+            for (device, (number, gpu)) in timeline.devices.iter().zip(&mut gpus) {
+                for (position, part) in (0..).zip(&gpu.parts) {
+                    let member = Member {
+                        gpu: number,
+                        part: position,
+                    };
+                    let kernel = device.kernels.get(part.kernel as usize);
+                    let stack_id = kernel.and_then(|kernel| timeline.host.stack_id(kernel.event));
+                    let index = other.absolute_index(device);
+                    let mut row = vec![count(gpu.process), integer(index), integer(stack_id)];
+                    row.extend(times(gpu, part));
+                    describe_transfer(&model, member, &shortest, &mut row);
+                    rows.push(row);
+                }
             }
-        }
-        Ok(())
-    })
+            Ok(())
+        },
+    )
 }
 
 fn describe_transfer<'m>(
@@ -240,7 +251,10 @@ fn describe_transfer<'m>(
     let transfer = part.transfer.map(|id| (id, &model.transfers[id as usize]));
     let group = transfer.map(|(_, each)| each.communicator).or(label.group);
     let pair = transfer.and_then(|(_, transfer)| transfer.pair);
-    let other = pair.and_then(|pair| pair.into_iter().find(|rank| *rank != model.gpu(member).rank));
+    let other = pair.and_then(|pair| {
+        pair.into_iter()
+            .find(|rank| *rank != model.gpu(member).rank)
+    });
     row.extend([
         operation.name().map_or(Null, text),
         integer(label.bytes),
@@ -258,8 +272,13 @@ fn describe_transfer<'m>(
     ]);
     if is_complete && model.shows_waits(transfer) {
         let length = shortest[id as usize];
-        let factor = operation.bus_factor(model.size(transfer)).filter(|_| length > 0.0);
-        let moved = label.bytes.zip(factor).map(|(bytes, factor)| bytes as f64 * factor);
+        let factor = operation
+            .bus_factor(model.size(transfer))
+            .filter(|_| length > 0.0);
+        let moved = label
+            .bytes
+            .zip(factor)
+            .map(|(bytes, factor)| bytes as f64 * factor);
         row.extend([
             rounded(part.time.length() - length),
             rounded(length),
@@ -289,14 +308,22 @@ fn waits(run: &Run, rows: &mut Rows) -> Result<()> {
             rounded(waits.waited),
             integer(comparison.is_slow(gpu).map(i64::from)),
         ];
-        rows.push(matched.into_iter().chain(judged.into_iter().filter(|_| waits.judged > 0)));
+        rows.push(
+            matched
+                .into_iter()
+                .chain(judged.into_iter().filter(|_| waits.judged > 0)),
+        );
     }
     Ok(())
 }
 
 fn clock_quality(run: &Run, rows: &mut Rows) {
     let mut hosts = BTreeSet::new();
-    for partition in run.partitions.iter().filter(|each| hosts.insert(each.host())) {
+    for partition in run
+        .partitions
+        .iter()
+        .filter(|each| hosts.insert(each.host()))
+    {
         let hostname = Cell::text(&partition.record.hostname);
         let Some(clock) = &partition.record.clock else {
             rows.push([hostname, text("none"), Integer(0)]);
@@ -308,7 +335,9 @@ fn clock_quality(run: &Run, rows: &mut Rows) {
             Integer(clock.anchors as i64),
             clock.residual_ns.map_or(Null, Real),
             clock.uncertainty_ns.map_or(Null, Real),
-            clock.uncertainty_ns.map_or(Null, |_| count(clock.via.len())),
+            clock
+                .uncertainty_ns
+                .map_or(Null, |_| count(clock.via.len())),
             text(&clock.via.join(",")),
         ]);
     }

@@ -14,8 +14,12 @@ impl Run {
     pub fn warn_about(&self, subject: Subject) -> Result<()> {
         let processes = self.observe(subject)?;
         let found = anomalies::sentences(&self.partitions, &processes);
-        let unknown =
-            anomalies::blind_spot(&self.partitions, &processes, subject, &self.settings.collectives);
+        let unknown = anomalies::blind_spot(
+            &self.partitions,
+            &processes,
+            subject,
+            &self.settings.collectives,
+        );
         for sentence in found.into_iter().chain(unknown) {
             self.context.warn(sentence);
         }

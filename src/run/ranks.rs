@@ -111,7 +111,9 @@ pub fn check_repeats(partitions: &[Partition], context: &Context) -> Result<()> 
 /// Processes without a rank of their own, such as a launcher, are no part of a job that has ranks.
 pub fn check_layout(layout: &Layout, partitions: &[Partition]) -> Result<()> {
     let all = partitions.iter();
-    let ranked = all.clone().filter(|each| each.record.rank_source != BY_ORDER);
+    let ranked = all
+        .clone()
+        .filter(|each| each.record.rank_source != BY_ORDER);
     let highest = ranked.map(Partition::rank).max();
     let highest = highest.or(all.clone().map(Partition::rank).max());
     let world_size = all.filter_map(Partition::world_size).max();

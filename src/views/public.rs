@@ -30,7 +30,18 @@ const ANALYSES: [&str; 9] = [
 
 /// Views that are younger than the first release, when a user's table could take these names.
 /// Such a table keeps its name, so no other statement in `sql/` may read these views.
-const YIELDING: [&str; 10] = ["anomalies", "readings", "gpu_timeline", "operators", "steps", "communicators", "transfers", "transfer_summary", "clock_quality", "critical_path"];
+const YIELDING: [&str; 10] = [
+    "anomalies",
+    "readings",
+    "gpu_timeline",
+    "operators",
+    "steps",
+    "communicators",
+    "transfers",
+    "transfer_summary",
+    "clock_quality",
+    "critical_path",
+];
 
 /// With `renames_kernels`, a kernel goes by its marker range, where it has one.
 pub fn public(schema: &Schema, renames_kernels: bool) -> Result<Vec<View>> {

@@ -52,11 +52,7 @@ pub struct Survey<'p> {
 }
 
 impl<'p> Survey<'p> {
-    pub fn new(
-        partition: &'p Partition,
-        subject: Subject,
-        settings: &Settings,
-    ) -> Result<Self> {
+    pub fn new(partition: &'p Partition, subject: Subject, settings: &Settings) -> Result<Self> {
         use Subject::{Counters, Everything, Memory, Overlap, Waits};
         let mut detectors: Vec<Box<dyn Detector + 'p>> = Vec::new();
         if !matches!(subject, Counters | Memory) {

@@ -106,7 +106,10 @@ impl Builder<'_> {
     fn match_by_layout(&mut self, layout: &Layout, source: Source) -> Result<Result<(), String>> {
         self.lanes = Lanes::of(&self.model.gpus, Split::ByStreamAndOperation);
         let grid = Grid::new(layout, &self.model.gpus);
-        let mut links = grid.iter().flat_map(|grid| grid.links(&self.model.gpus)).collect();
+        let mut links = grid
+            .iter()
+            .flat_map(|grid| grid.links(&self.model.gpus))
+            .collect();
         let has_unlabelled = self.lanes.unlabelled.iter().any(|lanes| !lanes.is_empty());
         if !has_unlabelled {
             links = Vec::new();
@@ -157,7 +160,10 @@ impl Builder<'_> {
     fn communicator_along(&mut self, axes: &[Axis], first: i64, source: Source) -> usize {
         let mut ranks = vec![first];
         for axis in axes {
-            ranks = ranks.into_iter().flat_map(|rank| axis.group(rank)).collect();
+            ranks = ranks
+                .into_iter()
+                .flat_map(|rank| axis.group(rank))
+                .collect();
         }
         ranks.sort_unstable();
         let names: Vec<&str> = axes.iter().map(|axis| axis.name).collect();
@@ -169,7 +175,13 @@ impl Builder<'_> {
         self.communicator(name, ranks, source, axes)
     }
 
-    fn communicator(&mut self, name: String, ranks: Vec<i64>, source: Source, axes: String) -> usize {
+    fn communicator(
+        &mut self,
+        name: String,
+        ranks: Vec<i64>,
+        source: Source,
+        axes: String,
+    ) -> usize {
         let communicators = &mut self.model.communicators;
         let number = self.by_ranks.get(&ranks[..]).copied();
         let number = number.unwrap_or_else(|| {
@@ -197,8 +209,17 @@ impl Builder<'_> {
         if verdict.groups.is_empty() {
             return Ok(());
         }
-        let all = self.communicator("all".to_owned(), verdict.ranks, Source::Timing, String::new());
-        let groups: Vec<_> = verdict.groups.into_iter().map(|lanes| (lanes, all)).collect();
+        let all = self.communicator(
+            "all".to_owned(),
+            verdict.ranks,
+            Source::Timing,
+            String::new(),
+        );
+        let groups: Vec<_> = verdict
+            .groups
+            .into_iter()
+            .map(|lanes| (lanes, all))
+            .collect();
         self.gather_all(&groups)
     }
 

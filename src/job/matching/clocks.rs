@@ -33,10 +33,14 @@ fn as_recorded(gpus: &[Gpu], [from, to]: [usize; 2]) -> Line {
 }
 
 pub fn relate(gpus: &mut [Gpu], lanes: &Lanes, links: &[Link], context: &Context) -> Result<()> {
-    let agree = parallel::map(context.threads, &links.chunks(64).collect::<Vec<_>>(), |links| {
-        let agreeing = links.iter().filter(|link| agrees(link, gpus, lanes));
-        Ok(agreeing.map(|link| link.gpus).collect::<Vec<_>>())
-    })?;
+    let agree = parallel::map(
+        context.threads,
+        &links.chunks(64).collect::<Vec<_>>(),
+        |links| {
+            let agreeing = links.iter().filter(|link| agrees(link, gpus, lanes));
+            Ok(agreeing.map(|link| link.gpus).collect::<Vec<_>>())
+        },
+    )?;
     let recorded = |pair: [usize; 2]| Edge {
         gpus: pair,
         line: as_recorded(gpus, pair),
@@ -149,7 +153,10 @@ fn vote(proposals: &mut [Proposal]) -> Option<(Line, f64)> {
     proposals.sort_by(|a, b| b.merit.total_cmp(&a.merit));
     let mut camps: Vec<(&Proposal, f64)> = Vec::new();
     for proposal in &*proposals {
-        match camps.iter_mut().find(|(head, _)| head.agrees_with(proposal)) {
+        match camps
+            .iter_mut()
+            .find(|(head, _)| head.agrees_with(proposal))
+        {
             Some((_, support)) => *support += proposal.merit,
             None => camps.push((proposal, proposal.merit)),
         }

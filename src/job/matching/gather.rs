@@ -52,7 +52,13 @@ pub fn gather(
             let mut all: Vec<_> = beats.into_iter().zip(transfers).collect();
             for own in (0..lane.beats.len()).filter(|own| !is_paired[*own]) {
                 let time = moved(lane.beats[own].time, meeting.line.unwrap_or_default());
-                all.push((Beat { time, ..lane.beats[own] }, alone(lane, own)));
+                all.push((
+                    Beat {
+                        time,
+                        ..lane.beats[own]
+                    },
+                    alone(lane, own),
+                ));
             }
             all.sort_by(|a, b| a.0.time.end.total_cmp(&b.0.time.end));
             (beats, transfers) = all.into_iter().unzip();
@@ -105,7 +111,9 @@ impl<'b> Meeting<'b> {
         let is_timed = |pair: &Pair| self.timed.binary_search(pair).is_ok();
         let all = (0..count).map(|position| [position; 2]);
         let rest: Vec<Pair> = all.filter(|pair| !is_timed(pair)).collect();
-        let is_sound = rest.iter().all(|pair| self.is_possible(*pair, may_be_buffered));
+        let is_sound = rest
+            .iter()
+            .all(|pair| self.is_possible(*pair, may_be_buffered));
         if is_sound {
             self.ordered = rest;
         }
@@ -136,7 +144,12 @@ impl<'b> Meeting<'b> {
             let overlap = moved(own.time, line).overlap(other.time);
             // With labels, a long collective need only overlap at all.
             let is_labelled_collective = own.labels != 0 && !own.operation.is_directed();
-            overlap >= if is_labelled_collective { TOLERANCE_NS.min(shorter) } else { shorter } / 2.0
+            overlap
+                >= if is_labelled_collective {
+                    TOLERANCE_NS.min(shorter)
+                } else {
+                    shorter
+                } / 2.0
         });
         own.can_meet(other) && (is_loose || runs_alongside)
     }

@@ -56,7 +56,9 @@ impl Evidence<'_> {
     /// The mean logarithm, so that one slow link weighs no more than another.
     fn log_scale(&self) -> f64 {
         let ties = self.whole.iter();
-        let sum: f64 = ties.map(|tie| tie.pairing.freedom * tie.pairing.scale.ln()).sum();
+        let sum: f64 = ties
+            .map(|tie| tie.pairing.freedom * tie.pairing.scale.ln())
+            .sum();
         sum / self.freedom().max(1.0)
     }
 
@@ -66,9 +68,8 @@ impl Evidence<'_> {
             let is_close = tie.pairing.scale.ln() < best + LOOK_ALIKE_RATIO.ln() / 2.0;
             tie.pairing.freedom >= 12.0 && is_close && !tie.pairing.follows_starts
         };
-        let is_near = |tie: &Tie| {
-            !tie.pairing.follows_starts || tie.pairing.scale.ln() < best + 3f64.ln()
-        };
+        let is_near =
+            |tie: &Tie| !tie.pairing.follows_starts || tie.pairing.scale.ln() < best + 3f64.ln();
         self.share(is_tight) >= 0.25 && self.share(is_near) <= 0.75
     }
 }
@@ -97,7 +98,9 @@ pub fn infer(
     let mut axes_by_lane = BTreeMap::new();
     for (family, evidence) in families(links, ties, lanes, axes.len()) {
         let exchanging = family.iter().filter(|lane| is_explained[**lane]).count();
-        let is_directed = family.iter().any(|lane| lanes.all[*lane].operation.is_directed());
+        let is_directed = family
+            .iter()
+            .any(|lane| lanes.all[*lane].operation.is_directed());
         // Where a rank's true partners are missing, only look-alikes are left to tie with.
         let is_testable = |lane: &usize| {
             let lane = &lanes.all[*lane];
@@ -118,7 +121,11 @@ pub fn infer(
             }
         }
     }
-    for members in joined.into_groups().into_iter().filter(|lanes| lanes.len() > 1) {
+    for members in joined
+        .into_groups()
+        .into_iter()
+        .filter(|lanes| lanes.len() > 1)
+    {
         // Lanes are in the order of their GPUs. Two of one GPU would be two groups mixed up.
         let gpu = |lane: usize| lanes.all[lane].gpu;
         if members.windows(2).all(|two| gpu(two[0]) != gpu(two[1])) {
@@ -130,7 +137,8 @@ pub fn infer(
         }
     }
     check_coverage(&is_explained, &is_surrounded, lanes, gpus)?;
-    let is_testable = is_surrounded.contains(&true) && lanes.all.iter().all(|lane| lane.channel.is_none());
+    let is_testable =
+        is_surrounded.contains(&true) && lanes.all.iter().all(|lane| lane.channel.is_none());
     match is_used.iter().position(|is_used| !is_used && is_testable) {
         Some(axis) => Err(format!("no kernels end together along {}", axes[axis].name)),
         None => Ok(inferred),
@@ -153,7 +161,11 @@ fn families<'t>(
     let mut families: BTreeMap<usize, (Vec<usize>, Vec<Evidence<'t>>)> = BTreeMap::new();
     for &lane in lanes.unlabelled.iter().flatten() {
         let empty = || (Vec::new(), vec![Evidence::default(); axes]);
-        families.entry(roots[lane]).or_insert_with(empty).0.push(lane);
+        families
+            .entry(roots[lane])
+            .or_insert_with(empty)
+            .0
+            .push(lane);
     }
     let mut evidence_of = |lane: usize, axis: usize, add: &dyn Fn(&mut Evidence<'t>)| {
         if let Some((_, evidence)) = families.get_mut(&roots[lane]) {
@@ -173,7 +185,9 @@ fn families<'t>(
 
 fn choose_axes(evidence: &[Evidence<'_>], axes: &[Axis]) -> Result<Vec<usize>, String> {
     let scale = |axis: &usize| evidence[*axis].log_scale();
-    let mut holding: Vec<usize> = (0..axes.len()).filter(|axis| evidence[*axis].holds()).collect();
+    let mut holding: Vec<usize> = (0..axes.len())
+        .filter(|axis| evidence[*axis].holds())
+        .collect();
     holding.sort_by(|a, b| scale(a).total_cmp(&scale(b)));
     let Some(&tightest) = holding.first() else {
         return Ok(Vec::new());

@@ -45,7 +45,12 @@ impl Channels {
             .collect()
     }
 
-    pub fn transfers(&self, lanes: &Lanes, gpus: &[Gpu], context: &Context) -> Result<Vec<Transfer>> {
+    pub fn transfers(
+        &self,
+        lanes: &Lanes,
+        gpus: &[Gpu],
+        context: &Context,
+    ) -> Result<Vec<Transfer>> {
         let found = parallel::map(context.threads, &self.0, |(channel, members)| {
             let members: Vec<&Lane> = members.iter().map(|lane| &lanes.all[*lane]).collect();
             let pair = channel.route.map(|[from, to]| [from.min(to), from.max(to)]);

@@ -134,7 +134,11 @@ fn lane(position: usize, gpu: &Gpu, channel: Option<Channel>, mut parts: Vec<u32
     Lane {
         gpu: position,
         channel,
-        operation: if is_uniform { first } else { Operation::Unknown },
+        operation: if is_uniform {
+            first
+        } else {
+            Operation::Unknown
+        },
         beats,
         parts,
     }
@@ -143,7 +147,9 @@ fn lane(position: usize, gpu: &Gpu, channel: Option<Channel>, mut parts: Vec<u32
 fn beat(part: &Part, gpu: &Gpu, channel: Option<Channel>) -> Beat {
     let label = gpu.label(part);
     // The members of an all-to-all may each move another amount.
-    let bytes = label.bytes.filter(|_| label.operation != Operation::AllToAll);
+    let bytes = label
+        .bytes
+        .filter(|_| label.operation != Operation::AllToAll);
     let shared = (bytes, part.sequence);
     let hash = || foldhash::fast::FixedState::default().hash_one(shared) as u32;
     let is_labelled = channel.is_some() && shared != (None, None);

@@ -101,8 +101,15 @@ impl<'l> Grid<'l> {
             }
         }
         let axes = self.layout.axes.iter();
-        let needed = axes.map(|axis| if axis.is_pipeline() && axis.size > 2 { 2 } else { 1 });
-        let has_all = |counts: &Vec<i32>| needed.clone().zip(counts).all(|(need, has)| *has >= need);
+        let needed = axes.map(|axis| {
+            if axis.is_pipeline() && axis.size > 2 {
+                2
+            } else {
+                1
+            }
+        });
+        let has_all =
+            |counts: &Vec<i32>| needed.clone().zip(counts).all(|(need, has)| *has >= need);
         counts.iter().map(has_all).collect()
     }
 }

@@ -188,7 +188,11 @@ impl<'l> Rhythm<'l> {
                 continue;
             }
             pairs.push([position, place]);
-            free = if step > 0 { place + 1..free.end } else { free.start..place };
+            free = if step > 0 {
+                place + 1..free.end
+            } else {
+                free.start..place
+            };
             // The ends of long transfers say little about the clocks.
             if self.own[position].tolerance(&self.other[place]) < 1.5 * TOLERANCE_NS {
                 recent = [self.sighting([position, place]), recent[0], recent[1]];
@@ -208,7 +212,10 @@ impl<'l> Rhythm<'l> {
         let gained = last.offset - start.offset;
         let drift = if shows_drift { gained / baseline } else { 0.0 };
         let elapsed = time - last.at;
-        (last.offset + drift * elapsed, self.max_drift * elapsed.abs())
+        (
+            last.offset + drift * elapsed,
+            self.max_drift * elapsed.abs(),
+        )
     }
 
     fn partner(
@@ -236,7 +243,9 @@ impl<'l> Rhythm<'l> {
         if slack < TOLERANCE_NS / 4.0 {
             let after = first_after(expected.end);
             let around = after.saturating_sub(2).max(free.start)..free.end.min(after + 2);
-            return around.filter(fits).min_by(|a, b| miss(*a).total_cmp(&miss(*b)));
+            return around
+                .filter(fits)
+                .min_by(|a, b| miss(*a).total_cmp(&miss(*b)));
         }
         // After a pause the nearest end need not be the right one, so its neighbours decide.
         let reach = own.tolerance(own) + slack;
@@ -244,7 +253,9 @@ impl<'l> Rhythm<'l> {
         let cost = |place| self.cost([position, place], f64::INFINITY) + miss(place) / 100.0;
         let costs = window.filter(fits).take(MAX_CANDIDATES);
         let costs = costs.map(|place| (cost(place), place));
-        costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, place)| place)
+        costs
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, place)| place)
     }
 }
 

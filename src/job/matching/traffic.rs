@@ -26,20 +26,26 @@ pub fn read<P: Borrow<Partition> + Sync>(
     let mut timelines = HashMap::new();
     let processes: Vec<usize> = (0..partitions.len()).collect();
     let read = |&process: &usize| of_process(process, partitions[process].borrow(), settings);
-    parallel::ahead(context.threads, 64, &processes, read, |&process, (gpus, groups)| {
-        let partition: &Partition = partitions[process].borrow();
-        let known = timelines.len();
-        let timeline = *timelines.entry(partition.timeline()).or_insert(known);
-        let number = |group| registry.number(group, partition.rank());
-        let communicators: Vec<usize> = groups.into_iter().map(number).collect();
-        for mut gpu in gpus {
-            for label in &mut gpu.labels {
-                label.group = label.group.map(|group| communicators[group]);
+    parallel::ahead(
+        context.threads,
+        64,
+        &processes,
+        read,
+        |&process, (gpus, groups)| {
+            let partition: &Partition = partitions[process].borrow();
+            let known = timelines.len();
+            let timeline = *timelines.entry(partition.timeline()).or_insert(known);
+            let number = |group| registry.number(group, partition.rank());
+            let communicators: Vec<usize> = groups.into_iter().map(number).collect();
+            for mut gpu in gpus {
+                for label in &mut gpu.labels {
+                    label.group = label.group.map(|group| communicators[group]);
+                }
+                model.gpus.push(Gpu { timeline, ..gpu });
             }
-            model.gpus.push(Gpu { timeline, ..gpu });
-        }
-        Ok(())
-    })?;
+            Ok(())
+        },
+    )?;
     model.communicators = registry.finish();
     Ok(model)
 }

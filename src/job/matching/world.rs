@@ -22,8 +22,16 @@ pub fn split(gpus: &[Gpu]) -> Split {
         let streams: BTreeSet<i64> = gpu.labels.iter().map(|label| label.stream).collect();
         streams.len()
     };
-    let counts: BTreeSet<usize> = gpus.iter().map(streams).filter(|count| *count > 0).collect();
-    if counts.len() == 1 { Split::ByStream } else { Split::None }
+    let counts: BTreeSet<usize> = gpus
+        .iter()
+        .map(streams)
+        .filter(|count| *count > 0)
+        .collect();
+    if counts.len() == 1 {
+        Split::ByStream
+    } else {
+        Split::None
+    }
 }
 
 /// The GPUs with unlabelled kernels. The first, which has the most, is the reference.
@@ -57,7 +65,9 @@ impl World {
     /// From the reference to each other GPU.
     pub fn spokes(&self) -> Vec<Link> {
         let others = self.0.iter().skip(1);
-        others.map(|&gpu| Link::between([self.0[0], gpu], 0)).collect()
+        others
+            .map(|&gpu| Link::between([self.0[0], gpu], 0))
+            .collect()
     }
 
     /// `ties` are those over the spokes. `world_size` is the one that the inputs record.

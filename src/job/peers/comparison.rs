@@ -1,5 +1,7 @@
 //! All that comparing peers shows, and the verdict on each GPU that follows from it.
 
+use std::collections::BTreeSet;
+
 use super::gpus::{self, Speed};
 use super::hosts::{self, Launching};
 use super::stages::{self, Stage};
@@ -13,8 +15,8 @@ const MAX_EVEN_SCATTER: f64 = 0.02;
 
 pub struct Comparison {
     pub stages: Vec<Stage>,
-    /// Whether sends and receives join the stages.
-    pub is_pipeline: bool,
+    /// The stages that sends and receives join to others, in order.
+    pub pipeline: Vec<usize>,
     /// This and the rest have an entry for each GPU.
     pub stage_of: Vec<usize>,
     pub speeds: Vec<Speed>,
@@ -45,9 +47,16 @@ impl Comparison {
                 speeds[gpu] = gpus::across_stages(&workloads[gpu], &pipeline);
             }
         }
+        let mut pipeline = BTreeSet::new();
+        for gpus in &pipelines {
+            let touched: BTreeSet<usize> = gpus.iter().map(|gpu| stage_of[*gpu]).collect();
+            if touched.len() > 1 {
+                pipeline.extend(touched);
+            }
+        }
         let waits = waits::of(model);
         Self {
-            is_pipeline: stages.len() > 1 && pipelines.len() < workloads.len(),
+            pipeline: pipeline.into_iter().collect(),
             hosts: hosts::compare(&stages, workloads),
             is_late: late(model, &stages, &waits),
             stages,
@@ -59,7 +68,9 @@ impl Comparison {
 
     /// `None` where the trace cannot tell.
     pub fn is_slow(&self, gpu: usize) -> Option<bool> {
-        let lags = self.hosts[gpu].as_ref().is_some_and(|host| host.lag.is_some());
+        let lags = self.hosts[gpu]
+            .as_ref()
+            .is_some_and(|host| host.lag.is_some());
         match self.speeds[gpu] {
             _ if self.waits[gpu].judged == 0 => None,
             _ if lags || self.is_late[gpu] => Some(true),
@@ -74,7 +85,10 @@ impl Comparison {
 /// quarter, and by over 3% of the time between transfers.
 fn late(model: &Model, stages: &[Stage], waits: &[Waits]) -> Vec<bool> {
     let mut late = vec![false; waits.len()];
-    let mut groups = model.transfers.iter().map(|transfer| model.ranks(transfer).len());
+    let mut groups = model
+        .transfers
+        .iter()
+        .map(|transfer| model.ranks(transfer).len());
     let size = groups.next().unwrap_or(0);
     let largest = stages.iter().max_by_key(|stage| stage.gpus.len());
     let Some(stage) = largest.filter(|stage| stage.gpus.len() == size) else {

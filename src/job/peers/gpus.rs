@@ -54,7 +54,8 @@ type Shared<'w> = (&'w KernelTimes, Usual);
 
 /// The kernels that a GPU has in common with others.
 fn shared<'w>(workload: &'w Workload, stage: &Stage) -> Vec<Shared<'w>> {
-    let with_usual = |kernel: &'w KernelTimes| Some((kernel, *stage.kernels.get(&kernel.signature)?));
+    let with_usual =
+        |kernel: &'w KernelTimes| Some((kernel, *stage.kernels.get(&kernel.signature)?));
     let all = workload.kernels.iter().filter_map(with_usual);
     all.filter(|(_, usual)| usual.gpus > 1).collect()
 }
@@ -64,22 +65,39 @@ fn time(kernels: &[Shared<'_>]) -> f64 {
 }
 
 fn ratio(kernels: &[Shared<'_>]) -> f64 {
-    let usual: f64 = kernels.iter().map(|(own, usual)| own.count * usual.time).sum();
+    let usual: f64 = kernels
+        .iter()
+        .map(|(own, usual)| own.count * usual.time)
+        .sum();
     time(kernels) / usual.max(1.0)
 }
 
 /// For each of the stage's GPUs.
 pub fn within(stage: &Stage, workloads: &[Workload]) -> Vec<Speed> {
     let steady = |kernels: &[Shared<'_>]| {
-        let steady: Vec<_> = kernels.iter().filter(|each| !each.1.varies()).copied().collect();
+        let steady: Vec<_> = kernels
+            .iter()
+            .filter(|each| !each.1.varies())
+            .copied()
+            .collect();
         (stage.is_uneven() && time(&steady) >= 0.002 * time(kernels)).then(|| ratio(&steady))
     };
-    let all: Vec<_> = stage.gpus.iter().map(|gpu| shared(&workloads[*gpu], stage)).collect();
-    let ratios = all.iter().map(|kernels| steady(kernels).unwrap_or_else(|| ratio(kernels)));
+    let all: Vec<_> = stage
+        .gpus
+        .iter()
+        .map(|gpu| shared(&workloads[*gpu], stage))
+        .collect();
+    let ratios = all
+        .iter()
+        .map(|kernels| steady(kernels).unwrap_or_else(|| ratio(kernels)));
     let ratios: Vec<f64> = ratios.collect();
     let typical = lower_median(ratios.iter().copied());
     let spread = lower_median(ratios.iter().map(|ratio| (ratio - typical).abs()));
-    let least = if ratios.len() < 4 { MIN_SLOWDOWN_AMONG_FEW } else { MIN_SLOWDOWN };
+    let least = if ratios.len() < 4 {
+        MIN_SLOWDOWN_AMONG_FEW
+    } else {
+        MIN_SLOWDOWN
+    };
 
     let judge = |((gpu, kernels), own): ((&usize, &Vec<Shared<'_>>), &f64)| {
         let workload = &workloads[*gpu];
@@ -97,7 +115,9 @@ pub fn within(stage: &Stage, workloads: &[Workload]) -> Vec<Speed> {
         // The kernels that vary must not speak against it.
         let is_borne_out = !is_by_part || ratio(kernels) + 4.0 * noise >= 1.0 + slowdown / 2.0;
         if slowdown > limit && is_borne_out {
-            let compared = kernels.iter().filter(|each| !is_by_part || !each.1.varies());
+            let compared = kernels
+                .iter()
+                .filter(|each| !is_by_part || !each.1.varies());
             let compared: Vec<_> = compared.copied().collect();
             Speed::Slow(slowness(*own, &compared, !stage.is_uneven(), stage))
         } else if limit > MAX_HIDDEN_SLOWDOWN || slowdown > limit {
@@ -106,13 +126,21 @@ pub fn within(stage: &Stage, workloads: &[Workload]) -> Vec<Speed> {
             Speed::Usual
         }
     };
-    stage.gpus.iter().zip(&all).zip(&ratios).map(judge).collect()
+    stage
+        .gpus
+        .iter()
+        .zip(&all)
+        .zip(&ratios)
+        .map(judge)
+        .collect()
 }
 
 /// How far the ratio of all kernels may stray, since batches differ and so may the steps recorded.
 fn noise(stage: &Stage, workload: &Workload, kernels: &[Shared<'_>]) -> f64 {
     let steps = workload.steady_steps().count().max(1) as f64;
-    let greatest = kernels.iter().max_by(|a, b| a.0.total.total_cmp(&b.0.total));
+    let greatest = kernels
+        .iter()
+        .max_by(|a, b| a.0.total.total_cmp(&b.0.total));
     let unshared = greatest.map_or(0.0, |(own, usual)| {
         usual.variation * (1.0 / own.count - 1.0 / usual.count).abs().sqrt()
     });
@@ -131,7 +159,9 @@ pub fn across_stages(workload: &Workload, pipeline: &Stage) -> Speed {
     }
     let ratios = kernels.iter().map(|(own, usual)| own.usual / usual.time);
     let typical = median_of(ratios.clone());
-    let slower = ratios.filter(|ratio| *ratio > 1.0 + MIN_SLOWDOWN_AMONG_FEW).count();
+    let slower = ratios
+        .filter(|ratio| *ratio > 1.0 + MIN_SLOWDOWN_AMONG_FEW)
+        .count();
     if typical < 1.0 + 2.0 * MIN_SLOWDOWN_AMONG_FEW || 4 * slower < 3 * kernels.len() {
         return Speed::Usual;
     }
@@ -146,7 +176,10 @@ pub fn odd_kernel(workload: &Workload, stage: &Stage) -> Option<Slowness> {
         usual.gpus >= 4 && own.count >= 16.0 && own.usual / usual.time > 1.0 + limit
     };
     kernels.retain(|each| !each.1.varies() && stands_out(each));
-    let worst = slowness(1.0, &kernels, false, stage).kernels.into_iter().next()?;
+    let worst = slowness(1.0, &kernels, false, stage)
+        .kernels
+        .into_iter()
+        .next()?;
     kernels.retain(|(own, _)| own.name == worst.name);
     let is_noticeable = worst.time - worst.peers_time >= 0.002 * workload.compute();
     (is_noticeable && !stage.is_uneven()).then(|| slowness(1.0, &kernels, true, stage))

@@ -38,11 +38,25 @@ pub struct Lag {
     pub lead: f64,
 }
 
+impl Launching {
+    /// How much of a gap between launches is a pause.
+    pub fn pause_in(&self, gap: f64) -> f64 {
+        if gap >= self.pause_limit {
+            gap - self.usual_longest
+        } else {
+            0.0
+        }
+    }
+}
+
 /// For each GPU. `None` where launches are not traced.
 pub fn compare(stages: &[Stage], workloads: &[Workload]) -> Vec<Option<Launching>> {
     let mut hosts = vec![None; workloads.len()];
     for stage in stages {
-        let paces = stage.gpus.iter().filter_map(|gpu| workloads[*gpu].pace.as_ref());
+        let paces = stage
+            .gpus
+            .iter()
+            .filter_map(|gpu| workloads[*gpu].pace.as_ref());
         let longest = paces.flat_map(|pace| pace.longest_gaps.iter().copied());
         let usual_longest = match stage.gpus.len() {
             1 => longest.fold(f64::INFINITY, f64::min),
@@ -57,7 +71,11 @@ pub fn compare(stages: &[Stage], workloads: &[Workload]) -> Vec<Option<Launching
     let of_job = usual(&everyone, &hosts);
     for stage in stages {
         // Stages differ in their hosts' work, but a stage of one has no other peers.
-        let usual = if stage.gpus.len() > 1 { usual(&stage.gpus, &hosts) } else { of_job };
+        let usual = if stage.gpus.len() > 1 {
+            usual(&stage.gpus, &hosts)
+        } else {
+            of_job
+        };
         for &gpu in &stage.gpus {
             if let Some(host) = &mut hosts[gpu] {
                 host.lag = lag(host, usual);
@@ -70,7 +88,10 @@ pub fn compare(stages: &[Stage], workloads: &[Workload]) -> Vec<Option<Launching
 fn without_pauses(pace: &Pace, usual_longest: f64) -> Launching {
     let step = pace.elapsed / pace.longest_gaps.len() as f64;
     let pause_limit = (MIN_RATIO * usual_longest + MIN_PAUSE_SHARE * step).max(pace.long_gap);
-    let pauses = pace.long_gaps.iter().filter(|gap| gap.length >= pause_limit);
+    let pauses = pace
+        .long_gaps
+        .iter()
+        .filter(|gap| gap.length >= pause_limit);
     let paused: f64 = pauses.clone().map(|gap| gap.length - usual_longest).sum();
     let starved_by_pauses: f64 = pauses.clone().map(|gap| gap.starved).sum();
     Launching {

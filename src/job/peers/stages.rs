@@ -58,7 +58,11 @@ impl Stage {
         };
         let kernels: FastMap<u64, Usual> = all.into_iter().map(usual).collect();
         let weight = |usual: &Usual| usual.gpus as f64 * usual.count * usual.time;
-        let varying: f64 = kernels.values().filter(|each| each.varies()).map(weight).sum();
+        let varying: f64 = kernels
+            .values()
+            .filter(|each| each.varies())
+            .map(weight)
+            .sum();
         Self {
             varying_share: varying / kernels.values().map(weight).sum::<f64>().max(1.0),
             scatter: scatter(&gpus, workloads),
@@ -75,7 +79,11 @@ impl Stage {
 /// Takes the latest steps, which all profiles share also where they began at different points.
 fn scatter(gpus: &[usize], workloads: &[Workload]) -> f64 {
     let relative = |gpu: &usize| {
-        let whole = workloads[*gpu].steps.iter().rev().filter(|step| step.is_whole);
+        let whole = workloads[*gpu]
+            .steps
+            .iter()
+            .rev()
+            .filter(|step| step.is_whole);
         let times: Vec<f64> = whole.map(|step| step.compute.max(1.0).ln()).collect();
         times.windows(2).map(|two| two[1] - two[0]).collect()
     };
@@ -99,9 +107,16 @@ pub fn members(model: &Model) -> Vec<Vec<usize>> {
         for (position, gpu) in model.gpus.iter().enumerate() {
             let stage = layout.pipeline().map_or(0, |axis| axis.position(gpu.rank));
             let is_member = gpu.rank < layout.ranks() && !gpu.parts.is_empty();
-            stages.entry(is_member.then_some(stage)).or_default().push(position);
+            stages
+                .entry(is_member.then_some(stage))
+                .or_default()
+                .push(position);
         }
-        let strangers = stages.remove(&None).into_iter().flatten().map(|gpu| vec![gpu]);
+        let strangers = stages
+            .remove(&None)
+            .into_iter()
+            .flatten()
+            .map(|gpu| vec![gpu]);
         return stages.into_values().chain(strangers).collect();
     }
     let pipelines = pipelines(model).roots();

@@ -192,7 +192,12 @@ impl Host {
         Ok(())
     }
 
-    fn read_regions(&mut self, partition: &Partition, strings: &Strings, origin: i64) -> Result<()> {
+    fn read_regions(
+        &mut self,
+        partition: &Partition,
+        strings: &Strings,
+        origin: i64,
+    ) -> Result<()> {
         let Some(table) = partition.table("rocpd_region") else {
             return Ok(());
         };

@@ -89,7 +89,8 @@ impl<'t> Labeller<'t> {
                 && label.operation.may_be_point_to_point()
                 && label.peer.is_none()
             {
-                let earlier = launches.partition_point(|other| other.call.start < launch.call.start);
+                let earlier =
+                    launches.partition_point(|other| other.call.start < launch.call.start);
                 let since = launches[..earlier].last().map(|last| last.call.start);
                 parts = self.batched(launch, since.unwrap_or(f64::MIN));
             }
@@ -107,12 +108,18 @@ impl<'t> Labeller<'t> {
         let timeline = self.timeline;
         let around = scopes_before(&timeline.host, kernel.launch)
             .take(MAX_SCOPE_DEPTH)
-            .filter(|scope| kernel.launch.is_some_and(|at| scope.time.end >= at.call.start));
+            .filter(|scope| {
+                kernel
+                    .launch
+                    .is_some_and(|at| scope.time.end >= at.call.start)
+            });
         let around: Vec<&Scope> = around.collect();
         let on_kernel = timeline.host.labels.get(&kernel.event);
         let on_kernel = on_kernel.and_then(|labels| serde_json::from_str(labels).ok());
         let on_operator = || {
-            let mut found = around.iter().filter_map(|scope| self.arguments.get(&scope.event));
+            let mut found = around
+                .iter()
+                .filter_map(|scope| self.arguments.get(&scope.event));
             found.next().cloned()
         };
         let fields: Fields = on_kernel.or_else(on_operator).unwrap_or_default();
@@ -159,7 +166,9 @@ impl<'t> Labeller<'t> {
         let elements = integer(fields, "In msg nelems").max(integer(fields, "Out msg nelems"));
         let bytes = || {
             let name = text("dtype")?;
-            let (_, size) = TYPE_SIZES.iter().find(|(known, _)| name.starts_with(known))?;
+            let (_, size) = TYPE_SIZES
+                .iter()
+                .find(|(known, _)| name.starts_with(known))?;
             elements?.checked_mul(*size)
         };
         Label {
@@ -177,10 +186,12 @@ impl<'t> Labeller<'t> {
             return Some(known);
         }
         // A list that PyTorch cut short is no JSON.
-        let listed = fields.get("Process Group Ranks").and_then(|ranks| match ranks {
-            Value::String(text) => serde_json::from_str(text).ok(),
-            list => serde_json::from_value(list.clone()).ok(),
-        });
+        let listed = fields
+            .get("Process Group Ranks")
+            .and_then(|ranks| match ranks {
+                Value::String(text) => serde_json::from_str(text).ok(),
+                list => serde_json::from_value(list.clone()).ok(),
+            });
         self.groups.push(Group {
             name,
             ranks: listed.unwrap_or_default(),
@@ -242,7 +253,9 @@ fn stated_groups(partition: &Partition) -> Result<Vec<Group>> {
     let Some(world_size) = partition.facts.stated_world_size else {
         return Ok(Vec::new());
     };
-    let processes = partition.stored.values("rocpd_info_process", &["extdata"])?;
+    let processes = partition
+        .stored
+        .values("rocpd_info_process", &["extdata"])?;
     let extdata = processes.first().and_then(|row| row[0].as_str());
     let mut extdata: Value = serde_json::from_str(extdata.unwrap_or("")).unwrap_or_default();
     let listed = extdata.pointer_mut(&format!("/{RANK_IN_TRACE}/pg_config"));

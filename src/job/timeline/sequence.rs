@@ -147,10 +147,16 @@ fn with_waits(launches: &[Issue], waits: &[Interval], device: &Device) -> Vec<Is
             }
         }
         let later = device.kernels[started..].iter();
-        started += later.take_while(|kernel| kernel.time.start <= launch.at).count();
+        started += later
+            .take_while(|kernel| kernel.time.start <= launch.at)
+            .count();
         let elapsed = launch.at - now;
         let is_full = launched.saturating_sub(started) >= FULL_QUEUE;
-        let gap = if is_full { elapsed.min(usual_gap) } else { elapsed };
+        let gap = if is_full {
+            elapsed.min(usual_gap)
+        } else {
+            elapsed
+        };
         issues.push(Issue {
             gap,
             held: elapsed - gap,

@@ -98,7 +98,9 @@ impl Occupancy {
         let index = other.absolute_index(device);
         let own = |&(gpu, time): &(Option<i64>, Interval)| (gpu == index).then_some(time);
         let names = timeline.names.iter();
-        let is_copy: Vec<bool> = names.map(|name| name.text.starts_with(COPY_KERNEL)).collect();
+        let is_copy: Vec<bool> = names
+            .map(|name| name.text.starts_with(COPY_KERNEL))
+            .collect();
         let kernels = |communicates: bool, copies: bool| {
             let is_copy = &is_copy;
             let kernels = device.kernels.iter().filter(move |kernel| {

@@ -34,7 +34,7 @@ pub struct KernelTimes {
 pub struct Names(Mutex<HashSet<Arc<str>>>);
 
 impl Names {
-    fn shared(&self, name: &str) -> Arc<str> {
+    pub fn shared(&self, name: &str) -> Arc<str> {
         let mut known = lock(&self.0);
         let shared = known.get(name).cloned().unwrap_or_else(|| name.into());
         known.insert(Arc::clone(&shared));
@@ -125,7 +125,9 @@ fn trimmed_mean(values: &mut [f64]) -> f64 {
 }
 
 fn variation(by_step: &[Vec<f64>]) -> f64 {
-    let alike = by_step.windows(2).filter(|two| two[0].len() == two[1].len());
+    let alike = by_step
+        .windows(2)
+        .filter(|two| two[0].len() == two[1].len());
     let pairs = alike.flat_map(|two| two[0].iter().zip(&two[1]));
     median_of(pairs.map(|(a, b)| 2.0 * (a - b).abs() / (a + b).max(1.0)))
 }

@@ -36,7 +36,9 @@ impl Workload {
     }
 
     pub fn kernel(&self, signature: u64) -> Option<&KernelTimes> {
-        let found = self.kernels.binary_search_by_key(&signature, |each| each.signature);
+        let found = self
+            .kernels
+            .binary_search_by_key(&signature, |each| each.signature);
         found.ok().map(|position| &self.kernels[position])
     }
 

@@ -101,7 +101,9 @@ fn mark_steady(steps: &mut [StepWork], counts: &[f64]) {
 /// The issues that figures come from: those of each steady step, or else all as one.
 pub fn steady_ranges(steps: &[StepWork], sequence: &Sequence) -> Vec<(Range<usize>, f64)> {
     let steady = steps.iter().filter(|step| step.is_steady);
-    let mut ranges: Vec<_> = steady.map(|step| (step.issues.clone(), step.interval)).collect();
+    let mut ranges: Vec<_> = steady
+        .map(|step| (step.issues.clone(), step.interval))
+        .collect();
     if ranges.is_empty() {
         ranges.push((0..sequence.issues.len(), 0.0));
     }

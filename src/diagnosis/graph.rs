@@ -1,0 +1,227 @@
+//! The programs of all GPUs, joined by their transfers, and an order in which to replay them.
+//!
+//! A transfer is one vertex, however many members it has, so the graph is linear in the trace.
+
+use std::sync::Arc;
+
+use super::joins::Joins;
+use super::node::{Node, Program};
+use super::program::{self, Knowledge};
+use crate::cells::FastMap;
+use crate::error::Result;
+use crate::job::peers::Comparison;
+use crate::job::peers::gpus::Slowness;
+use crate::job::timeline::{Depth, Timeline};
+use crate::job::workload::profile::Names;
+use crate::job::workload::streams::Blocking;
+use crate::job::{Model, Workload};
+use crate::run::Run;
+use crate::runtime::{cancel, parallel};
+
+/// A node, by its GPU and its position in that one's program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Place {
+    pub gpu: u32,
+    pub node: u32,
+}
+
+#[derive(Clone, Copy)]
+pub enum Vertex {
+    Node(Place),
+    Transfer(u32),
+}
+
+pub struct Meeting {
+    pub arrivals: Vec<Place>,
+    /// As recorded.
+    pub last: Option<Place>,
+    pub length: f64,
+}
+
+/// What the suspects say that kernels should have taken.
+#[derive(Default)]
+pub struct Targets<'t> {
+    /// By GPU.
+    pub slow: FastMap<usize, &'t Slowness>,
+    /// By stage and signature, the mean of the kernels whose work varies.
+    pub even: FastMap<(usize, u64), f64>,
+}
+
+pub struct Graph {
+    pub model: Arc<Model>,
+    pub workloads: Arc<Vec<Workload>>,
+    pub comparison: Arc<Comparison>,
+    /// For each GPU.
+    pub programs: Vec<Program>,
+    /// For each transfer.
+    pub meetings: Vec<Meeting>,
+}
+
+impl Graph {
+    pub fn of(run: &Run, targets: &Targets<'_>) -> Result<Self> {
+        let mut graph = Self {
+            model: run.model()?,
+            workloads: run.workloads()?,
+            comparison: run.comparison()?,
+            programs: Vec::new(),
+            meetings: Vec::new(),
+        };
+        let joins = Joins::of(&graph.model);
+        graph.programs = graph.read_programs(run, &joins, targets)?;
+        graph.meetings = graph.meetings(&joins);
+        for program in &mut graph.programs {
+            program.arrivals = Vec::new();
+        }
+        Ok(graph)
+    }
+
+    pub fn node(&self, place: Place) -> &Node {
+        &self.programs[place.gpu as usize].nodes[place.node as usize]
+    }
+
+    /// From a GPU's time to that of the clock which it shares with those it is linked to.
+    pub fn common(&self, gpu: usize, time: f64) -> f64 {
+        self.model.gpus[gpu].clock.to_reference.apply(time)
+    }
+
+    fn read_programs(
+        &self,
+        run: &Run,
+        joins: &Joins,
+        targets: &Targets<'_>,
+    ) -> Result<Vec<Program>> {
+        let names = Names::default();
+        let blocking = Blocking::of(self.workloads.iter().map(|workload| &workload.streams[..]));
+        let processes: Vec<usize> = (0..run.partitions.len()).collect();
+        let found = parallel::map(run.context.threads, &processes, |&process| {
+            let timeline =
+                Timeline::read(&run.partitions[process], &run.settings, Depth::Everything)?;
+            let mut programs = Vec::new();
+            for (gpu, device) in self.model.gpus_of(process).zip(&timeline.devices) {
+                let host = self.comparison.hosts[gpu].as_ref();
+                let pause = |gap: f64| host.map_or(0.0, |host| host.pause_in(gap));
+                let slow = targets.slow.get(&gpu);
+                let excess = |signature: u64, time: f64| {
+                    let ratio = slow.map_or(1.0, |slow| slow.ratio_of(signature));
+                    let even = targets
+                        .even
+                        .get(&(self.comparison.stage_of[gpu], signature));
+                    [
+                        time - time / ratio,
+                        even.map_or(0.0, |even| time - even * ratio),
+                    ]
+                };
+                let known = Knowledge {
+                    gpu,
+                    model: &self.model,
+                    joins,
+                    steps: &self.workloads[gpu].steps,
+                    blocking_streams: blocking.streams(&self.workloads[gpu].streams),
+                    pause: &pause,
+                    excess: &excess,
+                };
+                programs.push(program::build(device, &timeline, &known, &names));
+            }
+            Ok(programs)
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    fn meetings(&self, joins: &Joins) -> Vec<Meeting> {
+        let transfers = self.model.transfers.iter().zip(&joins.all);
+        let mut meetings: Vec<Meeting> = transfers
+            .map(|(transfer, join)| Meeting {
+                arrivals: Vec::with_capacity(transfer.members.len()),
+                last: None,
+                length: join.length,
+            })
+            .collect();
+        for (gpu, program) in (0..).zip(&self.programs) {
+            for &(transfer, node) in &program.arrivals {
+                let meeting = &mut meetings[transfer as usize];
+                meeting.arrivals.push(Place { gpu, node });
+                if joins.all[transfer as usize].last.gpu == gpu {
+                    meeting.last = Some(Place { gpu, node });
+                }
+            }
+        }
+        for (gpu, program) in (0..).zip(&self.programs) {
+            for &(transfer, node) in &program.lost {
+                let meeting = &mut meetings[transfer as usize];
+                let length = program.nodes[node as usize].time.length();
+                if length < meeting.length {
+                    meeting.length = length;
+                    meeting.last = Some(Place { gpu, node });
+                }
+            }
+        }
+        meetings
+    }
+
+    fn each_before(&self, vertex: Vertex, mut visit: impl FnMut(Vertex)) {
+        let place = match vertex {
+            Vertex::Node(place) => place,
+            Vertex::Transfer(transfer) => {
+                let arrivals = self.meetings[transfer as usize].arrivals.iter();
+                return arrivals.copied().map(Vertex::Node).for_each(visit);
+            }
+        };
+        let program = &self.programs[place.gpu as usize];
+        let own = self.node(place);
+        let wait = own.issued.and_then(|issued| issued.wait);
+        for node in program.after(own).iter().copied().chain(wait) {
+            visit(Vertex::Node(Place { node, ..place }));
+            for transfer in program.joins(&program.nodes[node as usize]) {
+                visit(Vertex::Transfer(*transfer));
+            }
+        }
+    }
+
+    /// Each vertex after all that it waits for, and the number of circles that had to be cut.
+    pub fn order(&self) -> Result<(Vec<Vertex>, usize)> {
+        #[derive(Clone, Copy, PartialEq)]
+        enum State {
+            New,
+            Open,
+            Done,
+        }
+        let mut firsts = vec![self.meetings.len()];
+        for program in &self.programs {
+            firsts.push(firsts[firsts.len() - 1] + program.nodes.len());
+        }
+        let index = |vertex: Vertex| match vertex {
+            Vertex::Node(place) => firsts[place.gpu as usize] + place.node as usize,
+            Vertex::Transfer(transfer) => transfer as usize,
+        };
+        let mut states = vec![State::New; firsts[self.programs.len()]];
+        let mut order = Vec::with_capacity(states.len());
+        let mut circles = 0;
+        // Transfers are in the order of time, so the search from each stays shallow.
+        let transfers = (0..self.meetings.len() as u32).map(Vertex::Transfer);
+        let nodes = (0..).zip(&self.programs).flat_map(|(gpu, program)| {
+            (0..program.nodes.len() as u32).map(move |node| Vertex::Node(Place { gpu, node }))
+        });
+        let mut pending = Vec::new();
+        for root in transfers.chain(nodes) {
+            if order.len() % 4096 == 0 {
+                cancel::check()?;
+            }
+            pending.push((root, false));
+            while let Some((vertex, is_ready)) = pending.pop() {
+                if is_ready {
+                    states[index(vertex)] = State::Done;
+                    order.push(vertex);
+                } else if states[index(vertex)] == State::New {
+                    states[index(vertex)] = State::Open;
+                    pending.push((vertex, true));
+                    self.each_before(vertex, |before| match states[index(before)] {
+                        State::New => pending.push((before, false)),
+                        State::Open => circles += 1,
+                        State::Done => {}
+                    });
+                }
+            }
+        }
+        Ok((order, circles))
+    }
+}

@@ -1,0 +1,276 @@
+//! Finds the suspects, prices each by replay, and says what the trace could not show.
+
+use super::causes::{Scene, Suspect, batches, gpus, hosts, links, stages};
+use super::fix::Fix;
+use super::graph::{Graph, Targets, Vertex};
+use super::path::{self, Stretch};
+use super::replay::Replay;
+use super::result::{Breakdown, Diagnosis, WORTH_FIXING_PERCENT, percent};
+use super::step_times::{StepTime, Stopwatch};
+use crate::error::{Error, Result};
+use crate::job::peers::gpus::Speed;
+use crate::job::{Model, Workload};
+use crate::run::Run;
+use crate::runtime::parallel;
+use crate::text::count;
+
+/// A replay that is further off than this prices nothing.
+const MAX_REPLAY_ERROR: f64 = 0.05;
+/// Of the communication kernels. With fewer matched, there is no diagnosis, or no price.
+const MIN_MATCHED: f64 = 0.5;
+const MIN_MATCHED_TO_PRICE: f64 = 0.8;
+/// Circles of waiting, as a share of the transfers. Each means a wrong match.
+const MAX_CIRCLES: f64 = 0.01;
+
+/// A diagnosis, with what pictures of it need.
+pub struct Study {
+    pub diagnosis: Diagnosis,
+    pub path: Vec<Stretch>,
+    pub step_times: Vec<StepTime>,
+    /// The GPUs that do the same work, in the order of their ranks.
+    pub stages: Vec<Vec<usize>>,
+}
+
+pub fn diagnose(run: &Run) -> Result<Diagnosis> {
+    study(run).map(|study| study.diagnosis)
+}
+
+/// Empty where the groups are unknown, since the path would then run through waiting.
+pub fn critical_path(run: &Run) -> Result<Vec<Stretch>> {
+    if obstacle(&*run.model()?).is_some() {
+        return Ok(Vec::new());
+    }
+    let graph = Graph::of(run, &Targets::default())?;
+    Ok(path::trace(&graph, &Stopwatch::new(&graph)))
+}
+
+fn communicating(model: &Model) -> usize {
+    model
+        .gpus
+        .iter()
+        .filter(|gpu| !gpu.parts.is_empty())
+        .count()
+}
+
+fn obstacle(model: &Model) -> Option<&str> {
+    if model.gpus.is_empty() {
+        return Some("the inputs hold no kernels; record with rocprofv3 --kernel-trace");
+    }
+    let is_unmatched = communicating(model) > 1 && model.matched_share() < MIN_MATCHED;
+    let doubt = model.doubt.as_deref();
+    is_unmatched.then(|| doubt.unwrap_or("these ranks share no transfers; give those of all ranks"))
+}
+
+pub fn study(run: &Run) -> Result<Study> {
+    let model = run.model()?;
+    if let Some(obstacle) = obstacle(&model) {
+        return Err(Error::refused(format!("cannot diagnose: {obstacle}")));
+    }
+    let scene = Scene {
+        run,
+        model: &model,
+        workloads: &run.workloads()?,
+        comparison: &*run.comparison()?,
+    };
+    let mut slow = gpus::slow(&scene);
+    let odd = gpus::odd(&scene).filter(|_| slow.is_empty());
+    slow.extend(odd.iter().map(|(gpu, slowness)| (*gpu, slowness)));
+    let (mut suspects, link_note) = links::suspects(&scene);
+    suspects.extend(gpus::suspect(&scene, &slow));
+    suspects.extend(stages::suspects(&scene));
+    suspects.extend(hosts::slow(&scene));
+    suspects.extend(hosts::pauses(&scene));
+    suspects.extend(batches::suspect(&scene));
+    let targets = Targets {
+        slow: slow.into_iter().collect(),
+        even: batches::means(&scene),
+    };
+
+    let graph = Graph::of(run, &targets)?;
+    let stopwatch = Stopwatch::new(&graph);
+    let mut diagnosis = Diagnosis::empty();
+    diagnosis.breakdown = breakdown(scene.workloads);
+    diagnosis.steady_steps = stopwatch.steps.steady().count();
+    diagnosis.notes = blind_spots(&scene, diagnosis.steady_steps);
+    diagnosis.notes.extend(link_note);
+    let (order, circles) = graph.order()?;
+    let pricing = Pricing {
+        graph: &graph,
+        stopwatch: &stopwatch,
+        order: &order,
+        circles,
+    };
+    pricing.price(suspects, &mut diagnosis, run.context.threads)?;
+    diagnosis.verdict = verdict(&diagnosis);
+    let stages = scene.comparison.stages.iter();
+    Ok(Study {
+        diagnosis,
+        path: path::trace(&graph, &stopwatch),
+        step_times: stopwatch.steps(&|place| stopwatch.recorded(place)),
+        stages: stages.map(|stage| stage.gpus.clone()).collect(),
+    })
+}
+
+struct Pricing<'p> {
+    graph: &'p Graph,
+    stopwatch: &'p Stopwatch<'p>,
+    order: &'p [Vertex],
+    circles: usize,
+}
+
+impl Pricing<'_> {
+    fn times(&self, fix: &Fix) -> Vec<f64> {
+        let replay = Replay::of(self.graph, self.order, fix);
+        self.stopwatch.measure(&|place| replay.end(place))
+    }
+
+    fn price(
+        &self,
+        suspects: Vec<Suspect>,
+        diagnosis: &mut Diagnosis,
+        threads: usize,
+    ) -> Result<()> {
+        let recorded = self
+            .stopwatch
+            .measure(&|place| self.stopwatch.recorded(place));
+        let total = recorded.iter().sum::<f64>().max(1.0);
+        let unchanged = self.times(&Fix::default());
+        let misses = recorded.iter().zip(&unchanged).map(|(a, b)| (a - b).abs());
+        let error = (misses.sum::<f64>() / total).min(1e6);
+        diagnosis.replay_error_percent = percent(error);
+        diagnosis.step_ns =
+            (diagnosis.steady_steps > 0).then(|| total as i64 / recorded.len() as i64);
+        if let Some(reason) = self.reason_not_to_price(error) {
+            diagnosis
+                .notes
+                .push(format!("Nothing is priced, since {reason}."));
+            diagnosis.causes = suspects.into_iter().map(|suspect| suspect.cause).collect();
+            return Ok(());
+        }
+        let unchanged = unchanged.iter().sum::<f64>().max(1.0);
+        let gain = |fix: &Fix| {
+            let fixed: f64 = self.times(fix).iter().sum();
+            percent((1.0 - fixed / unchanged).clamp(0.0, 1.0))
+        };
+        // Each replay holds a time for every node.
+        let gains = parallel::map(threads.min(4), &suspects, |suspect| Ok(gain(&suspect.fix)))?;
+        let mut all = Fix::default();
+        for (mut suspect, gain) in suspects.into_iter().zip(gains) {
+            if gain >= suspect.least_gain_percent {
+                all.add(&suspect.fix);
+                suspect.cause.gain_percent = Some(gain);
+                diagnosis.causes.push(suspect.cause);
+            }
+        }
+        let causes = &mut diagnosis.causes;
+        causes.sort_by(|a, b| {
+            b.gain_percent
+                .unwrap_or(0.0)
+                .total_cmp(&a.gain_percent.unwrap_or(0.0))
+        });
+        diagnosis.gain_percent = match &causes[..] {
+            [] => Some(0.0),
+            [only] => only.gain_percent,
+            _ => Some(gain(&all)),
+        };
+        let unexplained = gain(&Fix {
+            drops_delays: true,
+            ..Fix::default()
+        });
+        if unexplained > percent(MAX_REPLAY_ERROR) {
+            diagnosis.notes.push(format!(
+                "Gaps that no launch or transfer explains take {unexplained:.0}% of the time. \
+                 Every replay keeps them."
+            ));
+        }
+        Ok(())
+    }
+
+    fn reason_not_to_price(&self, error: f64) -> Option<&'static str> {
+        let model = &self.graph.model;
+        if communicating(model) > 1 && model.matched_share() < MIN_MATCHED_TO_PRICE {
+            Some("too many transfers are unmatched")
+        } else if self.circles as f64 > MAX_CIRCLES * model.transfers.len() as f64 {
+            Some("the matched transfers would wait for each other in a circle")
+        } else {
+            (error > MAX_REPLAY_ERROR).then_some("the replay does not give the recorded times")
+        }
+    }
+}
+
+fn breakdown(workloads: &[Workload]) -> Breakdown {
+    let steady = workloads.iter().flat_map(Workload::steady_steps);
+    let mut all: Vec<_> = steady.map(|step| step.shares).collect();
+    if all.is_empty() {
+        all.extend(workloads.iter().map(|workload| workload.shares));
+    }
+    let sums = [0, 1, 2, 3].map(|part| all.iter().map(|each| each.parts()[part]).sum::<f64>());
+    let total = sums.iter().sum::<f64>().max(1.0);
+    let [compute, communication, copy, idle] = sums.map(|sum| percent(sum / total));
+    Breakdown {
+        compute_percent: compute,
+        exposed_communication_percent: communication,
+        exposed_copy_percent: copy,
+        idle_percent: idle,
+    }
+}
+
+fn blind_spots(scene: &Scene<'_>, steady_steps: usize) -> Vec<String> {
+    let gpus = 0..scene.workloads.len();
+    let mut notes = Vec::new();
+    if scene
+        .workloads
+        .iter()
+        .all(|workload| workload.steps.is_empty())
+    {
+        let unknown = scene.run.settings.steps.none_found();
+        notes.push(format!("Warm-up is not left out: {unknown}."));
+    } else if steady_steps == 0 {
+        notes.push("Warm-up is not left out, since no step is whole on all ranks.".to_owned());
+    }
+    let is_unknown = |gpu: &usize| matches!(scene.comparison.speeds[*gpu], Speed::Unknown);
+    let uncompared = scene.ranks(gpus.clone().filter(is_unknown));
+    if !uncompared.is_empty() {
+        let ranks = uncompared.in_words();
+        notes.push(format!(
+            "A slow GPU at {ranks} could not be told, for want of like peers."
+        ));
+    }
+    let untraced = scene.ranks(gpus.filter(|gpu| scene.comparison.hosts[*gpu].is_none()));
+    if !untraced.is_empty() {
+        notes.push(format!(
+            "A slow or pausing host at {} could not be told, since no launches are seen to run \
+             ahead of the GPU; record the runtime's calls too.",
+            untraced.in_words()
+        ));
+    }
+    let model = scene.model;
+    notes.extend(model.doubt.iter().map(|doubt| format!("Beware: {doubt}.")));
+    let incomplete = model
+        .transfers
+        .iter()
+        .filter(|each| !model.is_complete(each))
+        .count();
+    if 5 * incomplete > model.transfers.len() {
+        notes.push(format!(
+            "{incomplete} of {} lack a member, which may be the cause of their waiting.",
+            count(model.transfers.len(), "transfer")
+        ));
+    }
+    notes
+}
+
+fn verdict(diagnosis: &Diagnosis) -> String {
+    let causes = count(diagnosis.causes.len(), "cause");
+    let time = diagnosis
+        .step_ns
+        .map_or("the recorded time", |_| "each step");
+    match diagnosis.gain_percent {
+        None if diagnosis.causes.is_empty() => {
+            "No cause shows, but the trace cannot rule one out.".to_owned()
+        }
+        None => format!("Found {causes}, which the trace cannot price."),
+        Some(gain) if gain < WORTH_FIXING_PERCENT => "Found nothing worth fixing.".to_owned(),
+        Some(gain) => format!("Found {causes}, worth {gain:.1}% of {time}."),
+    }
+}
