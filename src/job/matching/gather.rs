@@ -48,10 +48,11 @@ pub fn gather(
                 transfers[slot].ends_together &= is_timed || beats[slot].operation.needs_everyone();
             }
         }
+        let line = meeting.line.unwrap_or_default();
         if is_paired.contains(&false) {
             let mut all: Vec<_> = beats.into_iter().zip(transfers).collect();
             for own in (0..lane.beats.len()).filter(|own| !is_paired[*own]) {
-                let time = moved(lane.beats[own].time, meeting.line.unwrap_or_default());
+                let time = moved(lane.beats[own].time, line);
                 all.push((
                     Beat {
                         time,
