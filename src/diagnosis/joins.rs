@@ -32,6 +32,21 @@ pub struct LostKernel {
     pub came_last: bool,
 }
 
+impl LostKernel {
+    /// How far it may have ended from the members that were recorded.
+    fn tolerance(&self) -> f64 {
+        40_000.0 + 0.03 * self.usual
+    }
+
+    pub fn latest_start(&self) -> f64 {
+        self.end.min(self.end - self.usual + self.tolerance())
+    }
+
+    pub fn ends_near(&self, time: f64) -> bool {
+        (time - self.end).abs() <= self.tolerance()
+    }
+}
+
 pub struct Joins {
     /// For each transfer.
     pub all: Vec<Join>,

@@ -284,6 +284,19 @@ impl<'k> Builder<'k> {
 
     /// `position` is that among the GPU's kernels that communicate.
     fn transfer(&mut self, issue: &Issue, kernel: &Kernel, position: u32) {
+        // A lost kernel may have held up the next one on its stream.
+        let is_awaited = |lost: &LostKernel| lost.ends_near(kernel.time.start);
+        if let Some(position) = self.lost.iter().take(LOOK_BACK).position(is_awaited)
+            && let Some(lost) = self.lost.get(position).copied()
+            && self
+                .program
+                .nodes
+                .last()
+                .is_some_and(|last| !lost.ends_near(last.time.end))
+            && self.add_stand_in(&lost, kernel.time.start).is_some()
+        {
+            self.lost.remove(position);
+        }
         let issued = self.advance_host(issue, kernel.time.start);
         // Some traces show a batch of sends and receives as several kernels with the same times.
         let is_twin = |last: &Node| last.kind == Kind::Transfer && last.time == kernel.time;
@@ -330,37 +343,39 @@ impl<'k> Builder<'k> {
 
     /// Adds stand-ins for the lost kernels that started before some work, which ran from `start`.
     fn add_lost(&mut self, start: f64, end: f64) {
-        let tolerance = |lost: &LostKernel| 40_000.0 + 0.03 * lost.usual;
-        let latest_start =
-            |lost: &LostKernel| lost.end.min(lost.end - lost.usual + tolerance(lost));
-        while let Some(lost) = self.lost.pop_front_if(|lost| latest_start(lost) < end) {
-            let Some(before) = self.last_compute else {
-                continue;
-            };
-            let issued = self.is_traced.then_some(self.host.now);
-            let ready = self.program.end(before).max(issued.unwrap_or(f64::MIN));
-            let is_awaited = (start - lost.end).abs() <= tolerance(&lost);
-            if ready > latest_start(&lost) || !is_awaited && !lost.came_last {
-                continue;
-            }
-            let time = Interval {
-                start: ready,
-                end: if is_awaited {
-                    start.max(ready)
-                } else {
-                    lost.end
-                },
-            };
-            let joins = self.program.joins.len() as u32;
-            let node = Node {
-                joins: joins..joins,
-                ..Node::new(Kind::Transfer, time, self.step)
-            };
-            let number = self.push(node, issued, vec![before]);
-            self.join(number, lost.transfer, 0.0);
-            self.program.arrivals.push((lost.transfer, number));
-            self.program.lost.push((lost.transfer, number));
-            self.blocking.extend(is_awaited.then_some(number));
+        while let Some(lost) = self.lost.pop_front_if(|lost| lost.latest_start() < end) {
+            let stand_in = self.add_stand_in(&lost, start);
+            self.blocking
+                .extend(stand_in.filter(|_| lost.ends_near(start)));
         }
+    }
+
+    /// None is needed if the lost kernel held up neither its partners nor the work at `next_start`.
+    fn add_stand_in(&mut self, lost: &LostKernel, next_start: f64) -> Option<u32> {
+        let before = self.last_compute?;
+        let issued = self.is_traced.then_some(self.host.now);
+        let ready = self.program.end(before).max(issued.unwrap_or(f64::MIN));
+        let is_awaited = lost.ends_near(next_start);
+        if ready > lost.latest_start() || !is_awaited && !lost.came_last {
+            return None;
+        }
+        let time = Interval {
+            start: ready,
+            end: if is_awaited {
+                next_start.max(ready)
+            } else {
+                lost.end
+            },
+        };
+        let joins = self.program.joins.len() as u32;
+        let node = Node {
+            joins: joins..joins,
+            ..Node::new(Kind::Transfer, time, self.step)
+        };
+        let number = self.push(node, issued, vec![before]);
+        self.join(number, lost.transfer, 0.0);
+        self.program.arrivals.push((lost.transfer, number));
+        self.program.lost.push((lost.transfer, number));
+        Some(number)
     }
 }

@@ -22,6 +22,9 @@ const MIN_MATCHED_TO_PRICE: f64 = 0.8;
 /// Circles of waiting, as a share of the transfers. Each means a wrong match.
 const MAX_CIRCLES: f64 = 0.01;
 
+/// A job that idles more than this is not called sound.
+const MAX_IDLE_PERCENT: f64 = 30.0;
+
 /// A diagnosis, with what pictures of it need.
 pub struct Study {
     pub diagnosis: Diagnosis,
@@ -265,11 +268,15 @@ fn verdict(diagnosis: &Diagnosis) -> String {
     let time = diagnosis
         .step_ns
         .map_or("the recorded time", |_| "each step");
+    let idle = diagnosis.breakdown.idle_percent;
     match diagnosis.gain_percent {
         None if diagnosis.causes.is_empty() => {
             "No cause shows, but the trace cannot rule one out.".to_owned()
         }
         None => format!("Found {causes}, which the trace cannot price."),
+        Some(gain) if gain < WORTH_FIXING_PERCENT && idle > MAX_IDLE_PERCENT => {
+            format!("The GPUs are idle {idle:.0}% of the time, and the trace does not show why.")
+        }
         Some(gain) if gain < WORTH_FIXING_PERCENT => "Found nothing worth fixing.".to_owned(),
         Some(gain) => format!("Found {causes}, worth {gain:.1}% of {time}."),
     }

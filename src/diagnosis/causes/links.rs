@@ -61,14 +61,16 @@ pub fn suspects(scene: &Scene<'_>) -> (Vec<Suspect>, Option<String>) {
     for route in &routes {
         *class_sizes.entry(route.class).or_insert(0) += 1;
     }
-    // A route that is not slow clears a host only if others of its class avoid that host.
+    let slow_routes = routes.iter().filter(|route| route.is_slow());
+    let divided: BTreeSet<_> = slow_routes.map(|route| route.class).collect();
+    // A class whose routes are all alike, and all touch a host, says nothing about that host.
     let telling = |own: &[usize]| -> Vec<usize> {
         let mut touching = BTreeMap::new();
         for route in own {
             *touching.entry(routes[*route].class).or_insert(0) += 1;
         }
         let tells = |route: &Route<'_>| {
-            route.is_slow() || touching[&route.class] < class_sizes[&route.class]
+            divided.contains(&route.class) || touching[&route.class] < class_sizes[&route.class]
         };
         own.iter()
             .copied()

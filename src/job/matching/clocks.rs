@@ -24,7 +24,8 @@ struct Edge {
     gpus: [usize; 2],
     /// From the first GPU's times to the second's.
     line: Line,
-    margin: f64,
+    /// That of the pairing which gave the line.
+    merit: f64,
 }
 
 /// Between two GPUs of one timeline, whose times differ only in where they are counted from.
@@ -44,7 +45,7 @@ pub fn relate(gpus: &mut [Gpu], lanes: &Lanes, links: &[Link], context: &Context
     let recorded = |pair: [usize; 2]| Edge {
         gpus: pair,
         line: as_recorded(gpus, pair),
-        margin: f64::INFINITY,
+        merit: f64::INFINITY,
     };
     let mut edges: Vec<Edge> = agree.into_iter().flatten().map(recorded).collect();
     let mut islands = Sets::new(gpus.len());
@@ -53,21 +54,26 @@ pub fn relate(gpus: &mut [Gpu], lanes: &Lanes, links: &[Link], context: &Context
     }
 
     let islands = islands.roots();
-    let mut crossings: BTreeMap<[usize; 2], Vec<&Link>> = BTreeMap::new();
+    let mut crossings: BTreeMap<(bool, [usize; 2]), Vec<&Link>> = BTreeMap::new();
     for link in links {
         let [first, second] = link.gpus.map(|gpu| islands[gpu]);
         if first != second {
-            let key = [first.min(second), first.max(second)];
+            let key = (link.closes_ring, [first.min(second), first.max(second)]);
             crossings.entry(key).or_default().push(link);
         }
     }
     let crossings: Vec<_> = crossings.into_iter().collect();
-    let found = parallel::map(context.threads, &crossings, |(ends, links)| {
-        Ok(bridge(*ends, links, &islands, gpus, lanes))
-    })?;
-    let mut bridges: Vec<Edge> = found.into_iter().flatten().collect();
-    bridges.sort_by(|a, b| b.margin.total_cmp(&a.margin));
-    edges.extend(bridges);
+    let found = parallel::map(
+        context.threads,
+        &crossings,
+        |((is_last_resort, ends), links)| {
+            let edge = bridge(*ends, links, &islands, gpus, lanes);
+            Ok(edge.map(|edge| (*is_last_resort, edge)))
+        },
+    )?;
+    let mut bridges: Vec<(bool, Edge)> = found.into_iter().flatten().collect();
+    bridges.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.merit.total_cmp(&a.1.merit)));
+    edges.extend(bridges.into_iter().map(|(_, edge)| edge));
 
     // Where nothing says otherwise, one timeline is one clock.
     let mut firsts = BTreeMap::new();
@@ -94,6 +100,7 @@ fn agrees(link: &Link, gpus: &[Gpu], lanes: &Lanes) -> bool {
 }
 
 /// One pair of lanes' idea of the line between two islands.
+#[derive(Clone, Copy)]
 struct Proposal {
     line: Line,
     centre: f64,
@@ -140,16 +147,16 @@ fn bridge(
             break;
         }
     }
-    let (line, margin) = best.filter(|(_, margin)| *margin >= CLEAR_MARGIN)?;
+    let (Proposal { line, merit, .. }, _) = best.filter(|(_, margin)| *margin >= CLEAR_MARGIN)?;
     Some(Edge {
         gpus: ends,
         line,
-        margin,
+        merit,
     })
 }
 
-/// The line with the most support, and by how much that passes the next one's.
-fn vote(proposals: &mut [Proposal]) -> Option<(Line, f64)> {
+/// The proposal with the most support, and by how much that passes the next one's.
+fn vote(proposals: &mut [Proposal]) -> Option<(Proposal, f64)> {
     proposals.sort_by(|a, b| b.merit.total_cmp(&a.merit));
     let mut camps: Vec<(&Proposal, f64)> = Vec::new();
     for proposal in &*proposals {
@@ -164,7 +171,7 @@ fn vote(proposals: &mut [Proposal]) -> Option<(Line, f64)> {
     camps.sort_by(|a, b| b.1.total_cmp(&a.1));
     let (head, support) = camps.first()?;
     let rival = camps.get(1).map_or(0.0, |(_, support)| *support);
-    Some((head.line, support - rival))
+    Some((**head, support - rival))
 }
 
 /// Takes `edges` in order, as far as they join GPUs that are still apart.

@@ -16,6 +16,8 @@ pub struct Link {
     pub lanes: Option<[usize; 2]>,
     /// A position among the layout's axes, for a link that comes from there.
     pub axis: usize,
+    /// From a pipeline's last stage to its first. Those share few transfers, or none.
+    pub closes_ring: bool,
 }
 
 impl Link {
@@ -24,6 +26,7 @@ impl Link {
             gpus,
             lanes: None,
             axis,
+            closes_ring: false,
         }
     }
 
@@ -82,7 +85,10 @@ impl<'l> Grid<'l> {
                 let next = axis.position(rank) + 1;
                 let neighbour = self.gpu_by_rank.get(&axis.moved(rank, next % axis.size));
                 let neighbour = neighbour.filter(|_| axis.size > 2 || next == 1);
-                links.extend(neighbour.map(|&next| Link::between([gpu, next], number)));
+                links.extend(neighbour.map(|&neighbour| Link {
+                    closes_ring: next == axis.size,
+                    ..Link::between([gpu, neighbour], number)
+                }));
             }
             for members in groups.values() {
                 let pairs = star(members, |gpu| gpus[gpu].timeline);

@@ -81,7 +81,7 @@ impl Pairing {
         };
         let misses: Vec<Point> = pairs.iter().map(miss).collect();
         let fit = Regression::without_outliers(&misses);
-        let may_slope = fit.slope.abs() <= MAX_DRIFT && (prior.is_none() || pairs.len() >= 8);
+        let may_slope = fit.slope.abs() <= MAX_DRIFT && (prior.is_none() || pairs.len() >= 4);
         let (slope, squares, freedom) = if may_slope && fit.has_clear_slope() {
             (fit.slope, fit.squared_misses(), fit.count - 2.0)
         } else {

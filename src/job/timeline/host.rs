@@ -20,7 +20,6 @@ const LABELLING_OPERATOR: &str = "record_param_comms";
 
 #[derive(Clone, Copy)]
 pub struct Launch {
-    pub stack_id: i64,
     pub thread: i64,
     pub call: Interval,
 }
@@ -251,11 +250,7 @@ impl Host {
             known.call = known.call.covering(call);
             return;
         }
-        self.launches.push(Launch {
-            stack_id,
-            thread,
-            call,
-        });
+        self.launches.push(Launch { thread, call });
         self.launch_by_stack
             .insert(stack_id, self.launches.len() as i64);
     }

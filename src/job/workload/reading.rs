@@ -35,13 +35,6 @@ impl Workload {
         self.steps.iter().filter(|step| step.is_steady)
     }
 
-    pub fn kernel(&self, signature: u64) -> Option<&KernelTimes> {
-        let found = self
-            .kernels
-            .binary_search_by_key(&signature, |each| each.signature);
-        found.ok().map(|position| &self.kernels[position])
-    }
-
     /// The time of all compute in the steady steps.
     pub fn compute(&self) -> f64 {
         self.kernels.iter().map(|kernel| kernel.total).sum()
