@@ -1,6 +1,7 @@
 //! Why a job is slow, and what fixing each cause is worth.
 //!
-//! 1. `job::peers` and `causes` find suspects by statistics, each with the change that would fix it.
+//! 1. `job::peers` and `causes` find suspects by statistics, each with the change that would fix
+//!    it.
 //! 2. `program` turns each GPU's trace into nodes that wait for each other, and `graph` joins those
 //!    through the transfers.
 //! 3. `replay` computes all times again with one fix applied. What the steps lose is its price.

@@ -1,7 +1,8 @@
 //! One GPU's trace as a list of nodes, each of which waits only for earlier ones and for transfers.
 //!
 //! A node starts once it is launched and all that it waits for has ended. Whatever else lay before
-//! its recorded start is kept as a fixed delay, so unchanged durations replay to the recorded times.
+//! its recorded start is kept as a fixed delay, so unchanged durations replay to the recorded
+//! times.
 
 use std::ops::Range;
 use std::sync::Arc;

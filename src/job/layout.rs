@@ -113,8 +113,8 @@ impl Layout {
         self.axes.iter().copied().find(|axis| axis.is_pipeline())
     }
 
-    /// The layout that a trace's groups imply, if they form one of several axes. Which axis is which
-    /// follows Megatron-LM's order, and only says where to look for sends and receives.
+    /// The layout that a trace's groups imply, if they form one of several axes. Which axis is
+    /// which follows Megatron-LM's order, and only says where to look for sends and receives.
     pub fn implied_by<'g>(groups: impl Iterator<Item = &'g [i64]>, ranks: i64) -> Option<Self> {
         let mut shapes = BTreeSet::new();
         for group in groups.filter(|group| group.len() > 1) {

@@ -2,8 +2,8 @@
 //!
 //! `timeline` reads one process, and `matching` joins the communication of all into a [`Model`],
 //! which alignment and every analysis share. `workload` sums up what each GPU did besides, and
-//! `peers` compares those that do the same work. This lies below `clock` and `run`, since opening a run
-//! aligns it by what is found here.
+//! `peers` compares those that do the same work. This lies below `clock` and `run`, since opening a
+//! run aligns it by what is found here.
 
 pub mod anomalies;
 mod id_map;

@@ -1,4 +1,5 @@
-//! `slow_gpu`: the same kernels take longer here than on the peers. Fixed, they take the peers' time.
+//! `slow_gpu`: the same kernels take longer here than on the peers. Fixed, they take the peers'
+//! time.
 
 use serde_json::{Value, json};
 

@@ -45,7 +45,8 @@ pub fn slow(scene: &Scene<'_>) -> Option<Suspect> {
             100.0 * host.starved_share
         ),
         advice: if usual.is_slower {
-            "Look for other load on that CPU, a wrong core binding, or work that only that rank does."
+            "Look for other load on that CPU, a wrong core binding, or work that only that rank \
+             does."
         } else {
             FEWER_LAUNCHES
         },

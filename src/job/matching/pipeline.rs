@@ -1,7 +1,8 @@
 //! Finds the sends and receives between the stages of a pipeline, without labels.
 //!
-//! A lane may serve both neighbours, as Megatron-LM's batched kernels do, so each kernel goes to the
-//! neighbour with which it ends. A lane whose kernels end with both is a collective over all stages.
+//! A lane may serve both neighbours, as Megatron-LM's batched kernels do, so each kernel goes to
+//! the neighbour with which it ends. A lane whose kernels end with both is a collective over all
+//! stages.
 
 use super::lanes::{Lane, Lanes};
 use super::ties::Tie;

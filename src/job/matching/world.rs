@@ -108,7 +108,8 @@ impl World {
             }
         }
 
-        // A few ranks of a job with several streams may be one tensor group, whose lanes all look alike.
+        // A few ranks of a job with several streams may be one tensor group, whose lanes all look
+        // alike.
         let stated = world_size.filter(|_| own.len() > 1).unwrap_or(0) as usize;
         let all = self.0.len().max(stated);
         if 2 * members.len() <= all || 5 * look_alikes > self.0.len() {
