@@ -10,8 +10,9 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 
 const TENSOR: &str = "tp";
+const DATA: &str = "dp";
 const PIPELINE: &str = "pp";
-const NAMES: [&str; 5] = [TENSOR, "cp", "ep", "dp", PIPELINE];
+const NAMES: [&str; 5] = [TENSOR, "cp", "ep", DATA, PIPELINE];
 const MAX_RANKS: i64 = 1 << 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,11 @@ impl Axis {
 
     pub fn is_tensor(self) -> bool {
         self.name == TENSOR
+    }
+
+    /// Whether its ranks may send to each other, as in ring attention.
+    pub fn may_exchange(self) -> bool {
+        ![TENSOR, DATA].contains(&self.name)
     }
 
     pub fn is_pipeline(self) -> bool {
@@ -128,7 +134,7 @@ impl Layout {
             let (_, size) = shapes
                 .iter()
                 .find(|(stride, _)| *stride == layout.ranks())?;
-            layout.push("dp", *size);
+            layout.push(DATA, *size);
         }
         let [innermost, .., outermost] = &mut layout.axes[..] else {
             return None;

@@ -12,7 +12,7 @@ use super::labelled::Channels;
 use super::lanes::{Lane, Lanes, Split};
 use super::links::{Grid, Link};
 use super::world::{self, World};
-use super::{clocks, ties, traffic};
+use super::{claims, clocks, ties, traffic};
 use crate::error::Result;
 use crate::job::layout::{Axis, Layout};
 use crate::job::model::{Communicator, Model, Source, Transfer};
@@ -41,7 +41,7 @@ pub fn build<P: Borrow<Partition> + Sync>(
     builder.index_communicators();
     match (&settings.layout, implied) {
         (Some(layout), _) => {
-            builder.check_against_trace(layout)?;
+            claims::check_groups(layout, &builder.model)?;
             if let Err(why) = builder.match_by_layout(layout, Source::Layout)? {
                 return Err(layout.misfit(why));
             }
@@ -53,7 +53,11 @@ pub fn build<P: Borrow<Partition> + Sync>(
         }
         (None, None) => builder.match_by_timing(world_size)?,
     }
-    Ok(builder.finish())
+    let model = builder.finish();
+    if let Some(layout) = &settings.layout {
+        claims::check_pipeline(layout, &model)?;
+    }
+    Ok(model)
 }
 
 struct Builder<'c> {
@@ -69,27 +73,6 @@ impl Builder<'_> {
         for (number, group) in self.model.communicators.iter().enumerate().rev() {
             self.by_ranks.insert(Arc::clone(&group.ranks), number);
         }
-    }
-
-    /// Each group of the layout must be one that the trace has, if it has any with that rank.
-    fn check_against_trace(&self, layout: &Layout) -> Result<()> {
-        let groups = self.model.communicators.iter();
-        let parts = groups.filter(|group| (2..layout.ranks()).contains(&(group.size as i64)));
-        let Some(rank) = parts.filter_map(|group| group.ranks.first()).min() else {
-            return Ok(());
-        };
-        for axis in &layout.axes {
-            let ranks: Vec<i64> = axis.group(*rank).collect();
-            let is_stated = self.by_ranks.contains_key(&ranks[..]);
-            // Sends and receives may go through the group of all ranks.
-            if !is_stated && !axis.is_pipeline() {
-                let ranks = RankSet::of(ranks);
-                let name = axis.name;
-                let why = format!("the traces have no group of the ranks {ranks}, as {name} needs");
-                return Err(layout.misfit(why));
-            }
-        }
-        Ok(())
     }
 
     /// Relates the clocks, and matches the kernels that have labels.

@@ -62,6 +62,13 @@ impl Evidence<'_> {
         sum / self.freedom().max(1.0)
     }
 
+    /// Most groups have a link that is plainly none, as when several true groups are taken for one.
+    fn has_broken_groups(&self, axis: Axis) -> bool {
+        let is_telling = self.freedom() >= 20.0 * self.whole.len() as f64;
+        let broken = 1.0 - self.share(|tie| !tie.pairing.follows_starts);
+        is_telling && !axis.is_pipeline() && broken > (0.75 / (axis.size - 1) as f64).max(0.1)
+    }
+
     /// Some of its links are as tight as `best`, and others are plainly none.
     fn is_divided(&self, best: f64) -> bool {
         let is_tight = |tie: &Tie| {
@@ -113,6 +120,9 @@ pub fn infer(
         }
         let chosen = choose_axes(&evidence, axes)?;
         for &axis in &chosen {
+            if evidence[axis].has_broken_groups(axes[axis]) {
+                return Err(partly_together(axes[axis]));
+            }
             is_used[axis] = true;
             let is_free = |tie: &&&Tie| tie.lanes.iter().all(|lane| !is_explained[*lane]);
             for tie in evidence[axis].whole.iter().filter(is_free) {
@@ -183,6 +193,10 @@ fn families<'t>(
     families.into_values().collect()
 }
 
+fn partly_together(axis: Axis) -> String {
+    format!("only a part of each {} group ends together", axis.name)
+}
+
 fn choose_axes(evidence: &[Evidence<'_>], axes: &[Axis]) -> Result<Vec<usize>, String> {
     let scale = |axis: &usize| evidence[*axis].log_scale();
     let mut holding: Vec<usize> = (0..axes.len())
@@ -194,8 +208,7 @@ fn choose_axes(evidence: &[Evidence<'_>], axes: &[Axis]) -> Result<Vec<usize>, S
     };
     for (axis, evidence) in axes.iter().zip(evidence) {
         if !axis.is_pipeline() && evidence.is_divided(scale(&tightest)) {
-            let name = axis.name;
-            return Err(format!("only a part of each {name} group ends together"));
+            return Err(partly_together(*axis));
         }
     }
     // The standard error of the difference between two axes' scales.

@@ -6,11 +6,12 @@
 //!    their times roughly.
 //! 3. Labelled lanes know their group. `ties` tries the others on each axis of the layout, and
 //!    `inference` or `world` says what that proves.
-//! 4. `gather` turns the lanes of one group into transfers.
+//! 4. `gather` turns the lanes of one group into transfers, and `claims` tests the user's layout.
 //!
 //! A wrong match does more harm than a missing one, so each step leaves out what it doubts.
 
 mod build;
+mod claims;
 mod clocks;
 mod gather;
 mod inference;
