@@ -65,8 +65,10 @@ impl Evidence<'_> {
     /// Most groups have a link that is plainly none, as when several true groups are taken for one.
     fn has_broken_groups(&self, axis: Axis) -> bool {
         let is_telling = self.freedom() >= 20.0 * self.whole.len() as f64;
-        let broken = 1.0 - self.share(|tie| !tie.pairing.follows_starts);
-        is_telling && !axis.is_pipeline() && broken > (0.75 / (axis.size - 1) as f64).max(0.1)
+        let doubtful = 1.0 - self.share(|tie| !tie.pairing.follows_starts);
+        let certain = self.share(|tie| tie.pairing.follows_starts && tie.pairing.freedom >= 50.0);
+        let broken = if doubtful > 0.1 { doubtful } else { certain };
+        is_telling && !axis.is_pipeline() && broken * (axis.size - 1) as f64 > 0.75
     }
 
     /// Some of its links are as tight as `best`, and others are plainly none.
@@ -77,7 +79,12 @@ impl Evidence<'_> {
         };
         let is_near =
             |tie: &Tie| !tie.pairing.follows_starts || tie.pairing.scale.ln() < best + 3f64.ln();
-        self.share(is_tight) >= 0.25 && self.share(is_near) <= 0.75
+        let is_far_better = |tie: &Tie| {
+            let is_tighter = tie.pairing.scale.ln() < best - LOOK_ALIKE_RATIO.ln();
+            is_tight(tie) && is_tighter && tie.pairing.shows_waiting
+        };
+        let has_true_links = !self.holds() && self.share(is_far_better) >= 0.15;
+        has_true_links || self.share(is_tight) >= 0.25 && self.share(is_near) <= 0.75
     }
 }
 
