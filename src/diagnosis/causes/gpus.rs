@@ -42,7 +42,11 @@ pub fn suspect(scene: &Scene<'_>, slow: &[(usize, &Slowness)]) -> Option<Suspect
     let kernel = worst.kernels.first()?;
     let ranks = scene.ranks(slow.iter().map(|(gpu, _)| *gpu));
     let place = scene.whereabouts(gpu);
-    let peers = count(worst.peers, "peer");
+    let peers = if worst.peers == 1 {
+        "peer".to_owned()
+    } else {
+        count(worst.peers, "peer")
+    };
     let example = format!(
         "{} takes {} {}, against {}",
         brief(&kernel.name),

@@ -18,6 +18,9 @@ use crate::runtime::{Context, parallel};
 
 /// With this margin, no further link between two islands is searched.
 const AMPLE_MARGIN: f64 = 30.0;
+/// The like lanes of two stages keep one rhythm too, some time apart, but never wait for each
+/// other.
+const WAITING_BONUS: f64 = 1.5;
 const MAX_SEARCHED_LINKS: usize = 8;
 
 struct Edge {
@@ -138,7 +141,12 @@ fn bridge(
                 line: inward.then(pairing.line).then(outward),
                 centre: inward.inverse().apply(pairing.centre),
                 scale: pairing.scale,
-                merit: pairing.merit.max(0.0),
+                merit: pairing.merit.max(0.0)
+                    * if pairing.shows_waiting {
+                        WAITING_BONUS
+                    } else {
+                        1.0
+                    },
             };
             proposals.extend(rhythm::search(lanes.beats(pair)).into_iter().map(propose));
         }
@@ -155,7 +163,8 @@ fn bridge(
     })
 }
 
-/// The proposal with the most support, and by how much that passes the next one's.
+/// The proposal with the most support, and by how much that passes the next one's. Merits add up as
+/// cubes, so that one tight pairing outweighs several loose ones.
 fn vote(proposals: &mut [Proposal]) -> Option<(Proposal, f64)> {
     proposals.sort_by(|a, b| b.merit.total_cmp(&a.merit));
     let mut camps: Vec<(&Proposal, f64)> = Vec::new();
@@ -164,7 +173,7 @@ fn vote(proposals: &mut [Proposal]) -> Option<(Proposal, f64)> {
             .iter_mut()
             .find(|(head, _)| head.agrees_with(proposal))
         {
-            Some((_, support)) => *support += proposal.merit,
+            Some((_, support)) => *support = (support.powi(3) + proposal.merit.powi(3)).cbrt(),
             None => camps.push((proposal, proposal.merit)),
         }
     }

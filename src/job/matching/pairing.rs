@@ -151,8 +151,14 @@ impl Pairing {
         lags.retain(|lag| (lag.x - usual).abs() <= 2.0 * TOLERANCE_NS);
         let fit = Regression::of(&lags);
         let is_explained = fit.squared_misses() < 0.65 * fit.spread.y;
-        self.follows_starts =
-            lags.len() >= 5 && fit.slope > 0.4 && is_explained && fit.has_clear_slope();
+        // Among a few pairs of a lane that mostly waits, that can be chance.
+        let enough = if self.shows_waiting {
+            3 * self.pairs.len() / 4
+        } else {
+            0
+        };
+        let is_ample = lags.len() >= enough.max(5);
+        self.follows_starts = is_ample && fit.slope > 0.4 && is_explained && fit.has_clear_slope();
     }
 }
 

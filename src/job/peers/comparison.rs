@@ -6,7 +6,7 @@ use super::gpus::{self, Speed};
 use super::hosts::{self, Launching};
 use super::stages::{self, Stage};
 use crate::job::median::median_of;
-use crate::job::model::Model;
+use crate::job::model::{Model, Transfer};
 use crate::job::waits::{self, Waits};
 use crate::job::workload::Workload;
 
@@ -85,16 +85,14 @@ impl Comparison {
 /// quarter, and by over 3% of the time between transfers.
 fn late(model: &Model, stages: &[Stage], waits: &[Waits]) -> Vec<bool> {
     let mut late = vec![false; waits.len()];
-    let mut groups = model
-        .transfers
-        .iter()
-        .map(|transfer| model.ranks(transfer).len());
-    let size = groups.next().unwrap_or(0);
-    let largest = stages.iter().max_by_key(|stage| stage.gpus.len());
-    let Some(stage) = largest.filter(|stage| stage.gpus.len() == size) else {
+    let Some(stage) = stages.iter().max_by_key(|stage| stage.gpus.len()) else {
         return late;
     };
-    if groups.any(|other| other != size) || stage.scatter > MAX_EVEN_SCATTER {
+    let holds_all = |transfer: &Transfer| {
+        let first = transfer.members[0].gpu as usize;
+        model.size(transfer) == stage.gpus.len() && stage.gpus.binary_search(&first).is_ok()
+    };
+    if !model.transfers.iter().all(holds_all) || stage.scatter > MAX_EVEN_SCATTER {
         return late;
     }
     let parts = model.gpus[stage.gpus[0]].parts.windows(2);

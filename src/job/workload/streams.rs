@@ -69,7 +69,7 @@ impl Blocking {
     /// A host that launches late shows neither waiting nor overlap. Then the other GPUs tell.
     pub fn streams(&self, gpu: &[StreamUse]) -> Vec<i64> {
         let blocks = |own: &&StreamUse| {
-            let is_awaited = own.awaited >= 0.3 * own.transfers;
+            let is_awaited = own.awaited >= 0.85 * own.transfers;
             let elsewhere = self.pooled.get(&own.stream).unwrap_or(own);
             !own.is_ever_hidden() && (is_awaited || !elsewhere.is_ever_hidden())
         };
