@@ -18,9 +18,6 @@ use crate::runtime::{Context, parallel};
 
 /// With this margin, no further link between two islands is searched.
 const AMPLE_MARGIN: f64 = 30.0;
-/// The like lanes of two stages keep one rhythm too, some time apart, but never wait for each
-/// other.
-const WAITING_BONUS: f64 = 1.5;
 const MAX_SEARCHED_LINKS: usize = 8;
 
 struct Edge {
@@ -141,12 +138,7 @@ fn bridge(
                 line: inward.then(pairing.line).then(outward),
                 centre: inward.inverse().apply(pairing.centre),
                 scale: pairing.scale,
-                merit: pairing.merit.max(0.0)
-                    * if pairing.shows_waiting {
-                        WAITING_BONUS
-                    } else {
-                        1.0
-                    },
+                merit: pairing.merit.max(0.0) * pairing.trust,
             };
             proposals.extend(rhythm::search(lanes.beats(pair)).into_iter().map(propose));
         }
@@ -163,8 +155,7 @@ fn bridge(
     })
 }
 
-/// The proposal with the most support, and by how much that passes the next one's. Merits add up as
-/// cubes, so that one tight pairing outweighs several loose ones.
+/// The proposal with the most support, and by how much that passes the next one's.
 fn vote(proposals: &mut [Proposal]) -> Option<(Proposal, f64)> {
     proposals.sort_by(|a, b| b.merit.total_cmp(&a.merit));
     let mut camps: Vec<(&Proposal, f64)> = Vec::new();
@@ -173,7 +164,7 @@ fn vote(proposals: &mut [Proposal]) -> Option<(Proposal, f64)> {
             .iter_mut()
             .find(|(head, _)| head.agrees_with(proposal))
         {
-            Some((_, support)) => *support = (support.powi(3) + proposal.merit.powi(3)).cbrt(),
+            Some((_, support)) => *support += proposal.merit,
             None => camps.push((proposal, proposal.merit)),
         }
     }

@@ -224,7 +224,10 @@ fn choose_axes(evidence: &[Evidence<'_>], axes: &[Axis]) -> Result<Vec<usize>, S
     };
     let waits = |axis: &usize| evidence[*axis].shows_waiting();
     let mut chosen: Vec<usize> = holding.iter().copied().filter(waits).collect();
-    if chosen.is_empty() {
+    // Both ends of a look-alike may wait too, each for its own group.
+    if let Some(&best) = chosen.first() {
+        chosen.retain(|axis| scale(axis) - scale(&best) < LOOK_ALIKE_RATIO.ln());
+    } else {
         let is_clear = |&second: &usize| {
             let is_decided = scale(&second) - scale(&tightest) > error(second, tightest);
             is_decided || evidence[second].freedom().min(evidence[tightest].freedom()) >= 30.0

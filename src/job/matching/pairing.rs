@@ -60,6 +60,9 @@ pub struct Pairing {
     pub coverage: [f64; 2],
     /// Roughly the logarithm of how much likelier it is than chance.
     pub merit: f64,
+    /// About 1 for a tight pairing of whole lanes. Look-alikes some time apart are loose, or pair
+    /// only the end of one lane with the start of the other.
+    pub trust: f64,
     /// The gaps between ends agree no better than any nearest ends would.
     pub is_noisy: bool,
     /// Ends differ as starts do, so the two do not wait for each other.
@@ -98,6 +101,7 @@ impl Pairing {
             freedom,
             coverage: [0.0; 2],
             merit: 0.0,
+            trust: 0.0,
             is_noisy: is_noisy(&misses, slope),
             follows_starts: false,
             shows_waiting: false,
@@ -135,6 +139,8 @@ impl Pairing {
         let is_whole = 2 * count == all;
         let preference = if is_whole { 3.0 } else { -0.7 * outside };
         self.merit = weight * tightness.max(0.0) * self.least_coverage() + preference;
+        let shared_share = (shared[0] + shared[1]) as f64 / all as f64;
+        self.trust = tightness.max(0.0) / 3.0 * shared_share.sqrt();
     }
 
     fn compare_starts(&mut self, [own, other]: [&[Beat]; 2]) {
@@ -157,7 +163,7 @@ impl Pairing {
         } else {
             0
         };
-        let is_ample = lags.len() >= enough.max(5);
+        let is_ample = lags.len() >= enough.max(8);
         self.follows_starts = is_ample && fit.slope > 0.4 && is_explained && fit.has_clear_slope();
     }
 }
