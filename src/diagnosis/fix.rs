@@ -13,6 +13,8 @@ pub struct Fix {
     pub host_scales: FastMap<usize, f64>,
     /// By transfer, what its length is multiplied by.
     pub transfer_scales: FastMap<usize, f64>,
+    /// No fix, but a premise: ranks that are missing or unmatched hold nobody up.
+    pub ignores_absent: bool,
     /// No fix, but a test of how much the graph explains.
     pub drops_delays: bool,
 }

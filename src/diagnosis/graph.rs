@@ -9,6 +9,7 @@ use super::node::{Node, Program};
 use super::program::{self, Knowledge};
 use crate::cells::FastMap;
 use crate::error::Result;
+use crate::job::median::median_of;
 use crate::job::peers::Comparison;
 use crate::job::peers::gpus::Slowness;
 use crate::job::timeline::{Depth, Timeline};
@@ -36,6 +37,8 @@ pub struct Meeting {
     /// As recorded.
     pub last: Option<Place>,
     pub length: f64,
+    /// Its length without any waiting for members that the graph lacks.
+    pub bare_length: f64,
 }
 
 /// What the suspects say that kernels should have taken.
@@ -55,6 +58,8 @@ pub struct Graph {
     pub programs: Vec<Program>,
     /// For each transfer.
     pub meetings: Vec<Meeting>,
+    /// Taken for that of a transfer of which nothing better is known.
+    pub usual_length: f64,
 }
 
 impl Graph {
@@ -65,9 +70,13 @@ impl Graph {
             comparison: run.comparison()?,
             programs: Vec::new(),
             meetings: Vec::new(),
+            usual_length: 0.0,
         };
         let joins = Joins::of(&graph.model);
         graph.programs = graph.read_programs(run, &joins, targets)?;
+        let timed = graph.model.transfers.iter().zip(&joins.all);
+        let timed = timed.filter(|(transfer, _)| graph.model.shows_waits(transfer));
+        graph.usual_length = median_of(timed.map(|(_, join)| join.length));
         graph.meetings = graph.meetings(&joins);
         for program in &mut graph.programs {
             program.arrivals = Vec::new();
@@ -134,6 +143,11 @@ impl Graph {
                 arrivals: Vec::with_capacity(transfer.members.len()),
                 last: None,
                 length: join.length,
+                bare_length: match join.usual {
+                    None => join.length,
+                    Some(usual) if usual > 0.0 => usual,
+                    Some(_) => join.length.min(self.usual_length),
+                },
             })
             .collect();
         for (gpu, program) in (0..).zip(&self.programs) {
@@ -151,6 +165,7 @@ impl Graph {
                 let length = program.nodes[node as usize].time.length();
                 if length < meeting.length {
                     meeting.length = length;
+                    meeting.bare_length = length;
                     meeting.last = Some(Place { gpu, node });
                 }
             }

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use crate::job::Model;
 use crate::job::median::lower_median;
 use crate::job::model::{Member, Transfer};
+use crate::job::operation::Operation;
 
 /// A transfer that takes this many times the usual was waiting for a lost member.
 const LATE_RATIO: f64 = 1.2;
@@ -18,6 +19,8 @@ pub struct Join {
     /// From the last member's start to the first end.
     pub length: f64,
     pub last: Member,
+    /// For one that lacks a member, what such a transfer takes when none waits. 0 if unknown.
+    pub usual: Option<f64>,
     /// On the common clock. Only where that was needed to tell who waits.
     last_start: Option<f64>,
 }
@@ -56,13 +59,13 @@ pub struct Joins {
 
 impl Joins {
     pub fn of(model: &Model) -> Self {
-        let all: Vec<Join> = model
+        let mut all: Vec<Join> = model
             .transfers
             .iter()
             .map(|each| join(model, each))
             .collect();
         Self {
-            lost: lost_kernels(model, &all),
+            lost: lost_kernels(model, &mut all),
             all,
         }
     }
@@ -101,6 +104,7 @@ fn join(model: &Model, transfer: &Transfer) -> Join {
         return Join {
             length,
             last: shortest,
+            usual: None,
             last_start: (!transfer.ends_together).then_some(f64::INFINITY),
         };
     }
@@ -113,31 +117,64 @@ fn join(model: &Model, transfer: &Transfer) -> Join {
             .filter(|length| *length >= 0.0)
             .fold(f64::INFINITY, f64::min),
         last,
+        usual: None,
         last_start: Some(start(&last)),
     }
 }
 
-fn lost_kernels(model: &Model, joins: &[Join]) -> Vec<Vec<LostKernel>> {
-    let class = |transfer: &Transfer| {
-        let label = model.label(transfer.members[0]);
-        let operation = label.operation.undirected();
-        (transfer.communicator, transfer.pair, operation, label.bytes)
-    };
+/// What complete transfers take. A group that always lacks a rank goes by groups of its shape.
+struct UsualLengths<'m>(HashMap<Class<'m>, f64>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Class<'m> {
+    /// `None` for all groups of the shape.
+    channel: Option<(usize, Option<[i64; 2]>)>,
+    shape: (usize, &'m str),
+    operation: Operation,
+    bytes: Option<i64>,
+}
+
+/// The narrower first.
+fn classes<'m>(model: &'m Model, transfer: &Transfer) -> [Class<'m>; 2] {
+    let label = model.label(transfer.members[0]);
+    let axes = &model.communicators[transfer.communicator].axes;
+    [Some((transfer.communicator, transfer.pair)), None].map(|channel| Class {
+        channel,
+        shape: (model.size(transfer), axes),
+        operation: label.operation.undirected(),
+        bytes: label.bytes,
+    })
+}
+
+impl<'m> UsualLengths<'m> {
+    fn of(model: &'m Model, joins: &[Join]) -> Self {
+        let mut lengths: HashMap<_, Vec<f64>> = HashMap::new();
+        for (transfer, join) in model.transfers.iter().zip(joins) {
+            // Of a large group, hardly a transfer is without a lost kernel.
+            let is_nearly_whole = 10 * transfer.members.len() >= 9 * model.size(transfer);
+            if model.shows_waits(transfer) && is_nearly_whole {
+                for class in classes(model, transfer) {
+                    lengths.entry(class).or_default().push(join.length);
+                }
+            }
+        }
+        let usual = |(class, lengths): (_, Vec<f64>)| (class, lower_median(lengths.into_iter()));
+        Self(lengths.into_iter().map(usual).collect())
+    }
+
+    fn get(&self, model: &'m Model, transfer: &Transfer) -> f64 {
+        let found = classes(model, transfer).into_iter().find_map(|class| self.0.get(&class));
+        found.copied().unwrap_or(0.0)
+    }
+}
+
+fn lost_kernels(model: &Model, joins: &mut [Join]) -> Vec<Vec<LostKernel>> {
     let mut lost = vec![Vec::new(); model.gpus.len()];
     let is_lacking = |transfer: &Transfer| transfer.ends_together && !model.is_complete(transfer);
-    let lacking = model.transfers.iter().filter(|each| is_lacking(each));
-    let mut lengths: HashMap<_, Vec<f64>> = lacking.map(|each| (class(each), Vec::new())).collect();
-    for (transfer, join) in model.transfers.iter().zip(joins) {
-        if let Some(lengths) = lengths
-            .get_mut(&class(transfer))
-            .filter(|_| model.shows_waits(transfer))
-        {
-            lengths.push(join.length);
-        }
+    if !model.transfers.iter().any(is_lacking) {
+        return lost;
     }
-    let usual = |(class, lengths): (_, Vec<f64>)| (class, lower_median(lengths.into_iter()));
-    let usual: HashMap<_, f64> = lengths.into_iter().map(usual).collect();
-
+    let usual = UsualLengths::of(model, joins);
     let communicating = model
         .gpus
         .iter()
@@ -148,8 +185,9 @@ fn lost_kernels(model: &Model, joins: &[Join]) -> Vec<Vec<LostKernel>> {
         .zip(&model.transfers)
         .filter(|(_, each)| is_lacking(each))
     {
-        let join = &joins[id as usize];
-        let usual = usual[&class(transfer)].min(join.length);
+        let join = &mut joins[id as usize];
+        let usual = usual.get(model, transfer).min(join.length);
+        join.usual = Some(usual);
         for &gpu in model
             .ranks(transfer)
             .iter()

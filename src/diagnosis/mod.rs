@@ -14,6 +14,7 @@ mod graph;
 mod joins;
 mod node;
 mod path;
+mod pricing;
 mod program;
 mod replay;
 mod result;

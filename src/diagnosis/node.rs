@@ -14,6 +14,8 @@ pub enum Kind {
     /// Consecutive kernels of one stream, which wait for nothing else.
     Compute,
     Transfer,
+    /// A communication kernel that belongs to no known transfer.
+    Unmatched,
     /// The host waits for the GPU.
     Wait,
 }

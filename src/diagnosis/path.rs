@@ -144,7 +144,7 @@ impl Walk<'_> {
                 StretchKind::Compute,
                 Arc::clone(&program.names[node.name as usize]),
             ),
-            Kind::Transfer => (
+            Kind::Transfer | Kind::Unmatched => (
                 StretchKind::Transfer,
                 Arc::clone(&program.names[node.name as usize]),
             ),

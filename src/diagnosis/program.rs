@@ -299,7 +299,7 @@ impl<'k> Builder<'k> {
         }
         let issued = self.advance_host(issue, kernel.time.start);
         // Some traces show a batch of sends and receives as several kernels with the same times.
-        let is_twin = |last: &Node| last.kind == Kind::Transfer && last.time == kernel.time;
+        let is_twin = |last: &Node| last.kind != Kind::Compute && last.time == kernel.time;
         if !self.program.nodes.last().is_some_and(is_twin) {
             let mut candidates = Vec::from_iter(self.last_compute);
             candidates.extend(self.last_on_stream.get(&kernel.stream));
@@ -308,7 +308,7 @@ impl<'k> Builder<'k> {
                 name: kernel.name,
                 joins: joins..joins,
                 fixed: kernel.time.length() as f32,
-                ..Node::new(Kind::Transfer, kernel.time, self.step)
+                ..Node::new(Kind::Unmatched, kernel.time, self.step)
             };
             self.push(node, issued, candidates);
         }
@@ -326,6 +326,7 @@ impl<'k> Builder<'k> {
                 gpu: gpu as u32,
                 part: part as u32,
             };
+            self.program.nodes[number as usize].kind = Kind::Transfer;
             self.program.arrivals.push((transfer, number));
             if let Some(lag) = self.known.joins.lag(model, member, transfer) {
                 self.join(number, transfer, lag);

@@ -2,7 +2,7 @@
 
 use super::fix::Fix;
 use super::graph::{Graph, Place, Vertex};
-use super::node::Node;
+use super::node::{Kind, Node};
 
 /// Delays up to here are a stream's own, and stay also where the others are dropped.
 const USUAL_DELAY_NS: f64 = 20_000.0;
@@ -52,7 +52,12 @@ impl<'g> Replay<'g> {
                     let meeting = &graph.meetings[id as usize];
                     let starts = meeting.arrivals.iter().map(|place| replay.arrival(*place));
                     let scale = fix.transfer_scales.get(&(id as usize)).unwrap_or(&1.0);
-                    let end = starts.fold(f64::MIN, f64::max) + meeting.length * scale;
+                    let length = if fix.ignores_absent {
+                        meeting.bare_length
+                    } else {
+                        meeting.length
+                    };
+                    let end = starts.fold(f64::MIN, f64::max) + length * scale;
                     replay.transfers[id as usize] = end;
                 }
             }
@@ -92,7 +97,10 @@ impl<'g> Replay<'g> {
             .copied()
             .map(end_of)
             .fold(f64::MIN, f64::max);
-        let busy = work(node, fix) * scales.compute + f64::from(node.fixed);
+        let mut busy = work(node, fix) * scales.compute + f64::from(node.fixed);
+        if fix.ignores_absent && node.kind == Kind::Unmatched {
+            busy = busy.min(self.graph.usual_length);
+        }
         let mut first = f64::MIN;
         let mut launch_bound_end = f64::MIN;
         if let Some(issued) = node.issued {

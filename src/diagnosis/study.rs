@@ -1,27 +1,19 @@
-//! Finds the suspects, prices each by replay, and says what the trace could not show.
+//! Finds the suspects, has each priced, and says what the trace could not show.
 
-use super::causes::{Scene, Suspect, batches, gpus, hosts, links, stages};
-use super::fix::Fix;
-use super::graph::{Graph, Targets, Vertex};
+use super::causes::{Scene, batches, gpus, hosts, links, stages};
+use super::graph::{Graph, Targets};
 use super::path::{self, Stretch};
-use super::replay::Replay;
+use super::pricing;
 use super::result::{Breakdown, Diagnosis, WORTH_FIXING_PERCENT, percent};
 use super::step_times::{StepTime, Stopwatch};
 use crate::error::{Error, Result};
 use crate::job::peers::gpus::Speed;
 use crate::job::{Model, Workload};
 use crate::run::Run;
-use crate::runtime::parallel;
 use crate::text::count;
 
-/// A replay that is further off than this prices nothing.
-const MAX_REPLAY_ERROR: f64 = 0.05;
-/// Of the communication kernels. With fewer matched, there is no diagnosis, or no price.
+/// Of the communication kernels. With fewer matched, there is no diagnosis.
 const MIN_MATCHED: f64 = 0.5;
-const MIN_MATCHED_TO_PRICE: f64 = 0.8;
-/// Circles of waiting, as a share of the transfers. Each means a wrong match.
-const MAX_CIRCLES: f64 = 0.01;
-
 /// A job that idles more than this is not called sound.
 const MAX_IDLE_PERCENT: f64 = 30.0;
 
@@ -47,19 +39,11 @@ pub fn critical_path(run: &Run) -> Result<Vec<Stretch>> {
     Ok(path::trace(&graph, &Stopwatch::new(&graph)))
 }
 
-fn communicating(model: &Model) -> usize {
-    model
-        .gpus
-        .iter()
-        .filter(|gpu| !gpu.parts.is_empty())
-        .count()
-}
-
 fn obstacle(model: &Model) -> Option<&str> {
     if model.gpus.is_empty() {
         return Some("the inputs hold no kernels; record with rocprofv3 --kernel-trace");
     }
-    let is_unmatched = communicating(model) > 1 && model.matched_share() < MIN_MATCHED;
+    let is_unmatched = model.matched_share() < MIN_MATCHED;
     let doubt = model.doubt.as_deref();
     is_unmatched.then(|| doubt.unwrap_or("these ranks share no transfers; give those of all ranks"))
 }
@@ -96,14 +80,7 @@ pub fn study(run: &Run) -> Result<Study> {
     diagnosis.steady_steps = stopwatch.steps.steady().count();
     diagnosis.notes = blind_spots(&scene, diagnosis.steady_steps);
     diagnosis.notes.extend(link_note);
-    let (order, circles) = graph.order()?;
-    let pricing = Pricing {
-        graph: &graph,
-        stopwatch: &stopwatch,
-        order: &order,
-        circles,
-    };
-    pricing.price(suspects, &mut diagnosis, run.context.threads)?;
+    pricing::price(&graph, &stopwatch, suspects, &mut diagnosis, &run.context)?;
     diagnosis.verdict = verdict(&diagnosis);
     let stages = scene.comparison.stages.iter();
     Ok(Study {
@@ -112,93 +89,6 @@ pub fn study(run: &Run) -> Result<Study> {
         step_times: stopwatch.steps(&|place| stopwatch.recorded(place)),
         stages: stages.map(|stage| stage.gpus.clone()).collect(),
     })
-}
-
-struct Pricing<'p> {
-    graph: &'p Graph,
-    stopwatch: &'p Stopwatch<'p>,
-    order: &'p [Vertex],
-    circles: usize,
-}
-
-impl Pricing<'_> {
-    fn times(&self, fix: &Fix) -> Vec<f64> {
-        let replay = Replay::of(self.graph, self.order, fix);
-        self.stopwatch.measure(&|place| replay.end(place))
-    }
-
-    fn price(
-        &self,
-        suspects: Vec<Suspect>,
-        diagnosis: &mut Diagnosis,
-        threads: usize,
-    ) -> Result<()> {
-        let recorded = self
-            .stopwatch
-            .measure(&|place| self.stopwatch.recorded(place));
-        let total = recorded.iter().sum::<f64>().max(1.0);
-        let unchanged = self.times(&Fix::default());
-        let misses = recorded.iter().zip(&unchanged).map(|(a, b)| (a - b).abs());
-        let error = (misses.sum::<f64>() / total).min(1e6);
-        diagnosis.replay_error_percent = percent(error);
-        diagnosis.step_ns =
-            (diagnosis.steady_steps > 0).then(|| total as i64 / recorded.len() as i64);
-        if let Some(reason) = self.reason_not_to_price(error) {
-            diagnosis
-                .notes
-                .push(format!("Nothing is priced, since {reason}."));
-            diagnosis.causes = suspects.into_iter().map(|suspect| suspect.cause).collect();
-            return Ok(());
-        }
-        let unchanged = unchanged.iter().sum::<f64>().max(1.0);
-        let gain = |fix: &Fix| {
-            let fixed: f64 = self.times(fix).iter().sum();
-            percent((1.0 - fixed / unchanged).clamp(0.0, 1.0))
-        };
-        // Each replay holds a time for every node.
-        let gains = parallel::map(threads.min(4), &suspects, |suspect| Ok(gain(&suspect.fix)))?;
-        let mut all = Fix::default();
-        for (mut suspect, gain) in suspects.into_iter().zip(gains) {
-            if gain >= suspect.least_gain_percent {
-                all.add(&suspect.fix);
-                suspect.cause.gain_percent = Some(gain);
-                diagnosis.causes.push(suspect.cause);
-            }
-        }
-        let causes = &mut diagnosis.causes;
-        causes.sort_by(|a, b| {
-            b.gain_percent
-                .unwrap_or(0.0)
-                .total_cmp(&a.gain_percent.unwrap_or(0.0))
-        });
-        diagnosis.gain_percent = match &causes[..] {
-            [] => Some(0.0),
-            [only] => only.gain_percent,
-            _ => Some(gain(&all)),
-        };
-        let unexplained = gain(&Fix {
-            drops_delays: true,
-            ..Fix::default()
-        });
-        if unexplained > percent(MAX_REPLAY_ERROR) {
-            diagnosis.notes.push(format!(
-                "Gaps that no launch or transfer explains take {unexplained:.0}% of the time. \
-                 Every replay keeps them."
-            ));
-        }
-        Ok(())
-    }
-
-    fn reason_not_to_price(&self, error: f64) -> Option<&'static str> {
-        let model = &self.graph.model;
-        if communicating(model) > 1 && model.matched_share() < MIN_MATCHED_TO_PRICE {
-            Some("too many transfers are unmatched")
-        } else if self.circles as f64 > MAX_CIRCLES * model.transfers.len() as f64 {
-            Some("the matched transfers would wait for each other in a circle")
-        } else {
-            (error > MAX_REPLAY_ERROR).then_some("the replay does not give the recorded times")
-        }
-    }
 }
 
 fn breakdown(workloads: &[Workload]) -> Breakdown {

@@ -179,12 +179,13 @@ impl Model {
         }
     }
 
-    /// The share of the communication kernels that met a partner. 1 if there are none.
+    /// The share of the communication kernels that met a partner. 1 unless several GPUs have any.
     pub fn matched_share(&self) -> f64 {
         let all: usize = self.gpus.iter().map(|gpu| gpu.parts.len()).sum();
         let sizes = self.transfers.iter().map(|transfer| transfer.members.len());
         let matched: usize = sizes.filter(|members| *members > 1).sum();
-        if all == 0 {
+        let communicating = self.gpus.iter().filter(|gpu| !gpu.parts.is_empty());
+        if communicating.count() < 2 {
             1.0
         } else {
             matched as f64 / all as f64
