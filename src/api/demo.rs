@@ -111,7 +111,7 @@ fn has_foreign_files(demo: &Demo, job_file: &Path) -> bool {
         let outputs = [&demo.captures, &demo.database, &demo.package, &demo.report];
         return job_file.exists() || outputs.iter().any(|path| path.exists());
     };
-    let written: HashSet<PathBuf> = (0..earlier.ranks.min(MAX_RANKS)).map(Job::file).collect();
+    let written: HashSet<PathBuf> = earlier.files().take(MAX_RANKS).collect();
     let present = files_under(&demo.captures).unwrap_or_default();
     present.iter().any(|file| !written.contains(file))
 }
