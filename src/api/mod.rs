@@ -31,7 +31,7 @@ pub use arrow_stream::ArrowStream;
 #[cfg(feature = "cluster")]
 pub use cluster::Cluster;
 pub use convert::ConvertOptions;
-pub use demo::{Demo, DemoOptions, simulate};
+pub use demo::{Demo, DemoOptions, HybridDemoOptions, simulate, simulate_hybrid};
 pub use destination::Destination;
 pub use diff::{Diff, DiffOptions, Regression};
 #[cfg(feature = "lake")]
@@ -60,6 +60,7 @@ pub use crate::job::anomalies::{Anomaly, AnomalyKind};
 pub use crate::lake::TableFormat;
 pub use crate::output::Format as OutputFormat;
 pub use crate::query::Engine;
+pub use crate::simulate::hybrid::{DemoFormat, DemoLabels};
 pub use crate::time::Span;
 
 // A front end spells ranks, lengths of time and SQL names as the library does.

@@ -3,7 +3,9 @@
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use crate::api::{AgentIndex, Analysis, ConvertFormat, Engine, Measure, MergeFormat};
+use crate::api::{
+    AgentIndex, Analysis, ConvertFormat, DemoFormat, DemoLabels, Engine, Measure, MergeFormat,
+};
 
 /// Each value with its word and its help. One without help is not shown.
 type Choices<T> = &'static [(T, &'static str, &'static str)];
@@ -84,6 +86,21 @@ pub const CONVERSIONS: Choices<ConvertFormat> = &[
     (ConvertFormat::Pftrace, "pftrace", ""),
     (ConvertFormat::Pftrace, "perfetto", ""),
     (ConvertFormat::Otf2, "otf2", ""),
+];
+
+pub const DEMO_FORMATS: Choices<DemoFormat> = &[
+    (DemoFormat::Rocpd, "rocpd", "rocprofv3's databases"),
+    (DemoFormat::PyTorch, "pytorch", "PyTorch's JSON traces"),
+];
+
+pub const DEMO_LABELS: Choices<DemoLabels> = &[
+    (
+        DemoLabels::Groups,
+        "groups",
+        "Operation, group, size, and peer or sequence number; needs --format pytorch",
+    ),
+    (DemoLabels::Operations, "operations", "The operation alone"),
+    (DemoLabels::None, "none", "Nothing: all have one name"),
 ];
 
 pub const ENGINES: Choices<Engine> = &[

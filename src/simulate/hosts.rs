@@ -5,6 +5,8 @@
 use fastrand::Rng;
 
 pub const RANKS_PER_HOST: usize = 4;
+/// What a wall clock that is right shows at true time 0, in nanoseconds since 1970.
+pub const WALL_CLOCK_NS: i64 = 1_772_000_000_000_000_000;
 
 /// A start and an end, in true time.
 pub type Interval = [i64; 2];
@@ -44,6 +46,16 @@ impl HostClock {
         }
         let drift = 30e-6 * (random.f64() - 0.5);
         Self { offset_ns, drift }
+    }
+
+    /// Within a few milliseconds of the right time, as NTP keeps it.
+    pub fn wall(host: usize, seed: u64) -> Self {
+        let uptime = Self::uptime(host, seed);
+        let error_ns = uptime.offset_ns % 6_000_000 - 3_000_000;
+        Self {
+            offset_ns: WALL_CLOCK_NS + error_ns,
+            drift: uptime.drift,
+        }
     }
 
     pub fn time(self, true_ns: i64) -> i64 {

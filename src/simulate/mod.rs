@@ -9,6 +9,7 @@
 mod data_parallel;
 mod folder;
 mod hosts;
+pub mod hybrid;
 mod rocpd;
 
 pub use data_parallel::Job;

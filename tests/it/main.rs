@@ -13,6 +13,7 @@ mod cluster;
 mod cluster_outages;
 mod collisions;
 mod convert;
+mod diagnose;
 mod dialect;
 mod evidence;
 mod faults;
@@ -20,6 +21,7 @@ mod formats;
 mod generated;
 mod inspect;
 mod interruptions;
+mod jobs;
 #[cfg(feature = "lake")]
 mod lake;
 #[cfg(feature = "lake")]
@@ -41,6 +43,7 @@ mod refusals;
 mod s3_faults;
 mod sampling;
 mod signals;
+mod simulator;
 mod spans;
 mod sql_cases;
 mod sql_edges;

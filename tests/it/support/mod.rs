@@ -3,6 +3,7 @@
 mod captures;
 mod database;
 mod handmade;
+mod hybrid;
 mod oracle;
 mod tools;
 pub mod traces;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use captures::*;
 pub use database::*;
 pub use handmade::*;
+pub use hybrid::*;
 pub use oracle::*;
 pub use serde_json::{Value as Json, json};
 pub use tools::*;
