@@ -12,6 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import truth
 from answers import Rows, difference
 from jobs import PARQUET, Answer, Job, Program
 from measure import MIB, Command, Cost, JobError, measure, mebibytes, median
@@ -29,6 +30,7 @@ class Bench:
     builds: dict[str, Path]
     captures: dict[Run, Path]
     work: Path
+    scale: float
     # Overrides every job's own number of turns.
     turns: int | None
     max_turns: int | None
@@ -54,7 +56,8 @@ class Bench:
         return min(turns, self.max_turns or turns)
 
     def time_builds(self, job: Job, is_swapped: bool) -> None:
-        builds = list(self.builds) if job.program is Program.RANKFOLD else [OURS]
+        is_compared = job.program is Program.RANKFOLD and not job.needs_layout
+        builds = list(self.builds) if is_compared else [OURS]
         for build in reversed(builds) if is_swapped else builds:
             try:
                 self.take_turn(job, build)
@@ -88,7 +91,10 @@ class Bench:
             return [sys.executable, HERE / "peer.py", *job.words, source, *target]
         limit = ["prlimit", f"--nofile={job.open_files}"] if job.open_files else []
         naming = [job.output_option, str(output)] if job.output_option else []
-        return [*limit, self.builds[build], job.words[0], source, *job.words[1:], *naming]
+        layout = ["--parallel", job.run.scaled(self.scale).layout] if job.needs_layout else []
+        named = 2 if job.words[0] == "analyze" else 1
+        binary = self.builds[BASELINE if job.program is Program.BASELINE else build]
+        return [*limit, binary, *job.words[:named], source, *job.words[named:], *layout, *naming]
 
     def package(self, run: Run, build: str) -> Path:
         """The run as a Parquet package. Each build queries its own, and DuckDB ours."""
@@ -108,7 +114,11 @@ class Bench:
         return cost, printed
 
     def check(self, job: Job, who: str, printed: str, output: Path) -> None:
-        """Compares an answer with the first that anyone gave to the same question."""
+        """Compares an answer with the truth, or else the first one to the same question."""
+        if job.answer in truth.CHECKS:
+            if mistake := truth.mistake(job.answer, printed, self.captures[job.run]):
+                raise JobError(f"the answer of {who} is wrong: {mistake}")
+            return
         question: object
         if job.answer is Answer.ROWS:
             question = (job.run, job.query)

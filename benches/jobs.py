@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from runs import STANDARD, Run
+from runs import HYBRID, STANDARD, Run
 
 QUERIES: dict[str, dict[str, str]] = tomllib.loads(
     Path(__file__).with_name("queries.toml").read_text()
@@ -23,6 +23,8 @@ class Program(Enum):
     RANKFOLD = auto()
     DUCKDB = auto()
     CAT = auto()
+    # The build that --baseline names, as a peer. It reads our package.
+    BASELINE = auto()
 
 
 class Answer(Enum):
@@ -39,6 +41,10 @@ class Answer(Enum):
     LAKE = auto()
     CSV_CELLS = auto()
     BYTES = auto()
+    # The JSON that it prints, against the simulator's truth file.
+    TRUE_CLOCKS = auto()
+    TRUE_STRAGGLERS = auto()
+    TRUE_CAUSES = auto()
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,8 @@ class Job:
     open_files: int | None = None
     executors: int = 0
     turns: int = 3
+    # It gets --parallel, which a baseline may lack, and so only our build runs it.
+    needs_layout: bool = False
 
     @property
     def title(self) -> str:
@@ -85,6 +93,11 @@ def with_few_files(job: Job, run: Run) -> Job:
     return replace(job, run=run, open_files=OPEN_FILES, turns=3)
 
 
+def on_layout(name: str, answer: Answer, *words: str) -> Job:
+    printing = (*words, "--format", "json", "-o", "-")
+    return Job(name, printing, answer, HYBRID, output_option=None, turns=2, needs_layout=True)
+
+
 CAT = Job("cat and sync", (), program=Program.CAT, turns=MORE_TURNS)
 CHECK = Job("check", ("check",), output_option=None, turns=MORE_TURNS)
 WINDOW = Job("merge a 25%-75% window", ("merge", "--start", "25%", "--end", "75%"), Answer.SLICE)
@@ -106,3 +119,13 @@ OTF2 = Job("convert to OTF2", ("convert", "-f", "otf2"))
 SORT = query("sort", "--memory-limit", "1G", title="sort, with 1G")
 AGGREGATION = query("aggregation", "--memory-limit", "1G", title="aggregation, with 1G")
 ALIGN = query("clocks", "--align", "collectives", title="align by collectives")
+CLOCKS_SQL = """SELECT hostname, offset_ns, drift_ppm, origin_ns, uncertainty_ns
+    FROM clocks JOIN clock_quality USING (hostname)"""
+ALIGN_GROUPS = on_layout(
+    "align", Answer.TRUE_CLOCKS, "query", "--query", CLOCKS_SQL, "--align", "collectives"
+)
+STRAGGLERS = on_layout("analyze stragglers", Answer.TRUE_STRAGGLERS, "analyze", "stragglers")
+DIAGNOSE = on_package(on_layout("diagnose", Answer.TRUE_CAUSES, "diagnose"))
+BASELINE_REPORT = on_package(
+    Job("the baseline's report", ("report",), run=HYBRID, program=Program.BASELINE, turns=2)
+)

@@ -1,19 +1,27 @@
-"""Holds the figures against their limits: another build's figures, and the merge's own targets.
+"""Holds the figures against their limits: another build's figures, and the project's own targets.
 
 Both compare with something timed in the same turns, since seconds from another day or machine
 would say more about the machine than about the build.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from jobs import CAT, SQLITE, Job
+from jobs import ALIGN_GROUPS, BASELINE_REPORT, CAT, DIAGNOSE, SQLITE, STRAGGLERS, Job
 from measure import Cost
 from page import markdown_table
+from runs import HYBRID, HYBRID_LONGER, HYBRID_WIDER
 
 TOLERANCE = 1.1
 MERGE_TIMES_CAT = 1.1
 MERGE_PEAK_MIB = 150
+# Time counts as linear while it grows at most this much faster than the run.
+LINEAR_TOLERANCE = 1.25
+HYBRID_PEAK_MIB = {ALIGN_GROUPS: 1024, STRAGGLERS: 1024, DIAGNOSE: 2048}
+DIAGNOSE_TIMES_REPORT = 2.0
+
+# A name, what was measured, and its limit.
+Target = tuple[str, float, float]
 
 
 @dataclass(frozen=True)
@@ -64,9 +72,32 @@ def against_targets(ours: Mapping[Job, Cost]) -> Verdict | None:
         ("× the time of cat", merge.seconds / ours[CAT].seconds, MERGE_TIMES_CAT),
         ("Peak MiB", merge.peak_mib, MERGE_PEAK_MIB),
     ]
+    return verdict("Merge to SQLite", targets)
+
+
+def against_hybrid_targets(ours: Mapping[Job, Cost]) -> Verdict | None:
+    targets: list[Target] = []
+    for run in [HYBRID, HYBRID_WIDER, HYBRID_LONGER]:
+        growth = run.ranks * run.steps / (HYBRID.ranks * HYBRID.steps)
+        for small, peak_mib in HYBRID_PEAK_MIB.items():
+            job = replace(small, run=run)
+            if job not in ours:
+                continue
+            targets.append((f"{job.title}: peak MiB", ours[job].peak_mib, peak_mib))
+            if run != HYBRID and small in ours:
+                slowdown = ours[job].seconds / ours[small].seconds
+                name = f"{job.title}: × the time on the {HYBRID.name} run"
+                targets.append((name, slowdown, LINEAR_TOLERANCE * growth))
+            if small == DIAGNOSE and (report := ours.get(replace(BASELINE_REPORT, run=run))):
+                name = f"{job.title}: × the time of the baseline's report"
+                targets.append((name, ours[job].seconds / report.seconds, DIAGNOSE_TIMES_REPORT))
+    return verdict("Job", targets) if targets else None
+
+
+def verdict(subject: str, targets: Sequence[Target]) -> Verdict:
     rows = [
         [name, figure, limit, "yes" if figure <= limit else "**no**"]
         for name, figure, limit in targets
     ]
     misses = sum(figure > limit for _, figure, limit in targets)
-    return Verdict(markdown_table(["Merge to SQLite", "Measured", "Limit", "Met"], rows), misses)
+    return Verdict(markdown_table([subject, "Measured", "Limit", "Met"], rows), misses)

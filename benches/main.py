@@ -64,9 +64,10 @@ def chosen_tables(options: argparse.Namespace) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def chosen_jobs(tables: list[Table], no_peers: bool) -> list[Job]:
+def chosen_jobs(tables: list[Table], options: argparse.Namespace) -> list[Job]:
     jobs = dict.fromkeys(job for table in tables for job in table.jobs())
-    return [job for job in jobs if not (no_peers and job.program is Program.DUCKDB)]
+    is_absent = {Program.DUCKDB: options.no_peers, Program.BASELINE: not options.baseline}
+    return [job for job in jobs if not is_absent.get(job.program)]
 
 
 def release_build() -> Path:
@@ -115,8 +116,11 @@ def show_verdicts(bench: Bench) -> int:
     if targets := limits.against_targets(ours):
         show("Targets", targets.table)
         misses += targets.misses
-    if BASELINE in bench.builds:
-        comparison = limits.against_baseline(ours, bench.medians(BASELINE))
+    if targets := limits.against_hybrid_targets(ours):
+        show("Targets for jobs with many groups", targets.table)
+        misses += targets.misses
+    if baseline := bench.medians(BASELINE):
+        comparison = limits.against_baseline(ours, baseline)
         show("Against the baseline", f"{comparison.table}\n\nRows marked: {comparison.misses}")
         misses += comparison.misses
     if bench.problems:
@@ -129,7 +133,7 @@ def show_verdicts(bench: Bench) -> int:
 def main() -> int:
     options = parse_options()
     tables = chosen_tables(options)
-    jobs = chosen_jobs(tables, options.no_peers)
+    jobs = chosen_jobs(tables, options)
     if not jobs:
         raise SystemExit("No row is left to measure.")
     builds = {OURS: options.binary or release_build()}
@@ -148,7 +152,7 @@ def main() -> int:
     # Beside the runs, since /tmp may be in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix="work-", dir=cache) as work:
         isolate(work, options.cores)
-        bench = Bench(builds, captures, Path(work), options.turns, options.max_turns)
+        bench = Bench(builds, captures, Path(work), options.scale, options.turns, options.max_turns)
         is_interrupted = False
         try:
             bench.time_all(jobs)

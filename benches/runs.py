@@ -11,6 +11,10 @@ from pathlib import Path
 
 MIN_RANKS = 2
 MIN_STEPS = 4
+# One replica of a hybrid job. Its ranks grow by more replicas, of which it has at least two.
+TENSOR_RANKS = 4
+STAGES = 4
+HYBRID_FAULT = "gpu:21"
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,13 @@ class Run:
     steps: int
     # A large run's jobs get one turn, and their files are not read back, to save time.
     is_large: bool = False
+    # Tensor-, data- and pipeline-parallel, with one slow GPU and a truth file.
+    is_hybrid: bool = False
+
+    @property
+    def layout(self) -> str:
+        replicas = max(2, self.ranks // (TENSOR_RANKS * STAGES))
+        return f"tp={TENSOR_RANKS},dp={replicas},pp={STAGES}"
 
     def scaled(self, scale: float) -> "Run":
         """The same run with its long side, ranks or steps, multiplied by `scale`."""
@@ -28,6 +39,8 @@ class Run:
         return replace(self, steps=max(MIN_STEPS, round(self.steps * scale)))
 
     def options(self) -> list[str]:
+        if self.is_hybrid:
+            return ["--parallel", self.layout, "--fault", HYBRID_FAULT, "--steps", str(self.steps)]
         return ["--ranks", str(self.ranks), "--steps", str(self.steps)]
 
 
@@ -35,11 +48,15 @@ STANDARD = Run("standard", ranks=16, steps=2600)
 LONGER = Run("longer", ranks=16, steps=10 * STANDARD.steps, is_large=True)
 WIDE = Run("wide", ranks=410, steps=16)
 WIDER = Run("wider", ranks=4096, steps=WIDE.steps, is_large=True)
-RUNS = [STANDARD, LONGER, WIDE, WIDER]
+HYBRID = Run("hybrid", ranks=512, steps=4, is_hybrid=True)
+HYBRID_WIDER = replace(HYBRID, name="hybrid-wider", ranks=4096, is_large=True)
+HYBRID_LONGER = replace(HYBRID, name="hybrid-longer", steps=10 * HYBRID.steps, is_large=True)
+RUNS = [STANDARD, LONGER, WIDE, WIDER, HYBRID, HYBRID_WIDER, HYBRID_LONGER]
 
 
 def folder_of(run: Run, cache: Path) -> Path:
-    return cache / f"{run.ranks}-ranks-{run.steps}-steps"
+    kind = "-hybrid" if run.is_hybrid else ""
+    return cache / f"{run.ranks}-ranks-{run.steps}-steps{kind}"
 
 
 def simulate(run: Run, binary: Path, cache: Path) -> Path:

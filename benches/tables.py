@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import jobs
 from jobs import Job
 from measure import MIB, Cost
-from runs import LONGER, WIDE, WIDER
+from runs import HYBRID, HYBRID_LONGER, HYBRID_WIDER, LONGER, WIDE, WIDER
 
 # What was not measured is NaN, which carries through every ratio and prints as a dash.
 MISSING = Cost(math.nan, math.nan, math.nan)
@@ -133,6 +133,22 @@ def wider() -> Table:
     return Table("wider", "wider", "Ten times the ranks", header, [row(job) for job in timed])
 
 
+def hybrid() -> Table:
+    def figures(small: Cost, wide: Cost, long: Cost) -> list[float | None]:
+        cells: list[float | None] = [small.seconds, small.peak_mib]
+        for large in (wide, long):
+            cells += [large.seconds, large.seconds / small.seconds, large.peak_mib]
+        return cells
+
+    runs = [HYBRID, HYBRID_WIDER, HYBRID_LONGER]
+    timed = [jobs.ALIGN_GROUPS, jobs.STRAGGLERS, jobs.DIAGNOSE, jobs.BASELINE_REPORT]
+    rows = [Row(job.name, [replace(job, run=run) for run in runs], figures) for job in timed]
+    header = ["Job", "Seconds", "Peak MiB"]
+    for larger in ["wider", "longer"]:
+        header += [f"Seconds, {larger}", "× the time", f"Peak MiB, {larger}"]
+    return Table("jobs", "jobs", "Jobs with many groups", header, rows)
+
+
 def executors() -> Table:
     def figures(embedded: Cost, one: Cost, cost: Cost) -> list[float | None]:
         return [cost.seconds, one.seconds / cost.seconds, cost.seconds / embedded.seconds]
@@ -183,6 +199,7 @@ TABLES = [
     queries("queries-on-parquet", "Queries on the Parquet package", jobs.on_package),
     longer(),
     wider(),
+    hybrid(),
     executors(),
     scheduler(),
     sizing(),

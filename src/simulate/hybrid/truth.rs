@@ -10,13 +10,15 @@ use super::job::HybridJob;
 use super::record::{Meeting, Record, stack_id};
 use super::schedule::{Instruction, Operation};
 use crate::error::Result;
-use crate::simulate::hosts::{host_of, hostname};
+use crate::simulate::hosts::{Interval, host_of, hostname};
 
 #[derive(Serialize)]
 pub struct Truth {
     parallel: String,
     ranks: usize,
     steps: usize,
+    /// From the start of rank 0's first step to the end of its last, in true time.
+    span_ns: Interval,
     /// The mean of all steps but the first. Without any, it and the gains are null.
     step_ns: f64,
     /// Of fixing all faults.
@@ -82,11 +84,13 @@ impl Truth {
             faults.push(cause(job, *fault, gain_percent(&[*fault])?));
         }
         let ranks = job.grid.ranks();
+        let steps = &record.ranks[0].steps;
         let meetings = record.meetings.iter();
         Ok(Self {
             parallel: job.layout.clone(),
             ranks,
             steps: job.steps,
+            span_ns: [steps[0][0], steps[steps.len() - 1][1]],
             step_ns,
             gain_percent: match &faults[..] {
                 [] => 0.0,
