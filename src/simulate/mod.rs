@@ -4,7 +4,7 @@
 //! the right answer of an alignment or an analysis is known. The same job always gives the same
 //! rows.
 //!
-//! `data_parallel` fills every kind of table, and `hybrid` has the groups and faults of a large job.
+//! `data_parallel` fills every kind of table, and `hybrid` has a large job's groups and faults.
 
 mod data_parallel;
 mod folder;

@@ -47,16 +47,19 @@ fn true_transfers(truth: &Truth) -> BTreeMap<KernelId, usize> {
 }
 
 /// At least `least_share` of the kernels that have a partner meet one, and under 0.2% of transfers
-/// have a wrong member.
+/// have a wrong member, or pass for complete though they are not.
 fn check_matching(job: &Hybrid, least_share: f64) -> Result<(), String> {
     let truth = true_transfers(&job.truth);
     let mut recorded: BTreeMap<usize, BTreeSet<KernelId>> = BTreeMap::new();
     let mut found: BTreeMap<i64, BTreeSet<KernelId>> = BTreeMap::new();
-    for row in answer(job, "", "SELECT rank, stack_id, transfer_id FROM transfers")? {
+    let mut complete = BTreeSet::new();
+    let sql = "SELECT rank, stack_id, transfer_id, complete FROM transfers";
+    for row in answer(job, "", sql)? {
         let kernel = integers(&row).into();
         recorded.entry(truth[&kernel]).or_default().insert(kernel);
         if let Some(id) = row[2].as_i64() {
             found.entry(id).or_default().insert(kernel);
+            complete.extend((row[3] == 1).then_some(id));
         }
     }
     let with_partners = |sets: &mut dyn Iterator<Item = &BTreeSet<KernelId>>| {
@@ -65,14 +68,18 @@ fn check_matching(job: &Hybrid, least_share: f64) -> Result<(), String> {
     };
     let matched = with_partners(&mut found.values());
     let matchable = with_partners(&mut recorded.values());
-    let is_wrong = |members: &&BTreeSet<KernelId>| {
+    let is_wrong = |(id, members): &(&i64, &BTreeSet<KernelId>)| {
         let meant: BTreeSet<usize> = members.iter().map(|kernel| truth[kernel]).collect();
-        meant.len() > 1
+        let whole = &job.truth.transfers[*meant.first().unwrap()];
+        let is_partial = members.len() < whole.members.len() + whole.lost;
+        meant.len() > 1 || is_partial && complete.contains(id)
     };
-    let wrong = found.values().filter(is_wrong).count();
+    let wrong = found.iter().filter(is_wrong).count();
     require(wrong == 0 || 500 * wrong < found.len(), || {
-        let example = found.values().find(is_wrong).unwrap();
-        format!("{wrong} of {} are wrong, as {example:?}", found.len())
+        let (_, example) = found.iter().find(is_wrong).unwrap();
+        let meant = &job.truth.transfers[truth[example.first().unwrap()]];
+        let all = found.len();
+        format!("{wrong} of {all} are wrong, as {example:?} for {meant:?}")
     })?;
     let is_enough = matchable > 0 && matched as f64 >= least_share * matchable as f64;
     require(is_enough, || format!("{matched} of {matchable} matched"))
@@ -162,6 +169,7 @@ fn a_purely_data_parallel_job_needs_no_layout() {
 
 #[test]
 fn a_layout_that_does_not_fit_is_refused() {
+    let mut findings = Findings::default();
     for recording in [LABELLED, RECORDINGS[2], RECORDINGS[4]] {
         let job = Hybrid::new(DEEP, recording);
         for (layout, reason) in [
@@ -173,12 +181,14 @@ fn a_layout_that_does_not_fit_is_refused() {
         ] {
             let command = format!("analyze stragglers {RUN} --parallel {layout}");
             let ran = job.sandbox.run(&command);
-            assert_eq!(ran.status, Some(1), "{}; {command}", job.command);
-            ran.says("--parallel").says(reason);
+            let is_explained = ran.stderr.contains("--parallel") && ran.stderr.contains(reason);
+            let fault = || format!("{command} exits with {:?}: {}", ran.status, ran.stderr);
+            findings.note(&job, require(ran.status == Some(1) && is_explained, fault));
         }
         let command = format!("analyze stragglers {RUN} --parallel tp=two");
         job.sandbox.run(&command).exits(2).says("tp=4,dp=2,pp=3");
     }
+    findings.assert_none();
 }
 
 /// Such as `0-3,8`.

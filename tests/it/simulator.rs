@@ -69,7 +69,7 @@ fn both_formats_hold_the_same_job_and_the_same_seed_the_same_bytes() {
 #[test]
 fn the_first_axis_is_the_innermost() {
     let groups_of_13 = |layout: &str| {
-        let groups = Hybrid::new(layout, "--steps 1 --microbatches 1")
+        let groups = Hybrid::new(layout, "--steps 2 --microbatches 1")
             .truth
             .groups;
         let own = groups.into_iter().filter(|group| group.ranks.contains(&13));
@@ -84,24 +84,24 @@ fn the_first_axis_is_the_innermost() {
 
 #[test]
 fn a_gain_is_the_time_that_the_job_saves_without_the_fault() {
-    let sound = Hybrid::new(LAYOUT, "").truth;
+    let sound = Hybrid::new(LAYOUT, "--batched-sends").truth;
     assert_eq!(sound.gain_percent, 0.0);
     for fault in ["gpu:7", "link:1", "host:2", "pause"] {
-        let truth = Hybrid::new(LAYOUT, &format!("--fault {fault}")).truth;
+        let truth = Hybrid::new(LAYOUT, &format!("--batched-sends --fault {fault}")).truth;
         let saved = 100.0 * (1.0 - sound.step_ns / truth.step_ns);
         assert!((truth.gain_percent - saved).abs() < 1e-6, "{fault}");
         assert!(saved > 3.0, "{fault} costs {saved}%");
     }
     // These fixes keep the work, so the job stays slower than one that never had it.
     for fault in ["stage:2", "batch"] {
-        let truth = Hybrid::new(LAYOUT, &format!("--fault {fault}")).truth;
+        let truth = Hybrid::new(LAYOUT, &format!("--batched-sends --fault {fault}")).truth;
         assert!(truth.gain_percent > 3.0, "{fault}");
     }
 }
 
 #[test]
 fn the_truth_file_is_no_input_and_replaces_only_its_like() {
-    let sandbox = Hybrid::new(LAYOUT, "--steps 1").sandbox;
+    let sandbox = Hybrid::new(LAYOUT, "--steps 2").sandbox;
     assert_eq!(sandbox.kernels("job"), sandbox.kernels(RUN));
     sandbox.simulate("job", "--steps 1 --format pytorch");
     sandbox.simulate("job", "--steps 1 --ranks 2");

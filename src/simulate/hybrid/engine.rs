@@ -5,8 +5,8 @@
 //! ends once its last member has arrived and the data has moved.
 //!
 //! Each rank is followed until it reaches a transfer. The member that gets there last ends it for
-//! all, and they go on. A rank draws the same random numbers whichever faults are fixed, so two runs
-//! differ by those faults alone.
+//! all, and they go on. A rank draws the same random numbers whichever faults are fixed, so two
+//! runs differ by those faults alone.
 
 use std::ops::Range;
 

@@ -1,8 +1,8 @@
 //! What the ranks of a pipeline stage launch in one step, after Megatron-LM.
 //!
-//! A stage holds one transformer layer, with sequence parallelism. It runs one forward pass for each
-//! later stage, then a forward and a backward pass in turn (1F1B), then the backward passes that
-//! are left. With three stages and four microbatches:
+//! A stage holds one transformer layer, with sequence parallelism. It runs one forward pass for
+//! each later stage, then a forward and a backward pass in turn (1F1B), then the backward passes
+//! that are left. With three stages and four microbatches:
 //!
 //! ```text
 //! stage 0   F0 F1 F2 B0 F3 B1 B2 B3
