@@ -105,6 +105,7 @@ impl<'j> RankWriter<'j> {
 
     fn describe(&self) -> SqlResult<()> {
         self.capture.describe_stream(STREAM)?;
+        self.capture.describe_code_object()?;
         let counter = text("SQ_WAVES");
         let counter = [("agent_id", GPU), ("name", counter), ("symbol", counter)];
         self.capture.insert_own("info_pmc", &counter)?;

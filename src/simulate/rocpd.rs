@@ -202,6 +202,12 @@ impl Capture {
         Ok(())
     }
 
+    /// The one that holds all kernels.
+    pub fn describe_code_object(&self) -> SqlResult<RowId> {
+        let code_object = [("agent_id", GPU), ("uri", text("memory://simulated"))];
+        self.insert_own("info_code_object", &code_object)
+    }
+
     /// `number` tells apart the mangled names of a template's instances.
     pub fn describe_kernel(&self, name: &str, number: usize) -> SqlResult<RowId> {
         let short = name.split(['<', '(']).next().unwrap_or(name);
@@ -261,8 +267,6 @@ impl Capture {
             ];
             self.insert_own("info_agent", &agent)?;
         }
-        let code_object = [("agent_id", GPU), ("uri", text("memory://simulated"))];
-        self.insert_own("info_code_object", &code_object)?;
         Ok(())
     }
 }

@@ -106,6 +106,17 @@ fn matching_survives_late_starts_lost_kernels_and_faults() {
 }
 
 #[test]
+fn batched_sends_without_labels_are_matched_when_hosts_stall() {
+    let mut findings = Findings::default();
+    for fault in ["pause", "host:2"] {
+        let options = format!("--labels none --batched-sends --fault {fault} --steps 8 --seed 3");
+        let job = Hybrid::new(DEEP, &options);
+        findings.note(&job, check_matching(&job, 0.97));
+    }
+    findings.assert_none();
+}
+
+#[test]
 fn matching_survives_profiles_that_begin_and_end_at_different_points() {
     let mut findings = Findings::default();
     for recording in ["--labels operations", "--labels none --batched-sends"] {

@@ -21,6 +21,7 @@ pub fn write(job: &HybridJob, rank: usize, record: &RankRecord<'_>, path: &Path)
     for stream in 0..STREAMS {
         capture.describe_stream(stream_id(stream))?;
     }
+    capture.describe_code_object()?;
     let mut symbols = HashMap::new();
     // Ranges are numbered after all calls.
     let mut last_stack_id = stack_id(record.calls.len());
