@@ -163,7 +163,9 @@ impl<'m> UsualLengths<'m> {
     }
 
     fn get(&self, model: &'m Model, transfer: &Transfer) -> f64 {
-        let found = classes(model, transfer).into_iter().find_map(|class| self.0.get(&class));
+        let found = classes(model, transfer)
+            .into_iter()
+            .find_map(|class| self.0.get(&class));
         found.copied().unwrap_or(0.0)
     }
 }

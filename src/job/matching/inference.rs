@@ -240,11 +240,17 @@ fn choose_axes(evidence: &[Evidence<'_>], axes: &[Axis]) -> Result<Vec<usize>, S
     let first = chosen[0];
     let spans_stages = chosen.iter().any(|axis| axes[*axis].is_pipeline());
     for axis in holding {
-        let is_as_tight = scale(&axis) - scale(&first) + error(axis, first) < LOOK_ALIKE_RATIO.ln();
+        let looseness = scale(&axis) - scale(&first);
+        let is_alike = |margin: f64| looseness + margin < LOOK_ALIKE_RATIO.ln();
         // The ranks of a tensor group do all things at once, so their other lanes look most alike.
         let has_tensor = axes[axis].is_tensor() || axes[first].is_tensor();
-        let may_combine = spans_stages || !has_tensor && !axes[axis].is_pipeline();
-        if is_as_tight && may_combine && !chosen.contains(&axis) {
+        let combines = if spans_stages {
+            // As the norm of the gradients is. Replicas have just met, so they only look alike.
+            axes[axis].is_tensor() && is_alike(-error(axis, first))
+        } else {
+            !has_tensor && !axes[axis].is_pipeline() && is_alike(error(axis, first))
+        };
+        if combines && !chosen.contains(&axis) {
             chosen.push(axis);
         }
     }

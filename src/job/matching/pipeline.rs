@@ -51,11 +51,15 @@ pub fn exchanges(mut ties: Vec<&Tie>, axis: Axis, lanes: &Lanes, gpus: &[Gpu]) -
         let is_named = lane.operation != Operation::Unknown;
         *covered >= if is_named { 0.3 } else { 0.7 }
     };
-    let is_point_to_point: Vec<bool> = lanes.all.iter().zip(&covered).map(is_explained).collect();
+    let is_explained: Vec<bool> = lanes.all.iter().zip(&covered).map(is_explained).collect();
+    let mut is_point_to_point = is_explained.clone();
     let mut transfers = Vec::new();
     for (tie, pairs) in accepted {
-        if tie.lanes.iter().any(|lane| is_point_to_point[*lane]) {
+        if tie.lanes.iter().any(|lane| is_explained[*lane]) {
             add_transfers(tie, &pairs, &is_taken, (lanes, gpus), &mut transfers);
+            for lane in tie.lanes {
+                is_point_to_point[lane] = true;
+            }
         }
     }
     Exchanges {
