@@ -6,7 +6,7 @@
 use super::median::median_of;
 
 /// With fewer points, an outlier cannot be told from noise.
-const MIN_POINTS_TO_TRIM: usize = 8;
+const MIN_POINTS_TO_TRIM: usize = 12;
 
 /// Maps a time `t` of one clock to `t + offset + drift × t` on another.
 #[derive(Clone, Copy, Debug, Default)]

@@ -140,7 +140,9 @@ impl Pairing {
         let preference = if is_whole { 3.0 } else { -0.7 * outside };
         self.merit = weight * tightness.max(0.0) * self.least_coverage() + preference;
         let shared_share = (shared[0] + shared[1]) as f64 / all as f64;
-        self.trust = tightness.max(0.0) / 3.0 * shared_share.sqrt();
+        // A lane that serves two neighbours is only half covered, but then the other is whole.
+        let coverage = self.coverage[0].max(self.coverage[1]);
+        self.trust = tightness.max(0.0) / 3.0 * shared_share.sqrt() * coverage.powi(2);
     }
 
     fn compare_starts(&mut self, [own, other]: [&[Beat]; 2]) {

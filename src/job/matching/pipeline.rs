@@ -55,7 +55,8 @@ pub fn exchanges(mut ties: Vec<&Tie>, axis: Axis, lanes: &Lanes, gpus: &[Gpu]) -
     let mut is_point_to_point = is_explained.clone();
     let mut transfers = Vec::new();
     for (tie, pairs) in accepted {
-        if tie.lanes.iter().any(|lane| is_explained[*lane]) {
+        let [first, second] = tie.lanes.map(|lane| is_explained[lane]);
+        if first && second || (first || second) && !tie.closes_ring {
             add_transfers(tie, &pairs, &is_taken, (lanes, gpus), &mut transfers);
             for lane in tie.lanes {
                 is_point_to_point[lane] = true;

@@ -11,8 +11,9 @@ use crate::runtime::{Context, parallel};
 /// Two lanes whose kernels end at the same times. They share transfers, or only look alike.
 pub struct Tie {
     pub lanes: [usize; 2],
-    /// That of its link.
+    /// These two are its link's.
     pub axis: usize,
+    pub closes_ring: bool,
     pub pairing: Pairing,
 }
 
@@ -42,6 +43,7 @@ fn over(link: &Link, lanes: &Lanes, gpus: &[Gpu]) -> Vec<Tie> {
         (!pairing.is_noisy && pairing.least_coverage() >= 0.3).then_some(Tie {
             lanes: pair,
             axis: link.axis,
+            closes_ring: link.closes_ring,
             pairing,
         })
     };
