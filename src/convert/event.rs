@@ -166,6 +166,11 @@ impl Event<'_> {
         self.details[0].unwrap_or(0)
     }
 
+    /// Of a kernel.
+    pub fn symbol(&self) -> Option<i64> {
+        self.details[0]
+    }
+
     /// Of a reading.
     pub fn units(&self) -> Name {
         self.category

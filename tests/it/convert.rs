@@ -6,7 +6,8 @@ use crate::support::*;
 
 const COMPLAINTS: &str =
     "SELECT name, value FROM stats WHERE value > 0 AND severity IN ('error', 'data_loss')";
-const SLICES: &str = "SELECT name, count(*), sum(dur), min(ts) FROM slice GROUP BY 1";
+const SLICES: &str = "SELECT name, count(*), sum(dur), min(ts) FROM slice
+    WHERE category <> 'critical_path' GROUP BY 1";
 const OUR_SLICES: &str = "
     SELECT name, count(*), sum(duration), min(start) FROM (
         SELECT name, start, duration FROM kernels
@@ -157,7 +158,7 @@ fn perfetto_shows_flows_counters_queues_and_annotations() {
     ));
     let flows = "SELECT a.name, count(*)
         FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in
-        WHERE b.category = 'kernel_dispatch' GROUP BY 1";
+        WHERE b.category = 'kernel_dispatch' AND a.category <> b.category GROUP BY 1";
     let notes = "SELECT DISTINCT extract_arg(a.arg_set_id, 'debug.numBlocks'),
             extract_arg(b.arg_set_id, 'debug.SQ_WAVES')
         FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in
@@ -204,7 +205,71 @@ fn each_part_of_a_split_trace_opens_alone() {
         let in_parts: i64 = parts.keys().map(count).sum();
         let by_name = sandbox.query(RUN, OUR_SLICES);
         let in_run: i64 = by_name.iter().map(|row| row[1].as_i64().unwrap()).sum();
-        assert_eq!(in_parts, in_run);
+        let on_path = sandbox.number(RUN, "SELECT count(*) FROM critical_path");
+        assert_eq!(in_parts, in_run + on_path);
+    }
+}
+
+/// Perfetto's arrows between kernels, and its track of the critical path, beside our views.
+fn assert_perfetto_shows_the_job(sandbox: &Sandbox, inputs: &str) {
+    sandbox.ok(&format!("convert {inputs} -f pftrace -d out"));
+    let arrows = "WITH kernel AS (
+            SELECT slice.id, CAST(substr(p.name, 6) AS INT) AS rank, ts,
+                   extract_arg(slice.arg_set_id, 'debug.corr_id') AS stack_id
+            FROM slice JOIN process_track t ON t.id = track_id JOIN process p USING (upid)
+            WHERE category = 'kernel_dispatch')
+        SELECT a.rank, a.stack_id, b.rank, b.stack_id
+        FROM flow JOIN kernel a ON a.id = slice_out JOIN kernel b ON b.id = slice_in";
+    let neighbours = "SELECT * FROM (
+            SELECT rank, stack_id, lead(rank) OVER members AS next, lead(stack_id) OVER members
+            FROM transfers WHERE transfer_id IS NOT NULL
+            WINDOW members AS (PARTITION BY transfer_id ORDER BY start, rank))
+        WHERE next IS NOT NULL";
+    let track = "SELECT ts, dur, s.name, extract_arg(s.arg_set_id, 'debug.step'),
+            extract_arg(s.arg_set_id, 'debug.kind')
+        FROM slice s JOIN track t ON t.id = track_id WHERE t.name = 'Critical path'";
+    let path = r#"SELECT start, "end" - start, 'rank ' || rank || ': ' || name, step, kind
+        FROM critical_path"#;
+    let answers = ask_perfetto(sandbox, "out/out_results.pftrace", &[arrows, track]);
+    for (answer, sql) in answers.iter().zip([neighbours, path]) {
+        let expected = sandbox.query(inputs, sql);
+        assert!(!expected.is_empty(), "{sql}");
+        assert_eq!(answer.len(), expected.len(), "{sql}");
+        assert!(same_rows(answer, &expected, false), "{sql}");
+    }
+}
+
+#[test]
+fn perfetto_shows_transfers_and_the_critical_path_of_simulated_jobs() {
+    if !has_perfetto() {
+        return;
+    }
+    let sandbox = Sandbox::with_run(8, 3);
+    assert_perfetto_shows_the_job(&sandbox, RUN);
+    assert_perfetto_shows_the_job(&sandbox, &format!("{RUN} --align collectives --start 20%"));
+}
+
+#[test]
+fn perfetto_shows_transfers_and_the_critical_path_of_a_real_job() {
+    if let Some(folder) = shared("data/torch/amd-ddp-4-ranks").filter(|_| has_perfetto()) {
+        assert_perfetto_shows_the_job(&Sandbox::new(), folder.to_str().unwrap());
+    }
+}
+
+#[test]
+fn a_job_that_cannot_be_modelled_converts_without_its_transfers() {
+    let sandbox = Sandbox::with_run(4, 2);
+    let inputs = format!("{RUN} --parallel tp=2,pp=2");
+    sandbox
+        .ok(&format!("convert {inputs} -f pftrace -d out"))
+        .says("no flows between ranks and no critical path");
+    if has_perfetto() {
+        let counts = "SELECT (SELECT count(*) FROM slice WHERE category = 'kernel_dispatch'),
+            (SELECT count(*) FROM slice WHERE category = 'critical_path'), count(*) FROM flow";
+        let answers = ask_perfetto(&sandbox, "out/out_results.pftrace", &[counts]);
+        let launched = "SELECT count(*), 0, count(*) + (SELECT count(*) FROM memory_copies)
+            FROM kernels";
+        assert_eq!(answers[0], sandbox.query(RUN, launched));
     }
 }
 

@@ -2,13 +2,18 @@
 //!
 //! Events arrive in order and leave as packets at once, so memory does not grow with the trace.
 //! `tracks` and `gauges` decide where an event is drawn, `packets` encodes it, and `parts` writes.
+//! What joins the ranks, `transfers` and `path_track`, is worked out from the whole run beforehand.
 
 mod gauges;
 mod launch_order;
 mod packets;
 mod parts;
+mod path_track;
 mod proto;
 mod tracks;
+mod transfers;
+
+use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -16,22 +21,44 @@ use self::gauges::Gauges;
 use self::launch_order::LaunchOrder;
 use self::packets::{Packets, Slice};
 use self::parts::Parts;
+use self::path_track::PathTrack;
 use self::proto::AnnotationValue;
 use self::tracks::{ProcessTracks, SystemIds, Timeline};
+use self::transfers::KernelTransfers;
 use super::bundle::Bundle;
 use super::event::{Event, EventKind, Name, Names, TraceWriter};
 use super::process::Process;
 use super::settings::Settings;
 use super::stream::write_events;
 use crate::cells::FastMap;
-use crate::error::Result;
+use crate::diagnosis::critical_path;
+use crate::error::{ErrorKind, Result};
+use crate::job::Model;
 use crate::job::anomalies::AnomalyKind;
 use crate::query::Setup;
 use crate::run::Run;
 
+/// Seeds the ids of transfers' flows. Those of launches have a track's uuid, which is never 0.
+const TRANSFER_SEED: u64 = 0;
+
 pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<'_>) -> Result<()> {
     let mut packets = Packets::default();
+    let model = unless_refused(
+        run.model(),
+        "no flows between ranks and no critical path",
+        run,
+    )?;
+    // The path of a lone GPU would only repeat its kernels.
+    let path = if model.gpus.len() < 2 {
+        Vec::new()
+    } else {
+        unless_refused(critical_path(run), "no critical path", run)?
+    };
     let mut writer = Writer {
+        run,
+        path: PathTrack::new(path, &model, &mut packets),
+        model,
+        begun: 0,
         settings,
         parts: Parts::begin(bundle, settings.split_bytes, &mut packets)?,
         packets,
@@ -45,8 +72,8 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     } else {
         &[EventKind::Argument]
     };
-    write_events(run, setup, settings.agent_index, left_out, &mut writer)?;
-    writer.end_process();
+    let mut names = write_events(run, setup, settings.agent_index, left_out, &mut writer)?;
+    writer.end_process(&mut names)?;
     if writer.early_kernels > 0 {
         let kind = AnomalyKind::StartBeforeLaunch;
         let kernels = kind.counted(writer.early_kernels);
@@ -56,6 +83,18 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
         ));
     }
     writer.parts.finish(&mut writer.packets, &run.context)
+}
+
+/// A run that cannot be analysed still converts, with a warning of what the trace is `lacking`.
+fn unless_refused<T: Default>(result: Result<T>, lacking: &str, run: &Run) -> Result<T> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Refused => {
+            run.context
+                .warn(format!("the trace has {lacking}: {error}"));
+            Ok(T::default())
+        }
+        other => other,
+    }
 }
 
 /// The names of the annotations that any slice may have.
@@ -87,6 +126,9 @@ impl Labels {
 
 /// The process whose events are being written.
 struct OpenProcess {
+    /// Among the run's.
+    position: usize,
+    transfers: KernelTransfers,
     tracks: ProcessTracks,
     gauges: Gauges,
     labels: Labels,
@@ -129,14 +171,23 @@ impl OpenProcess {
         }
     }
 
-    /// Stack ids repeat in each process, while flows are matched over the whole trace.
-    fn flow(&self, event: &Event<'_>) -> Option<u64> {
-        let stack_id = event.stack_id.filter(|_| event.is_linked)?;
-        Some(xxh3_64_with_seed(&stack_id.to_le_bytes(), self.tracks.uuid))
+    fn join_flows(&mut self, event: &Event<'_>, packets: &mut Packets) {
+        // Stack ids repeat in each process, while flows are matched over the whole trace.
+        if let Some(stack_id) = event.stack_id.filter(|_| event.is_linked) {
+            packets.join_flow(xxh3_64_with_seed(&stack_id.to_le_bytes(), self.tracks.uuid));
+        }
+        for transfer in self.transfers.take(event).into_iter().flatten() {
+            packets.join_flow(xxh3_64_with_seed(&transfer.to_le_bytes(), TRANSFER_SEED));
+        }
     }
 }
 
 struct Writer<'w, 'b> {
+    run: &'w Run,
+    model: Arc<Model>,
+    path: PathTrack,
+    /// How many processes have begun.
+    begun: usize,
     settings: &'w Settings,
     parts: Parts<'w, 'b>,
     packets: Packets,
@@ -148,10 +199,23 @@ struct Writer<'w, 'b> {
 }
 
 impl Writer<'_, '_> {
-    fn end_process(&mut self) {
+    fn end_process(&mut self, names: &mut Names) -> Result<()> {
+        self.write_path_until(i64::MAX, names)?;
         if let Some(current) = self.current.take() {
             current.gauges.finish(&mut self.packets);
         }
+        Ok(())
+    }
+
+    fn write_path_until(&mut self, time: i64, names: &mut Names) -> Result<()> {
+        let Some(current) = &self.current else {
+            return Ok(());
+        };
+        while let Some(stretch) = self.path.take_due(current.position, time) {
+            self.parts.make_room(&mut self.packets)?;
+            stretch.write(names, &mut self.packets);
+        }
+        Ok(())
     }
 
     fn write_slice(&mut self, event: &Event<'_>, names: &mut Names) {
@@ -160,6 +224,7 @@ impl Writer<'_, '_> {
         };
         self.early_kernels += current.launch_order.add(event);
         current.annotate(event, names, &mut self.packets);
+        current.join_flows(event, &mut self.packets);
         let known = self.coarse_categories.entry((event.kind, event.category));
         let category = *known.or_insert_with(|| {
             names.intern(event.kind.coarse_category(names.text(event.category)))
@@ -173,7 +238,6 @@ impl Writer<'_, '_> {
             end: (event.kind != EventKind::Instant).then_some(event.end),
             name: event.name,
             category,
-            flow: current.flow(event),
         };
         self.packets.slice(&slice, names);
     }
@@ -181,8 +245,12 @@ impl Writer<'_, '_> {
 
 impl TraceWriter for Writer<'_, '_> {
     fn begin_process(&mut self, process: Process, names: &mut Names) -> Result<()> {
-        self.end_process();
+        self.end_process(names)?;
+        let position = self.begun;
+        self.begun += 1;
         self.current = Some(OpenProcess {
+            position,
+            transfers: KernelTransfers::of_process(position, self.run, &self.model)?,
             gauges: Gauges::new(process.clone()),
             tracks: ProcessTracks::begin(process, &mut self.ids, &mut self.packets),
             labels: Labels::intern(names),
@@ -193,6 +261,8 @@ impl TraceWriter for Writer<'_, '_> {
     }
 
     fn write_event(&mut self, event: &Event<'_>, names: &mut Names) -> Result<()> {
+        // An annotation has its owner's start, so no stretch comes between the two.
+        self.write_path_until(event.start, names)?;
         self.parts.make_room(&mut self.packets)?;
         if let Some(current) = &mut self.current {
             current.gauges.add(event, names, &mut self.packets);

@@ -1,7 +1,7 @@
 //! Turns slices and counter values into packets.
 //!
 //! Names and tracks are declared when first used, and anew in each part of a trace, so that a part
-//! opens alone. The output and the list of annotations are reused, so an event allocates nothing.
+//! opens alone. The output and the lists for a slice are reused, so an event allocates nothing.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -36,7 +36,6 @@ pub struct Slice {
     pub end: Option<i64>,
     pub name: Name,
     pub category: Name,
-    pub flow: Option<u64>,
 }
 
 #[derive(Default)]
@@ -45,8 +44,11 @@ pub struct Packets {
     pub out: Vec<u8>,
     /// For the next slice.
     annotations: Vec<DebugAnnotation>,
-    /// The current process's tracks, by uuid.
+    /// For the next slice.
+    flows: Vec<u64>,
+    /// The global tracks and the current process's, by uuid.
     tracks: HashMap<u64, TrackDescriptor>,
+    last_global_track: u64,
     process_track: u64,
     last_track: u64,
     declared_tracks: IdSet,
@@ -65,9 +67,19 @@ impl Packets {
         });
     }
 
+    /// A track of no process. These come before the first process.
+    pub fn add_global_track(&mut self, name: &str) -> u64 {
+        self.last_global_track = self.add_track(TrackDescriptor {
+            name: Some(name.to_owned()),
+            ..TrackDescriptor::default()
+        });
+        self.last_global_track
+    }
+
     /// The tracks that are added from now on belong to this process. Returns its own.
     pub fn begin_process(&mut self, process: ProcessDescriptor) -> u64 {
-        self.tracks.clear();
+        self.tracks
+            .retain(|uuid, _| *uuid <= self.last_global_track);
         self.process_track = self.add_track(TrackDescriptor {
             process: Some(process),
             ..TrackDescriptor::default()
@@ -112,6 +124,11 @@ impl Packets {
         self.annotate(name, AnnotationValue::StringIid(iid(text)));
     }
 
+    /// Adds the next slice to a flow. Perfetto joins the slices of one in order of their starts.
+    pub fn join_flow(&mut self, flow: u64) {
+        self.flows.push(flow);
+    }
+
     /// Both edges go out at once, since Perfetto sorts by time. So no slice spans two parts.
     pub fn slice(&mut self, slice: &Slice, names: &Names) {
         self.declare(slice.track);
@@ -123,13 +140,15 @@ impl Packets {
                 .map_or(proto::TYPE_INSTANT, |_| proto::TYPE_SLICE_BEGIN),
             name_iid: iid(slice.name),
             track_uuid: slice.track,
-            flow_id: slice.flow,
+            flow_ids: mem::take(&mut self.flows),
         };
         self.intern_texts(&begin, names);
         let packet = event_packet(slice.start, begin);
         self.push(&packet);
         self.annotations = packet.track_event.debug_annotations;
         self.annotations.clear();
+        self.flows = packet.track_event.flow_ids;
+        self.flows.clear();
         if let Some(time) = slice.end {
             let end = BareEvent {
                 r#type: proto::TYPE_SLICE_END,

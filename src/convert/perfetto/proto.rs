@@ -61,8 +61,8 @@ pub struct NamedEvent {
     pub name_iid: u64,
     #[prost(uint64, required, tag = "11")]
     pub track_uuid: u64,
-    #[prost(fixed64, optional, tag = "47")]
-    pub flow_id: Option<u64>,
+    #[prost(fixed64, repeated, packed = "false", tag = "47")]
+    pub flow_ids: Vec<u64>,
 }
 
 /// A `TrackEvent` that ends a slice, or sets a counter.
