@@ -5,8 +5,6 @@
 
 pub mod diff;
 mod domains;
-mod findings;
-mod heat_map;
 pub mod report;
 pub mod summary;
 mod totals;

@@ -1,4 +1,4 @@
-//! The analyses, `diff` and `report`, on traces whose right answers are known.
+//! The analyses and `diff`, on traces whose right answers are known.
 
 use crate::support::*;
 
@@ -193,49 +193,4 @@ fn diff_finds_a_regression_and_fails_above_the_limit() {
         .fails(&format!("diff {RUN} slower.db --fail-above 15%"), "renamed")
         .prints("gone")
         .prints("new");
-}
-
-#[test]
-fn the_report_is_offline_and_names_stay_text_in_a_browser() {
-    let sandbox = Sandbox::with_run(8, 3);
-    sandbox.edit(
-        RANK_0,
-        "UPDATE rocpd_info_kernel_symbol@ SET
-         display_name = '<script>document.title = 1</script><img src=x>' WHERE id = 2",
-    );
-    sandbox.write("job/captures/broken.db", "");
-    sandbox
-        .run(&format!(
-            "report {RUN} -d out --align collectives --skip-bad"
-        ))
-        .exits(3);
-    let page = sandbox.read("out/out_report.html");
-    assert!(page.contains("Rank 5 on node001 is holding the job up"));
-    assert!(page.contains("broken.db"));
-    assert!(!page.contains("http"));
-    if has_program("chromium") {
-        let options = "--headless --disable-gpu --disable-quic --disable-sync \
-            --disable-background-networking --disable-component-update --no-first-run \
-            --user-data-dir=tmp/browser --dump-dom";
-        let mut browser = sandbox.program("chromium");
-        // Chromium does not start as root without this.
-        browser.args(
-            rustix::process::geteuid()
-                .is_root()
-                .then_some("--no-sandbox"),
-        );
-        let dom = finish(
-            browser
-                .args(options.split(' '))
-                .arg("--host-resolver-rules=MAP * ~NOTFOUND")
-                .arg(sandbox.path("out/out_report.html")),
-        )
-        .exits(0)
-        .stdout;
-        assert!(dom.contains("<title>GPU profile report</title>"));
-        assert!(dom.contains("&lt;script&gt;"));
-        assert!(!dom.contains("<img"));
-        assert_eq!(dom.matches("<section>").count(), 7);
-        assert_eq!(dom.matches("<rect").count(), 8 * 120 + 21);
-    }
 }

@@ -39,6 +39,7 @@ mod processes;
 mod pytorch;
 mod query;
 mod refusals;
+mod report;
 #[cfg(feature = "lake")]
 mod s3_faults;
 mod sampling;

@@ -1,0 +1,168 @@
+//! What each GPU's time went to, as a stacked bar for each, arranged as the job is.
+//!
+//! Each pipeline stage starts a new line, and gaps part its tensor groups, or else its hosts. So a
+//! heavy stage shows as a line that differs, and a slow GPU as one bar among its peers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::facts::Facts;
+use super::markup::{self, key};
+use super::plot::{Emphasis, MARK, Plot, Rectangle};
+use super::verdict::PARTS;
+use crate::job::{Layout, Workload};
+use crate::run::Run;
+use crate::text::count;
+
+/// A longer stage wraps.
+const BARS_PER_LINE: usize = 128;
+/// Few bars leave room, or they would be as wide as the page.
+const MIN_BARS: usize = 8;
+const LABELS_PER_LINE: usize = 16;
+const BAR_PITCH: usize = 8;
+const BLOCK_GAP: usize = 4;
+const MARK_HEIGHT: usize = 3;
+
+struct Bar {
+    rank: i64,
+    /// Equal for bars that stand together.
+    block: i64,
+    /// Of the parts, from 0 to 1.
+    shares: [f64; PARTS.len()],
+    is_marked: bool,
+}
+
+/// Empty where the job has no model.
+pub fn section(run: &Run, facts: &Facts) -> String {
+    let steps = facts.step_times.diagnosed();
+    let suspects = facts.suspects();
+    let stage_of = stage_of_gpus(facts);
+    let mut axes = facts.model.layout.iter().flat_map(|layout| &layout.axes);
+    let tensor = axes.find(|axis| axis.is_tensor() && axis.stride == 1);
+    let mut hosts = BTreeMap::new();
+    let mut stages: BTreeMap<Option<i64>, Vec<Bar>> = BTreeMap::new();
+    for (position, workload) in facts.workloads.iter().enumerate() {
+        let gpu = &facts.model.gpus[position];
+        let next = hosts.len() as i64;
+        let host = *hosts
+            .entry(run.partitions[gpu.process].host())
+            .or_insert(next);
+        stages.entry(stage_of[position]).or_default().push(Bar {
+            rank: gpu.rank,
+            block: tensor.map_or(host, |axis| gpu.rank / axis.size),
+            shares: shares(workload, &steps),
+            is_marked: suspects.contains(&gpu.rank),
+        });
+    }
+    if stages.is_empty() {
+        return String::new();
+    }
+    let mut explanation = match steps.len() {
+        0 => "A bar for each GPU, from its first work to its last.".to_owned(),
+        steps => format!("A bar for each GPU, over {}.", count(steps, "steady step")),
+    };
+    match tensor {
+        Some(_) => explanation += " Gaps part the tensor groups.",
+        None if hosts.len() > 1 => explanation += " Gaps part the hosts.",
+        None => {}
+    }
+    let marks = (!suspects.is_empty()).then_some((MARK, "Named by the diagnosis"));
+    let html = lines(&stages) + &key(PARTS.into_iter().chain(marks));
+    markup::section("Time by rank", &explanation, &html)
+}
+
+/// For each of the model's GPUs, its pipeline stage, if the job is known to have several.
+fn stage_of_gpus(facts: &Facts) -> Vec<Option<i64>> {
+    let pipeline = facts.model.layout.as_ref().and_then(Layout::pipeline);
+    let gpus = facts.model.gpus.iter();
+    let mut stage_of: Vec<_> = gpus.map(|gpu| Some(pipeline?.position(gpu.rank))).collect();
+    if let Ok(study) = &facts.study
+        && study.stages.len() > 1
+    {
+        for (number, stage) in (0..).zip(&study.stages) {
+            for gpu in stage {
+                stage_of[*gpu] = Some(number);
+            }
+        }
+    }
+    stage_of
+}
+
+/// Over `steps`, or if there are none, over all of its time.
+fn shares(workload: &Workload, steps: &BTreeSet<i64>) -> [f64; PARTS.len()] {
+    let mut times = workload.shares.parts();
+    if !steps.is_empty() {
+        let own = workload.steps.iter();
+        let chosen = own.filter(|step| steps.contains(&step.number));
+        times =
+            std::array::from_fn(|part| chosen.clone().map(|step| step.shares.parts()[part]).sum());
+    }
+    let whole = times.iter().sum::<f64>().max(1.0);
+    times.map(|time| time / whole)
+}
+
+fn lines(stages: &BTreeMap<Option<i64>, Vec<Bar>>) -> String {
+    let mut lines: Vec<(Option<i64>, &[Bar])> = Vec::new();
+    for (stage, bars) in stages {
+        lines.extend(bars.chunks(BARS_PER_LINE).map(|line| (*stage, line)));
+    }
+    let ends = lines.iter().filter_map(|(_, bars)| lefts(bars).pop());
+    let width = (ends.max().unwrap_or(0) + BAR_PITCH).max(MIN_BARS * BAR_PITCH);
+    let height = (320 / lines.len()).clamp(32, 80);
+    let draw = |(stage, bars): &(Option<i64>, &[Bar])| line(*stage, bars, width, height);
+    lines.iter().map(draw).collect()
+}
+
+/// Where each bar starts.
+fn lefts(bars: &[Bar]) -> Vec<usize> {
+    let mut lefts = Vec::new();
+    for (gaps, block) in bars.chunk_by(|a, b| a.block == b.block).enumerate() {
+        for _ in block {
+            lefts.push(lefts.len() * BAR_PITCH + gaps * BLOCK_GAP);
+        }
+    }
+    lefts
+}
+
+fn line(stage: Option<i64>, bars: &[Bar], width: usize, height: usize) -> String {
+    let mut plot = Plot::new(width, height + 1 + MARK_HEIGHT);
+    let name = stage.map_or("ranks".to_owned(), |stage| format!("stage {stage}"));
+    plot.label_row(height / 2, &name, Emphasis::Plain);
+    let bars_per_label = bars.len().div_ceil(LABELS_PER_LINE).next_power_of_two();
+    let bars_per_plain_label = bars.len().div_ceil(MIN_BARS).next_power_of_two();
+    for (position, (bar, x)) in bars.iter().zip(lefts(bars)).enumerate() {
+        let from = |y: usize, height: usize| Rectangle {
+            x,
+            y,
+            width: BAR_PITCH - usize::from(bars.len() <= BARS_PER_LINE / 2),
+            height,
+        };
+        let mut below = 0.0;
+        let mut words = Vec::new();
+        for ((colour, name), share) in PARTS.into_iter().zip(bar.shares) {
+            let pixels = |share: f64| ((share * height as f64).round() as usize).min(height);
+            let top = pixels(below + share);
+            plot.fill(
+                colour,
+                from(height - top, top.saturating_sub(pixels(below))),
+            );
+            below += share;
+            words.push(format!("{name} {:.1}%", 100.0 * share));
+        }
+        plot.tooltip(
+            from(0, height),
+            &format!("Rank {}: {}", bar.rank, words.join(", ")),
+        );
+        if bar.is_marked {
+            plot.fill(MARK, from(height + 1, MARK_HEIGHT));
+        }
+        if position % bars_per_label == 0 {
+            let emphasis = match position % bars_per_plain_label {
+                0 => Emphasis::marked_if(bar.is_marked),
+                _ => Emphasis::Minor,
+            };
+            let middle = (x + BAR_PITCH / 2) as f64;
+            plot.label_column(middle, &bar.rank.to_string(), emphasis);
+        }
+    }
+    plot.finish(&format!("Time by rank: {name}"))
+}

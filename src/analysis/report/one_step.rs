@@ -1,0 +1,263 @@
+//! One typical step across ranks, with the critical path drawn on it.
+//!
+//! Rows share the model's rough clock, so the picture is right without `--align`. A large job shows
+//! a few of its GPUs, and the path runs through one more row while it is on any other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::markup::{key, section};
+use super::plot::{Emphasis, INK, Plot};
+use super::step_times::StepTimes;
+use super::strip::{ACTIVITIES, COLUMNS, Strip};
+use crate::diagnosis::{Stretch, Study};
+use crate::job::interval::Interval;
+use crate::job::line::Line;
+use crate::job::{Model, Workload};
+use crate::text::{count, nanoseconds};
+
+const MAX_ROWS: usize = 32;
+/// Of each cause, and of the critical path, so that rows remain for their peers.
+const ROWS_PER_CAUSE: usize = 2;
+const ROWS_FOR_PATH: usize = 16;
+const ROW_HEIGHT: usize = 18;
+const ROW_GAP: usize = 2;
+
+pub struct OneStep {
+    /// `None` for the whole of a trace without steps.
+    number: Option<i64>,
+    path: Vec<Stretch>,
+    /// For each of the model's GPUs, from its times to the picture's, which start at 0.
+    clocks: Vec<Line>,
+    length: f64,
+    /// Positions among the model's GPUs.
+    shown: BTreeSet<usize>,
+    /// How many GPUs ran this step.
+    gpus: usize,
+    /// Whether transfers relate the clocks of them all.
+    is_linked: bool,
+}
+
+impl OneStep {
+    /// `None` where there is neither a step nor a critical path.
+    pub fn choose(
+        model: &Model,
+        workloads: &[Workload],
+        times: &StepTimes,
+        study: Option<&Study>,
+    ) -> Option<Self> {
+        let number = times.typical().map(|step| step.number);
+        let path = study.iter().flat_map(|study| &study.path);
+        let path: Vec<Stretch> = path.filter(|each| each.step == number).cloned().collect();
+        let mut spans: Vec<(usize, Interval)> = Vec::new();
+        for (gpu, workload) in workloads.iter().enumerate() {
+            let mut steps = workload.steps.iter();
+            let step = steps.find(|step| Some(step.number) == number);
+            match number {
+                Some(_) => spans.extend(step.map(|step| (gpu, step.time))),
+                None if !path.is_empty() => spans.push((gpu, model.gpus[gpu].span)),
+                None => {}
+            }
+        }
+        let on_path = path.iter().map(|stretch| (stretch.gpu, stretch.time));
+        let extents = extents(spans.iter().copied().chain(on_path), model);
+        let length = extents.values().map(|extent| extent.length());
+        let length = length.reduce(f64::max).filter(|length| *length > 0.0)?;
+        let mut clocks = Vec::new();
+        for gpu in &model.gpus {
+            let extent = extents.get(&gpu.clock.reference);
+            let start = extent.map_or(0.0, |extent| extent.start);
+            clocks.push(gpu.clock.to_reference.then(Line::shift(-start)));
+        }
+        let gpus: Vec<usize> = spans.iter().map(|(gpu, _)| *gpu).collect();
+        Some(Self {
+            number,
+            shown: choose_rows(&gpus, &path, model, study),
+            path,
+            clocks,
+            length,
+            gpus: gpus.len(),
+            is_linked: extents.len() == 1,
+        })
+    }
+
+    /// What the picture covers, in the GPU's own times. `None` if it has no row.
+    pub fn window(&self, gpu: usize) -> Option<Interval> {
+        let back = self.clocks[gpu].inverse();
+        self.shown.contains(&gpu).then(|| Interval {
+            start: back.apply(0.0),
+            end: back.apply(self.length),
+        })
+    }
+
+    pub fn section(
+        &self,
+        model: &Model,
+        strips: &BTreeMap<usize, Strip>,
+        suspects: &BTreeSet<i64>,
+    ) -> String {
+        let has_row = |stretch: &Stretch| strips.contains_key(&stretch.gpu);
+        let has_others = !self.path.iter().all(has_row);
+        let rows = strips.len() + usize::from(has_others);
+        let mut plot = Plot::new(COLUMNS, rows * ROW_HEIGHT);
+        let mut has_marks = false;
+        for (row, (gpu, strip)) in strips.iter().enumerate() {
+            let rank = model.gpus[*gpu].rank;
+            let emphasis = Emphasis::marked_if(suspects.contains(&rank));
+            has_marks |= emphasis == Emphasis::Marked;
+            plot.fill_row(strip, row * ROW_HEIGHT, ROW_HEIGHT - ROW_GAP);
+            plot.label_row(middle(row), &format!("rank {rank}"), emphasis);
+        }
+        if has_others {
+            plot.label_row(middle(strips.len()), "others", Emphasis::Plain);
+        }
+        let row_of = |gpu: usize| strips.keys().position(|shown| *shown == gpu);
+        self.draw_path(&mut plot, |gpu| row_of(gpu).unwrap_or(strips.len()));
+        plot.time_axis(self.length);
+
+        let is_drawn = |colour: &str| strips.values().any(|strip| strip.contains(&colour));
+        let activities = ACTIVITIES
+            .into_iter()
+            .filter(|(colour, _)| is_drawn(colour));
+        let path = (!self.path.is_empty()).then_some((INK, "Critical path"));
+        let title = match self.number {
+            Some(_) => "One step across ranks",
+            None => "The trace across ranks",
+        };
+        let mut explanation = self.explanation(model);
+        if has_marks {
+            explanation += " The diagnosis names the ranks in red.";
+        }
+        let html = plot.finish(title) + &key(activities.chain(path));
+        section(title, &explanation, &html)
+    }
+
+    /// A stretch that is too short to see joins the next one, which bounds the picture's size.
+    fn draw_path(&self, plot: &mut Plot, row_of: impl Fn(usize) -> usize) {
+        let column = |gpu: usize, time: f64| {
+            let share = self.clocks[gpu].apply(time) / self.length;
+            (share * COLUMNS as f64).round() as usize
+        };
+        let Some(first) = self.path.first() else {
+            return;
+        };
+        let mut x = column(first.gpu, first.time.start);
+        // Each visit's height, and the columns at which it starts and ends.
+        let mut visits: Vec<[usize; 3]> = Vec::new();
+        for stretch in &self.path {
+            let end = column(stretch.gpu, stretch.time.end);
+            if end <= x {
+                continue;
+            }
+            let y = middle(row_of(stretch.gpu));
+            match visits.last_mut() {
+                Some([last_y, _, last_end]) if *last_y == y => *last_end = end,
+                _ => visits.push([y, x, end]),
+            }
+            x = end;
+        }
+        let hop = |two: &[[usize; 3]]| format!("M{} {}V{}", two[0][2], two[0][0], two[1][0]);
+        let stay = |[y, start, end]: &[usize; 3]| format!("M{start} {y}H{end}");
+        plot.stroke(INK, 0.7, &visits.windows(2).map(hop).collect::<String>());
+        plot.stroke(INK, 3.0, &visits.iter().map(stay).collect::<String>());
+    }
+
+    fn explanation(&self, model: &Model) -> String {
+        let mut text = match self.number {
+            Some(number) => format!("Step {number}, which is of median length."),
+            None => "It has no steps, so this is all of it.".to_owned(),
+        };
+        text += &self.path_in_words(model);
+        if self.shown.len() < self.gpus {
+            let gpus = count(self.gpus, "GPU");
+            text += &format!(" The rows are {} of {gpus}.", self.shown.len());
+        }
+        if !self.is_linked {
+            text += " Rows whose clocks no transfer links each start with their own step.";
+        }
+        text
+    }
+
+    fn path_in_words(&self, model: &Model) -> String {
+        let by_rank = longest_first(&self.path, |stretch| model.gpus[stretch.gpu].rank);
+        let whole: f64 = by_rank.iter().map(|(_, time)| time).sum();
+        let Some((rank, on_rank)) = by_rank.first().filter(|_| whole > 0.0) else {
+            return String::new();
+        };
+        let share = |time: f64| format!("{:.0}%", 100.0 * time / whole);
+        let kinds = longest_first(&self.path, |stretch| stretch.kind.name());
+        let kinds: Vec<String> = kinds
+            .into_iter()
+            .map(|(kind, time)| format!("{} {kind}", share(time)))
+            .collect();
+        let mut text = format!(
+            " The critical path is the chain of work that sets its time. It takes {}: {}.",
+            nanoseconds(whole),
+            kinds.join(", ")
+        );
+        if by_rank.len() > 1 {
+            text += &format!(
+                " Rank {rank} has the largest part of it, {}.",
+                share(*on_rank)
+            );
+        }
+        text
+    }
+}
+
+/// The height of a row's centre.
+fn middle(row: usize) -> usize {
+    row * ROW_HEIGHT + (ROW_HEIGHT - ROW_GAP) / 2
+}
+
+/// For each reference clock, what covers the times of the GPUs that are linked to it.
+fn extents(
+    times: impl Iterator<Item = (usize, Interval)>,
+    model: &Model,
+) -> BTreeMap<usize, Interval> {
+    let mut extents: BTreeMap<usize, Interval> = BTreeMap::new();
+    for (gpu, time) in times {
+        let clock = model.gpus[gpu].clock;
+        let time = Interval {
+            start: clock.to_reference.apply(time.start),
+            end: clock.to_reference.apply(time.end),
+        };
+        let extent = extents.entry(clock.reference).or_insert(time);
+        *extent = extent.covering(time);
+    }
+    extents
+}
+
+/// The path's time for each key.
+fn longest_first<K: Ord>(path: &[Stretch], key: impl Fn(&Stretch) -> K) -> Vec<(K, f64)> {
+    let mut times: BTreeMap<K, f64> = BTreeMap::new();
+    for stretch in path {
+        *times.entry(key(stretch)).or_default() += stretch.time.length();
+    }
+    let mut times: Vec<(K, f64)> = times.into_iter().collect();
+    times.sort_by(|a, b| b.1.total_cmp(&a.1));
+    times
+}
+
+/// Some of each cause, those with the most of the path, and others from all over the job.
+fn choose_rows(
+    gpus: &[usize],
+    path: &[Stretch],
+    model: &Model,
+    study: Option<&Study>,
+) -> BTreeSet<usize> {
+    if gpus.len() <= MAX_ROWS {
+        return gpus.iter().copied().collect();
+    }
+    let mut wanted: Vec<usize> = Vec::new();
+    for cause in study.iter().flat_map(|study| &study.diagnosis.causes) {
+        let is_named = |gpu: &&usize| cause.ranks.contains(&model.gpus[**gpu].rank);
+        wanted.extend(gpus.iter().filter(is_named).take(ROWS_PER_CAUSE));
+    }
+    let on_path = longest_first(path, |stretch| stretch.gpu).into_iter();
+    wanted.extend(on_path.map(|(gpu, _)| gpu).take(ROWS_FOR_PATH));
+    wanted.retain(|gpu| gpus.contains(gpu));
+    let mut shown: BTreeSet<usize> = wanted.into_iter().take(MAX_ROWS).collect();
+    let spare = MAX_ROWS - shown.len();
+    shown.extend((0..spare).map(|row| gpus[row * gpus.len() / spare]));
+    shown
+}
