@@ -136,7 +136,7 @@ fn the_report_opens_with_what_diagnose_says() {
     assert_says(opening, cause["summary"].as_str().unwrap());
     assert_says(opening, cause["advice"].as_str().unwrap());
     let gain = cause["gain_percent"].as_f64().unwrap();
-    assert_says(opening, &format!("saves {gain:.1}%"));
+    assert_says(opening, &format!("gains {gain:.1}%"));
 }
 
 #[test]
@@ -260,7 +260,7 @@ fn a_job_without_a_model_gets_the_reason_and_the_rest_of_the_report() {
     let page = report(&sandbox, &format!("{RUN} --parallel tp=2,pp=2"));
     assert_says(
         section(&page, "Diagnosis"),
-        "There is no diagnosis: --parallel",
+        "--parallel tp=2,pp=2 does not fit",
     );
     assert_says(&page, "Stragglers cannot be told");
     assert!(!page.contains("stands out"));
@@ -297,7 +297,7 @@ fn a_real_pipeline_is_arranged_by_stage() {
         return;
     };
     let page = report(&Sandbox::new(), folder.to_str().unwrap());
-    assert_says(section(&page, "Diagnosis"), "heavy_stage");
+    assert_says(section(&page, "Diagnosis"), "Heavy stage");
     assert_eq!(ranks_by_line(&page), [[0, 1], [2, 3], [4, 5], [6, 7]]);
 }
 

@@ -3,7 +3,7 @@
 //! Each pipeline stage starts a new line, and gaps part its tensor groups, or else its hosts. So a
 //! heavy stage shows as a line that differs, and a slow GPU as one bar among its peers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::facts::Facts;
 use super::markup::{self, key};
@@ -11,7 +11,6 @@ use super::plot::{Emphasis, MARK, Plot, Rectangle};
 use super::verdict::PARTS;
 use crate::job::{Layout, Workload};
 use crate::run::Run;
-use crate::text::count;
 
 /// A longer stage wraps.
 const BARS_PER_LINE: usize = 128;
@@ -33,7 +32,6 @@ struct Bar {
 
 /// Empty where the job has no model.
 pub fn section(run: &Run, facts: &Facts) -> String {
-    let steps = facts.step_times.diagnosed();
     let suspects = facts.suspects();
     let stage_of = stage_of_gpus(facts);
     let mut axes = facts.model.layout.iter().flat_map(|layout| &layout.axes);
@@ -49,17 +47,21 @@ pub fn section(run: &Run, facts: &Facts) -> String {
         stages.entry(stage_of[position]).or_default().push(Bar {
             rank: gpu.rank,
             block: tensor.map_or(host, |axis| gpu.rank / axis.size),
-            shares: shares(workload, &steps),
+            shares: shares(workload),
             is_marked: suspects.contains(&gpu.rank),
         });
     }
     if stages.is_empty() {
         return String::new();
     }
-    let mut explanation = match steps.len() {
-        0 => "A bar for each GPU, from its first work to its last.".to_owned(),
-        steps => format!("A bar for each GPU, over {}.", count(steps, "steady step")),
+    let workloads = facts.workloads.iter();
+    let stepping = workloads.filter(|workload| workload.steady_steps().next().is_some());
+    let extent = match stepping.count() {
+        0 => "from its first kernel to its last",
+        gpus if gpus == facts.workloads.len() => "over its steady steps",
+        _ => "over its steady steps, or without any, from its first kernel to its last",
     };
+    let mut explanation = format!("A bar for each GPU, {extent}.");
     match tensor {
         Some(_) => explanation += " Gaps part the tensor groups.",
         None if hosts.len() > 1 => explanation += " Gaps part the hosts.",
@@ -87,14 +89,11 @@ fn stage_of_gpus(facts: &Facts) -> Vec<Option<i64>> {
     stage_of
 }
 
-/// Over `steps`, or if there are none, over all of its time.
-fn shares(workload: &Workload, steps: &BTreeSet<i64>) -> [f64; PARTS.len()] {
+fn shares(workload: &Workload) -> [f64; PARTS.len()] {
     let mut times = workload.shares.parts();
-    if !steps.is_empty() {
-        let own = workload.steps.iter();
-        let chosen = own.filter(|step| steps.contains(&step.number));
-        times =
-            std::array::from_fn(|part| chosen.clone().map(|step| step.shares.parts()[part]).sum());
+    if workload.steady_steps().next().is_some() {
+        let steady = workload.steady_steps().map(|step| step.shares.parts());
+        times = std::array::from_fn(|part| steady.clone().map(|parts| parts[part]).sum());
     }
     let whole = times.iter().sum::<f64>().max(1.0);
     times.map(|time| time / whole)

@@ -10,6 +10,7 @@ use crate::cells::{Answer, Cell};
 use crate::diagnosis::{self, Study};
 use crate::error::{ErrorKind, Result};
 use crate::job::anomalies::{self, Subject};
+use crate::job::steps::JobSteps;
 use crate::job::{Model, Workload};
 use crate::query::Setup;
 use crate::run::Run;
@@ -17,7 +18,9 @@ use crate::run::Run;
 const STRAGGLERS: &str = "SELECT * FROM stragglers";
 const TOP_KERNELS: &str = "SELECT name, total_calls, total_duration * 1000 AS total_ns, \
                            average * 1000 AS mean_ns, percentage AS share_percent FROM top_kernels";
-const CLOCKS: &str = "SELECT * FROM clocks ORDER BY residual_ns DESC, hostname";
+const CLOCKS: &str = "SELECT * FROM clocks LEFT JOIN (
+        SELECT hostname, max(uncertainty_ns) AS uncertainty_ns FROM clock_quality GROUP BY hostname
+    ) USING (hostname) ORDER BY uncertainty_ns DESC, residual_ns DESC, hostname";
 
 pub struct Facts {
     /// Or why there is no diagnosis.
@@ -56,8 +59,10 @@ impl Facts {
             Arc::default()
         });
         let workloads = allow_refusal(run.workloads())?.unwrap_or_default();
-        let step_times = StepTimes::of(study.as_ref().ok(), &workloads);
-        let one_step = OneStep::choose(&model, &workloads, &step_times, study.as_ref().ok());
+        let numbers = JobSteps::of(&model, &workloads);
+        let step_times = StepTimes::of(study.as_ref().ok(), &workloads, &numbers);
+        let number = step_times.typical().map(|step| step.number);
+        let one_step = OneStep::of(number, &model, &workloads, &numbers, study.as_ref().ok());
         let sweep = Sweep::over(run, &model, one_step.as_ref())?;
         let processes = run.observe(Subject::Everything)?;
         let collectives = &run.settings.collectives;

@@ -181,9 +181,9 @@ fn clock_finding(run: &Run, clocks: &Answer) -> Option<String> {
         return Some(advice.to_owned());
     }
     let worst = clocks.rows.first()?;
-    let residual = nanoseconds(clocks.get(worst, "residual_ns").number()?);
+    let uncertainty = nanoseconds(clocks.get(worst, "uncertainty_ns").number()?);
     Some(format!(
-        "The clocks are aligned; the worst host's residual is {residual}."
+        "The clocks are aligned; the worst host's uncertainty is {uncertainty}."
     ))
 }
 

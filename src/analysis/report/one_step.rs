@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::markup::{key, section};
 use super::plot::{Emphasis, INK, Plot};
-use super::step_times::StepTimes;
 use super::strip::{ACTIVITIES, COLUMNS, Strip};
 use crate::diagnosis::{Stretch, Study};
 use crate::job::interval::Interval;
 use crate::job::line::Line;
+use crate::job::steps::JobSteps;
 use crate::job::{Model, Workload};
 use crate::text::{count, nanoseconds};
 
@@ -38,28 +38,30 @@ pub struct OneStep {
 }
 
 impl OneStep {
-    /// `None` where there is neither a step nor a critical path.
-    pub fn choose(
+    /// `None` where there is neither such a step nor a critical path.
+    pub fn of(
+        number: Option<i64>,
         model: &Model,
         workloads: &[Workload],
-        times: &StepTimes,
+        numbers: &JobSteps,
         study: Option<&Study>,
     ) -> Option<Self> {
-        let number = times.typical().map(|step| step.number);
         let path = study.iter().flat_map(|study| &study.path);
         let path: Vec<Stretch> = path.filter(|each| each.step == number).cloned().collect();
         let mut spans: Vec<(usize, Interval)> = Vec::new();
         for (gpu, workload) in workloads.iter().enumerate() {
             let mut steps = workload.steps.iter();
-            let step = steps.find(|step| Some(step.number) == number);
+            let step = steps.find(|step| Some(numbers.number(gpu, step)) == number);
             match number {
                 Some(_) => spans.extend(step.map(|step| (gpu, step.time))),
                 None if !path.is_empty() => spans.push((gpu, model.gpus[gpu].span)),
                 None => {}
             }
         }
+        // Hosts run ahead of their GPUs, so the path bounds a step's work better than markers do.
         let on_path = path.iter().map(|stretch| (stretch.gpu, stretch.time));
-        let extents = extents(spans.iter().copied().chain(on_path), model);
+        let mut extents = extents_by_clock(spans.iter().copied(), model);
+        extents.extend(extents_by_clock(on_path, model));
         let length = extents.values().map(|extent| extent.length());
         let length = length.reduce(f64::max).filter(|length| *length > 0.0)?;
         let mut clocks = Vec::new();
@@ -164,7 +166,7 @@ impl OneStep {
     fn explanation(&self, model: &Model) -> String {
         let mut text = match self.number {
             Some(number) => format!("Step {number}, which is of median length."),
-            None => "It has no steps, so this is all of it.".to_owned(),
+            None => "The trace has no steps, so all its work counts as one.".to_owned(),
         };
         text += &self.path_in_words(model);
         if self.shown.len() < self.gpus {
@@ -172,7 +174,7 @@ impl OneStep {
             text += &format!(" The rows are {} of {gpus}.", self.shown.len());
         }
         if !self.is_linked {
-            text += " Rows whose clocks no transfer links each start with their own step.";
+            text += " Rows whose clocks no transfer links each start on their own.";
         }
         text
     }
@@ -210,7 +212,7 @@ fn middle(row: usize) -> usize {
 }
 
 /// For each reference clock, what covers the times of the GPUs that are linked to it.
-fn extents(
+fn extents_by_clock(
     times: impl Iterator<Item = (usize, Interval)>,
     model: &Model,
 ) -> BTreeMap<usize, Interval> {

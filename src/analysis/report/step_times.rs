@@ -1,12 +1,13 @@
 //! The time of each step over the run, as bars.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::markup::{key, section};
 use super::plot::{COMPUTE, Emphasis, IDLE, Plot, Rectangle};
 use crate::diagnosis::{StepTime, Study};
 use crate::job::Workload;
-use crate::job::median::lower_median;
+use crate::job::median::{lower_median, mean};
+use crate::job::steps::JobSteps;
 use crate::text::{count, nanoseconds};
 
 /// Beyond this, neighbouring steps share a bar.
@@ -21,51 +22,49 @@ const LONGEST: &str = "#c3d8f0";
 const UNSTEADY: &str = "#a3abb6";
 
 pub struct StepTimes {
-    /// In order. Without a diagnosis, all count as steady.
+    /// In order.
     steps: Vec<StepTime>,
-    is_diagnosed: bool,
 }
 
 impl StepTimes {
-    pub fn of(study: Option<&Study>, workloads: &[Workload]) -> Self {
+    /// Without a diagnosis, a step's time is that of its marker ranges.
+    pub fn of(study: Option<&Study>, workloads: &[Workload], numbers: &JobSteps) -> Self {
         if let Some(study) = study {
-            return Self {
-                steps: study.step_times.clone(),
-                is_diagnosed: true,
-            };
+            let copy = |step: &StepTime| StepTime { ..*step };
+            let steps = study.step_times.iter().map(copy).collect();
+            return Self { steps };
         }
         let mut lengths: BTreeMap<i64, Vec<f64>> = BTreeMap::new();
-        for step in workloads.iter().flat_map(|workload| &workload.steps) {
-            lengths
-                .entry(step.number)
-                .or_default()
-                .push(step.time.length());
+        for (gpu, workload) in workloads.iter().enumerate() {
+            for step in &workload.steps {
+                let of_step = lengths.entry(numbers.number(gpu, step)).or_default();
+                of_step.push(step.time.length());
+            }
         }
         let over_gpus = |(number, lengths): (i64, Vec<f64>)| StepTime {
             number,
-            ns: lower_median(lengths.into_iter()),
-            is_steady: true,
+            ns: mean(lengths.into_iter()),
+            is_steady: numbers.all.get(&number) == Some(&true),
         };
-        Self {
-            steps: lengths.into_iter().map(over_gpus).collect(),
-            is_diagnosed: false,
-        }
+        let steps = lengths.into_iter().map(over_gpus).collect();
+        Self { steps }
     }
 
-    fn steady(&self) -> impl Iterator<Item = &StepTime> {
-        self.steps.iter().filter(|step| step.is_steady)
+    fn has_steady(&self) -> bool {
+        self.steps.iter().any(|step| step.is_steady)
     }
 
-    /// Those that the diagnosis rests on.
-    pub fn diagnosed(&self) -> BTreeSet<i64> {
-        let steps = self.steady().filter(|_| self.is_diagnosed);
-        steps.map(|step| step.number).collect()
+    /// The steady steps, or if there is none, all.
+    fn usual(&self) -> impl Iterator<Item = &StepTime> {
+        let has_steady = self.has_steady();
+        let steps = self.steps.iter();
+        steps.filter(move |step| step.is_steady || !has_steady)
     }
 
-    /// The steady step of median length.
+    /// The usual step of median length.
     pub fn typical(&self) -> Option<&StepTime> {
-        let median = lower_median(self.steady().map(|step| step.ns));
-        self.steady().find(|step| step.ns == median)
+        let median = lower_median(self.usual().map(|step| step.ns));
+        self.usual().find(|step| step.ns == median)
     }
 
     /// Empty unless there are steps to compare.
@@ -73,24 +72,22 @@ impl StepTimes {
         let Some(typical) = self.typical().filter(|_| self.steps.len() > 1) else {
             return String::new();
         };
-        let longest_steady = longest(self.steady());
-        let top = longest(&self.steps).min(MAX_TIMES_STEADY * longest_steady);
+        let longest_usual = longest(self.usual());
+        let top = longest(&self.steps).min(MAX_TIMES_STEADY * longest_usual);
         let per_bar = self.steps.len().div_ceil(MAX_BARS);
-        let noun = if self.is_diagnosed {
+        let noun = if self.has_steady() {
             "steady step"
         } else {
             "step"
         };
         let mut explanation = format!(
-            "Over {}, the median is {}, the shortest {} and the longest {}.",
-            count(self.steady().count(), noun),
+            "A step's time is the mean over its GPUs. \
+             Over {}, the median is {}, the shortest {} and the longest {}.",
+            count(self.usual().count(), noun),
             nanoseconds(typical.ns),
-            nanoseconds(shortest(self.steady())),
-            nanoseconds(longest_steady)
+            nanoseconds(shortest(self.usual())),
+            nanoseconds(longest_usual)
         );
-        if !self.is_diagnosed {
-            explanation += " A step's time is the median of its GPUs'.";
-        }
         if top < longest(&self.steps) {
             let longest = nanoseconds(longest(&self.steps));
             explanation += &format!(" Bars that reach the top are cut off, from up to {longest}.");
@@ -101,7 +98,7 @@ impl StepTimes {
             _ => vec![(COMPUTE, shortest_of.as_str()), (LONGEST, "Longest")],
         };
         if self.steps.iter().any(|step| !step.is_steady) {
-            meanings.push((UNSTEADY, "Left out of the diagnosis"));
+            meanings.push((UNSTEADY, "Not steady: warm-up, or not whole on every rank"));
         }
         let mut html = self.picture(per_bar, top);
         if meanings.len() > 1 {

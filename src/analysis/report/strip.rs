@@ -63,11 +63,11 @@ impl Source<'_> {
         colours((0..COLUMNS).map(times), width)
     }
 
-    /// All of the kernel, unless its transfer shows when the last member arrived.
+    /// All of the kernel, unless its transfer shows how much of that was waiting.
     fn after_waiting(&self, part: &Part) -> Interval {
         let transfer = part.transfer.map(|id| &self.model.transfers[id as usize]);
         match transfer {
-            Some(transfer) if transfer.ends_together && self.model.is_complete(transfer) => {
+            Some(transfer) if self.model.shows_waits(transfer) => {
                 let (_, shortest) = self.model.shortest(transfer);
                 Interval {
                     start: part.time.end - shortest,

@@ -58,7 +58,7 @@ pub const OVERLAP: Listing = Listing {
 
 pub const CLOCKS: Listing = Listing {
     title: "Clock quality",
-    explanation: "The worst fit comes first.",
+    explanation: "Where clocks were fitted, the least certain comes first.",
     columns: &[
         ("hostname", "Host"),
         ("method", "Method"),
@@ -66,6 +66,7 @@ pub const CLOCKS: Listing = Listing {
         ("drift_ppm", "Drift (ppm)"),
         ("anchors", "Anchors"),
         ("residual_ns", "Residual"),
+        ("uncertainty_ns", "Uncertainty"),
     ],
 };
 

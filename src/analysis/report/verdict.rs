@@ -1,16 +1,19 @@
 //! The section that opens the report: the diagnosis, or why there is none.
 
+use std::slice;
+
 use serde_json::Value as Json;
 
 use super::markup::{self, aside, element, key, list};
 use super::plot::{COMMUNICATION, COMPUTE, COPY, IDLE, Plot, Rectangle};
 use crate::diagnosis::{Cause, Diagnosis, Study};
 use crate::error::Result;
-use crate::text::{count, nanoseconds, some_of};
+use crate::text::{count, nanoseconds};
 
 const TITLE: &str = "Diagnosis";
 const VERDICT: &str = r#"p class="verdict""#;
 const MAX_CAUSES: usize = 16;
+const MAX_EXAMPLES: usize = 8;
 const BAR_WIDTH: usize = 1000;
 const BAR_HEIGHT: usize = 20;
 
@@ -26,8 +29,9 @@ pub fn section(study: &Result<Study>) -> String {
     let diagnosis = match study {
         Ok(study) => &study.diagnosis,
         Err(why) => {
-            let html = element(VERDICT, &format!("There is no diagnosis: {why}."));
-            return markup::section(TITLE, "", &html);
+            let verdict = element(VERDICT, "There is no diagnosis.");
+            let reason = element("p", &format!("rankfold says: {why}."));
+            return markup::section(TITLE, "", &(verdict + &reason));
         }
     };
     let mut html = element(VERDICT, &diagnosis.verdict);
@@ -36,8 +40,9 @@ pub fn section(study: &Result<Study>) -> String {
         let more = count(diagnosis.causes.len() - MAX_CAUSES, "smaller cause");
         html += &aside(&format!("`rankfold diagnose` lists {more} too."));
     }
-    html += &aside(&basis(diagnosis));
+    html += &element("p", &diagnosis.where_time_goes());
     html += &time_bar(diagnosis);
+    html += &aside(&diagnosis.basis());
     if !diagnosis.notes.is_empty() {
         html += &list(&diagnosis.notes);
     }
@@ -45,17 +50,21 @@ pub fn section(study: &Result<Study>) -> String {
 }
 
 fn cause(cause: &Cause) -> String {
-    let worth = match cause.gain_percent {
-        Some(gain) => format!("fixing it saves {gain:.1}% of the step time"),
-        None => "this trace cannot price it".to_owned(),
-    };
-    let heading = element("h3", &format!("{}: {worth}", cause.kind.name()));
+    let heading = element("h3", &cause.heading());
     let summary = element("p", &cause.summary);
     let advice = element("p", &cause.advice);
     let mut evidence = String::new();
     for (name, value) in cause.evidence.as_object().into_iter().flatten() {
         evidence += &element("dt", name);
-        evidence += &element("dd", &in_words(name, value));
+        let items = value
+            .as_array()
+            .map_or(slice::from_ref(value), Vec::as_slice);
+        for item in items.iter().take(MAX_EXAMPLES) {
+            evidence += &element("dd", &in_words(name, item));
+        }
+        if items.len() > MAX_EXAMPLES {
+            evidence += &element("dd", &format!("… and {} more", items.len() - MAX_EXAMPLES));
+        }
     }
     format!(
         "<div class=\"cause\">\n{heading}{summary}{advice}\
@@ -69,29 +78,16 @@ fn in_words(name: &str, value: &Json) -> String {
         (_, Some(number)) if name.ends_with("_ns") => nanoseconds(number),
         (_, Some(number)) if value.is_f64() => format!("{number:.2}"),
         (Json::String(text), _) => text.clone(),
-        (Json::Array(items), _) => some_of(items.iter().map(|item| in_words(name, item))),
+        (Json::Array(items), _) => {
+            let items: Vec<String> = items.iter().map(|item| in_words(name, item)).collect();
+            format!("[{}]", items.join("; "))
+        }
         (Json::Object(fields), _) => {
-            let field = |(name, value): (&String, _)| format!("{name}: {}", in_words(name, value));
-            let fields: Vec<String> = fields.iter().map(field).collect();
-            format!("({})", fields.join(", "))
+            let field = |(name, value): (&String, _)| format!("{name} {}", in_words(name, value));
+            fields.iter().map(field).collect::<Vec<_>>().join(", ")
         }
         _ => value.to_string(),
     }
-}
-
-fn basis(diagnosis: &Diagnosis) -> String {
-    let mut text = match diagnosis.step_ns {
-        Some(ns) => format!(
-            "This rests on {} of {}.",
-            count(diagnosis.steady_steps, "steady step"),
-            nanoseconds(ns)
-        ),
-        None => String::new(),
-    };
-    if let Some(error) = diagnosis.replay_error_percent {
-        text += &format!(" Replayed unchanged, the job comes within {error:.1}% of its time.");
-    }
-    text + " The GPUs' time goes to:"
 }
 
 fn time_bar(diagnosis: &Diagnosis) -> String {
@@ -103,9 +99,8 @@ fn time_bar(diagnosis: &Diagnosis) -> String {
         breakdown.idle_percent,
     ];
     let mut plot = Plot::new(BAR_WIDTH, BAR_HEIGHT);
-    let mut meanings = Vec::new();
     let mut x = 0;
-    for ((colour, name), percent) in PARTS.into_iter().zip(percents) {
+    for ((colour, _), percent) in PARTS.into_iter().zip(percents) {
         let width = (percent / 100.0 * BAR_WIDTH as f64).round() as usize;
         let rectangle = Rectangle {
             x,
@@ -114,11 +109,7 @@ fn time_bar(diagnosis: &Diagnosis) -> String {
             height: BAR_HEIGHT,
         };
         plot.fill(colour, rectangle);
-        meanings.push((colour, format!("{name} {percent:.0}%")));
         x += width;
     }
-    let meanings = meanings
-        .iter()
-        .map(|(colour, text)| (*colour, text.as_str()));
-    plot.finish("Where the GPUs' time goes") + &key(meanings)
+    plot.finish("Where the GPUs' time goes") + &key(PARTS)
 }

@@ -44,7 +44,7 @@ const TRANSFER_SEED: u64 = 0;
 pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<'_>) -> Result<()> {
     let mut packets = Packets::default();
     let model = unless_refused(
-        run.model(),
+        run.model_with_warning(),
         "no flows between ranks and no critical path",
         run,
     )?;
