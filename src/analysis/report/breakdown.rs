@@ -9,9 +9,12 @@ use super::facts::Facts;
 use super::markup::{self, key};
 use super::plot::{Emphasis, MARK, Plot, Rectangle};
 use super::verdict::PARTS;
-use crate::job::{Layout, Workload};
+use crate::job::Workload;
+use crate::job::model::Gpu;
 use crate::run::Run;
 
+/// More than these are GPUs whose peers are unknown.
+const MAX_STAGES: usize = 128;
 /// A longer stage wraps.
 const BARS_PER_LINE: usize = 128;
 /// Few bars leave room, or they would be as wide as the page.
@@ -74,14 +77,24 @@ pub fn section(run: &Run, facts: &Facts) -> String {
 
 /// For each of the model's GPUs, its pipeline stage, if the job is known to have several.
 fn stage_of_gpus(facts: &Facts) -> Vec<Option<i64>> {
-    let pipeline = facts.model.layout.as_ref().and_then(Layout::pipeline);
-    let gpus = facts.model.gpus.iter();
-    let mut stage_of: Vec<_> = gpus.map(|gpu| Some(pipeline?.position(gpu.rank))).collect();
-    if let Ok(study) = &facts.study
-        && study.stages.len() > 1
-    {
-        for (number, stage) in (0..).zip(&study.stages) {
-            for gpu in stage {
+    let model = &facts.model;
+    if let Some(layout) = &model.layout {
+        let stage = |gpu: &Gpu| Some(layout.pipeline()?.position(gpu.rank));
+        return model.gpus.iter().map(stage).collect();
+    }
+    let sends = |gpu: &usize| {
+        let mut transfers = model.gpus[*gpu]
+            .parts
+            .iter()
+            .filter_map(|part| part.transfer);
+        transfers.any(|id| model.transfers[id as usize].pair.is_some())
+    };
+    let peers = facts.study.iter().flat_map(|study| &study.stages);
+    let stages: Vec<_> = peers.filter(|gpus| gpus.iter().any(sends)).collect();
+    let mut stage_of = vec![None; model.gpus.len()];
+    if (2..=MAX_STAGES).contains(&stages.len()) {
+        for (number, gpus) in (0..).zip(stages) {
+            for gpu in gpus {
                 stage_of[*gpu] = Some(number);
             }
         }
