@@ -259,7 +259,7 @@ fn perfetto_shows_transfers_and_the_critical_path_of_a_real_job() {
 #[test]
 fn a_job_that_cannot_be_modelled_converts_without_its_transfers() {
     let sandbox = Sandbox::with_run(4, 2);
-    let inputs = format!("{RUN} --parallel tp=2,pp=2");
+    let inputs = format!("{RUN} --parallel tp=2,pp=4");
     sandbox
         .ok(&format!("convert {inputs} -f pftrace -d out"))
         .says("no flows between ranks and no critical path");

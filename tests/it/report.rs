@@ -146,7 +146,7 @@ fn the_path_is_drawn_on_the_rank_that_the_others_wait_for_without_aligned_clocks
     let picture = section(&page, "One step across ranks");
     let path = path_by_row(picture);
     assert!(path[&5] > 800, "{path:?}");
-    assert_says(picture, "Rank 5 has the largest part");
+    assert_says(picture, "All of it lies on rank 5");
     let rows: Vec<_> = cells(picture).into_values().collect();
     assert_eq!(rows.len(), 8);
     let columns = |row: usize, colour| rows[row].values().filter(|each| **each == colour).count();
@@ -257,10 +257,10 @@ fn a_window_or_a_choice_of_ranks_is_never_called_the_whole_run() {
 #[test]
 fn a_job_without_a_model_gets_the_reason_and_the_rest_of_the_report() {
     let sandbox = Sandbox::with_run(4, 3);
-    let page = report(&sandbox, &format!("{RUN} --parallel tp=2,pp=2"));
+    let page = report(&sandbox, &format!("{RUN} --parallel tp=2,pp=4"));
     assert_says(
         section(&page, "Diagnosis"),
-        "--parallel tp=2,pp=2 does not fit",
+        "--parallel tp=2,pp=4 does not fit",
     );
     assert_says(&page, "Stragglers cannot be told");
     assert!(!page.contains("stands out"));

@@ -65,10 +65,10 @@ pub fn section(run: &Run, facts: &Facts) -> String {
         _ => "over its steady steps, or without any, from its first kernel to its last",
     };
     let mut explanation = format!("A bar for each GPU, {extent}.");
-    match tensor {
-        Some(_) => explanation += " Gaps part the tensor groups.",
-        None if hosts.len() > 1 => explanation += " Gaps part the hosts.",
-        None => {}
+    let has_gap = |bars: &Vec<Bar>| bars.iter().any(|bar| bar.block != bars[0].block);
+    if stages.values().any(has_gap) {
+        let blocks = tensor.map_or("hosts", |_| "tensor groups");
+        explanation += &format!(" Gaps part the {blocks}.");
     }
     let marks = (!suspects.is_empty()).then_some((MARK, "Named by the diagnosis"));
     let html = lines(&stages) + &key(PARTS.into_iter().chain(marks));

@@ -197,10 +197,10 @@ impl OneStep {
             kinds.join(", ")
         );
         if by_rank.len() > 1 {
-            text += &format!(
-                " Rank {rank} has the largest part of it, {}.",
-                share(*on_rank)
-            );
+            let share = share(*on_rank);
+            text += &format!(" Rank {rank} has the largest part of it, {share}.");
+        } else if self.gpus > 1 {
+            text += &format!(" All of it lies on rank {rank}.");
         }
         text
     }
