@@ -244,14 +244,16 @@ fn perfetto_shows_transfers_and_the_critical_path_of_simulated_jobs() {
     if !has_perfetto() {
         return;
     }
-    let sandbox = Sandbox::with_run(8, 3);
+    // Without a slow rank, the path goes back and forth between the ranks.
+    let sandbox = Sandbox::new();
+    sandbox.simulate("job", "--ranks 8 --steps 3 --straggler -1");
     assert_perfetto_shows_the_job(&sandbox, RUN);
     assert_perfetto_shows_the_job(&sandbox, &format!("{RUN} --align collectives --start 20%"));
 }
 
 #[test]
 fn perfetto_shows_transfers_and_the_critical_path_of_a_real_job() {
-    if let Some(folder) = shared("data/torch/amd-ddp-4-ranks").filter(|_| has_perfetto()) {
+    if let Some(folder) = shared("data/pipelines/heavy-last-stage").filter(|_| has_perfetto()) {
         assert_perfetto_shows_the_job(&Sandbox::new(), folder.to_str().unwrap());
     }
 }

@@ -13,6 +13,7 @@ mod proto;
 mod tracks;
 mod transfers;
 
+use std::mem;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -21,7 +22,6 @@ use self::gauges::Gauges;
 use self::launch_order::LaunchOrder;
 use self::packets::{Packets, Slice};
 use self::parts::Parts;
-use self::path_track::PathTrack;
 use self::proto::AnnotationValue;
 use self::tracks::{ProcessTracks, SystemIds, Timeline};
 use self::transfers::KernelTransfers;
@@ -31,7 +31,7 @@ use super::process::Process;
 use super::settings::Settings;
 use super::stream::write_events;
 use crate::cells::FastMap;
-use crate::diagnosis::critical_path;
+use crate::diagnosis::{Stretch, critical_path};
 use crate::error::{ErrorKind, Result};
 use crate::job::Model;
 use crate::job::anomalies::AnomalyKind;
@@ -56,7 +56,7 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     };
     let mut writer = Writer {
         run,
-        path: PathTrack::new(path, &model, &mut packets),
+        path,
         model,
         begun: 0,
         settings,
@@ -72,8 +72,8 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     } else {
         &[EventKind::Argument]
     };
-    let mut names = write_events(run, setup, settings.agent_index, left_out, &mut writer)?;
-    writer.end_process(&mut names)?;
+    write_events(run, setup, settings.agent_index, left_out, &mut writer)?;
+    writer.end_process();
     if writer.early_kernels > 0 {
         let kind = AnomalyKind::StartBeforeLaunch;
         let kernels = kind.counted(writer.early_kernels);
@@ -126,8 +126,6 @@ impl Labels {
 
 /// The process whose events are being written.
 struct OpenProcess {
-    /// Among the run's.
-    position: usize,
     transfers: KernelTransfers,
     tracks: ProcessTracks,
     gauges: Gauges,
@@ -185,7 +183,8 @@ impl OpenProcess {
 struct Writer<'w, 'b> {
     run: &'w Run,
     model: Arc<Model>,
-    path: PathTrack,
+    /// Until it is written.
+    path: Vec<Stretch>,
     /// How many processes have begun.
     begun: usize,
     settings: &'w Settings,
@@ -199,23 +198,10 @@ struct Writer<'w, 'b> {
 }
 
 impl Writer<'_, '_> {
-    fn end_process(&mut self, names: &mut Names) -> Result<()> {
-        self.write_path_until(i64::MAX, names)?;
+    fn end_process(&mut self) {
         if let Some(current) = self.current.take() {
             current.gauges.finish(&mut self.packets);
         }
-        Ok(())
-    }
-
-    fn write_path_until(&mut self, time: i64, names: &mut Names) -> Result<()> {
-        let Some(current) = &self.current else {
-            return Ok(());
-        };
-        while let Some(stretch) = self.path.take_due(current.position, time) {
-            self.parts.make_room(&mut self.packets)?;
-            stretch.write(names, &mut self.packets);
-        }
-        Ok(())
     }
 
     fn write_slice(&mut self, event: &Event<'_>, names: &mut Names) {
@@ -245,11 +231,14 @@ impl Writer<'_, '_> {
 
 impl TraceWriter for Writer<'_, '_> {
     fn begin_process(&mut self, process: Process, names: &mut Names) -> Result<()> {
-        self.end_process(names)?;
+        self.end_process();
         let position = self.begun;
+        if position == 0 {
+            let path = mem::take(&mut self.path);
+            path_track::write(path, &self.model, names, &mut self.packets, &mut self.parts)?;
+        }
         self.begun += 1;
         self.current = Some(OpenProcess {
-            position,
             transfers: KernelTransfers::of_process(position, self.run, &self.model)?,
             gauges: Gauges::new(process.clone()),
             tracks: ProcessTracks::begin(process, &mut self.ids, &mut self.packets),
@@ -261,8 +250,6 @@ impl TraceWriter for Writer<'_, '_> {
     }
 
     fn write_event(&mut self, event: &Event<'_>, names: &mut Names) -> Result<()> {
-        // An annotation has its owner's start, so no stretch comes between the two.
-        self.write_path_until(event.start, names)?;
         self.parts.make_room(&mut self.packets)?;
         if let Some(current) = &mut self.current {
             current.gauges.add(event, names, &mut self.packets);

@@ -46,9 +46,8 @@ pub struct Packets {
     annotations: Vec<DebugAnnotation>,
     /// For the next slice.
     flows: Vec<u64>,
-    /// The global tracks and the current process's, by uuid.
+    /// The current process's tracks, by uuid.
     tracks: HashMap<u64, TrackDescriptor>,
-    last_global_track: u64,
     process_track: u64,
     last_track: u64,
     declared_tracks: IdSet,
@@ -67,19 +66,17 @@ impl Packets {
         });
     }
 
-    /// A track of no process. These come before the first process.
+    /// A track of no process. It lasts until the next process begins.
     pub fn add_global_track(&mut self, name: &str) -> u64 {
-        self.last_global_track = self.add_track(TrackDescriptor {
+        self.add_track(TrackDescriptor {
             name: Some(name.to_owned()),
             ..TrackDescriptor::default()
-        });
-        self.last_global_track
+        })
     }
 
     /// The tracks that are added from now on belong to this process. Returns its own.
     pub fn begin_process(&mut self, process: ProcessDescriptor) -> u64 {
-        self.tracks
-            .retain(|uuid, _| *uuid <= self.last_global_track);
+        self.tracks.clear();
         self.process_track = self.add_track(TrackDescriptor {
             process: Some(process),
             ..TrackDescriptor::default()
