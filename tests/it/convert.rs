@@ -260,18 +260,21 @@ fn perfetto_shows_transfers_and_the_critical_path_of_a_real_job() {
 
 #[test]
 fn a_job_that_cannot_be_modelled_converts_without_its_transfers() {
-    let sandbox = Sandbox::with_run(4, 2);
-    let inputs = format!("{RUN} --parallel tp=2,pp=4");
-    sandbox
-        .ok(&format!("convert {inputs} -f pftrace -d out"))
-        .says("no flows between ranks and no critical path");
-    if has_perfetto() {
-        let counts = "SELECT (SELECT count(*) FROM slice WHERE category = 'kernel_dispatch'),
-            (SELECT count(*) FROM slice WHERE category = 'critical_path'), count(*) FROM flow";
-        let answers = ask_perfetto(&sandbox, "out/out_results.pftrace", &[counts]);
-        let launched = "SELECT count(*), 0, count(*) + (SELECT count(*) FROM memory_copies)
-            FROM kernels";
-        assert_eq!(answers[0], sandbox.query(RUN, launched));
+    let sandbox = crate::report::two_unnamed_groups();
+    for (layout, reason) in [
+        ("", "as in --parallel"),
+        ("--parallel dp=4", "does not fit"),
+    ] {
+        sandbox
+            .ok(&format!("convert {RUN} {layout} -f pftrace -d out"))
+            .says(reason);
+        if has_perfetto() {
+            // Each kernel has its call, and the flow from that.
+            let counts = "SELECT (SELECT count(*) FROM slice), count(*) FROM flow";
+            let answers = ask_perfetto(&sandbox, "out/out_results.pftrace", &[counts]);
+            let kernels = sandbox.kernels(RUN);
+            assert_eq!(json!(answers), json!([[[2 * kernels, kernels]]]));
+        }
     }
 }
 

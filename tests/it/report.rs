@@ -254,20 +254,29 @@ fn a_window_or_a_choice_of_ranks_is_never_called_the_whole_run() {
     assert_says(&chosen, "leaves out: 0,3");
 }
 
+/// Ranks 0 and 1 meet, and so do 2 and 3. Nothing in the captures says so.
+pub fn two_unnamed_groups() -> Sandbox {
+    let mut captures = job("gemm", &[ALL_REDUCE; 24], &[0, 0], None);
+    captures.extend(job("gemm", &[ALL_REDUCE; 24], &[MS, MS], Some(1)));
+    Sandbox::with_captures(&captures)
+}
+
 #[test]
-fn a_job_without_a_model_gets_the_reason_and_the_rest_of_the_report() {
-    let sandbox = Sandbox::with_run(4, 3);
-    let page = report(&sandbox, &format!("{RUN} --parallel tp=2,pp=4"));
-    assert_says(
-        section(&page, "Diagnosis"),
-        "--parallel tp=2,pp=4 does not fit",
-    );
-    assert_says(&page, "Stragglers cannot be told");
-    assert!(!page.contains("stands out"));
-    let usual = report(&sandbox, RUN);
-    assert_eq!(section(&page, "Overlap"), section(&usual, "Overlap"));
-    let map = |page| cells(section(page, "Compute by rank and time"));
-    assert_eq!(map(&page), map(&usual));
+fn unknown_groups_or_a_wrong_layout_get_the_reason_and_clear_no_rank() {
+    let sandbox = two_unnamed_groups();
+    let unknown = report(&sandbox, RUN);
+    let misfit = report(&sandbox, &format!("{RUN} --parallel dp=4"));
+    for (page, reason) in [(&unknown, "as in --parallel"), (&misfit, "does not fit")] {
+        let opening = section(page, "Diagnosis");
+        assert_says(opening, "There is no diagnosis");
+        assert_says(opening, reason);
+        assert_says(page, "Stragglers cannot be told");
+        assert!(!page.contains("stands out") && !page.contains("Critical path"));
+    }
+    assert_eq!(ranks_by_line(&unknown), [[0, 1, 2, 3]]);
+    for title in ["Overlap", "Compute by rank and time"] {
+        assert_eq!(section(&misfit, title), section(&unknown, title));
+    }
 }
 
 #[test]
