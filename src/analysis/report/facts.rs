@@ -7,7 +7,7 @@ use super::one_step::OneStep;
 use super::step_times::StepTimes;
 use super::sweep::Sweep;
 use crate::cells::{Answer, Cell};
-use crate::diagnosis::{self, Study};
+use crate::diagnosis::{self, Study, WORTH_FIXING_PERCENT};
 use crate::error::{ErrorKind, Result};
 use crate::job::anomalies::{self, Subject};
 use crate::job::steps::JobSteps;
@@ -53,12 +53,14 @@ fn allow_refusal<T>(result: Result<T>) -> Result<Result<T>> {
 impl Facts {
     pub fn collect(run: &Run, setup: &Setup) -> Result<Self> {
         let study = allow_refusal(diagnosis::study(run))?;
-        let model = allow_refusal(run.model())?.unwrap_or_else(|why| {
-            run.context
-                .warn(format!("the report has no diagnosis and no steps: {why}"));
-            Arc::default()
-        });
-        let workloads = allow_refusal(run.workloads())?.unwrap_or_default();
+        let (model, workloads) = match allow_refusal(run.model())? {
+            Ok(model) => (model, run.workloads()?),
+            Err(why) => {
+                let warning = format!("the report has no diagnosis and no steps: {why}");
+                run.context.warn(warning);
+                Default::default()
+            }
+        };
         let numbers = JobSteps::of(&model, &workloads);
         let step_times = StepTimes::of(study.as_ref().ok(), &workloads, &numbers);
         let number = step_times.typical().map(|step| step.number);
@@ -91,6 +93,15 @@ impl Facts {
     pub fn suspects(&self) -> BTreeSet<i64> {
         let causes = self.study.iter().flat_map(|study| &study.diagnosis.causes);
         causes.flat_map(|cause| &cause.ranks).copied().collect()
+    }
+
+    /// Whether the diagnosis priced the job, and found that little can be gained.
+    pub fn is_sound(&self) -> bool {
+        let gain = self
+            .study
+            .iter()
+            .find_map(|study| study.diagnosis.gain_percent);
+        gain.is_some_and(|gain| gain < WORTH_FIXING_PERCENT)
     }
 
     /// Those that the view `stragglers` marks, worst first.

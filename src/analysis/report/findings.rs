@@ -111,6 +111,13 @@ fn straggler_finding(facts: &Facts) -> String {
             count(judged, "rank")
         ),
         0 => "No rank stands out as slow among its peers.".to_owned(),
+        1 if facts.is_sound() => {
+            format!("Rank {rank} on {host} is slower than its peers, which costs the job little.")
+        }
+        _ if facts.is_sound() => format!(
+            "Ranks {} are slower than their peers, which costs the job little.",
+            some_of(&slow)
+        ),
         1 => format!("Rank {rank} on {host} is holding the job up."),
         _ => format!(
             "Ranks {} are holding the job up, and rank {rank} on {host} most.",
@@ -120,7 +127,7 @@ fn straggler_finding(facts: &Facts) -> String {
     let caused = stragglers.get(worst, "wait_caused_ns").number();
     if !slow.is_empty() && caused.is_some_and(|ns| ns > 0.0) {
         finding += &format!(
-            " It arrived last at {} of its transfers, and others waited {} for it in all.",
+            " Rank {rank} arrived last at {} of its transfers, and others waited {} for it in all.",
             of_worst("last_percent"),
             of_worst("wait_caused_ns")
         );

@@ -46,7 +46,13 @@ pub fn render(run: &Run, setup: &Setup) -> Result<String> {
     if let Some(map) = &facts.sweep.heat_map {
         body += &map.section(run, &facts.slow_ranks().collect());
     }
-    if let Ok(stragglers) = &facts.stragglers {
+    if let Ok(stragglers) = &facts.stragglers
+        && facts
+            .model
+            .transfers
+            .iter()
+            .any(|each| facts.model.shows_waits(each))
+    {
         body += &tables::STRAGGLERS.section(stragglers);
     }
     body += &tables::KERNELS.section(&facts.kernels);

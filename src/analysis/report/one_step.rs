@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::markup::{key, section};
-use super::plot::{Emphasis, INK, Plot};
+use super::plot::{Emphasis, HOST, INK, Plot};
 use super::strip::{ACTIVITIES, COLUMNS, Strip};
-use crate::diagnosis::{Stretch, Study};
+use crate::diagnosis::{Stretch, StretchKind, Study};
 use crate::job::interval::Interval;
 use crate::job::line::Line;
 use crate::job::steps::JobSteps;
@@ -21,6 +21,18 @@ const ROWS_PER_CAUSE: usize = 2;
 const ROWS_FOR_PATH: usize = 16;
 const ROW_HEIGHT: usize = 18;
 const ROW_GAP: usize = 2;
+const PATH_COLOURS: [(&str, &str); 2] = [
+    (INK, "Critical path on the GPU"),
+    (HOST, "Critical path on the host"),
+];
+
+/// A level piece of the drawn path.
+struct Visit {
+    y: usize,
+    start: usize,
+    end: usize,
+    colour: &'static str,
+}
 
 pub struct OneStep {
     /// `None` for the whole of a trace without steps.
@@ -120,14 +132,17 @@ impl OneStep {
         let activities = ACTIVITIES
             .into_iter()
             .filter(|(colour, _)| is_drawn(colour));
-        let path = (!self.path.is_empty()).then_some((INK, "Critical path"));
+        let is_used = |colour: &str| self.path.iter().any(|each| path_colour(each) == colour);
+        let path = PATH_COLOURS
+            .into_iter()
+            .filter(|(colour, _)| is_used(colour));
         let title = match self.number {
             Some(_) => "One step across ranks",
             None => "The trace across ranks",
         };
         let mut explanation = self.explanation(model);
         if has_marks {
-            explanation += " The diagnosis names the ranks in red.";
+            explanation += " Ranks in red are named by the diagnosis.";
         }
         let html = plot.finish(title) + &key(activities.chain(path));
         section(title, &explanation, &html)
@@ -142,25 +157,33 @@ impl OneStep {
         let Some(first) = self.path.first() else {
             return;
         };
-        let mut x = column(first.gpu, first.time.start);
-        // Each visit's height, and the columns at which it starts and ends.
-        let mut visits: Vec<[usize; 3]> = Vec::new();
+        let mut start = column(first.gpu, first.time.start);
+        let mut visits: Vec<Visit> = Vec::new();
         for stretch in &self.path {
             let end = column(stretch.gpu, stretch.time.end);
-            if end <= x {
+            if end <= start {
                 continue;
             }
             let y = middle(row_of(stretch.gpu));
+            let colour = path_colour(stretch);
             match visits.last_mut() {
-                Some([last_y, _, last_end]) if *last_y == y => *last_end = end,
-                _ => visits.push([y, x, end]),
+                Some(last) if last.y == y && last.colour == colour => last.end = end,
+                _ => visits.push(Visit {
+                    y,
+                    start,
+                    end,
+                    colour,
+                }),
             }
-            x = end;
+            start = end;
         }
-        let hop = |two: &[[usize; 3]]| format!("M{} {}V{}", two[0][2], two[0][0], two[1][0]);
-        let stay = |[y, start, end]: &[usize; 3]| format!("M{start} {y}H{end}");
+        let hop = |two: &[Visit]| format!("M{} {}V{}", two[0].end, two[0].y, two[1].y);
         plot.stroke(INK, 0.7, &visits.windows(2).map(hop).collect::<String>());
-        plot.stroke(INK, 3.0, &visits.iter().map(stay).collect::<String>());
+        for (colour, _) in PATH_COLOURS {
+            let own = visits.iter().filter(|visit| visit.colour == colour);
+            let lines = own.map(|visit| format!("M{} {}H{}", visit.start, visit.y, visit.end));
+            plot.stroke(colour, 3.0, &lines.collect::<String>());
+        }
     }
 
     fn explanation(&self, model: &Model) -> String {
@@ -203,6 +226,13 @@ impl OneStep {
             text += &format!(" All of it lies on rank {rank}.");
         }
         text
+    }
+}
+
+fn path_colour(stretch: &Stretch) -> &'static str {
+    match stretch.kind {
+        StretchKind::Host => HOST,
+        StretchKind::Compute | StretchKind::Transfer => INK,
     }
 }
 

@@ -15,6 +15,7 @@ pub const WAITING: &str = "#fadfb8";
 pub const COPY: &str = "#3f9c84";
 pub const IDLE: &str = "#e4e7eb";
 pub const INK: &str = "#14181f";
+pub const HOST: &str = "#9b1fc4";
 pub const MARK: &str = "#c2300d";
 
 pub const TEXT_HEIGHT: usize = 14;

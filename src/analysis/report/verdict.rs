@@ -30,7 +30,7 @@ pub fn section(study: &Result<Study>) -> String {
         Ok(study) => &study.diagnosis,
         Err(why) => {
             let verdict = element(VERDICT, "There is no diagnosis.");
-            let reason = element("p", &format!("rankfold says: {why}."));
+            let reason = element("p", &as_sentence(&why.to_string()));
             return markup::section(TITLE, "", &(verdict + &reason));
         }
     };
@@ -47,6 +47,12 @@ pub fn section(study: &Result<Study>) -> String {
         html += &list(&diagnosis.notes);
     }
     markup::section(TITLE, "", &html)
+}
+
+fn as_sentence(message: &str) -> String {
+    let mut letters = message.chars();
+    let first = letters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(letters).chain(['.']).collect()
 }
 
 fn cause(cause: &Cause) -> String {
