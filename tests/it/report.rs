@@ -301,6 +301,17 @@ fn a_large_job_shows_its_slow_rank_among_a_few_rows_and_every_rank_as_a_bar() {
 }
 
 #[test]
+fn a_simulated_pipeline_is_arranged_by_stage() {
+    let sandbox = Sandbox::new();
+    let layout = "--parallel tp=2,dp=2,pp=2";
+    sandbox.simulate("job", &format!("{layout} --fault stage:1 --steps 4"));
+    let page = report(&sandbox, &format!("{RUN} {layout}"));
+    assert_says(section(&page, "Diagnosis"), "Heavy stage");
+    assert_says(section(&page, "Time by rank"), "the tensor groups");
+    assert_eq!(ranks_by_line(&page), [[0, 1, 2, 3], [4, 5, 6, 7]]);
+}
+
+#[test]
 fn a_real_pipeline_is_arranged_by_stage() {
     let Some(folder) = shared("data/pipelines/heavy-last-stage") else {
         return;
