@@ -1,17 +1,12 @@
-//! `analyze`, `diff` and `report`, which each give one result.
-
-use std::path::PathBuf;
-use std::time::Duration;
+//! `analyze` and `report`, which each give one result.
 
 use super::choices;
 use super::naming::{Naming, Tables};
 use super::options::{Inputs, Reading};
 use super::status::Status;
-use super::terminal::say;
-use crate::api::{Analysis, DiffOptions, Measure, Regression, Run, Table, duration};
-use crate::error::{Error, Result};
+use crate::api::{Analysis, Table};
+use crate::error::Result;
 use crate::output::{print, print_document};
-use crate::text::{count, printable, some_of};
 
 /// Find stragglers, slow transfers, overlap, idle time or memory use; each is also a view
 #[derive(clap::Args)]
@@ -53,83 +48,6 @@ fn drop_guid(table: &mut Table) {
         for row in &mut table.rows {
             row.pop();
         }
-    }
-}
-
-/// Show what changed for each kernel and API function between two runs
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  \
-    rankfold diff before.rpdb after.rpdb --fail-above 5% --ignore-below 1ms")]
-pub struct Diff {
-    /// The earlier run: a database, wildcard, folder, package or index
-    a: PathBuf,
-    /// The later run
-    b: PathBuf,
-    /// Exit with status 1 if any name is slower by more than this, such as 5%
-    #[arg(long, value_name = "PERCENT", value_parser = percent)]
-    fail_above: Option<f64>,
-    /// What --fail-above compares
-    #[arg(long, value_parser = choices::one_of(choices::MEASURES), default_value = "total")]
-    by: Measure,
-    /// Leave out names that take less than this in both runs, such as 1ms
-    #[arg(long, value_name = "TIME", value_parser = length_of_time)]
-    ignore_below: Option<Duration>,
-    #[command(flatten)]
-    tables: Tables,
-    #[command(flatten)]
-    reading: Reading,
-}
-
-fn percent(text: &str) -> Result<f64> {
-    let number = text.trim_end_matches('%').parse().unwrap_or(f64::NAN);
-    DiffOptions::new().fail_above(number).map(|_| number)
-}
-
-fn length_of_time(text: &str) -> Result<Duration> {
-    match duration(text).map(u64::try_from) {
-        Some(Ok(nanoseconds)) => Ok(Duration::from_nanos(nanoseconds)),
-        _ => Err(Error::usage("give a time such as 250us or 1ms")),
-    }
-}
-
-impl Diff {
-    pub fn run(self) -> Result<Status> {
-        let mut comparison = DiffOptions::new().by(self.by);
-        if let Some(percent) = self.fail_above {
-            comparison = comparison.fail_above(percent)?;
-        }
-        if let Some(time) = self.ignore_below {
-            comparison = comparison.ignore_below(time);
-        }
-        let destination = self.tables.destination("diff")?;
-        let options = self.reading.options()?;
-        let before = Run::open_paths([&self.a], &options)?;
-        let after = Run::open_paths([&self.b], &options)?;
-        let diff = before.diff(&after, &comparison)?;
-        let written = before.write_table(&diff.table, &destination.protect(after.files()));
-        if diff.regressions.is_empty() {
-            written?;
-            return Ok(Status::after(&[before.skipped(), after.skipped()].concat()));
-        }
-        // A reader that stops early must not turn a regression into a pass.
-        if let Err(error) = written {
-            say(format_args!("error: {error}"));
-        }
-        say(format_args!(
-            "error: {} slowed by more than {}%: {}",
-            count(diff.regressions.len(), "name"),
-            self.fail_above.unwrap_or(0.0),
-            some_of(diff.regressions.iter().map(describe))
-        ));
-        Ok(Status::Failed)
-    }
-}
-
-fn describe(regression: &Regression) -> String {
-    let name = printable(&regression.name);
-    match regression.percent {
-        Some(percent) => format!("{name:.60} (+{percent:.1}%)"),
-        None => format!("{name:.60} (new)"),
     }
 }
 

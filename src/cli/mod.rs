@@ -9,6 +9,7 @@ mod cluster;
 mod convert;
 mod demo;
 mod diagnose;
+mod diff;
 #[cfg(feature = "lake")]
 mod export;
 mod inspect;
@@ -75,7 +76,7 @@ enum Command {
     Convert(convert::Convert),
     Diagnose(diagnose::Diagnose),
     Analyze(analyze::Analyze),
-    Diff(analyze::Diff),
+    Diff(diff::Diff),
     Report(analyze::Report),
     #[cfg(feature = "lake")]
     Export(export::Export),
