@@ -9,10 +9,11 @@ use super::run::Run;
 use super::table::Table;
 use crate::cells::Answer;
 use crate::error::{Error, Result};
-use crate::output::{Format, Output, Style, html, set};
+use crate::output::{Format, Output, Style, html, print_document, set};
 use crate::package::overwrite::check_file;
 use crate::runtime::Context;
 use crate::store::Location;
+use crate::store::staged::write_file;
 
 /// A file or standard output, with a format. A file appears only when it is whole.
 #[derive(Clone, Debug)]
@@ -81,6 +82,14 @@ impl Destination {
         self
     }
 
+    pub(super) fn format(&self) -> Format {
+        self.style.format
+    }
+
+    pub(super) fn is_stdout(&self) -> bool {
+        self.path.is_none()
+    }
+
     pub(super) fn open(&self, inputs: &[PathBuf], context: &Context) -> Result<Output> {
         let style = self.style.clone();
         let Some(path) = &self.path else {
@@ -121,6 +130,17 @@ impl Run {
             to.check(&set::member(stem, name, to.style.format), self.files())?;
         }
         context.enter(|| set::write(&answers, stem, &to.style, context))
+    }
+
+    pub(super) fn write_text(&self, text: &str, to: &Destination) -> Result<()> {
+        let Some(path) = &to.path else {
+            return print_document(text.trim_end());
+        };
+        to.check(path, self.files())?;
+        let context = self.context();
+        context.enter(|| write_file(path, text.as_bytes()))?;
+        context.note(format!("wrote {}", path.display()));
+        Ok(())
     }
 }
 

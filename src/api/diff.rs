@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
+use super::destination::Destination;
 use super::run::Run;
 use super::table::Table;
-use crate::analysis::diff::{self, Change, Measure};
+use crate::analysis::diff::{self, Change, Compared, Measure, Request, Verdict, render};
 use crate::error::{Error, Result};
+use crate::output::Format;
 
 /// Options for [`Run::diff`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct DiffOptions {
-    limit_percent: Option<f64>,
-    measure: Measure,
-    shortest: Option<Duration>,
+    request: Request,
 }
 
 impl DiffOptions {
@@ -22,35 +22,34 @@ impl DiffOptions {
         Self::default()
     }
 
-    /// Calls a name a regression if it is slower by more than this.
+    /// Calls a name a regression if it is slower by more than this, and by more than its noise.
     pub fn fail_above(mut self, percent: f64) -> Result<Self> {
         if !percent.is_finite() || percent < 0.0 {
             return Err(Error::usage("give a percentage such as 5%"));
         }
-        self.limit_percent = Some(percent);
+        self.request.limit_percent = Some(percent);
         Ok(self)
     }
 
     /// What [`fail_above`](Self::fail_above) compares.
     #[must_use]
     pub fn by(mut self, measure: Measure) -> Self {
-        self.measure = measure;
+        self.request.measure = measure;
         self
     }
 
     /// Leaves out names that take less than this in both runs.
     #[must_use]
     pub fn ignore_below(mut self, time: Duration) -> Self {
-        self.shortest = Some(time);
+        self.request.shortest = Some(i64::try_from(time.as_nanos()).unwrap_or(i64::MAX));
         self
     }
 
-    fn regression(&self, change: &Change) -> Option<Regression> {
-        let percent = change.slowdown(self.measure);
-        (percent > self.limit_percent?).then(|| Regression {
-            name: change.name.clone().unwrap_or_default(),
-            percent: percent.is_finite().then_some(percent),
-        })
+    /// Lists and judges these, in place of kernels and calls. A run without them is an error.
+    #[must_use]
+    pub fn only(mut self, compared: impl IntoIterator<Item = Compared>) -> Self {
+        self.request.only = compared.into_iter().collect();
+        self
     }
 }
 
@@ -62,9 +61,21 @@ pub struct Diff {
     pub table: Table,
     /// The names beyond [`DiffOptions::fail_above`]. The comparison passes if there are none.
     pub regressions: Vec<Regression>,
+    /// Step time, GPU time and exposed communication. Empty unless both runs have kernels.
+    pub totals: Vec<Change>,
+    /// The names with their noise and verdicts, the gravest first. A renamed kernel is one entry.
+    pub changes: Vec<Change>,
+    limit_percent: Option<f64>,
 }
 
-/// A kernel or API function that got slower than was allowed.
+impl Diff {
+    /// A comment for a pull request: the outcome, the totals, and the names that matter most.
+    pub fn to_markdown(&self) -> String {
+        render::markdown(&self.totals, &self.changes, self.limit_percent)
+    }
+}
+
+/// A kernel, API function, operator or total that got slower than was allowed.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Regression {
@@ -76,26 +87,49 @@ pub struct Regression {
 
 impl Run {
     /// What changed from this run to `later`. The work runs by this run's options.
+    ///
+    /// It warns where noise could hide a change above the limit.
     pub fn diff(&self, later: &Self, options: &DiffOptions) -> Result<Diff> {
+        let request = &options.request;
         let runs = [&self.inner, &later.inner];
         let [before, after] = runs.map(|run| run.partitions.len());
-        if before != after && options.measure == Measure::Total {
+        if before != after && request.measure == Measure::Total {
             self.context().warn(format!(
                 "the runs have {before} and {after} processes, so their totals differ anyway; \
                  see --by mean"
             ));
         }
-        let mut changes = self.with_setup(|setup| diff::compare(runs, setup))?;
-        if let Some(shortest) = options.shortest {
-            let shortest = i64::try_from(shortest.as_nanos()).unwrap_or(i64::MAX);
-            changes.retain(|change| change.longest() >= shortest);
+        let found = self.with_setup(|setup| diff::compare(runs, setup, request))?;
+        if let Some(limit) = request.limit_percent {
+            for warning in render::warnings(&found.totals, &found.changes, limit) {
+                self.context().warn(warning);
+            }
         }
-        let regressions = changes
-            .iter()
-            .filter_map(|change| options.regression(change));
+        let all = found.totals.iter().chain(&found.changes);
+        let regressed = all.filter(|change| change.verdict == Verdict::Regressed);
+        let regressions = regressed.map(|change| Regression {
+            name: change.name().to_owned(),
+            percent: change.percent,
+        });
         Ok(Diff {
             regressions: regressions.collect(),
-            table: Table::of(diff::table(&changes)),
+            table: Table::of(found.table),
+            totals: found.totals,
+            changes: found.changes,
+            limit_percent: request.limit_percent,
         })
+    }
+
+    /// Writes totals and verdicts to a console or as Markdown, and [`Diff::table`] otherwise.
+    pub fn write_diff(&self, diff: &Diff, to: &Destination) -> Result<()> {
+        match to.format() {
+            Format::Markdown => self.write_text(&diff.to_markdown(), to),
+            Format::Console if to.is_stdout() => {
+                let tables = render::tables(&diff.totals, &diff.changes).into_iter();
+                let tables = tables.map(|(heading, answer)| (heading, Table::of(answer)));
+                self.write_tables(&tables.collect::<Vec<_>>(), to)
+            }
+            _ => self.write_table(&diff.table, to),
+        }
     }
 }

@@ -48,7 +48,7 @@ pub use serve::ExecutorOptions;
 pub use session::{Column, Session};
 pub use table::{Table, Value};
 
-pub use crate::analysis::diff::Measure;
+pub use crate::analysis::diff::{Change, Compared, Measure, Verdict};
 pub use crate::analysis::{Analysis, KernelNames};
 pub use crate::convert::{AgentIndex, Format as ConvertFormat};
 pub use crate::diagnosis::{Breakdown, Cause, CauseKind, Diagnosis};

@@ -4,7 +4,8 @@
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::api::{
-    AgentIndex, Analysis, ConvertFormat, DemoFormat, DemoLabels, Engine, Measure, MergeFormat,
+    AgentIndex, Analysis, Compared, ConvertFormat, DemoFormat, DemoLabels, Engine, Measure,
+    MergeFormat,
 };
 
 /// Each value with its word and its help. One without help is not shown.
@@ -79,6 +80,17 @@ pub const ANALYSES: Choices<Analysis> = &[
         "transfers",
         "Count, bytes, waiting and bandwidth, by communicator, operation and size",
     ),
+];
+
+pub const COMPARED: Choices<Compared> = &[
+    (Compared::Totals, "totals", "Step time and GPU time"),
+    (Compared::Kernels, "kernels", "Kernels"),
+    (
+        Compared::Operators,
+        "operators",
+        "A framework's operators, by the time of the kernels that they launched",
+    ),
+    (Compared::Calls, "calls", "API functions"),
 ];
 
 pub const CONVERSIONS: Choices<ConvertFormat> = &[

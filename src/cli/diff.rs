@@ -8,20 +8,21 @@ use super::naming::Tables;
 use super::options::Reading;
 use super::status::Status;
 use super::terminal::say;
-use crate::api::{DiffOptions, Measure, Regression, Run, duration};
+use crate::api::{Compared, DiffOptions, Measure, Regression, Run, duration};
 use crate::error::{Error, Result};
 use crate::text::{count, printable, some_of};
 
-/// Show what changed for each kernel and API function between two runs
+/// Show what changed between two runs: totals, kernels, operators and API calls, with their noise
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  \
-    rankfold diff before.rpdb after.rpdb --fail-above 5% --ignore-below 1ms")]
+#[command(after_help = "Examples:\n  \
+    rankfold diff before.rpdb after.rpdb --fail-above 5% --ignore-below 1ms\n  \
+    rankfold diff before/ after/ --only totals,kernels --fail-above 5% -f md -o -")]
 pub struct Diff {
     /// The earlier run: a database, wildcard, folder, package or index
     a: PathBuf,
     /// The later run
     b: PathBuf,
-    /// Exit with status 1 if any name is slower by more than this, such as 5%
+    /// Exit with status 1 if any name is slower by more than this, such as 5%, and than its noise
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
     /// What --fail-above compares
@@ -30,6 +31,10 @@ pub struct Diff {
     /// Leave out names that take less than this in both runs, such as 1ms
     #[arg(long, value_name = "TIME", value_parser = length_of_time)]
     ignore_below: Option<Duration>,
+    /// What to list and judge [default: kernels,calls]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    #[arg(value_parser = choices::one_of(choices::COMPARED))]
+    only: Vec<Compared>,
     #[command(flatten)]
     tables: Tables,
     #[command(flatten)]
@@ -50,7 +55,7 @@ fn length_of_time(text: &str) -> Result<Duration> {
 
 impl Diff {
     pub fn run(self) -> Result<Status> {
-        let mut comparison = DiffOptions::new().by(self.by);
+        let mut comparison = DiffOptions::new().by(self.by).only(self.only);
         if let Some(percent) = self.fail_above {
             comparison = comparison.fail_above(percent)?;
         }
@@ -62,7 +67,7 @@ impl Diff {
         let before = Run::open_paths([&self.a], &options)?;
         let after = Run::open_paths([&self.b], &options)?;
         let diff = before.diff(&after, &comparison)?;
-        let written = before.write_table(&diff.table, &destination.protect(after.files()));
+        let written = before.write_diff(&diff, &destination.protect(after.files()));
         if diff.regressions.is_empty() {
             written?;
             return Ok(Status::after(&[before.skipped(), after.skipped()].concat()));
