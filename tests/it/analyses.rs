@@ -1,4 +1,4 @@
-//! The analyses, `diff` and `report`, on traces whose right answers are known.
+//! The analyses and `report`, on traces whose right answers are known.
 
 use crate::support::*;
 
@@ -155,44 +155,6 @@ fn gpu_time_per_marker_equals_the_quadratic_join() {
     );
     assert_eq!(rows.len(), 6);
     assert!(same_rows(&rows, &sandbox.query(RUN, join), false));
-}
-
-#[test]
-fn diff_finds_a_regression_and_fails_above_the_limit() {
-    let sandbox = Sandbox::with_run(1, 2);
-    sandbox.copy(RANK_0, "slower.db");
-    sandbox.edit(
-        "slower.db",
-        "UPDATE rocpd_kernel_dispatch@ SET \"end\" = \"end\" + (\"end\" - start) / 10
-         WHERE kernel_id = 4",
-    );
-    let top = sandbox
-        .ok(&format!(
-            "diff {RUN} slower.db --fail-above 11% -f json -o -"
-        ))
-        .json()[0]
-        .take();
-    assert!(top["name"].as_str().unwrap().starts_with("flash"));
-    assert_eq!(top["status"], "slower");
-    assert!((top["change_percent"].as_f64().unwrap() - 10.0).abs() < 0.01);
-    sandbox
-        .fails(
-            &format!("diff {RUN} slower.db --fail-above 5%"),
-            "flash_attention",
-        )
-        .prints("hipLaunchKernel");
-    sandbox.ok(&format!("diff slower.db {RUN} --fail-above 0%"));
-    sandbox.ok(&format!(
-        "diff {RUN} slower.db --fail-above 5% --ignore-below 1s"
-    ));
-    sandbox.edit(
-        "slower.db",
-        "UPDATE rocpd_info_kernel_symbol@ SET display_name = 'renamed' WHERE id = 2",
-    );
-    sandbox
-        .fails(&format!("diff {RUN} slower.db --fail-above 15%"), "renamed")
-        .prints("gone")
-        .prints("new");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod collisions;
 mod convert;
 mod diagnose;
 mod dialect;
+mod diff;
 mod evidence;
 mod faults;
 mod formats;
