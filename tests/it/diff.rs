@@ -324,8 +324,8 @@ fn totals_lead_and_fail_on_request() {
     let run = Run::open_paths([sandbox.path(RUN)], &Options::new()).unwrap();
     let options = DiffOptions::new().only([Compared::Totals]);
     let diff = run.diff(&run, &options).unwrap();
-    let view = "SELECT avg(duration), avg(compute_ns), avg(exposed_communication_ns)
-        FROM steps WHERE steady";
+    let view = "SELECT avg(duration_ns), avg(compute_ns), avg(exposed_communication_ns)
+        FROM steps WHERE step > 1";
     assert_eq!([diff.totals.len(), diff.table.rows.len()], [3, 3]);
     for (total, expected) in diff.totals.iter().zip(&sandbox.query(RUN, view)[0]) {
         assert!((total.nanoseconds[0] - expected.as_f64().unwrap()).abs() < 1.0);

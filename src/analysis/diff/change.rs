@@ -43,7 +43,7 @@ impl Compared {
 pub enum Verdict {
     /// Slower by more than both the limit and the noise. The comparison fails.
     Regressed,
-    /// The noise could hide a change above the limit.
+    /// The noise could hide a change above the limit, or is unknown.
     Unsure,
     /// Slower by more than the noise.
     Slower,

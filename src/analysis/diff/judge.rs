@@ -343,6 +343,8 @@ fn judge(change: &mut Change, estimate: Estimate, request: &Request) {
         Verdict::Regressed
     } else if request.exceeds_limit(percent(estimate.ceiling)) {
         Verdict::Unsure
+    } else if !is_real && !estimate.is_noise_known {
+        Verdict::Unsure
     } else if !is_real {
         Verdict::Same
     } else if estimate.change > 0.0 {
