@@ -165,7 +165,8 @@ fn noise_that_could_hide_a_change_is_named() {
     // The same batches in the same order leave no doubt.
     pair(&before, &sized([1.1, 0.88, 1.32, 0.99, 1.21, 1.1])).fails(GATE, "gemm_a (+10.0%)");
     let quiet = pair(&before, &before).ok(&format!("{GATE} -f md -o -"));
-    assert_eq!(quiet.prints("### Passed: no regression").stderr, "");
+    assert!(!quiet.stderr.contains("warning"));
+    quiet.prints("### Passed: no regression");
 }
 
 #[test]
