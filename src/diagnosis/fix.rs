@@ -7,8 +7,8 @@ pub struct Fix {
     pub mends_gpus: bool,
     pub evens_batches: bool,
     pub ends_pauses: bool,
-    /// By stage, the share by which its compute grows.
-    pub stage_growth: FastMap<usize, f64>,
+    /// By GPU, the share by which its compute grows.
+    pub compute_growth: FastMap<usize, f64>,
     /// By GPU, what its host's gaps between launches are multiplied by.
     pub host_scales: FastMap<usize, f64>,
     /// By transfer, what its length is multiplied by.
@@ -24,8 +24,8 @@ impl Fix {
         self.mends_gpus |= other.mends_gpus;
         self.evens_batches |= other.evens_batches;
         self.ends_pauses |= other.ends_pauses;
-        for (stage, growth) in &other.stage_growth {
-            *self.stage_growth.entry(*stage).or_default() += growth;
+        for (gpu, growth) in &other.compute_growth {
+            *self.compute_growth.entry(*gpu).or_default() += growth;
         }
         self.host_scales.extend(&other.host_scales);
         self.transfer_scales.extend(&other.transfer_scales);

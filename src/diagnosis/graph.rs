@@ -9,13 +9,15 @@ use super::node::{Node, Program};
 use super::program::{self, Knowledge};
 use crate::cells::FastMap;
 use crate::error::Result;
+use crate::job::Model;
 use crate::job::median::median_of;
 use crate::job::peers::Comparison;
 use crate::job::peers::gpus::Slowness;
+use crate::job::timeline::sequence::Sequence;
+use crate::job::timeline::shares::Occupancy;
 use crate::job::timeline::{Depth, Timeline};
-use crate::job::workload::profile::Names;
-use crate::job::workload::streams::Blocking;
-use crate::job::{Model, Workload};
+use crate::job::workload::profile::{self, Names};
+use crate::job::workload::step_work::{self, StepWork};
 use crate::run::Run;
 use crate::runtime::{cancel, parallel};
 
@@ -41,20 +43,21 @@ pub struct Meeting {
     pub bare_length: f64,
 }
 
-/// What the suspects say that kernels should have taken.
+/// What a replay needs to know of each node beyond the trace. The critical path needs none of it.
 #[derive(Default)]
 pub struct Targets<'t> {
+    pub comparison: Option<&'t Comparison>,
     /// By GPU.
     pub slow: FastMap<usize, &'t Slowness>,
+    pub blocking_streams: Vec<Vec<i64>>,
     /// By stage and signature, the mean of the kernels whose work varies.
     pub even: FastMap<(usize, u64), f64>,
 }
 
 pub struct Graph {
     pub model: Arc<Model>,
-    pub workloads: Arc<Vec<Workload>>,
-    pub comparison: Arc<Comparison>,
-    /// For each GPU.
+    /// These two have an entry for each GPU.
+    pub steps: Vec<Vec<StepWork>>,
     pub programs: Vec<Program>,
     /// For each transfer.
     pub meetings: Vec<Meeting>,
@@ -66,14 +69,13 @@ impl Graph {
     pub fn of(run: &Run, targets: &Targets<'_>) -> Result<Self> {
         let mut graph = Self {
             model: run.model()?,
-            workloads: run.workloads()?,
-            comparison: run.comparison()?,
+            steps: Vec::new(),
             programs: Vec::new(),
             meetings: Vec::new(),
             usual_length: 0.0,
         };
         let joins = Joins::of(&graph.model);
-        graph.programs = graph.read_programs(run, &joins, targets)?;
+        (graph.programs, graph.steps) = graph.read(run, &joins, targets)?.into_iter().unzip();
         let timed = graph.model.transfers.iter().zip(&joins.all);
         let timed = timed.filter(|(transfer, _)| graph.model.shows_waits(transfer));
         graph.usual_length = median_of(timed.map(|(_, join)| join.length));
@@ -93,28 +95,35 @@ impl Graph {
         self.model.gpus[gpu].clock.to_reference.apply(time)
     }
 
-    fn read_programs(
+    fn read(
         &self,
         run: &Run,
         joins: &Joins,
         targets: &Targets<'_>,
-    ) -> Result<Vec<Program>> {
+    ) -> Result<Vec<(Program, Vec<StepWork>)>> {
         let names = Names::default();
-        let blocking = Blocking::of(self.workloads.iter().map(|workload| &workload.streams[..]));
         let processes: Vec<usize> = (0..run.partitions.len()).collect();
         let found = parallel::map(run.context.threads, &processes, |&process| {
-            let timeline =
-                Timeline::read(&run.partitions[process], &run.settings, Depth::Everything)?;
-            let mut programs = Vec::new();
+            let partition = &run.partitions[process];
+            let timeline = Timeline::read(partition, &run.settings, Depth::Everything)?;
+            let mut gpus = Vec::new();
             for (gpu, device) in self.model.gpus_of(process).zip(&timeline.devices) {
-                let host = self.comparison.hosts[gpu].as_ref();
-                let pause = |gap: f64| host.map_or(0.0, |host| host.pause_in(gap));
+                let sequence = Sequence::of(device, &timeline);
+                let steps = step_work::of(device, &timeline, &sequence, &Occupancy::default());
+                let host = targets.comparison.and_then(|all| all.hosts[gpu].as_ref());
+                let stage = targets.comparison.map_or(0, |all| all.stage_of[gpu]);
                 let slow = targets.slow.get(&gpu);
-                let excess = |signature: u64, time: f64| {
+                let mut signatures = Vec::new();
+                if slow.is_some() || !targets.even.is_empty() {
+                    signatures = profile::signatures(device, &timeline);
+                }
+                let excess = |kernel: usize| {
+                    let Some(&signature) = signatures.get(kernel) else {
+                        return [0.0; 2];
+                    };
+                    let time = device.kernels[kernel].time.length();
                     let ratio = slow.map_or(1.0, |slow| slow.ratio_of(signature));
-                    let even = targets
-                        .even
-                        .get(&(self.comparison.stage_of[gpu], signature));
+                    let even = targets.even.get(&(stage, signature));
                     [
                         time - time / ratio,
                         even.map_or(0.0, |even| time - even * ratio),
@@ -124,14 +133,15 @@ impl Graph {
                     gpu,
                     model: &self.model,
                     joins,
-                    steps: &self.workloads[gpu].steps,
-                    blocking_streams: blocking.streams(&self.workloads[gpu].streams),
-                    pause: &pause,
+                    sequence: &sequence,
+                    steps: &steps,
+                    blocking_streams: targets.blocking_streams.get(gpu).map_or(&[], |own| own),
+                    pause: &|gap| host.map_or(0.0, |host| host.pause_in(gap)),
                     excess: &excess,
                 };
-                programs.push(program::build(device, &timeline, &known, &names));
+                gpus.push((program::build(device, &timeline, &known, &names), steps));
             }
-            Ok(programs)
+            Ok(gpus)
         })?;
         Ok(found.into_iter().flatten().collect())
     }

@@ -56,7 +56,7 @@ pub fn trace(graph: &Graph, stopwatch: &Stopwatch<'_>) -> Vec<Stretch> {
     let mut lasts: BTreeMap<Option<i64>, (Place, f64)> = BTreeMap::new();
     for gpu in (0..gpus.len()).filter(|gpu| Some(gpus[*gpu].clock.reference) == reference) {
         for (step, place) in stopwatch.last_nodes(gpu, &recorded) {
-            let step = step.map(|step| &graph.workloads[gpu].steps[step as usize]);
+            let step = step.map(|step| &graph.steps[gpu][step as usize]);
             let own = (place, step.map_or(0.0, |step| step.interval));
             let number = step.map(|step| stopwatch.steps.number(gpu, step));
             let last = lasts.entry(number).or_insert(own);

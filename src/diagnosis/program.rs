@@ -17,7 +17,7 @@ use crate::job::model::{Member, Model};
 use crate::job::timeline::sequence::{Action, Issue, Sequence};
 use crate::job::timeline::{Device, Kernel, Timeline};
 use crate::job::workload::StepWork;
-use crate::job::workload::profile::{self, Names};
+use crate::job::workload::profile::Names;
 use crate::job::workload::streams::HANDOVER_NS;
 
 /// The longest time from a launch's return to the start of its kernel on an idle GPU.
@@ -34,11 +34,12 @@ pub struct Knowledge<'k> {
     pub model: &'k Model,
     pub joins: &'k Joins,
     pub steps: &'k [StepWork],
-    pub blocking_streams: Vec<i64>,
+    pub sequence: &'k Sequence,
+    pub blocking_streams: &'k [i64],
     /// The part of a gap between launches that is a pause.
     pub pause: &'k dyn Fn(f64) -> f64,
-    /// The slowness and the unevenness of a kernel, from its signature and its time.
-    pub excess: &'k dyn Fn(u64, f64) -> [f64; 2],
+    /// The slowness and the unevenness of one of the device's kernels.
+    pub excess: &'k dyn Fn(usize) -> [f64; 2],
 }
 
 pub fn build(
@@ -47,22 +48,20 @@ pub fn build(
     known: &Knowledge<'_>,
     names: &Names,
 ) -> Program {
-    let sequence = Sequence::of(device, timeline);
-    let signatures = profile::signatures(device, timeline);
-    let mut builder = Builder::new(known, &sequence);
+    let mut builder = Builder::new(known);
     let communicating = device.kernels.iter().scan(0, |count, kernel| {
         *count += u32::from(kernel.communicates);
         Some(*count)
     });
     let communicating: Vec<u32> = communicating.collect();
-    for (position, issue) in sequence.issues.iter().enumerate() {
+    for (position, issue) in known.sequence.issues.iter().enumerate() {
         builder.step = step_of(position, known.steps);
         match issue.action {
             Action::Wait(until) => builder.wait(issue, until),
             Action::Launch(at) if device.kernels[at].communicates => {
                 builder.transfer(issue, &device.kernels[at], communicating[at] - 1);
             }
-            Action::Launch(at) => builder.compute(issue, &device.kernels[at], signatures[at]),
+            Action::Launch(at) => builder.compute(issue, &device.kernels[at], (known.excess)(at)),
         }
     }
     let mut program = builder.program;
@@ -117,7 +116,8 @@ struct Builder<'k> {
 }
 
 impl<'k> Builder<'k> {
-    fn new(known: &'k Knowledge<'k>, sequence: &Sequence) -> Self {
+    fn new(known: &'k Knowledge<'k>) -> Self {
+        let sequence = known.sequence;
         let origin = sequence.issues.first().map_or(0.0, |first| first.at);
         Self {
             known,
@@ -222,7 +222,7 @@ impl<'k> Builder<'k> {
         };
     }
 
-    fn compute(&mut self, issue: &Issue, kernel: &Kernel, signature: u64) {
+    fn compute(&mut self, issue: &Issue, kernel: &Kernel, [slowness, unevenness]: [f64; 2]) {
         self.add_lost(kernel.time.start, kernel.time.end);
         let paused_before = self.host.paused;
         let issued = self.advance_host(issue, kernel.time.start);
@@ -244,7 +244,6 @@ impl<'k> Builder<'k> {
             return;
         };
         let length = kernel.time.length();
-        let [slowness, unevenness] = (self.known.excess)(signature, length);
         node.work += length as f32;
         node.slowness += slowness as f32;
         node.unevenness += unevenness as f32;

@@ -31,17 +31,11 @@ impl<'g> Replay<'g> {
                 .collect(),
             transfers: vec![f64::MIN; graph.meetings.len()],
         };
-        let scales = |(gpu, stage): (usize, &usize)| Scales {
-            compute: 1.0 + fix.stage_growth.get(stage).unwrap_or(&0.0),
+        let scales = |gpu: usize| Scales {
+            compute: 1.0 + fix.compute_growth.get(&gpu).unwrap_or(&0.0),
             host: *fix.host_scales.get(&gpu).unwrap_or(&1.0),
         };
-        let scales: Vec<Scales> = graph
-            .comparison
-            .stage_of
-            .iter()
-            .enumerate()
-            .map(scales)
-            .collect();
+        let scales: Vec<Scales> = (0..graph.programs.len()).map(scales).collect();
         for &vertex in order {
             match vertex {
                 Vertex::Node(place) => {

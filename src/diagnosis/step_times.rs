@@ -40,7 +40,7 @@ impl<'g> Stopwatch<'g> {
         }
         Self {
             graph,
-            steps: JobSteps::of(&graph.model, &graph.workloads),
+            steps: JobSteps::of(&graph.model, &graph.steps),
             last_starts,
         }
     }
@@ -84,10 +84,10 @@ impl<'g> Stopwatch<'g> {
 
     pub fn steps(&self, ends: Ends<'_>) -> Vec<StepTime> {
         let mut times: BTreeMap<i64, Vec<f64>> = BTreeMap::new();
-        for (gpu, workload) in self.graph.workloads.iter().enumerate() {
+        for (gpu, steps) in self.graph.steps.iter().enumerate() {
             let mut before = None;
             for (step, last) in self.last_nodes(gpu, ends) {
-                let Some(step) = step.map(|step| &workload.steps[step as usize]) else {
+                let Some(step) = step.map(|step| &steps[step as usize]) else {
                     continue;
                 };
                 let began = match before.replace(last) {

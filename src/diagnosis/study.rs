@@ -8,6 +8,7 @@ use super::result::{Breakdown, Diagnosis, WORTH_FIXING_PERCENT, percent};
 use super::step_times::{StepTime, Stopwatch};
 use crate::error::{Error, Result};
 use crate::job::peers::gpus::Speed;
+use crate::job::workload::streams;
 use crate::job::{Model, Workload};
 use crate::run::Run;
 use crate::text::count;
@@ -69,6 +70,8 @@ pub fn study(run: &Run) -> Result<Study> {
     suspects.extend(hosts::pauses(&scene));
     suspects.extend(batches::suspect(&scene));
     let targets = Targets {
+        comparison: Some(scene.comparison),
+        blocking_streams: streams::blocking(scene.workloads.iter().map(|each| &each.streams[..])),
         slow: slow.into_iter().collect(),
         even: batches::means(&scene),
     };

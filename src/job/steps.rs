@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::model::Model;
-use super::workload::{StepWork, Workload};
+use super::workload::StepWork;
 
 pub struct JobSteps {
     /// For each GPU, what turns its numbers into the job's.
@@ -16,13 +16,12 @@ pub struct JobSteps {
 }
 
 impl JobSteps {
-    pub fn of(model: &Model, workloads: &[Workload]) -> Self {
-        let gpus = 0..workloads.len();
-        let reference = gpus
-            .clone()
-            .rev()
-            .max_by_key(|gpu| workloads[*gpu].steps.len());
-        let shift = |gpu: usize| shift(model, workloads, gpu, reference?);
+    /// `own` has each GPU's steps.
+    pub fn of(model: &Model, own: &[impl AsRef<[StepWork]>]) -> Self {
+        let own: Vec<&[StepWork]> = own.iter().map(AsRef::as_ref).collect();
+        let gpus = 0..own.len();
+        let reference = gpus.clone().rev().max_by_key(|gpu| own[*gpu].len());
+        let shift = |gpu: usize| shift(model, &own, gpu, reference?);
         let mut steps = Self {
             shifts: gpus.map(|gpu| shift(gpu).unwrap_or(0)).collect(),
             all: BTreeMap::new(),
@@ -30,10 +29,10 @@ impl JobSteps {
         // The several captures of one rank each have steps of their own.
         let mut steady: BTreeMap<i64, Vec<i64>> = BTreeMap::new();
         let mut stepping = Vec::new();
-        for (gpu, workload) in workloads.iter().enumerate() {
+        for (gpu, own) in own.iter().enumerate() {
             let rank = model.gpus[gpu].rank;
-            stepping.extend(workload.steady_steps().next().map(|_| rank));
-            for step in workload.steps.iter().filter(|step| !step.issues.is_empty()) {
+            stepping.extend(own.iter().any(|step| step.is_steady).then_some(rank));
+            for step in own.iter().filter(|step| !step.issues.is_empty()) {
                 let ranks = steady.entry(steps.number(gpu, step)).or_default();
                 ranks.extend(step.is_steady.then_some(rank));
             }
@@ -58,9 +57,9 @@ impl JobSteps {
     }
 }
 
-fn shift(model: &Model, workloads: &[Workload], gpu: usize, reference: usize) -> Option<i64> {
-    let own = &workloads[gpu].steps;
-    let known = &workloads[reference].steps;
+fn shift(model: &Model, steps: &[&[StepWork]], gpu: usize, reference: usize) -> Option<i64> {
+    let own = steps[gpu];
+    let known = steps[reference];
     let middle = own.get(own.len() / 2).filter(|step| !step.is_numbered)?;
     let line = model.gpus[gpu].clock_to(&model.gpus[reference])?;
     let time = line.apply((middle.time.start + middle.time.end) / 2.0);

@@ -43,7 +43,7 @@ pub struct Run {
     pub skipped: Vec<Error>,
     /// Also those that `--ranks` leaves out.
     pub all_ranks: Arc<BTreeSet<i64>>,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     pub context: Context,
     pub(super) job: Job,
 }
@@ -111,7 +111,7 @@ impl Run {
             files: Arc::new(files.map(PathBuf::from).collect()),
             skipped,
             all_ranks,
-            settings: options.settings.clone(),
+            settings: Arc::new(options.settings.clone()),
             job: Job::default(),
             context: context.clone(),
         })
@@ -130,7 +130,7 @@ impl Run {
             files: Arc::default(),
             skipped: Vec::new(),
             all_ranks: Arc::default(),
-            settings: Settings::default(),
+            settings: Arc::default(),
             job: Job::default(),
             context: context.clone(),
         }
@@ -145,7 +145,7 @@ impl Run {
             files: Arc::clone(&self.files),
             skipped: Vec::new(),
             all_ranks: Arc::clone(&self.all_ranks),
-            settings: self.settings.clone(),
+            settings: Arc::clone(&self.settings),
             job: Job::default(),
             context: self.context.clone(),
         }

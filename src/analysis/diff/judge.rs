@@ -339,11 +339,11 @@ fn judge(change: &mut Change, estimate: Estimate, request: &Request) {
     change.noise_percent = estimate.is_noise_known.then(|| percent(estimate.noise));
     change.is_relative = estimate.is_relative;
     let is_real = estimate.is_beyond_noise();
+    let may_exceed = request.exceeds_limit(percent(estimate.ceiling));
+    let is_open = may_exceed || !is_real && !estimate.is_noise_known;
     change.verdict = if is_real && request.exceeds_limit(percent(estimate.change)) {
         Verdict::Regressed
-    } else if request.exceeds_limit(percent(estimate.ceiling)) {
-        Verdict::Unsure
-    } else if !is_real && !estimate.is_noise_known {
+    } else if is_open {
         Verdict::Unsure
     } else if !is_real {
         Verdict::Same

@@ -32,7 +32,8 @@ pub fn suspects(scene: &Scene<'_>) -> Vec<Suspect> {
         for (other, load) in loads.iter().enumerate() {
             let taken = if other == position { excess } else { 0.0 };
             let growth = (excess / loads.len() as f64 - taken) / load.max(1.0);
-            fix.stage_growth.insert(stages[other], growth);
+            let gpus = scene.comparison.stages[stages[other]].gpus.iter();
+            fix.compute_growth.extend(gpus.map(|gpu| (*gpu, growth)));
         }
         let gpus = &scene.comparison.stages[stages[position]].gpus;
         let ranks = scene.ranks(gpus.iter().copied());

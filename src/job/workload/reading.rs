@@ -30,6 +30,12 @@ pub struct Workload {
     pub streams: Vec<StreamUse>,
 }
 
+impl AsRef<[StepWork]> for Workload {
+    fn as_ref(&self) -> &[StepWork] {
+        &self.steps
+    }
+}
+
 impl Workload {
     pub fn steady_steps(&self) -> impl Iterator<Item = &StepWork> + Clone {
         self.steps.iter().filter(|step| step.is_steady)

@@ -43,36 +43,26 @@ pub fn of(device: &Device, sequence: &Sequence) -> Vec<StreamUse> {
     streams.into_values().collect()
 }
 
-/// Tells on which streams compute waits for every transfer.
-pub struct Blocking {
-    /// Of all GPUs, by the stream's number.
-    pooled: BTreeMap<i64, StreamUse>,
-}
-
 impl StreamUse {
     fn is_ever_hidden(&self) -> bool {
         self.overlapped > 0.05 * self.transfers
     }
 }
 
-impl Blocking {
-    pub fn of<'s>(gpus: impl Iterator<Item = &'s [StreamUse]>) -> Self {
-        let mut pooled: BTreeMap<i64, StreamUse> = BTreeMap::new();
-        for own in gpus.flatten() {
-            let all = pooled.entry(own.stream).or_default();
-            all.transfers += own.transfers;
-            all.overlapped += own.overlapped;
-        }
-        Self { pooled }
+/// For each GPU, the streams on which compute waits for every transfer.
+///
+/// A host that launches late shows neither waiting nor overlap. Then the other GPUs tell.
+pub fn blocking<'s>(gpus: impl Iterator<Item = &'s [StreamUse]> + Clone) -> Vec<Vec<i64>> {
+    let mut pooled: BTreeMap<i64, StreamUse> = BTreeMap::new();
+    for own in gpus.clone().flatten() {
+        let all = pooled.entry(own.stream).or_default();
+        all.transfers += own.transfers;
+        all.overlapped += own.overlapped;
     }
-
-    /// A host that launches late shows neither waiting nor overlap. Then the other GPUs tell.
-    pub fn streams(&self, gpu: &[StreamUse]) -> Vec<i64> {
-        let blocks = |own: &&StreamUse| {
-            let is_awaited = own.awaited >= 0.85 * own.transfers;
-            let elsewhere = self.pooled.get(&own.stream).unwrap_or(own);
-            !own.is_ever_hidden() && (is_awaited || !elsewhere.is_ever_hidden())
-        };
-        gpu.iter().filter(blocks).map(|own| own.stream).collect()
-    }
+    let blocks = |own: &&StreamUse| {
+        let is_awaited = own.awaited >= 0.85 * own.transfers;
+        !own.is_ever_hidden() && (is_awaited || !pooled[&own.stream].is_ever_hidden())
+    };
+    let streams = |gpu: &[StreamUse]| gpu.iter().filter(blocks).map(|own| own.stream).collect();
+    gpus.map(streams).collect()
 }
