@@ -22,6 +22,8 @@ const PRIOR_WEIGHT: f64 = 2.0;
 const BIAS_SHARE: f64 = 0.25;
 /// A clock that bends further than this from a line has none.
 const MAX_BEND_NS: f64 = 50_000.0;
+/// A receive ends well after its send, so their offsets jump with the direction.
+const MAX_BEND_OF_SENDS_NS: f64 = 200_000.0;
 
 /// A model's kernels by host. Each host's times count from an origin of its own.
 pub struct Hosts<'m> {
@@ -90,21 +92,36 @@ pub fn of_ends(hosts: &Hosts<'_>) -> Vec<Series> {
         let ends = hosts.ends(transfer);
         let (hub, x) = ends[0];
         for &(host, end) in &ends[1..] {
-            let key = ([hub, host], transfer.communicator, magnitude);
+            let key = (
+                [hub, host],
+                transfer.pair.is_some(),
+                transfer.communicator,
+                magnitude,
+            );
             let (points, total_length) = found.entry(key).or_default();
             points.push(Point { x, y: end - x });
             *total_length += length;
         }
     }
     let mut all = Vec::new();
-    for ((hosts, ..), (mut points, total_length)) in found {
+    for ((hosts, are_sends, ..), (mut points, total_length)) in found {
         points.sort_by(|a, b| a.x.total_cmp(&b.x));
-        all.push(fit(hosts, &points, total_length / points.len() as f64));
+        let max_bend = if are_sends {
+            MAX_BEND_OF_SENDS_NS
+        } else {
+            MAX_BEND_NS
+        };
+        all.push(fit(
+            hosts,
+            &points,
+            total_length / points.len() as f64,
+            max_bend,
+        ));
     }
     all
 }
 
-fn fit(hosts: [usize; 2], points: &[Point], length: f64) -> Series {
+fn fit(hosts: [usize; 2], points: &[Point], length: f64, max_bend: f64) -> Series {
     let line = Regression::without_outliers(points);
     let prior = PRIOR_SCATTER_NS + PRIOR_SCATTER_SHARE * length;
     let freedom = (line.count - 2.0).max(0.0);
@@ -112,7 +129,7 @@ fn fit(hosts: [usize; 2], points: &[Point], length: f64) -> Series {
     let step = |two: &[Point]| (two[1].y - two[0].y - line.slope * (two[1].x - two[0].x)).abs();
     let noise = median_of(points.windows(2).map(step));
     let miss = (line.squared_misses() / line.count).sqrt();
-    let is_bent = points.len() >= 16 && miss > MAX_BEND_NS.max(4.0 * noise);
+    let is_bent = points.len() >= 16 && miss > max_bend.max(4.0 * noise);
     Series {
         hosts,
         centre: line.centre,

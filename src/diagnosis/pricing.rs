@@ -30,7 +30,7 @@ pub fn price(
         graph,
         stopwatch,
         order,
-        ignores_absent: false,
+        premise: Fix::default(),
         unchanged: 0.0,
     };
     let recorded = stopwatch.measure(&|place| stopwatch.recorded(place));
@@ -66,9 +66,9 @@ pub fn price(
         [only] => gain(only),
         _ => replays.gain(&all),
     };
-    let is_open = !replays.ignores_absent && gain_of_all < WORTH_FIXING_PERCENT;
+    let is_open = !replays.premise.ignores_absent && gain_of_all < WORTH_FIXING_PERCENT;
     diagnosis.gain_percent = (!is_open).then_some(gain_of_all);
-    if !replays.ignores_absent {
+    if !replays.premise.ignores_absent {
         diagnosis.notes.push(format!(
             "Transfers with ranks that are missing or unmatched take up to {absent_gain:.0}% of \
              the time. A cause may lie there, and each gain may be greater."
@@ -102,7 +102,8 @@ struct Replays<'r> {
     graph: &'r Graph,
     stopwatch: &'r Stopwatch<'r>,
     order: Vec<Vertex>,
-    ignores_absent: bool,
+    /// Holds in every replay.
+    premise: Fix,
     /// The time of which gains are shares.
     unchanged: f64,
 }
@@ -110,7 +111,8 @@ struct Replays<'r> {
 impl Replays<'_> {
     fn times(&self, fix: &Fix) -> Vec<f64> {
         let mut fix = fix.clone();
-        fix.ignores_absent |= self.ignores_absent;
+        fix.ignores_absent |= self.premise.ignores_absent;
+        fix.drops_delays |= self.premise.drops_delays;
         let replay = Replay::of(self.graph, &self.order, &fix);
         self.stopwatch.measure(&|place| replay.end(place))
     }
@@ -123,18 +125,29 @@ impl Replays<'_> {
         percent(((self.unchanged - time) / self.unchanged.max(1.0)).clamp(0.0, 1.0))
     }
 
-    /// Waiting for a rank that the graph lacks would stay in every replay, and hide each gain. If
-    /// the job takes as long without that waiting, it is left out. Returns what it costs.
+    /// Waiting for a rank that the graph lacks would stay in every replay, and hide each gain. So
+    /// would the gap where a kernel was lost and has no stand-in. If the job takes as long without
+    /// those, they are left out. Returns what the waiting costs.
     fn settle_premise(&mut self) -> f64 {
-        let premise = Fix {
-            ignores_absent: true,
-            ..Fix::default()
-        };
-        let time = self.times(&premise).iter().sum();
-        let gain = self.gain_at(time);
-        if gain < WORTH_FIXING_PERCENT {
-            self.ignores_absent = true;
-            self.unchanged = time;
+        let model = &self.graph.model;
+        let has_losses = model.transfers.iter().any(|each| !model.is_complete(each));
+        let mut gain = 0.0;
+        for drops_delays in [true, false]
+            .into_iter()
+            .filter(|drops| has_losses || !drops)
+        {
+            let premise = Fix {
+                ignores_absent: true,
+                drops_delays,
+                ..Fix::default()
+            };
+            let time = self.times(&premise).iter().sum();
+            gain = self.gain_at(time);
+            if gain < WORTH_FIXING_PERCENT {
+                self.premise = premise;
+                self.unchanged = time;
+                break;
+            }
         }
         gain
     }
