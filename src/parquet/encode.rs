@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -16,10 +16,10 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
-use super::constant::Constant;
 use super::exact::{self, ExactCell};
+use super::runs::Runs;
 use crate::cells::{Chunk, ColumnRequest, Kind};
-use crate::error::{ErrorContext, Result};
+use crate::error::{Error, ErrorContext, Result};
 
 /// Integer columns that mostly climb. A dictionary would only grow on them.
 const CLIMBING: [&str; 11] = [
@@ -40,7 +40,6 @@ const CLIMBING: [&str; 11] = [
 pub struct Encoding {
     schema: SchemaRef,
     properties: Arc<WriterProperties>,
-    factory: ArrowRowGroupWriterFactory,
 }
 
 /// One row group, compressed and in memory.
@@ -52,47 +51,66 @@ pub struct Encoded {
 
 pub(super) enum EncodedColumn {
     General(Box<ArrowColumnChunk>),
-    Constant(Constant),
+    Runs(Runs),
 }
 
-/// A column of the row group in the making. It reaches the general writer only once two values
-/// differ.
-struct Column {
-    writer: ArrowColumnWriter,
-    constant: Option<Constant>,
+/// A column of the row group in the making. It gets a general writer only once it is no longer a
+/// few runs, since a writer's tables and compressor cost more to set up than small groups to write.
+enum Column {
+    Runs(Runs),
+    General(Box<ArrowColumnWriter>),
 }
 
 impl Column {
     fn write(
         &mut self,
-        field: &Field,
+        field: &FieldRef,
         array: &ArrayRef,
-        rows_before: usize,
-    ) -> parquet::errors::Result<()> {
-        if rows_before == 0 || self.constant.is_some() {
-            let found = Constant::of(array);
-            if found.is_some() && (rows_before == 0 || found == self.constant) {
-                self.constant = found;
-                return Ok(());
+        properties: &Arc<WriterProperties>,
+    ) -> Result<()> {
+        match self {
+            Self::General(writer) => write_array(writer, field, array),
+            Self::Runs(runs) => {
+                if runs.push(array) {
+                    return Ok(());
+                }
+                let mut writer = general_writer(field, properties)?;
+                for earlier in runs.arrays(field.data_type()) {
+                    write_array(&mut writer, field, &earlier)?;
+                }
+                write_array(&mut writer, field, array)?;
+                *self = Self::General(Box::new(writer));
+                Ok(())
             }
         }
-        let earlier = self
-            .constant
-            .take()
-            .map(|constant| constant.repeat(rows_before));
-        earlier.iter().chain([array]).try_for_each(|array| {
-            compute_leaves(field, array)?
-                .iter()
-                .try_for_each(|leaf| self.writer.write(leaf))
-        })
     }
 
-    fn close(self) -> parquet::errors::Result<EncodedColumn> {
-        Ok(match self.constant {
-            Some(constant) => EncodedColumn::Constant(constant),
-            None => EncodedColumn::General(Box::new(self.writer.close()?)),
+    fn close(self) -> Result<EncodedColumn> {
+        Ok(match self {
+            Self::Runs(runs) => EncodedColumn::Runs(runs),
+            Self::General(writer) => EncodedColumn::General(Box::new(writer.close().or_bug()?)),
         })
     }
+}
+
+/// The library makes writers only for whole files, so this is that of a file with one column.
+fn general_writer(
+    field: &FieldRef,
+    properties: &Arc<WriterProperties>,
+) -> Result<ArrowColumnWriter> {
+    let schema = Arc::new(Schema::new([Arc::clone(field)]));
+    let file = open(io::sink(), &schema, properties)?;
+    let factory = ArrowRowGroupWriterFactory::new(&file, schema);
+    let writer = factory.create_column_writers(0).or_bug()?.pop();
+    writer.ok_or_else(|| Error::internal("a column has no writer"))
+}
+
+fn write_array(writer: &mut ArrowColumnWriter, field: &Field, array: &ArrayRef) -> Result<()> {
+    let leaves = compute_leaves(field, array).or_bug()?;
+    leaves
+        .iter()
+        .try_for_each(|leaf| writer.write(leaf))
+        .or_bug()
 }
 
 impl Encoding {
@@ -121,15 +139,9 @@ impl Encoding {
                 .set_column_dictionary_enabled(path.clone(), false)
                 .set_column_encoding(path, encoding);
         }
-        let properties = Arc::new(properties.build());
-        let factory = ArrowRowGroupWriterFactory::new(
-            &open(io::sink(), &schema, &properties)?,
-            Arc::clone(&schema),
-        );
         Ok(Self {
             schema,
-            properties,
-            factory,
+            properties: Arc::new(properties.build()),
         })
     }
 
@@ -160,27 +172,22 @@ impl Encoding {
         &self,
         batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<Encoded> {
-        let writers = self.factory.create_column_writers(0).or_bug()?;
-        let mut columns: Vec<_> = writers
-            .into_iter()
-            .map(|writer| Column {
-                writer,
-                constant: None,
-            })
+        let fields = self.schema.fields();
+        let mut columns: Vec<Column> = fields
+            .iter()
+            .map(|_| Column::Runs(Runs::default()))
             .collect();
         let mut rows = 0;
         for arrays in batches {
             let arrays = arrays?;
-            for ((column, field), array) in
-                columns.iter_mut().zip(self.schema.fields()).zip(&arrays)
-            {
-                column.write(field, array, rows as usize).or_bug()?;
+            for ((column, field), array) in columns.iter_mut().zip(fields).zip(&arrays) {
+                column.write(field, array, &self.properties)?;
             }
             rows += arrays.first().map_or(0, |array| array.len() as u64);
         }
         let columns = columns
             .into_iter()
-            .map(|column| column.close().or_bug())
+            .map(Column::close)
             .collect::<Result<_>>()?;
         Ok(Encoded {
             columns,

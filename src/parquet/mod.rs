@@ -3,12 +3,14 @@
 //! A Parquet column has one type, and a SQLite column need not. The rare cell that does not fit is
 //! stored as its cast, and exactly in a sparse side file (`exact`).
 
-mod constant;
 mod encode;
 mod exact;
 mod file;
 mod listing;
 mod read;
+mod runs;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use encode::Encoding;

@@ -1,0 +1,86 @@
+//! The pages that are made from runs against the library's own, on seeded random columns.
+
+use std::path::Path;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat_batches;
+use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+use super::{Encoding, FileWriter};
+use crate::cells::{Chunk, ColumnRequest, Kind, Value};
+
+const KINDS: [Kind; 3] = [Kind::Integer, Kind::Text, Kind::Real];
+
+/// The least and the greatest value, and the number of nulls.
+type Bounds = (Option<Vec<u8>>, Option<Vec<u8>>, Option<u64>);
+
+fn read(file: Vec<u8>) -> (Vec<ArrayRef>, Vec<Bounds>) {
+    let options = parquet::arrow::arrow_reader::ArrowReaderOptions::new();
+    let options = options.with_skip_arrow_metadata(true);
+    let reader =
+        ParquetRecordBatchReaderBuilder::try_new_with_options(Bytes::from(file), options).unwrap();
+    let mut bounds = Vec::new();
+    for column in reader.metadata().row_group(0).columns() {
+        let found = column.statistics().unwrap();
+        let least = found.min_bytes_opt().map(<[u8]>::to_vec);
+        let most = found.max_bytes_opt().map(<[u8]>::to_vec);
+        bounds.push((least, most, found.null_count_opt()));
+    }
+    let schema = reader.schema().clone();
+    let batches: Vec<RecordBatch> = reader.build().unwrap().map(Result::unwrap).collect();
+    let whole = concat_batches(&schema, &batches).unwrap();
+    (whole.columns().to_vec(), bounds)
+}
+
+/// Of one value, but for a rare last row.
+fn any_batch(random: &mut fastrand::Rng, distinct: i64) -> Vec<ArrayRef> {
+    let row = |number: i64| match number {
+        0 => vec![Value::Null; KINDS.len()],
+        _ => vec![
+            (number - 5).into(),
+            format!("é{number}").repeat(number as usize % 9).into(),
+            (number as f64).into(),
+        ],
+    };
+    let mut rows = vec![row(random.i64(0..distinct)); random.usize(200..500)];
+    if random.u8(..100) == 0 {
+        rows.push(row(1));
+    }
+    Chunk::of_rows(&KINDS, &rows).columns
+}
+
+#[test]
+fn runs_give_the_rows_and_statistics_of_the_general_writer() {
+    let names = KINDS.map(Kind::sql);
+    let encoding = Encoding::new(&KINDS.map(|kind| ColumnRequest::new(kind.sql(), kind))).unwrap();
+    let mut random = fastrand::Rng::with_seed(14);
+    for _ in 0..60 {
+        let distinct = 1 << random.u8(..8);
+        let count = 1 << random.u8(..7);
+        let batches: Vec<_> = (0..count)
+            .map(|_| any_batch(&mut random, distinct))
+            .collect();
+
+        let mut ours = Vec::new();
+        let mut file = FileWriter::new(&mut ours, Path::new("ours"), &encoding).unwrap();
+        let group = encoding.encode_arrays(batches.iter().cloned().map(Ok));
+        file.append(group.unwrap()).unwrap();
+        file.finish().unwrap();
+
+        let named = |arrays: &Vec<ArrayRef>| {
+            let columns = names
+                .iter()
+                .zip(arrays)
+                .map(|(name, array)| (name, array.clone(), true));
+            RecordBatch::try_from_iter_with_nullable(columns).unwrap()
+        };
+        let mut plain =
+            ArrowWriter::try_new(Vec::new(), named(&batches[0]).schema(), None).unwrap();
+        for arrays in &batches {
+            plain.write(&named(arrays)).unwrap();
+        }
+        assert_eq!(read(ours), read(plain.into_inner().unwrap()));
+    }
+}
