@@ -1,14 +1,16 @@
 //! Some rows of one table: while they are gathered, and once they are in the scratch file.
 //!
-//! A block is its integer columns, and then the offsets and bytes of each text column.
+//! A block is its integer columns and then its text columns, each of which can be read alone.
 
-use arrow::array::{StringArray, StringViewArray};
-use arrow::buffer::{Buffer, MutableBuffer, OffsetBuffer, ScalarBuffer};
-use arrow::datatypes::{ArrowNativeType, ToByteSlice};
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
+use super::integers::PackedIntegers;
 use super::scratch::Scratch;
-use crate::error::{ErrorContext, Result};
+use super::texts::{PackedTexts, Texts};
+use crate::error::Result;
 
 /// Stands for NULL among integers. A text is never NULL.
 pub const NULL: i64 = i64::MIN;
@@ -25,20 +27,11 @@ pub struct Rows<const INTEGERS: usize, const TEXTS: usize> {
     count: usize,
 }
 
-/// As in Arrow: a row's text lies between two offsets.
-struct Texts {
-    offsets: Vec<i32>,
-    bytes: Vec<u8>,
-}
-
 impl<const INTEGERS: usize, const TEXTS: usize> Default for Rows<INTEGERS, TEXTS> {
     fn default() -> Self {
         Self {
             integers: std::array::from_fn(|_| Vec::new()),
-            texts: std::array::from_fn(|_| Texts {
-                offsets: vec![0],
-                bytes: Vec::new(),
-            }),
+            texts: std::array::from_fn(|_| Texts::default()),
             count: 0,
         }
     }
@@ -52,8 +45,7 @@ impl<const INTEGERS: usize, const TEXTS: usize> Rows<INTEGERS, TEXTS> {
             column.push(value);
         }
         for (column, text) in self.texts.iter_mut().zip(texts) {
-            column.bytes.extend_from_slice(text.as_bytes());
-            column.offsets.push(column.bytes.len() as i32);
+            column.push(text);
         }
         self.count += 1;
     }
@@ -63,7 +55,7 @@ impl<const INTEGERS: usize, const TEXTS: usize> Rows<INTEGERS, TEXTS> {
     }
 
     pub fn text_bytes(&self) -> usize {
-        self.texts.iter().map(|column| column.bytes.len()).sum()
+        self.texts.iter().map(Texts::bytes).sum()
     }
 
     /// `None` for no rows.
@@ -71,19 +63,17 @@ impl<const INTEGERS: usize, const TEXTS: usize> Rows<INTEGERS, TEXTS> {
         if self.count == 0 {
             return Ok(None);
         }
-        let mut parts: Vec<&[u8]> = self
-            .integers
-            .iter()
-            .map(|column| column.to_byte_slice())
-            .collect();
-        for column in &self.texts {
-            parts.extend([column.offsets.to_byte_slice(), &column.bytes]);
-        }
+        let usual_bytes = 2 * self.count * (INTEGERS + TEXTS) + self.text_bytes();
+        let mut bytes = Vec::with_capacity(usual_bytes);
+        let pack = |column: &Vec<i64>| PackedIntegers::pack(column, &mut bytes);
+        let integers = self.integers.iter().map(pack).collect();
+        let pack = |column: &Texts| column.pack(&mut bytes);
+        let texts = self.texts.iter().map(pack).collect();
         Ok(Some(Block {
-            offset: scratch.append(&parts.concat())?,
+            offset: scratch.append(&bytes)?,
             rows: self.count,
-            integer_columns: INTEGERS,
-            text_bytes: self.texts.iter().map(|column| column.bytes.len()).collect(),
+            integers,
+            texts,
         }))
     }
 }
@@ -92,35 +82,66 @@ impl<const INTEGERS: usize, const TEXTS: usize> Rows<INTEGERS, TEXTS> {
 pub struct Block {
     offset: u64,
     pub rows: usize,
-    integer_columns: usize,
-    text_bytes: Vec<usize>,
+    integers: Vec<PackedIntegers>,
+    texts: Vec<PackedTexts>,
 }
 
 impl Block {
-    pub fn integers(&self, column: usize, scratch: &Scratch) -> Result<ScalarBuffer<i64>> {
-        self.read(column * self.rows * size_of::<i64>(), self.rows, scratch)
+    pub fn integers(&self, column: usize, scratch: &Scratch) -> Result<Vec<i64>> {
+        let column = &self.integers[column];
+        let bytes = self.read(column.extent(self.rows), scratch)?;
+        Ok(column.unpack(&bytes, self.rows))
     }
 
-    pub fn texts(&self, column: usize, scratch: &Scratch) -> Result<StringViewArray> {
-        let offset_bytes = (self.rows + 1) * size_of::<i32>();
-        let earlier_text: usize = self.text_bytes[..column].iter().sum();
-        let start = self.integer_columns * self.rows * size_of::<i64>()
-            + column * offset_bytes
-            + earlier_text;
-        let offsets = OffsetBuffer::new(self.read(start, self.rows + 1, scratch)?);
-        let bytes = self.read::<u8>(start + offset_bytes, self.text_bytes[column], scratch)?;
-        let texts = StringArray::try_new(offsets, bytes.into_inner(), None).or_bug()?;
-        Ok(StringViewArray::from(&texts))
+    pub fn texts(&self, column: usize, scratch: &Scratch) -> Result<ArrayRef> {
+        let column = &self.texts[column];
+        let bytes = self.read(column.extent.clone(), scratch)?;
+        column.unpack(&bytes, self.rows)
     }
 
-    fn read<T: ArrowNativeType>(
-        &self,
-        start: usize,
-        count: usize,
-        scratch: &Scratch,
-    ) -> Result<ScalarBuffer<T>> {
-        let mut buffer = MutableBuffer::from_len_zeroed(count * size_of::<T>());
-        scratch.read(self.offset + start as u64, buffer.as_slice_mut())?;
-        Ok(Buffer::from(buffer).into())
+    fn read(&self, extent: Range<usize>, scratch: &Scratch) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; extent.len()];
+        scratch.read(self.offset + extent.start as u64, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::AsArray;
+
+    use super::*;
+
+    #[test]
+    fn any_rows_come_back_as_they_went_in() {
+        let scratch = Scratch::current().unwrap();
+        let mut random = fastrand::Rng::with_seed(14);
+        for _ in 0..300 {
+            let base = random.i64(..);
+            let spread = random.u32(..64);
+            let distinct = 1 << random.u32(..11);
+            let row = |_| {
+                let near = base.wrapping_add(random.i64(..) >> spread);
+                let or_null = if random.u8(..) == 0 { NULL } else { 7 };
+                let number = random.usize(..distinct);
+                let text = format!("é{number}").repeat(number % 7);
+                ([near, base, or_null], text)
+            };
+            let count = 1 + base.unsigned_abs() % 900;
+            let expected: Vec<([i64; 3], String)> = (0..count).map(row).collect();
+            let mut rows = Rows::default();
+            for (integers, text) in &expected {
+                rows.push(*integers, [text, "{}"]);
+            }
+
+            let block = rows.store(&scratch).unwrap().unwrap();
+            let integers = [0, 1, 2].map(|column| block.integers(column, &scratch).unwrap());
+            let texts = [0, 1].map(|column| block.texts(column, &scratch).unwrap());
+            for (row, (numbers, text)) in expected.iter().enumerate() {
+                assert_eq!(integers.each_ref().map(|column| column[row]), *numbers);
+                assert_eq!(texts[0].as_string_view().value(row), text);
+                assert_eq!(texts[1].as_string_view().value(row), "{}");
+            }
+        }
     }
 }

@@ -1,11 +1,14 @@
-//! Tables that a reader builds while it parses a trace, as Arrow's buffers in a temporary file.
+//! Tables that a reader builds while it parses a trace, column by column in a temporary file.
 //!
 //! A trace must be parsed to its end before any row is certain, and may exceed memory. So its rows
-//! are set aside in blocks, column by column and unencoded. Reading a column back is one `pread`.
+//! are set aside in blocks, packed only where that is quicker than not. Reading a column back is at
+//! most one `pread`.
 
 mod block;
+mod integers;
 mod scratch;
 mod table;
+mod texts;
 
 pub use block::{Block, Layout, NULL, Rows};
 pub use scratch::Scratch;

@@ -151,7 +151,7 @@ impl ColumnTable {
                 Origin::Integers { column, plus } => {
                     Arc::new(self.integers(block, *column, *plus)?)
                 }
-                Origin::Texts { column } => Arc::new(block.texts(*column, &self.scratch)?),
+                Origin::Texts { column } => block.texts(*column, &self.scratch)?,
                 Origin::Integer(number) => Arc::new(Int64Array::from_value(*number, block.rows)),
                 Origin::Text(text) => repeat_text(text, block.rows),
                 Origin::Null => new_null_array(&kind.arrow(), block.rows),
@@ -172,7 +172,7 @@ impl ColumnTable {
                 values[row] != NULL
             }))
         });
-        let integers = Int64Array::new(values, nulls);
+        let integers = Int64Array::new(values.into(), nulls);
         Ok(if plus == 0 {
             integers
         } else {

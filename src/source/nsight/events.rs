@@ -137,7 +137,7 @@ impl Processes {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert((Process::new()?, Batch::default())),
         };
-        batch.push(&Event {
+        let event = Event {
             name: what.name,
             start,
             end,
@@ -146,8 +146,8 @@ impl Processes {
             external_id: 0,
             activity: what.activity,
             extdata: None,
-            arguments: &what.arguments,
-        });
+        };
+        batch.push(&event, what.arguments);
         if batch.is_full() {
             process.append(std::mem::take(batch))?;
         }

@@ -26,22 +26,20 @@ impl<'a> Fields<'a> {
     /// is read again, with its name running up to the next field.
     #[inline]
     pub fn read(&mut self, cursor: &mut Cursor<'a>) -> Scanned<()> {
-        let start = *cursor;
-        match self.read_with(cursor, Cursor::value) {
-            Err(Fault::Invalid) => {
-                *cursor = start;
-                self.read_with(cursor, broken_name)
-            }
+        *cursor = match self.read_with(*cursor, Cursor::value) {
+            Err(Fault::Invalid) => self.read_with(*cursor, broken_name),
             result => result,
-        }
+        }?;
+        Ok(())
     }
 
+    /// Returns the cursor after the event.
     #[inline]
     fn read_with(
         &mut self,
-        cursor: &mut Cursor<'a>,
+        mut cursor: Cursor<'a>,
         name: impl Fn(&mut Cursor<'a>) -> Scanned<Raw<'a>>,
-    ) -> Scanned<()> {
+    ) -> Scanned<Cursor<'a>> {
         let mut args = std::mem::take(&mut self.args);
         args.clear();
         *self = Self {
@@ -55,19 +53,19 @@ impl<'a> Fields<'a> {
             match key {
                 b"ph" => self.phase = cursor.value()?,
                 b"cat" => self.category = cursor.value()?,
-                b"name" => self.name = name(cursor)?,
+                b"name" => self.name = name(&mut cursor)?,
                 b"pid" => self.pid = cursor.value()?,
                 b"tid" => self.tid = cursor.value()?,
                 b"ts" => self.ts = cursor.value()?,
                 b"dur" => self.dur = cursor.value()?,
-                b"args" if cursor.take(b'{')? => self.read_args(cursor)?,
+                b"args" if cursor.take(b'{')? => self.read_args(&mut cursor)?,
                 _ => drop(cursor.value()?),
             }
         }
-        Ok(())
+        Ok(cursor)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_args(&mut self, cursor: &mut Cursor<'a>) -> Scanned<()> {
         let mut is_first = true;
         while let Some(key) = cursor.key(is_first)? {

@@ -10,6 +10,9 @@ use memchr::memchr2;
 
 /// Far deeper than any trace nests.
 pub const MAX_DEPTH: usize = 128;
+/// For eight bytes at once.
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+const HIGH_BITS: u64 = ONES << 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -48,7 +51,9 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn take(&mut self, byte: u8) -> Scanned<bool> {
         let is_next = self.peek()? == byte;
-        self.at += usize::from(is_next);
+        if is_next {
+            self.at += 1;
+        }
         Ok(is_next)
     }
 
@@ -61,10 +66,10 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// What lies between the quotes, with its escapes.
+    /// What lies between the quotes, with its escapes. The cursor is at the first quote.
     #[inline(always)]
     fn string(&mut self) -> Scanned<&'a [u8]> {
-        self.expect(b'"')?;
+        self.at += 1;
         let start = self.at;
         loop {
             let rest = self.text.get(self.at..).ok_or(Fault::Cut)?;
@@ -77,85 +82,120 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Moves past these two bytes if they are next, with no blank before them.
+    #[inline(always)]
+    fn take_pair(&mut self, pair: &[u8; 2]) -> bool {
+        let is_next = self.text.get(self.at..self.at + 2) == Some(pair);
+        if is_next {
+            self.at += 2;
+        }
+        is_next
+    }
+
     /// The next key of an object, or `None` at its end. `is_first` is true just after its `{`.
     #[inline(always)]
     pub fn key(&mut self, is_first: bool) -> Scanned<Option<&'a [u8]>> {
-        if !self.has_more(is_first, b'}')? {
-            return Ok(None);
+        match self.next_item(is_first, b'}')? {
+            None => return Ok(None),
+            Some(b'"') => {}
+            Some(_) => return Err(Fault::Invalid),
         }
         let key = self.string()?;
-        self.expect(b':')?;
+        if !self.take_pair(b": ") {
+            self.expect(b':')?;
+        }
         Ok(Some(key))
     }
 
-    /// Moves past a comma, or else past the end of the object or list.
+    /// Moves past a comma, to the byte that it returns, or else past the end of the object or list.
     #[inline(always)]
-    fn has_more(&mut self, is_first: bool, closing: u8) -> Scanned<bool> {
-        let is_separated = is_first || self.take(b',')?;
-        match self.take(closing)? {
-            false if !is_separated => Err(Fault::Invalid),
-            has_ended => Ok(!has_ended),
+    fn next_item(&mut self, is_first: bool, closing: u8) -> Scanned<Option<u8>> {
+        let is_separated = is_first || self.take_pair(b", ") || self.take(b',')?;
+        match self.peek()? {
+            byte if byte == closing => {
+                self.at += 1;
+                Ok(None)
+            }
+            byte if is_separated => Ok(Some(byte)),
+            _ => Err(Fault::Invalid),
         }
     }
 
     #[inline(always)]
     pub fn value(&mut self) -> Scanned<Raw<'a>> {
-        self.peek()?;
+        let opening = self.peek()?;
         let start = self.at;
-        self.skip(MAX_DEPTH)?;
+        self.skip(opening, MAX_DEPTH)?;
         Ok(Raw(&self.text[start..self.at]))
     }
 
+    /// Moves past the value whose first byte, `opening`, the cursor is at.
     #[inline(always)]
-    fn skip(&mut self, levels_left: usize) -> Scanned<()> {
-        let opening = self.peek()?;
-        if opening == b'"' {
-            return self.string().map(drop);
+    fn skip(&mut self, opening: u8, levels_left: usize) -> Scanned<()> {
+        match opening {
+            b'"' => drop(self.string()?),
+            b'[' => self.at = self.end_of_list(levels_left)?,
+            b'{' => self.at = self.end_of_object(levels_left)?,
+            _ => {
+                let mut rest = self.text[self.at..].iter();
+                let length = rest.position(|byte| !IS_IN_WORD[usize::from(*byte)]);
+                self.at += length.ok_or(Fault::Cut)?;
+            }
         }
-        if opening != b'{' && opening != b'[' {
-            let is_end =
-                |byte: &u8| !byte.is_ascii_alphanumeric() && !matches!(byte, b'.' | b'-' | b'+');
-            self.at += self.text[self.at..]
-                .iter()
-                .position(is_end)
-                .ok_or(Fault::Cut)?;
-            return Ok(());
-        }
-        self.skip_nested(opening, levels_left)
+        Ok(())
     }
 
-    fn skip_nested(&mut self, opening: u8, levels_left: usize) -> Scanned<()> {
+    /// Takes a copy, so that the caller's cursor can stay in registers.
+    fn end_of_list(mut self, levels_left: usize) -> Scanned<usize> {
         let levels_left = levels_left.checked_sub(1).ok_or(Fault::TooDeep)?;
         self.at += 1;
         let mut is_first = true;
-        loop {
-            let has_more = match opening {
-                b'{' => self.key(is_first)?.is_some(),
-                _ => self.has_more(is_first, b']')?,
-            };
-            if !has_more {
-                return Ok(());
-            }
-            self.skip(levels_left)?;
+        while let Some(opening) = self.next_item(is_first, b']')? {
+            self.skip(opening, levels_left)?;
             is_first = false;
         }
+        Ok(self.at)
     }
+
+    fn end_of_object(mut self, levels_left: usize) -> Scanned<usize> {
+        let levels_left = levels_left.checked_sub(1).ok_or(Fault::TooDeep)?;
+        self.at += 1;
+        let mut is_first = true;
+        while self.key(is_first)?.is_some() {
+            let opening = self.peek()?;
+            self.skip(opening, levels_left)?;
+            is_first = false;
+        }
+        Ok(self.at)
+    }
+}
+
+/// The bytes of a number, or of a word such as `true`.
+static IS_IN_WORD: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0u8;
+    while byte < 128 {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'+');
+        byte += 1;
+    }
+    table
+};
+
+/// The lowest bit that this sets is in the first byte of `word` that equals `byte`.
+#[inline(always)]
+fn marks_of(word: u64, byte: u8) -> u64 {
+    let difference = word ^ (ONES * u64::from(byte));
+    difference.wrapping_sub(ONES) & !difference & HIGH_BITS
 }
 
 /// Most strings are keys, which end before a call of `memchr2` would have begun to search. So
 /// their first bytes are searched here, eight at a time.
 #[inline(always)]
 fn quote_or_backslash(text: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // The lowest bit that this sets is in the first byte that equals `byte`.
-    let marks = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * u64::from(byte));
-        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-    };
     let (words, _) = text.as_chunks::<8>();
     for (number, word) in words.iter().take(3).enumerate() {
         let word = u64::from_le_bytes(*word);
-        let found = marks(word, b'"') | marks(word, b'\\');
+        let found = marks_of(word, b'"') | marks_of(word, b'\\');
         if found != 0 {
             return Some(8 * number + found.trailing_zeros() as usize / 8);
         }
@@ -163,16 +203,35 @@ fn quote_or_backslash(text: &[u8]) -> Option<usize> {
     memchr2(b'"', b'\\', text)
 }
 
+/// `None` unless all is ASCII without a backslash, as nearly every text of a trace is.
+#[inline(always)]
+#[expect(unsafe_code, reason = "`from_utf8` is slow to start on short texts")]
+fn plain_text(bytes: &[u8]) -> Option<&str> {
+    let marks = |word: &[u8; 8]| {
+        let word = u64::from_le_bytes(*word);
+        word & HIGH_BITS | marks_of(word, b'\\')
+    };
+    let is_plain = match bytes.last_chunk() {
+        Some(last) => {
+            let (words, _) = bytes.as_chunks();
+            marks(last) == 0 && words.iter().all(|word| marks(word) == 0)
+        }
+        None => bytes.iter().all(|byte| byte.is_ascii() && *byte != b'\\'),
+    };
+    // SAFETY: the words and the last eight bytes cover all bytes, and ASCII is valid UTF-8.
+    is_plain.then(|| unsafe { std::str::from_utf8_unchecked(bytes) })
+}
+
 /// A string with an invalid escape, as in a Windows path, is taken as it stands.
-#[inline]
+#[inline(always)]
 pub fn unescape(contents: &[u8]) -> Cow<'_, str> {
-    let text = std::str::from_utf8(contents)
-        .map_or_else(|_| String::from_utf8_lossy(contents), Cow::Borrowed);
-    // Unlike `contains`, a fold has no early exit, so it needs no call.
-    if !contents
-        .iter()
-        .fold(false, |found, byte| found | (*byte == b'\\'))
-    {
+    plain_text(contents).map_or_else(|| unescape_any(contents), Cow::Borrowed)
+}
+
+#[cold]
+fn unescape_any(contents: &[u8]) -> Cow<'_, str> {
+    let text = String::from_utf8_lossy(contents);
+    if !contents.contains(&b'\\') {
         return text;
     }
     serde_json::from_str::<String>(&format!("\"{text}\"")).map_or(text, Cow::Owned)
@@ -197,8 +256,9 @@ impl<'a> Raw<'a> {
     pub fn text(self) -> Cow<'a, str> {
         match self.0 {
             [b'"', contents @ .., b'"'] => unescape(contents),
-            other => std::str::from_utf8(other)
-                .map_or_else(|_| String::from_utf8_lossy(other), Cow::Borrowed),
+            other => {
+                plain_text(other).map_or_else(|| String::from_utf8_lossy(other), Cow::Borrowed)
+            }
         }
     }
 
@@ -318,6 +378,19 @@ mod tests {
         ];
         for (text, expected) in cases {
             assert_eq!(Raw(text.as_bytes()).nanoseconds(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn no_odd_byte_passes_for_plain_text() {
+        for length in 1..30 {
+            let plain = vec![b'a'; length];
+            assert!(plain_text(&plain).is_some());
+            for (position, odd) in (0..length).flat_map(|at| [(at, b'\\'), (at, 0x80)]) {
+                let mut bytes = plain.clone();
+                bytes[position] = odd;
+                assert_eq!(plain_text(&bytes), None);
+            }
         }
     }
 

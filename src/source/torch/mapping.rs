@@ -15,6 +15,9 @@ use crate::source::trace::{Activity, Argument, Batch, Direction, Event, Geometry
 const MERGED_PIDS: i64 = 100_000_000;
 /// A message names no more kinds of dropped events, whatever a file holds.
 const MAX_DROPPED_KINDS: usize = 32;
+const CORRELATION: &[u8] = b"correlation";
+const EXTERNAL_ID: &[u8] = b"External id";
+const OLD_EXTERNAL_ID: &[u8] = b"external id";
 const NO_STREAM: [i64; 2] = [-1, u32::MAX as i64];
 #[rustfmt::skip]
 const COLLECTIVE_LABELS: [&str; 17] = [
@@ -104,25 +107,19 @@ impl Mapped {
         let mut name = fields.name.text();
         let mut correlation = 0;
         let mut external_id = 0;
-        let mut arguments = Vec::with_capacity(fields.args.len() + 1);
         for &(key, value) in &fields.args {
-            match (key, value) {
-                (b"correlation", _) => correlation = value.integer().unwrap_or(0),
-                (b"External id" | b"external id", _) => external_id = value.integer().unwrap_or(0),
-                _ if kind.is_some_and(|kind| has_column(kind, key)) => {}
-                _ => arguments.push(Argument {
-                    name: unescape(key),
-                    kind: value.kind(),
-                    value: value.text(),
-                }),
+            match key {
+                CORRELATION => correlation = value.integer().unwrap_or(0),
+                EXTERNAL_ID | OLD_EXTERNAL_ID => external_id = value.integer().unwrap_or(0),
+                _ => {}
             }
         }
+        let mut description = None;
         if let Some(WorkKind::Copy(direction)) = kind {
-            let value = std::mem::replace(&mut name, Cow::Borrowed(direction.name()));
-            arguments.push(Argument {
+            description = Some(Argument {
                 name: "description".into(),
                 kind: "string",
-                value,
+                value: std::mem::replace(&mut name, Cow::Borrowed(direction.name())),
             });
         }
         let labels = (kind == Some(WorkKind::Kernel))
@@ -135,7 +132,7 @@ impl Mapped {
         if is_on_host && notes.pid.is_none() {
             notes.pid = fields.pid.integer().map(|pid| pid - rank * MERGED_PIDS);
         }
-        batch.push(&Event {
+        let event = Event {
             name: &name,
             start,
             end,
@@ -144,8 +141,14 @@ impl Mapped {
             external_id,
             activity,
             extdata: labels.as_deref(),
-            arguments: &arguments,
+        };
+        let others = fields.args.iter().filter(|(key, _)| !has_column(kind, key));
+        let arguments = others.map(|(key, value)| Argument {
+            name: unescape(key),
+            kind: value.kind(),
+            value: value.text(),
         });
+        batch.push(&event, arguments.chain(description));
     }
 
     fn add_name(&mut self, fields: &Fields<'_>) {
@@ -239,7 +242,15 @@ fn geometry(fields: &Fields<'_>) -> Geometry {
     geometry
 }
 
-fn has_column(kind: WorkKind, key: &[u8]) -> bool {
+/// `kind` is `None` for an event on the host.
+#[inline]
+fn has_column(kind: Option<WorkKind>, key: &[u8]) -> bool {
+    if matches!(key, CORRELATION | EXTERNAL_ID | OLD_EXTERNAL_ID) {
+        return true;
+    }
+    let Some(kind) = kind else {
+        return false;
+    };
     match kind {
         WorkKind::Kernel => matches!(
             key,

@@ -32,8 +32,9 @@ pub struct Text<'r> {
 
 impl<'r> Text<'r> {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = BufReader::with_capacity(LEAST_READ_BYTES, File::open(path).reading(path)?);
+        let mut file = BufReader::with_capacity(FIRST_READ_BYTES, File::open(path).reading(path)?);
         if file.fill_buf().reading(path)?.starts_with(GZIP_MAGIC) {
+            let file = BufReader::with_capacity(LEAST_READ_BYTES, file);
             Self::new(path, MultiGzDecoder::new(file))
         } else {
             Self::new(path, file)

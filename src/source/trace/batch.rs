@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::event::{Activity, Event, Geometry};
+use super::event::{Activity, Argument, Event, Geometry};
 use crate::cells::FastMap;
 use crate::source::columns::{Layout, NULL, Rows};
 use crate::time::Span;
@@ -122,11 +122,15 @@ impl Batch {
             || self.events.text_bytes() + self.arguments.text_bytes() >= 16 << 20
     }
 
-    pub fn push(&mut self, event: &Event<'_>) {
+    pub fn push<'a>(
+        &mut self,
+        event: &Event<'_>,
+        arguments: impl IntoIterator<Item = Argument<'a>>,
+    ) {
         let number = self.totals.events;
         self.totals.add(Totals::of(event));
         self.push_event(event);
-        for (argument, position) in event.arguments.iter().zip(0..) {
+        for (argument, position) in arguments.into_iter().zip(0..) {
             let texts = [argument.kind, &argument.name, &argument.value];
             self.arguments.push([number, position], texts);
         }

@@ -16,7 +16,6 @@ pub struct Event<'a> {
     pub activity: Activity,
     /// A JSON object, if there is more to say than arguments can.
     pub extdata: Option<&'a str>,
-    pub arguments: &'a [Argument<'a>],
 }
 
 /// A fact that has no column of its own.
