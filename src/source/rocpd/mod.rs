@@ -5,6 +5,7 @@
 
 mod flat;
 mod manifest;
+mod outline;
 mod sets;
 
 use std::collections::{BTreeSet, HashMap};

@@ -7,6 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::outline::Outline;
 use crate::error::Result;
 use crate::package::manifest::{MANIFEST_TABLE, PARTITIONS_TABLE};
 use crate::source::sqlite_file::SqliteFile;
@@ -37,6 +38,8 @@ pub fn find(file: &SqliteFile) -> Result<Vec<StoredPartition>> {
         ..StoredPartition::default()
     };
     let mut sets: Vec<StoredPartition> = suffixes.iter().map(empty_set).collect();
+    let outline = Outline::of(file, &suffixes);
+    let mut known = outline.iter().flat_map(Outline::known_definitions);
     for entry in file.tables() {
         let name = entry.name.as_str();
         if [MANIFEST_TABLE, PARTITIONS_TABLE].contains(&name) {
@@ -49,10 +52,13 @@ pub fn find(file: &SqliteFile) -> Result<Vec<StoredPartition>> {
         };
         let template = |sql: &str| to_template(sql, suffixes[set], &base_of);
         let indexes = indexes.remove(name).unwrap_or_default();
-        let definition = Definition::shared(Template {
-            table: template(entry.sql.as_deref().unwrap_or("")),
-            indexes: indexes.into_iter().map(template).collect(),
-        });
+        let parse = || {
+            Definition::shared(Template {
+                table: template(entry.sql.as_deref().unwrap_or("")),
+                indexes: indexes.into_iter().map(template).collect(),
+            })
+        };
+        let definition = known.next().map_or_else(parse, Ok);
         let definition = definition.map_err(|cause| file.database.damaged(cause))?;
         if !definition.base.eq_ignore_ascii_case(base) {
             let cause = format!("table {name} is defined under another name");
@@ -69,6 +75,10 @@ pub fn find(file: &SqliteFile) -> Result<Vec<StoredPartition>> {
             definition,
             storage,
         });
+    }
+    if let Some(outline) = outline {
+        let tables = sets[0].tables.iter();
+        outline.remember(tables.map(|table| Arc::clone(&table.definition)).collect());
     }
     Ok(sets)
 }
