@@ -30,6 +30,26 @@ impl IdSet {
         new
     }
 
+    /// Seeks a block only once for neighbours that share it.
+    pub fn insert_all(&mut self, ids: &[i64]) {
+        for near in ids.chunk_by(|a, b| a >> BLOCK_BITS == b >> BLOCK_BITS) {
+            let words = self.blocks.entry(near[0] >> BLOCK_BITS).or_default();
+            for id in near {
+                let (_, word, bit) = Self::locate(*id);
+                words[word] |= bit;
+            }
+        }
+    }
+
+    pub fn contains_all(&self, ids: &[i64]) -> bool {
+        let mut runs = ids.chunk_by(|a, b| a >> BLOCK_BITS == b >> BLOCK_BITS);
+        runs.all(|near| {
+            let words = self.blocks.get(&(near[0] >> BLOCK_BITS));
+            let mut places = near.iter().map(|id| Self::locate(*id));
+            words.is_some_and(|words| places.all(|(_, word, bit)| words[word] & bit != 0))
+        })
+    }
+
     #[inline]
     pub fn contains(&self, id: i64) -> bool {
         let (block, word, bit) = Self::locate(id);
@@ -58,5 +78,24 @@ impl IdSet {
             }
             *ours != [0; WORDS]
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_ids_at_once_are_as_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(12);
+        for _ in 0..200 {
+            let ids: Vec<i64> = (0..20).map(|_| random.i64(-700..700)).collect();
+            let mut set = IdSet::default();
+            set.insert_all(&ids);
+            for id in -1100..1100 {
+                assert_eq!(set.contains(id), ids.contains(&id));
+                assert_eq!(set.contains_all(&[ids[0], id, ids[1]]), ids.contains(&id));
+            }
+        }
     }
 }

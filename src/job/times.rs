@@ -41,6 +41,10 @@ impl PossibleTimes {
         time != 0 && self.0.contains(&time)
     }
 
+    pub fn contains_all(&self, times: &[i64]) -> bool {
+        times.iter().all(|time| self.contains(*time))
+    }
+
     /// `None` unless both times are known and possible.
     #[inline]
     pub fn span(&self, start: Option<i64>, end: Option<i64>) -> Option<Span> {

@@ -19,6 +19,7 @@ mod rewrite;
 pub mod secrets;
 mod selection;
 mod time_columns;
+mod watch;
 
 pub use event_times::EventTimes;
 pub use filter::{RowFilter, WindowRule};
@@ -29,3 +30,4 @@ pub use rank_set::RankSet;
 pub use read::has_events;
 pub use rewrite::Rewrite;
 pub use time_columns::TimeColumns;
+pub use watch::Watch;

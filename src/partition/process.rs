@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dropped::Selection;
 use super::facts::Facts;
+use super::watch::Watches;
 use crate::cells::IdSet;
 use crate::error::Result;
 use crate::package::manifest::Record;
@@ -33,6 +34,8 @@ pub struct Partition {
     pub(super) selection: Cached<Selection>,
     #[serde(skip)]
     pub(super) samples_in_ticks: Cached<IdSet>,
+    #[serde(skip)]
+    pub watches: Watches,
 }
 
 /// A hostname with its node id. Each has a clock of its own.
@@ -73,6 +76,7 @@ impl Partition {
             redacts: false,
             selection: Cached::default(),
             samples_in_ticks: Cached::default(),
+            watches: Watches::default(),
         })
     }
 
@@ -134,6 +138,7 @@ impl Partition {
     pub fn set_window(&mut self, bounds: Bounds) {
         self.window = Some(bounds);
         self.selection = Cached::default();
+        self.watches = Watches::default();
         self.record.time_range = None;
         self.record.windows.push(bounds);
     }

@@ -15,6 +15,20 @@ impl Partition {
         columns: &[ColumnRequest],
         filters: &[RangeFilter],
     ) -> Result<Chunks> {
+        let chunks = self.read_windowed(table, piece, columns, filters)?;
+        if filters.is_empty() {
+            return Ok(self.watches.attach(table, piece, columns, chunks));
+        }
+        Ok(chunks)
+    }
+
+    fn read_windowed(
+        &self,
+        table: &Table,
+        piece: &Piece,
+        columns: &[ColumnRequest],
+        filters: &[RangeFilter],
+    ) -> Result<Chunks> {
         let requested = columns.len();
         let mut columns = columns.to_vec();
         let Some(window) = self.row_filter(table, &mut columns)? else {

@@ -97,6 +97,14 @@ impl Catalog {
         }
     }
 
+    /// Warns of what only the statement's own reading could rule out.
+    pub fn warn_after_statement(&mut self) -> Result<()> {
+        match &self.run {
+            Some(run) => self.caveats.warn_afterwards(run),
+            None => Ok(()),
+        }
+    }
+
     pub fn find(&self, name: &str) -> Option<Entry<'_>> {
         if let Some(view) = self
             .views

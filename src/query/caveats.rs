@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::cells::{Kind, Value};
 use crate::error::Result;
-use crate::job::anomalies::Subject;
+use crate::job::anomalies::{CounterWatch, Subject};
 use crate::job::times::PossibleTimes;
 use crate::run::Run;
 use crate::runtime::parallel;
@@ -57,16 +57,36 @@ pub fn possible_times_rows(run: &Run) -> Result<Vec<Vec<Value>>> {
 
 /// The subjects that a session has warned about, so that each costs one pass.
 #[derive(Default)]
-pub struct Caveats(BTreeSet<Subject>);
+pub struct Caveats {
+    subjects: BTreeSet<Subject>,
+    /// For the statement that is running.
+    watches: Vec<CounterWatch>,
+}
 
 impl Caveats {
+    /// Comes before a statement. Counters wait for [`Self::warn_afterwards`].
     pub fn warn(&mut self, run: &Run, sql: &str) -> Result<()> {
         for subject in subjects(&tokenize(sql)) {
-            if self.0.insert(subject) {
+            if !self.subjects.insert(subject) {
+                continue;
+            }
+            if subject == Subject::Counters {
+                self.watches = run.partitions.iter().map(CounterWatch::new).collect();
+            } else {
                 run.warn_about(subject)?;
             }
         }
         Ok(())
+    }
+
+    pub fn warn_afterwards(&mut self, run: &Run) -> Result<()> {
+        let mut in_doubt = Vec::new();
+        for watch in std::mem::take(&mut self.watches) {
+            if !watch.rules_out_orphans()? {
+                in_doubt.push(watch.partition);
+            }
+        }
+        run.subset(&in_doubt).warn_about(Subject::Counters)
     }
 }
 

@@ -76,11 +76,12 @@ impl Session {
         for (position, sql) in statements.iter().enumerate() {
             self.advise_on(sql);
             self.catalog.warn_of_anomalies(sql)?;
-            if position + 1 == statements.len() {
-                self.stream(sql, sink)?;
+            let outcome = if position + 1 == statements.len() {
+                self.stream(sql, sink)
             } else {
-                self.stream(sql, &mut Forward(&mut |_| Ok(())))?;
-            }
+                self.stream(sql, &mut Forward(&mut |_| Ok(())))
+            };
+            outcome.and(self.catalog.warn_after_statement())?;
         }
         Ok(())
     }

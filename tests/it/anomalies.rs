@@ -127,6 +127,31 @@ fn counter_values_that_the_views_leave_out_are_counted() {
 }
 
 #[test]
+fn an_orphaned_counter_value_is_warned_of_however_little_a_statement_reads() {
+    let sandbox = Sandbox::with_run(3, 4);
+    let statements = [
+        "SELECT name, sum(counter_value) FROM pmc_events GROUP BY 1",
+        "SELECT * FROM pmc_events WHERE id < 3",
+        "SELECT * FROM pmc_events LIMIT 0",
+    ];
+    for sql in statements {
+        let ran = sandbox.try_query(RUN, sql).exits(0);
+        assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+    }
+    for event in ["NULL", "1 << 40"] {
+        let change = format!("UPDATE rocpd_pmc_event@ SET event_id = {event} WHERE id = 9");
+        sandbox.edit(RANK_1, &change);
+        sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
+        for input in [RUN, "out/merged.rpdb"] {
+            for sql in statements {
+                let ran = sandbox.try_query(input, sql).exits(0);
+                ran.says("1 counter value without a dispatch on rank 1");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_late_start_makes_no_straggler_and_hides_none() {
     let exchanges = ["ncclDevKernel_Generic"; 12];
     let delays = [0, 17 * SECOND, 5 * SECOND, SECOND];

@@ -3,14 +3,44 @@
 //! A value shares its event with a dispatch, a poll's sample, or the region of a driver event.
 //! Nearly all are of the first sort, so the other two tables are read only if some are left over.
 
+use std::sync::Arc;
+
 use super::detector::{
     COUNTER_VALUES, Columns, Detector, KERNELS, Observations, REGIONS, SAMPLES, shown,
 };
 use super::kind::{Anomaly, AnomalyKind};
 use crate::cells::{ColumnRequest, FastMap, IdSet};
 use crate::error::Result;
-use crate::partition::Partition;
+use crate::partition::{Partition, Watch};
 use crate::source::Table;
+
+/// Follows a statement that joins counter values to dispatches, and so reads what the detector
+/// would. Reading that twice would double the statement's time.
+pub struct CounterWatch {
+    pub partition: Arc<Partition>,
+    dispatches: Arc<Watch>,
+    values: Arc<Watch>,
+}
+
+impl CounterWatch {
+    pub fn new(partition: &Arc<Partition>) -> Self {
+        Self {
+            partition: Arc::clone(partition),
+            dispatches: partition.watches.add(KERNELS, "event_id"),
+            values: partition.watches.add(COUNTER_VALUES, "event_id"),
+        }
+    }
+
+    /// Whether every value was read, and its dispatch too. If not, the detector must look.
+    pub fn rules_out_orphans(&self) -> Result<bool> {
+        let Some(table) = self.partition.table(COUNTER_VALUES) else {
+            return Ok(true);
+        };
+        let mut values = self.values.take();
+        values.ids.remove_all(&self.dispatches.take().ids);
+        Ok(values.ids.is_empty() && !values.has_null && values.is_all_of(table)?)
+    }
+}
 
 /// The values of one event.
 struct Values {
@@ -52,9 +82,16 @@ impl Detector for OrphanedCounters<'_> {
     fn add(&mut self, table: &Table, columns: &Columns<'_>) {
         let [events] = columns.integers(["event_id"]);
         if table.base() == KERNELS {
+            if let Some(events) = events.without_nulls() {
+                return self.dispatch_events.insert_all(events);
+            }
             for event in (0..columns.rows()).filter_map(|row| events.get(row)) {
                 self.dispatch_events.insert(event);
             }
+            return;
+        }
+        let are_owned = |events| self.dispatch_events.contains_all(events);
+        if events.without_nulls().is_some_and(are_owned) {
             return;
         }
         for (row, &first_id) in columns.chunk.rowids.values().iter().enumerate() {

@@ -17,7 +17,8 @@ pub const COUNTER_VALUES: &str = "rocpd_pmc_event";
 pub trait Detector {
     /// Empty if it has no use for the table.
     fn columns(&self, table: &Table) -> Vec<ColumnRequest>;
-    /// Gets only tables of which it asked for columns. Events come first, and counter values last.
+    /// Gets only tables of which it asked for columns. Events come first, regions before kernels,
+    /// and counter values last.
     fn add(&mut self, table: &Table, columns: &Columns<'_>);
     fn finish(self: Box<Self>, observations: &mut Observations) -> Result<()>;
 }
@@ -73,6 +74,11 @@ impl Integers {
     #[inline]
     pub fn get(&self, row: usize) -> Option<i64> {
         self.0.is_valid(row).then(|| self.0.value(row))
+    }
+
+    /// `None` if any is NULL.
+    pub fn without_nulls(&self) -> Option<&[i64]> {
+        (self.0.null_count() == 0).then(|| &self.0.values()[..])
     }
 }
 

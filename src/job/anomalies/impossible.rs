@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::detector::{Cases, Columns, Detector, KERNELS, Observations, SAMPLES, shown};
+use super::detector::{Cases, Columns, Detector, Integers, KERNELS, Observations, SAMPLES, shown};
 use super::kind::AnomalyKind;
 use crate::cells::{ColumnRequest, IdSet};
 use crate::error::Result;
@@ -93,6 +93,14 @@ impl Detector for ImpossibleTimes {
             .samples_in_ticks
             .clone()
             .filter(|_| table.base() == SAMPLES);
+        let are_possible = |times: &Integers| {
+            let times = times.without_nulls();
+            times.is_some_and(|times| self.life.contains_all(times))
+        };
+        if in_ticks.is_none() && are_possible(&starts) && are_possible(&ends) {
+            self.has_possible_event |= columns.rows() > 0;
+            return;
+        }
         for (row, rowid) in columns.chunk.rowids.values().iter().enumerate() {
             if in_ticks
                 .as_ref()

@@ -2,17 +2,19 @@
 //!
 //! A kernel and its launch share a `stack_id`, which each has through its event. A step is a marker
 //! range named `step` or `ProfilerStep#N`. It has kernels if any starts or is launched within it.
+//!
+//! All regions are seen before any kernel, so each kernel is judged at once and not kept.
 
 use super::detector::{Cases, Columns, Detector, EVENTS, KERNELS, Observations, REGIONS, shown};
 use super::id_map::IdMap;
 use super::kind::AnomalyKind;
+use super::steps::{Step, Steps};
 use crate::cells::{ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
 use crate::job::times::PossibleTimes;
 use crate::partition::{Partition, is_marker_category};
 use crate::source::Table;
 use crate::text::nanoseconds;
-use crate::time::Span;
 
 const EVENT_COLUMNS: [&str; 3] = ["id", "category_id", "stack_id"];
 const REGION_COLUMNS: [&str; 5] = ["id", "event_id", "name_id", "start", "end"];
@@ -58,19 +60,69 @@ fn is_step_name(name: &str) -> bool {
 
 /// `None` if the marker has no message, and so goes by its region's name.
 fn is_step_message(extdata: &str) -> Option<bool> {
+    let is_plain = |byte: u8| byte >= b' ' && byte != b'"' && byte != b'\\';
+    if let Some(rest) = extdata.strip_prefix(r#"{"message":""#)
+        && let Some(message) = rest.strip_suffix(r#""}"#)
+        && message.bytes().all(is_plain)
+    {
+        return Some(is_step_name(message));
+    }
     let extdata: serde_json::Value = serde_json::from_str(extdata).ok()?;
     extdata["message"].as_str().map(is_step_name)
 }
 
-struct Kernel {
-    dispatch_id: i64,
-    stack_id: i64,
-    start: i64,
+/// What the kernels so far have shown.
+struct Kernels {
+    count: u64,
+    with_launch: u64,
+    early: Cases,
+    steps: Steps,
 }
 
-struct Step {
-    region_id: Option<i64>,
-    span: Span,
+impl Kernels {
+    fn new(steps: Vec<Step>) -> Self {
+        Self {
+            count: 0,
+            with_launch: 0,
+            early: Cases::default(),
+            steps: Steps::new(steps),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, id: i64, start: i64, launch: Option<i64>) {
+        self.count += 1;
+        self.steps.add_time(start);
+        let Some(launch) = launch else {
+            return;
+        };
+        self.with_launch += 1;
+        self.steps.add_time(launch);
+        if start < launch {
+            let lead = launch.saturating_sub(start);
+            let describe = || {
+                let lead = nanoseconds(lead as f64);
+                format!("dispatch {id} starts {lead} before the call that launched it")
+            };
+            let kind = AnomalyKind::StartBeforeLaunch;
+            self.early.add(kind, Some(id), Some(lead), describe);
+        }
+    }
+
+    fn empty_steps(&self) -> Cases {
+        let mut cases = Cases::default();
+        for &Step { region_id, span } in self.steps.without_times() {
+            let length = span.end.saturating_sub(span.start);
+            let describe = || {
+                let id = shown(region_id);
+                let steps = self.steps.count();
+                format!("region {id}, one of {steps} marked steps, has no kernel")
+            };
+            let kind = AnomalyKind::StepWithoutKernels;
+            cases.add(kind, region_id, Some(length), describe);
+        }
+        cases
+    }
 }
 
 pub struct Launches {
@@ -82,8 +134,9 @@ pub struct Launches {
     marker_events: FastMap<i64, Option<bool>>,
     /// When the earliest call of each stack began.
     call_by_stack: IdMap,
-    kernels: Vec<Kernel>,
+    /// They move to `kernels` with the first of those.
     steps: Vec<Step>,
+    kernels: Option<Kernels>,
 }
 
 impl Launches {
@@ -95,8 +148,8 @@ impl Launches {
             kernel_events: IdSet::default(),
             marker_events: FastMap::default(),
             call_by_stack: IdMap::default(),
-            kernels: Vec::new(),
             steps: Vec::new(),
+            kernels: None,
         })
     }
 
@@ -155,83 +208,18 @@ impl Launches {
 
     fn add_kernels(&mut self, columns: &Columns<'_>) {
         let [dispatches, events, starts, ends] = columns.integers(KERNEL_COLUMNS);
+        let first = || Kernels::new(std::mem::take(&mut self.steps));
+        let kernels = self.kernels.get_or_insert_with(first);
         for row in 0..columns.rows() {
             if let Some(span) = self.possible.span(starts.get(row), ends.get(row)) {
-                let stack_id = events
+                let launch = events
                     .get(row)
-                    .and_then(|event| self.stack_by_event.get(event));
-                self.kernels.push(Kernel {
-                    dispatch_id: dispatches.get(row).unwrap_or(0),
-                    stack_id: stack_id.unwrap_or(0),
-                    start: span.start,
-                });
+                    .and_then(|event| self.stack_by_event.get(event))
+                    .and_then(|stack_id| self.call_by_stack.get(stack_id));
+                kernels.add(dispatches.get(row).unwrap_or(0), span.start, launch);
             }
         }
     }
-
-    fn launch_of(&self, kernel: &Kernel) -> Option<i64> {
-        self.call_by_stack.get(kernel.stack_id)
-    }
-
-    fn early_kernels(&self) -> Cases {
-        let mut cases = Cases::default();
-        for kernel in &self.kernels {
-            if let Some(launch) = self.launch_of(kernel)
-                && kernel.start < launch
-            {
-                let id = kernel.dispatch_id;
-                let lead = launch.saturating_sub(kernel.start);
-                cases.add(AnomalyKind::StartBeforeLaunch, Some(id), Some(lead), || {
-                    let lead = nanoseconds(lead as f64);
-                    format!("dispatch {id} starts {lead} before the call that launched it")
-                });
-            }
-        }
-        cases
-    }
-
-    fn empty_steps(&self) -> Cases {
-        let mut cases = Cases::default();
-        if self.steps.is_empty() {
-            return cases;
-        }
-        let starts = sorted(self.kernels.iter().map(|kernel| kernel.start));
-        let launches = sorted(
-            self.kernels
-                .iter()
-                .filter_map(|kernel| self.launch_of(kernel)),
-        );
-        for &Step { region_id, span } in &self.steps {
-            if any_within(&starts, span) || any_within(&launches, span) {
-                continue;
-            }
-            let length = span.end.saturating_sub(span.start);
-            cases.add(
-                AnomalyKind::StepWithoutKernels,
-                region_id,
-                Some(length),
-                || {
-                    let id = shown(region_id);
-                    let steps = self.steps.len();
-                    format!("region {id}, one of {steps} marked steps, has no kernel")
-                },
-            );
-        }
-        cases
-    }
-}
-
-fn sorted(times: impl Iterator<Item = i64>) -> Vec<i64> {
-    let mut times: Vec<i64> = times.collect();
-    times.sort_unstable();
-    times
-}
-
-fn any_within(sorted_times: &[i64], span: Span) -> bool {
-    let first = sorted_times.partition_point(|time| *time < span.start);
-    sorted_times
-        .get(first)
-        .is_some_and(|time| *time <= span.end)
 }
 
 impl Detector for Launches {
@@ -257,14 +245,11 @@ impl Detector for Launches {
     }
 
     fn finish(self: Box<Self>, observations: &mut Observations) -> Result<()> {
-        self.early_kernels().report(observations);
-        self.empty_steps().report(observations);
-        let traced = self
-            .kernels
-            .iter()
-            .filter_map(|kernel| self.launch_of(kernel))
-            .count();
-        observations.lacks_launches = 2 * traced < self.kernels.len();
+        let Self { kernels, steps, .. } = *self;
+        let kernels = kernels.unwrap_or_else(|| Kernels::new(steps));
+        observations.lacks_launches = 2 * kernels.with_launch < kernels.count;
+        kernels.empty_steps().report(observations);
+        kernels.early.report(observations);
         Ok(())
     }
 }

@@ -15,9 +15,11 @@ mod kind;
 mod launches;
 mod overlong;
 mod skew;
+mod steps;
 mod survey;
 mod warnings;
 
+pub use counters::CounterWatch;
 pub use detector::{Columns, Observations};
 pub use kind::{Anomaly, AnomalyKind};
 pub use skew::add_start_skew;

@@ -63,22 +63,28 @@ impl Detector for OverlongKernels {
 
     fn add(&mut self, _: &Table, columns: &Columns<'_>) {
         let [agents, queues, streams, dispatches, starts, ends] = columns.integers(COLUMNS);
-        for row in 0..columns.rows() {
-            let Some(span) = self.possible.span(starts.get(row), ends.get(row)) else {
-                continue;
-            };
+        let queue_of = |row: usize| {
             let id = queues.get(row).filter(|id| *id != 0);
-            let stream = streams.get(row).filter(|_| id.is_none());
-            let queue = Queue {
+            Queue {
                 agent: agents.get(row),
                 id,
-                stream,
-            };
-            self.queues.entry(queue).or_default().push(Kernel {
-                start: span.start,
-                end: span.end,
-                dispatch_id: dispatches.get(row).unwrap_or(0),
-            });
+                stream: streams.get(row).filter(|_| id.is_none()),
+            }
+        };
+        let mut row = 0;
+        while row < columns.rows() {
+            let queue = queue_of(row);
+            let kernels = self.queues.entry(queue).or_default();
+            while row < columns.rows() && queue_of(row) == queue {
+                if let Some(span) = self.possible.span(starts.get(row), ends.get(row)) {
+                    kernels.push(Kernel {
+                        start: span.start,
+                        end: span.end,
+                        dispatch_id: dispatches.get(row).unwrap_or(0),
+                    });
+                }
+                row += 1;
+            }
         }
     }
 

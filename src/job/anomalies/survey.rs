@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::allocations::MissingFrees;
 use super::counters::OrphanedCounters;
-use super::detector::{COUNTER_VALUES, Columns, Detector, EVENTS, Observations};
+use super::detector::{COUNTER_VALUES, Columns, Detector, EVENTS, KERNELS, Observations, REGIONS};
 use super::impossible::ImpossibleTimes;
 use super::launches::Launches;
 use super::overlong::OverlongKernels;
@@ -127,6 +127,12 @@ pub fn in_reading_order(partition: &Partition) -> Vec<&Table> {
         COUNTER_VALUES => 3,
         _ => 2,
     });
+    let position = |base| tables.iter().position(|table| table.base() == base);
+    if let Some((kernels, regions)) = position(KERNELS).zip(position(REGIONS))
+        && kernels < regions
+    {
+        tables.swap(kernels, regions);
+    }
     tables
 }
 
