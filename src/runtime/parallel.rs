@@ -1,9 +1,11 @@
 //! Runs blocking work on a fixed number of threads, with results in the order of the tasks.
 //!
 //! Order makes outputs and errors the same at any number of threads. Workers take tasks from a
-//! shared board, and stop when they are too far ahead of the consumer, which bounds memory.
+//! shared board, and stop when they are too far ahead of the consumer, which bounds memory. Where
+//! all results are kept, nobody need wait, so a task costs no system call however small it is.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use super::{Scope, cancel, lock};
@@ -15,12 +17,30 @@ pub fn map<T: Sync, R: Send>(
     tasks: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let mut results = Vec::with_capacity(tasks.len());
-    ahead(threads, usize::MAX, tasks, work, |_, result| {
-        results.push(result);
-        Ok(())
-    })?;
-    Ok(results)
+    let next = AtomicUsize::new(0);
+    let results: Vec<Mutex<Option<Result<R>>>> = tasks.iter().map(|_| Mutex::default()).collect();
+    let worker = || {
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(task) = tasks.get(index) else {
+                return;
+            };
+            let result = cancel::check().and_then(|()| caught(|| work(task)));
+            if result.is_err() {
+                next.fetch_max(tasks.len(), Ordering::Relaxed);
+            }
+            *lock(&results[index]) = Some(result);
+        }
+    };
+    let inherited = Scope::current();
+    std::thread::scope(|scope| {
+        for _ in 1..threads.min(tasks.len()) {
+            scope.spawn(|| inherited.enter(worker));
+        }
+        worker();
+    });
+    // Only tasks after one that failed have no result.
+    results.iter().map_while(|slot| lock(slot).take()).collect()
 }
 
 /// Hands each result to `consume` in order. Only a few results wait at a time, which bounds memory.

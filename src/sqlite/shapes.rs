@@ -193,25 +193,32 @@ impl Shapes {
     }
 }
 
+/// For each length of a header, ones in that many bytes.
+static HEADER_MASKS: [[u8; MAX_HEADER_BYTES]; MAX_HEADER_BYTES + 1] = {
+    let mut masks = [[0; MAX_HEADER_BYTES]; MAX_HEADER_BYTES + 1];
+    let mut length = 1;
+    while length <= MAX_HEADER_BYTES {
+        masks[length] = masks[length - 1];
+        masks[length][length - 1] = u8::MAX;
+        length += 1;
+    }
+    masks
+};
+
 /// A record's header, padded with zeros. Its first byte is its length, so padding confuses no two.
 #[inline(always)]
 fn header_at(page: &[u8], start: usize) -> Option<Header> {
-    let length = usize::from(*page.get(start)?);
-    let word = |at: usize| match (
-        length.saturating_sub(at),
-        page.get(start + at..).and_then(<[u8]>::first_chunk),
-    ) {
-        (0, _) => 0,
-        (used, Some(bytes)) => u64::from_le_bytes(*bytes) & u64::MAX >> (64 - 8 * used.min(8)),
-        (used, None) => page
-            .iter()
-            .skip(start + at)
-            .take(used)
-            .rfold(0, |word, byte| word << 8 | u64::from(*byte)),
-    };
-    if length <= MAX_HEADER_BYTES {
-        Some([word(0), word(8), word(16), word(24)])
-    } else {
-        None
-    }
+    let rest = page.get(start..)?;
+    let mask = HEADER_MASKS.get(usize::from(*rest.first()?))?;
+    let bytes = rest.first_chunk().copied().unwrap_or_else(|| padded(rest));
+    let word =
+        |bytes: &[u8; MAX_HEADER_BYTES], at: usize| u64::from_le_bytes(bytes.as_chunks().0[at]);
+    Some(std::array::from_fn(|at| word(&bytes, at) & word(mask, at)))
+}
+
+#[cold]
+fn padded(end_of_page: &[u8]) -> [u8; MAX_HEADER_BYTES] {
+    let mut bytes = [0; MAX_HEADER_BYTES];
+    bytes[..end_of_page.len()].copy_from_slice(end_of_page);
+    bytes
 }
