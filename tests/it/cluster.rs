@@ -1,5 +1,6 @@
 //! A scheduler and executors on loopback give what one machine gives, and fail cleanly.
 
+use crate::support::traces::step_trace;
 use crate::support::*;
 
 const TOKEN: &str = "RANKFOLD_CLUSTER_TOKEN";
@@ -109,6 +110,23 @@ fn answers_equal_local_ones() {
         .try_query(&cluster.with(RUN), "SELECT sum(uuid) FROM rocpd_info_agent")
         .exits(0)
         .says("has 2 cells");
+}
+
+#[test]
+fn traces_are_merged_and_queried_as_on_one_machine() {
+    let mut sandbox = Sandbox::new();
+    for rank in 0..4 {
+        sandbox.write(&format!("job/{rank}.json"), step_trace(rank));
+    }
+    let cluster = Cluster::start(&mut sandbox, 2);
+    for inputs in ["job", "job --end +250us"] {
+        let merge = sandbox.ok(&cluster.with(&format!("merge {inputs} -d there -f parquet")));
+        assert!(!merge.stderr.contains("cannot be distributed"));
+        sandbox.ok("merge there/merged.rpdb -d there");
+        sandbox.ok(&format!("merge {inputs} -d here"));
+        assert!(cells(sandbox.path("there/merged.db")) == cells(sandbox.path("here/merged.db")));
+    }
+    assert_eq!(sandbox.kernels(&cluster.with("job")), 8);
 }
 
 #[test]

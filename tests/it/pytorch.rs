@@ -251,6 +251,38 @@ fn bad_traces_are_named_and_can_be_skipped() {
     assert!(sandbox.names_in("tmp").is_empty());
 }
 
+/// The answer of a shell, and the most memory that it had held by then.
+fn answer_and_peak_mib(sandbox: &Sandbox, file: &str, sql: &str) -> (String, u64) {
+    let mut shell = sandbox.start(&format!("shell -q {file} --threads 2"));
+    shell.send(&format!(".mode csv\n{sql};\n"));
+    let [_header, answer] = [shell.line(), shell.line()];
+    let status = std::fs::read_to_string(format!("/proc/{}/status", shell.0.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let kib = peak.unwrap().trim_end_matches("kB").trim();
+    (answer, kib.parse::<u64>().unwrap() / 1024)
+}
+
+#[test]
+fn a_gzip_that_expands_hugely_takes_no_more_memory() {
+    let long = json!({"note": "a".repeat(1 << 20)});
+    let event = span("cpu_op", "op", 1, "1", "1", &long);
+    let two_mib = gzipped(&format!("{event},{}", " ".repeat(1 << 20)));
+    let whole = trace("", &["<more>".to_owned(), event]);
+    let (head, tail) = whole.split_once("<more>,").unwrap();
+    let sandbox = Sandbox::new();
+    let [small, huge] = [8, 72].map(|copies| {
+        // A gzip file may be several, one after another.
+        let zipped = [gzipped(head), two_mib.repeat(copies), gzipped(tail)].concat();
+        assert!(zipped.len() < 2 << 20);
+        sandbox.write("t.json.gz", zipped);
+        let count = "SELECT count(*) FROM regions";
+        let (events, peak) = answer_and_peak_mib(&sandbox, "t.json.gz", count);
+        assert_eq!(events, (copies + 1).to_string());
+        peak
+    });
+    assert!(huge < small + 32, "{small} MiB, then {huge} MiB");
+}
+
 #[test]
 fn unknown_keys_reach_no_output_and_clamped_times_set_no_span() {
     let sandbox = Sandbox::new();
