@@ -1,11 +1,14 @@
 """Times a merge of simulated PyTorch traces to Parquet, beside peers that only parse them.
 
 Start it as `benches/run traces`. Each side must find the same number of kernels, and the same sum
-of their durations. A peer runs as this script again, in a process of its own.
+of their durations. A peer runs as this script again, in a process of its own. HTA is so slow that
+it gets only one file for each core, so rates are compared and not times.
 """
 
 import argparse
+import importlib
 import json
+import math
 import os
 import sys
 import tempfile
@@ -22,6 +25,14 @@ from measure import MIB, Command, Cost, measure, mebibytes, median
 SHAPES = {"folder": (16, 32.0), "many": (1024, 0.5), "large": (1, 4800.0)}
 TOTALS = "SELECT count(*), sum(duration) FROM kernels"
 HEADER = ["Traces", "Job", "Seconds", "MiB/s", "× as fast as orjson", "Peak MiB"]
+JOBS = {
+    "rankfold": "merge to Parquet",
+    "orjson": "orjson, parse",
+    "duckdb": "DuckDB, load",
+    "hta": "HTA, load",
+}
+# A peer's own seconds, without its start-up, and the two totals.
+Result = tuple[float, int, int]
 
 
 def simulated(files: int, size: float) -> Path:
@@ -50,19 +61,23 @@ def parse_with_orjson(file: Path) -> tuple[float, int, int]:
     return time.perf_counter() - began, len(durations), sum(durations)
 
 
-def run_peer(name: str, folder: Path) -> None:
-    """Prints its own seconds, without its start-up, and the totals."""
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def with_orjson(folder: Path) -> Result:
+    began = time.perf_counter()
+    with ProcessPoolExecutor(cores()) as pool:
+        results = list(pool.map(parse_with_orjson, sorted(folder.iterdir())))
+    adding, kernels, total = map(sum, zip(*results, strict=True))
+    return time.perf_counter() - began - adding / cores(), kernels, total
+
+
+def with_duckdb(folder: Path) -> Result:
     import duckdb
 
-    cores = len(os.sched_getaffinity(0))
     began = time.perf_counter()
-    if name == "orjson":
-        with ProcessPoolExecutor(cores) as pool:
-            results = list(pool.map(parse_with_orjson, sorted(folder.iterdir())))
-        adding, kernels, total = map(sum, zip(*results, strict=True))
-        print(json.dumps([time.perf_counter() - began - adding / cores, kernels, total]))
-        return
-    database = duckdb.connect(config={"threads": cores})
+    database = duckdb.connect(config={"threads": cores()})
     database.execute(
         "CREATE TABLE events AS SELECT unnest(traceEvents, max_depth := 2) "
         "FROM read_json(?, maximum_object_size = 268435456, maximum_sample_files = 1)",
@@ -70,13 +85,35 @@ def run_peer(name: str, folder: Path) -> None:
     )
     seconds = time.perf_counter() - began
     totals = "SELECT count(*), sum(round(dur * 1000)::BIGINT) FROM events WHERE cat = 'kernel'"
-    print(json.dumps([seconds, *database.execute(totals).fetchall()[0]]))
+    kernels, total = database.execute(totals).fetchall()[0]
+    return seconds, kernels, total
+
+
+def with_hta(folder: Path) -> Result:
+    # It would otherwise round times to microseconds, and so find another sum.
+    os.environ["HTA_DISABLE_NS_ROUNDING"] = "1"
+    # Imported by name, since it has no types and only the benchmarks install it.
+    hta = importlib.import_module("hta.common.trace")
+    began = time.perf_counter()
+    trace = hta.Trace(trace_dir=str(folder))
+    trace.parse_traces(use_memory_profiling=False)
+    seconds = time.perf_counter() - began
+    kernel = trace.symbol_table.get_sym_id_map()["kernel"]
+    durations = [
+        round(duration * 1000)
+        for events in trace.get_all_traces().values()
+        for duration in events[events["cat"] == kernel]["dur"]
+    ]
+    return seconds, len(durations), sum(durations)
+
+
+PEERS = {"orjson": with_orjson, "duckdb": with_duckdb, "hta": with_hta}
 
 
 def one_turn(job: str, binary: Path, folder: Path) -> tuple[Cost, list[int]]:
     if job != "rankfold":
         cost, printed = measure([sys.executable, __file__, "--peer", job, folder])
-        seconds, *totals = json.loads(printed)
+        seconds, *totals = json.loads(printed.splitlines()[-1])
         return Cost(seconds, cost.peak_mib), totals
     with tempfile.TemporaryDirectory(dir=os.environ["TMPDIR"]) as out:
         cost, _ = measure([binary, "merge", folder, "--format", "parquet", "-d", out])
@@ -84,20 +121,35 @@ def one_turn(job: str, binary: Path, folder: Path) -> tuple[Cost, list[int]]:
         return cost, list(json.loads(measure(query)[1])[0].values())
 
 
-def rows_of(folder: Path, jobs: list[str], binary: Path, turns: int) -> list[list[object]]:
+def costs_of(folder: Path, jobs: list[str], binary: Path, turns: int) -> dict[str, Cost]:
     results = [{job: one_turn(job, binary, folder) for job in jobs} for _ in range(turns)]
     answers = {tuple(totals) for turn in results for _, totals in turn.values()}
     if len(answers) > 1:
         raise SystemExit(f"The answers for {folder} differ: {answers}")
-    costs = {job: median([turn[job][0] for turn in results]) for job in jobs}
+    return {job: median([turn[job][0] for turn in results]) for job in jobs}
+
+
+def row_of(folder: Path, job: str, cost: Cost, orjson_rate: float) -> list[object]:
+    files = len(list(folder.iterdir()))
     size = mebibytes(folder)
-    title = f"{len(list(folder.iterdir())):,} × {size / len(list(folder.iterdir())):,.1f} MiB"
-    names = {"rankfold": "merge to Parquet", "orjson": "orjson, parse", "duckdb": "DuckDB, load"}
-    orjson = costs["orjson"].seconds if "orjson" in costs else float("nan")
-    return [
-        [title, names[job], cost.seconds, size / cost.seconds, orjson / cost.seconds, cost.peak_mib]
-        for job, cost in costs.items()
-    ]
+    rate = size / cost.seconds
+    title = f"{files:,} × {size / files:,.1f} MiB"
+    return [title, JOBS[job], cost.seconds, rate, rate / orjson_rate, cost.peak_mib]
+
+
+def rows_of(folder: Path, peers: list[str], binary: Path, turns: int) -> list[list[object]]:
+    jobs = ["rankfold", *(peer for peer in peers if peer != "hta")]
+    costs = costs_of(folder, jobs, binary, turns)
+    orjson_rate = mebibytes(folder) / costs["orjson"].seconds if "orjson" in costs else math.nan
+    rows = [row_of(folder, job, cost, orjson_rate) for job, cost in costs.items()]
+    if "hta" in peers:
+        with tempfile.TemporaryDirectory(dir=os.environ["TMPDIR"]) as name:
+            share = Path(name)
+            for file in sorted(folder.iterdir())[: cores()]:
+                (share / file.name).hardlink_to(file)
+            cost = costs_of(share, ["rankfold", "hta"], binary, turns=1)["hta"]
+            rows.append(row_of(share, "hta", cost, orjson_rate))
+    return rows
 
 
 def main() -> None:
@@ -111,16 +163,17 @@ def main() -> None:
     add("--peer", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.peer:
-        run_peer(options.peer[0], Path(options.peer[1]))
+        name, folder = options.peer
+        print(json.dumps(PEERS[name](Path(folder))))
         return
     binary = options.binary or release_build()
     folders = {name: simulated(*SHAPES[name]) for name in options.only}
-    peers = {"folder": ["orjson", "duckdb"], "many": ["orjson"], "large": []}
+    peers = {"folder": ["orjson", "duckdb", "hta"], "many": ["orjson"], "large": []}
     rows = []
     with tempfile.TemporaryDirectory(prefix="work-", dir=os.environ["RANKFOLD_BENCHES"]) as work:
         isolate(work, options.cores)
         for name, folder in folders.items():
-            rows += rows_of(folder, ["rankfold", *peers[name]], binary, options.turns)
+            rows += rows_of(folder, peers[name], binary, options.turns)
     table = page.markdown_table(HEADER, rows)
     print(table)
     if options.write_docs:
