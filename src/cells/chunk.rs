@@ -210,6 +210,11 @@ impl Integers {
     pub fn get(&self, row: usize) -> Option<i64> {
         self.0.is_valid(row).then(|| self.0.value(row))
     }
+
+    /// `None` if any is NULL.
+    pub fn without_nulls(&self) -> Option<&[i64]> {
+        (self.0.null_count() == 0).then(|| &self.0.values()[..])
+    }
 }
 
 /// An array of one of the four kinds, downcast once for reading cell by cell.

@@ -17,7 +17,8 @@ pub const COUNTER_VALUES: &str = "rocpd_pmc_event";
 pub trait Detector {
     /// Empty if it has no use for the table.
     fn columns(&self, table: &Table) -> Vec<ColumnRequest>;
-    /// Gets only tables of which it asked for columns. Events come first, and counter values last.
+    /// Gets only tables of which it asked for columns. Events come first, regions before kernels,
+    /// and counter values last.
     fn add(&mut self, table: &Table, columns: &Columns<'_>);
     fn finish(self: Box<Self>, observations: &mut Observations) -> Result<()>;
 }

@@ -2,9 +2,12 @@
 //!
 //! A kernel and its launch share a `stack_id`, which each has through its event. A step has kernels
 //! if any starts or is launched within it.
+//!
+//! All regions are seen before any kernel, so each kernel is judged at once and not kept.
 
 use super::detector::{Cases, Columns, Detector, EVENTS, KERNELS, Observations, REGIONS, shown};
 use super::kind::AnomalyKind;
+use super::steps::{Step, Steps};
 use crate::cells::{ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
 use crate::job::id_map::IdMap;
@@ -14,7 +17,6 @@ use crate::job::times::PossibleTimes;
 use crate::partition::{Partition, is_marker_category};
 use crate::source::Table;
 use crate::text::nanoseconds;
-use crate::time::Span;
 
 const EVENT_COLUMNS: [&str; 3] = ["id", "category_id", "stack_id"];
 const REGION_COLUMNS: [&str; 5] = ["id", "event_id", "name_id", "start", "end"];
@@ -52,15 +54,58 @@ impl Strings {
     }
 }
 
-struct Kernel {
-    dispatch_id: i64,
-    stack_id: i64,
-    start: i64,
+/// What the kernels so far have shown.
+struct Kernels {
+    count: u64,
+    with_launch: u64,
+    early: Cases,
+    steps: Steps,
 }
 
-struct Step {
-    region_id: Option<i64>,
-    span: Span,
+impl Kernels {
+    fn new(steps: Vec<Step>) -> Self {
+        Self {
+            count: 0,
+            with_launch: 0,
+            early: Cases::default(),
+            steps: Steps::new(steps),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, id: i64, start: i64, launch: Option<i64>) {
+        self.count += 1;
+        self.steps.add_time(start);
+        let Some(launch) = launch else {
+            return;
+        };
+        self.with_launch += 1;
+        self.steps.add_time(launch);
+        if start < launch {
+            let lead = launch.saturating_sub(start);
+            let describe = || {
+                let lead = nanoseconds(lead as f64);
+                format!("dispatch {id} starts {lead} before the call that launched it")
+            };
+            let kind = AnomalyKind::StartBeforeLaunch;
+            self.early.add(kind, Some(id), Some(lead), describe);
+        }
+    }
+
+    fn empty_steps(&self) -> Cases {
+        let mut cases = Cases::default();
+        for &Step { region_id, span } in self.steps.without_times() {
+            let length = span.end.saturating_sub(span.start);
+            let describe = || {
+                let id = shown(region_id);
+                let steps = self.steps.count();
+                format!("region {id}, one of {steps} marked steps, has no kernel")
+            };
+            let kind = AnomalyKind::StepWithoutKernels;
+            cases.add(kind, region_id, Some(length), describe);
+        }
+        cases
+    }
 }
 
 pub struct Launches {
@@ -74,8 +119,9 @@ pub struct Launches {
     marker_events: FastMap<i64, Option<bool>>,
     /// When the earliest call of each stack began.
     call_by_stack: IdMap,
-    kernels: Vec<Kernel>,
+    /// They move to `kernels` with the first of those.
     steps: Vec<Step>,
+    kernels: Option<Kernels>,
 }
 
 impl Launches {
@@ -88,8 +134,8 @@ impl Launches {
             kernel_events: IdSet::default(),
             marker_events: FastMap::default(),
             call_by_stack: IdMap::default(),
-            kernels: Vec::new(),
             steps: Vec::new(),
+            kernels: None,
         })
     }
 
@@ -149,83 +195,18 @@ impl Launches {
 
     fn add_kernels(&mut self, columns: &Columns<'_>) {
         let [dispatches, events, starts, ends] = columns.integers(KERNEL_COLUMNS);
+        let first = || Kernels::new(std::mem::take(&mut self.steps));
+        let kernels = self.kernels.get_or_insert_with(first);
         for row in 0..columns.rows() {
             if let Some(span) = self.possible.span(starts.get(row), ends.get(row)) {
-                let stack_id = events
+                let launch = events
                     .get(row)
-                    .and_then(|event| self.stack_by_event.get(event));
-                self.kernels.push(Kernel {
-                    dispatch_id: dispatches.get(row).unwrap_or(0),
-                    stack_id: stack_id.unwrap_or(0),
-                    start: span.start,
-                });
+                    .and_then(|event| self.stack_by_event.get(event))
+                    .and_then(|stack_id| self.call_by_stack.get(stack_id));
+                kernels.add(dispatches.get(row).unwrap_or(0), span.start, launch);
             }
         }
     }
-
-    fn launch_of(&self, kernel: &Kernel) -> Option<i64> {
-        self.call_by_stack.get(kernel.stack_id)
-    }
-
-    fn early_kernels(&self) -> Cases {
-        let mut cases = Cases::default();
-        for kernel in &self.kernels {
-            if let Some(launch) = self.launch_of(kernel)
-                && kernel.start < launch
-            {
-                let id = kernel.dispatch_id;
-                let lead = launch.saturating_sub(kernel.start);
-                cases.add(AnomalyKind::StartBeforeLaunch, Some(id), Some(lead), || {
-                    let lead = nanoseconds(lead as f64);
-                    format!("dispatch {id} starts {lead} before the call that launched it")
-                });
-            }
-        }
-        cases
-    }
-
-    fn empty_steps(&self) -> Cases {
-        let mut cases = Cases::default();
-        if self.steps.is_empty() {
-            return cases;
-        }
-        let starts = sorted(self.kernels.iter().map(|kernel| kernel.start));
-        let launches = sorted(
-            self.kernels
-                .iter()
-                .filter_map(|kernel| self.launch_of(kernel)),
-        );
-        for &Step { region_id, span } in &self.steps {
-            if any_within(&starts, span) || any_within(&launches, span) {
-                continue;
-            }
-            let length = span.end.saturating_sub(span.start);
-            cases.add(
-                AnomalyKind::StepWithoutKernels,
-                region_id,
-                Some(length),
-                || {
-                    let id = shown(region_id);
-                    let steps = self.steps.len();
-                    format!("region {id}, one of {steps} marked steps, has no kernel")
-                },
-            );
-        }
-        cases
-    }
-}
-
-fn sorted(times: impl Iterator<Item = i64>) -> Vec<i64> {
-    let mut times: Vec<i64> = times.collect();
-    times.sort_unstable();
-    times
-}
-
-fn any_within(sorted_times: &[i64], span: Span) -> bool {
-    let first = sorted_times.partition_point(|time| *time < span.start);
-    sorted_times
-        .get(first)
-        .is_some_and(|time| *time <= span.end)
 }
 
 impl Detector for Launches {
@@ -251,14 +232,11 @@ impl Detector for Launches {
     }
 
     fn finish(self: Box<Self>, observations: &mut Observations) -> Result<()> {
-        self.early_kernels().report(observations);
-        self.empty_steps().report(observations);
-        let traced = self
-            .kernels
-            .iter()
-            .filter_map(|kernel| self.launch_of(kernel))
-            .count();
-        observations.lacks_launches = 2 * traced < self.kernels.len();
+        let Self { kernels, steps, .. } = *self;
+        let kernels = kernels.unwrap_or_else(|| Kernels::new(steps));
+        observations.lacks_launches = 2 * kernels.with_launch < kernels.count;
+        kernels.empty_steps().report(observations);
+        kernels.early.report(observations);
         Ok(())
     }
 }

@@ -257,6 +257,14 @@ impl Host {
 }
 
 pub fn marker_message(extdata: &str) -> Option<String> {
+    // Nearly all have this one form, and a run may have millions.
+    let is_plain = |byte: u8| byte >= b' ' && byte != b'"' && byte != b'\\';
+    if let Some(rest) = extdata.strip_prefix(r#"{"message":""#)
+        && let Some(message) = rest.strip_suffix(r#""}"#)
+        && message.bytes().all(is_plain)
+    {
+        return Some(message.to_owned());
+    }
     let extdata: serde_json::Value = serde_json::from_str(extdata).ok()?;
     extdata["message"].as_str().map(str::to_owned)
 }
