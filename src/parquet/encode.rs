@@ -5,8 +5,8 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -17,7 +17,9 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
 use super::exact::{self, ExactCell};
+use super::pages::Pages;
 use super::runs::Runs;
+use super::words::Words;
 use crate::cells::{Chunk, ColumnRequest, Kind};
 use crate::error::{Error, ErrorContext, Result};
 
@@ -51,13 +53,14 @@ pub struct Encoded {
 
 pub(super) enum EncodedColumn {
     General(Box<ArrowColumnChunk>),
-    Runs(Runs),
+    Pages(Box<Pages>),
 }
 
-/// A column of the row group in the making. It gets a general writer only once it is no longer a
-/// few runs, since a writer's tables and compressor cost more to set up than small groups to write.
+/// A column of the row group in the making. It gets a general writer only once it is neither a
+/// few runs nor repeating texts, since a writer costs more to set up than small groups to write.
 enum Column {
     Runs(Runs),
+    Words(Words),
     General(Box<ArrowColumnWriter>),
 }
 
@@ -68,28 +71,39 @@ impl Column {
         array: &ArrayRef,
         properties: &Arc<WriterProperties>,
     ) -> Result<()> {
-        match self {
-            Self::General(writer) => write_array(writer, field, array),
-            Self::Runs(runs) => {
-                if runs.push(array) {
-                    return Ok(());
-                }
-                let mut writer = general_writer(field, properties)?;
-                for earlier in runs.arrays(field.data_type()) {
-                    write_array(&mut writer, field, &earlier)?;
-                }
-                write_array(&mut writer, field, array)?;
-                *self = Self::General(Box::new(writer));
-                Ok(())
-            }
+        let is_taken = match self {
+            Self::General(writer) => return write_array(writer, field, array),
+            Self::Runs(runs) => runs.push(array),
+            Self::Words(words) => words.push(array.as_string_view()),
+        };
+        if is_taken {
+            return Ok(());
         }
+        let next = match self {
+            Self::Runs(_) if *field.data_type() == DataType::Utf8View => {
+                Self::Words(Words::default())
+            }
+            _ => Self::General(Box::new(general_writer(field, properties)?)),
+        };
+        let earlier = std::mem::replace(self, next);
+        let mut write = |array: ArrayRef| self.write(field, &array, properties);
+        match earlier {
+            Self::Runs(runs) => runs.arrays(field.data_type()).try_for_each(&mut write)?,
+            Self::Words(words) => words.arrays().try_for_each(&mut write)?,
+            Self::General(_) => {}
+        }
+        write(Arc::clone(array))
     }
 
-    fn close(self) -> Result<EncodedColumn> {
-        Ok(match self {
-            Self::Runs(runs) => EncodedColumn::Runs(runs),
-            Self::General(writer) => EncodedColumn::General(Box::new(writer.close().or_bug()?)),
-        })
+    fn close(self, field: &Field) -> Result<EncodedColumn> {
+        let pages = match self {
+            Self::Runs(runs) => runs.pages(field.data_type()),
+            Self::Words(words) => words.pages(),
+            Self::General(writer) => {
+                return Ok(EncodedColumn::General(Box::new(writer.close().or_bug()?)));
+            }
+        };
+        Ok(EncodedColumn::Pages(Box::new(pages.or_bug()?)))
     }
 }
 
@@ -187,7 +201,8 @@ impl Encoding {
         }
         let columns = columns
             .into_iter()
-            .map(Column::close)
+            .zip(fields)
+            .map(|(column, field)| column.close(field))
             .collect::<Result<_>>()?;
         Ok(Encoded {
             columns,

@@ -7,10 +7,12 @@ mod encode;
 mod exact;
 mod file;
 mod listing;
+mod pages;
 mod read;
 mod runs;
 #[cfg(test)]
 mod tests;
+mod words;
 mod write;
 
 pub use encode::Encoding;

@@ -9,26 +9,19 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, new_null_array};
 use arrow::datatypes::{DataType, Int64Type};
-use bytes::Bytes;
-use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::column::writer::ColumnCloseResult;
 use parquet::data_type::ByteArray;
 use parquet::errors::Result;
-use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
-use parquet::schema::types::ColumnDescPtr;
 use prost::encoding::encode_varint;
 
+use super::pages::{Compressed, Pages, append_text};
 use crate::cells::repeat_text;
 
-/// Longer texts are left to the general writer, which compresses them and shortens their
-/// statistics.
-const LONGEST_TEXT: usize = 64;
+/// A longer text makes no run, and is no bound in the statistics.
+pub const LONGEST_TEXT: usize = 64;
 /// An index into the dictionary then fits one byte.
 const MAX_RUNS: usize = 256;
-/// These pages are not compressed, so shorter runs would make a file larger.
+/// Shorter runs take less room as bits.
 const MIN_MEAN_ROWS: usize = 256;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,10 +64,7 @@ impl Constant {
     fn append_plain(&self, page: &mut Vec<u8>) {
         match self {
             Self::Integer(number) => page.extend(number.to_le_bytes()),
-            Self::Text(text) => {
-                page.extend((text.len() as u32).to_le_bytes());
-                page.extend(text.as_bytes());
-            }
+            Self::Text(text) => append_text(text.as_bytes(), page),
         }
     }
 }
@@ -149,11 +139,11 @@ impl Runs {
         body
     }
 
-    fn statistics(&self, dictionary: &[&Constant], column: &ColumnDescPtr) -> Statistics {
+    fn statistics(&self, dictionary: &[&Constant], data_type: &DataType) -> Statistics {
         let nulls = self.0.iter().filter(|run| run.value.is_none());
         let nulls = Some(nulls.map(|run| run.rows as u64).sum());
         let bounds = [dictionary.first(), dictionary.last()];
-        if column.physical_type() == parquet::basic::Type::INT64 {
+        if *data_type == DataType::Int64 {
             let [least, most] = bounds.map(|bound| match bound {
                 Some(Constant::Integer(number)) => Some(*number),
                 _ => None,
@@ -167,78 +157,18 @@ impl Runs {
         Statistics::byte_array(least, most, None, nulls, false)
     }
 
-    pub fn encode(&self, column: ColumnDescPtr) -> Result<(Bytes, ColumnCloseResult)> {
-        let rows = self.rows();
+    pub fn pages(&self, data_type: &DataType) -> Result<Pages> {
         let values = self.dictionary();
         let mut plain = Vec::new();
         for value in &values {
             value.append_plain(&mut plain);
         }
-        let dictionary = Page::DictionaryPage {
-            buf: as_zstd(&plain),
-            num_values: values.len() as u32,
-            encoding: Encoding::PLAIN,
-            is_sorted: false,
-        };
-        let body = self.data_page_body(&values);
-        let data = Page::DataPage {
-            buf: as_zstd(&body),
-            num_values: rows as u32,
-            encoding: Encoding::RLE_DICTIONARY,
-            def_level_encoding: Encoding::RLE,
-            rep_level_encoding: Encoding::RLE,
-            statistics: None,
-        };
-        let mut out = TrackedWrite::new(Vec::new());
-        let mut pages = SerializedPageWriter::new(&mut out);
-        let dictionary = pages.write_page(CompressedPage::new(dictionary, plain.len()))?;
-        let data = pages.write_page(CompressedPage::new(data, body.len()))?;
-        let bytes = Bytes::from(out.into_inner()?);
-
-        let uncompressed_size = dictionary.uncompressed_size + data.uncompressed_size;
-        let statistics = self.statistics(&values, &column);
-        let metadata = ColumnChunkMetaData::builder(column)
-            .set_compression(Compression::ZSTD(Default::default()))
-            .set_encodings(vec![
-                Encoding::PLAIN,
-                Encoding::RLE,
-                Encoding::RLE_DICTIONARY,
-            ])
-            .set_num_values(rows as i64)
-            .set_total_compressed_size(bytes.len() as i64)
-            .set_total_uncompressed_size(uncompressed_size as i64)
-            .set_dictionary_page_offset(Some(0))
-            .set_data_page_offset(data.offset as i64)
-            .set_statistics(statistics)
-            .build()?;
-        let closed = ColumnCloseResult {
-            bytes_written: bytes.len() as u64,
-            rows_written: rows as u64,
-            metadata,
-            bloom_filter: None,
-            column_index: None,
-            offset_index: None,
-        };
-        Ok((bytes, closed))
+        Ok(Pages {
+            rows: self.rows(),
+            entries: values.len(),
+            dictionary: Compressed::of(&plain)?,
+            data: Compressed::of(&self.data_page_body(&values))?,
+            statistics: self.statistics(&values, data_type),
+        })
     }
-}
-
-/// A zstd frame (RFC 8878) of one raw block, for under 64 KiB.
-fn as_zstd(bytes: &[u8]) -> Bytes {
-    const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
-    const SINGLE_SEGMENT: u8 = 0x20;
-    /// Such a size counts from 256.
-    const TWO_BYTE_SIZE: u8 = 0x40;
-    let mut frame = MAGIC.to_vec();
-    match bytes.len().checked_sub(256) {
-        None => frame.extend([SINGLE_SEGMENT, bytes.len() as u8]),
-        Some(excess) => {
-            frame.push(SINGLE_SEGMENT | TWO_BYTE_SIZE);
-            frame.extend((excess as u16).to_le_bytes());
-        }
-    }
-    let last_raw_block = ((bytes.len() as u32) << 3 | 1).to_le_bytes();
-    frame.extend(&last_raw_block[..3]);
-    frame.extend(bytes);
-    frame.into()
 }

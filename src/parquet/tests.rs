@@ -1,4 +1,4 @@
-//! The pages that are made from runs against the library's own, on seeded random columns.
+//! The pages that are made from runs and words against the library's own, on seeded random columns.
 
 use std::path::Path;
 
@@ -51,17 +51,42 @@ fn any_batch(random: &mut fastrand::Rng, distinct: i64) -> Vec<ArrayRef> {
     Chunk::of_rows(&KINDS, &rows).columns
 }
 
+/// Its texts repeat, in runs and apart, but with many distinct ones they outgrow a dictionary.
+fn batch_of_words(random: &mut fastrand::Rng, distinct: i64) -> Vec<ArrayRef> {
+    let mut rows = Vec::new();
+    for _ in 0..random.usize(..1500) {
+        let text = match random.i64(0..distinct) {
+            0 => Value::Null,
+            number => format!("é{number}").repeat(number as usize % 7).into(),
+        };
+        let repeats = if random.u8(..200) == 0 {
+            random.usize(..150)
+        } else {
+            1
+        };
+        rows.extend(vec![vec![Value::Null, text, Value::Null]; repeats]);
+    }
+    Chunk::of_rows(&KINDS, &rows).columns
+}
+
 #[test]
-fn runs_give_the_rows_and_statistics_of_the_general_writer() {
+fn runs_and_words_give_the_rows_and_statistics_of_the_general_writer() {
     let names = KINDS.map(Kind::sql);
     let encoding = Encoding::new(&KINDS.map(|kind| ColumnRequest::new(kind.sql(), kind))).unwrap();
     let mut random = fastrand::Rng::with_seed(14);
-    for _ in 0..60 {
+    for round in 0..80 {
         let distinct = 1 << random.u8(..8);
-        let count = 1 << random.u8(..7);
-        let batches: Vec<_> = (0..count)
-            .map(|_| any_batch(&mut random, distinct))
-            .collect();
+        let count = if round == 79 {
+            100
+        } else {
+            1 << random.u8(..7)
+        };
+        let batch = |position: usize| match round {
+            79 => batch_of_words(&mut random, 1 << 20),
+            60.. if position > 0 => batch_of_words(&mut random, 8 * distinct),
+            _ => any_batch(&mut random, distinct),
+        };
+        let batches: Vec<_> = (0..count).map(batch).collect();
 
         let mut ours = Vec::new();
         let mut file = FileWriter::new(&mut ours, Path::new("ours"), &encoding).unwrap();

@@ -85,8 +85,8 @@ impl<W: Write + Send> FileWriter<W> {
         for (column, descriptor) in group.columns.into_iter().zip(descriptors) {
             match column {
                 EncodedColumn::General(chunk) => chunk.append_to_row_group(&mut writer),
-                EncodedColumn::Runs(runs) => runs
-                    .encode(descriptor)
+                EncodedColumn::Pages(pages) => pages
+                    .into_chunk(descriptor)
                     .and_then(|(bytes, closed)| writer.append_column(&bytes, closed)),
             }
             .writing(&self.name)?;

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use super::detector::{Cases, Columns, Detector, Integers, KERNELS, Observations, SAMPLES, shown};
+use super::detector::{Cases, Columns, Detector, KERNELS, Observations, SAMPLES, shown};
 use super::kind::AnomalyKind;
-use crate::cells::{ColumnRequest, IdSet};
+use crate::cells::{ColumnRequest, IdSet, Integers};
 use crate::error::Result;
 use crate::job::times::PossibleTimes;
 use crate::partition::{Partition, TimeColumns};
