@@ -49,11 +49,12 @@ pub fn write(
     settings: &Settings,
 ) -> Result<Vec<PathBuf>> {
     let mut bundle = Bundle::new(stem, &run.files)?;
-    if formats.contains(&Format::Csv) || formats.contains(&Format::Pftrace) {
-        run.warn_about(Subject::Counters)?;
-    }
     if formats.contains(&Format::Pftrace) || formats.contains(&Format::Otf2) {
         run.warn_about(Subject::KernelTimes)?;
+    }
+    let mut watches = Vec::new();
+    if formats.contains(&Format::Csv) || formats.contains(&Format::Pftrace) {
+        watches = run.watch_counters();
     }
     for format in formats {
         match format {
@@ -62,5 +63,6 @@ pub fn write(
             Format::Otf2 => otf2::write(run, setup, settings, &mut bundle),
         }?;
     }
+    run.warn_about_counters(watches)?;
     bundle.commit()
 }

@@ -4,6 +4,7 @@ use crate::cells::FastMap;
 
 /// How far beyond four times its entries the vector may reach.
 const SLACK: usize = 1 << 16;
+const FIRST_CAPACITY: usize = 1 << 19;
 
 #[derive(Default)]
 pub struct IdMap {
@@ -20,6 +21,8 @@ impl IdMap {
     #[inline]
     pub fn insert(&mut self, id: i64, value: i64) {
         if self.inserted == 0 {
+            // Growing in small steps would leave the allocator holding each earlier size.
+            self.dense.reserve(FIRST_CAPACITY);
             self.first = id.saturating_sub(SLACK as i64 / 2);
         }
         self.inserted += 1;

@@ -71,7 +71,7 @@ impl Caveats {
                 continue;
             }
             if subject == Subject::Counters {
-                self.watches = run.partitions.iter().map(CounterWatch::new).collect();
+                self.watches = run.watch_counters();
             } else {
                 run.warn_about(subject)?;
             }
@@ -80,13 +80,7 @@ impl Caveats {
     }
 
     pub fn warn_afterwards(&mut self, run: &Run) -> Result<()> {
-        let mut in_doubt = Vec::new();
-        for watch in std::mem::take(&mut self.watches) {
-            if !watch.rules_out_orphans()? {
-                in_doubt.push(watch.partition);
-            }
-        }
-        run.subset(&in_doubt).warn_about(Subject::Counters)
+        run.warn_about_counters(std::mem::take(&mut self.watches))
     }
 }
 
