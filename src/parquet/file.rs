@@ -1,19 +1,22 @@
 //! One Parquet file, which is compared with its listing before any of its rows is believed.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, Field, Schema};
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use serde::{Deserialize, Serialize};
 
-use super::listing::Listing;
+use super::blocks;
+use super::listing::{Listing, Tail};
 #[cfg(feature = "lake")]
 use crate::cells::{ColumnRequest, Kind};
 use crate::error::{Error, ErrorContext, Result};
 use crate::store::Location;
 
-/// Hashing a local file this small costs a query next to nothing.
+/// A local file without checksums of its blocks is hashed whole, up to this size.
 const ALWAYS_VERIFIED_BYTES: u64 = 32 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,10 +87,15 @@ impl File {
     fn read_footer(&self) -> Result<ArrowReaderMetadata> {
         let size = self.path.size()?;
         self.check_count("bytes", size.into(), self.listing.bytes)?;
-        if size <= ALWAYS_VERIFIED_BYTES && !self.path.is_remote() {
-            self.verify()?;
-        }
-        let metadata = Arc::new(footer(&self.path, size)?);
+        let metadata = Arc::new(match &self.listing.tail {
+            Some(tail) => self.footer_in(tail, size)?,
+            None => {
+                if size <= ALWAYS_VERIFIED_BYTES && !self.path.is_remote() {
+                    self.verify()?;
+                }
+                footer(&self.path, size)?
+            }
+        });
         let groups = metadata.row_groups().iter();
         let rows = groups.map(|group| i128::from(group.num_rows())).sum();
         self.check_count("rows", rows, self.listing.rows)?;
@@ -99,6 +107,42 @@ impl File {
         let fields: Vec<Field> = plain.schema().fields().iter().map(as_views).collect();
         let schema = Arc::new(Schema::new(fields));
         ArrowReaderMetadata::try_new(metadata, options().with_schema(schema)).reading(&self.path)
+    }
+
+    fn footer_in(&self, tail: &Tail, size: u64) -> Result<ParquetMetaData> {
+        let bytes = self.path.read_range(tail.offset.min(size)..size)?;
+        if !blocks::is_intact_tail(tail, &bytes) {
+            return Err(self.damaged("its footer's checksum differs from the one in index.yaml"));
+        }
+        let footer = ParquetMetaDataReader::new().parse_and_finish(&bytes);
+        footer.map_err(|cause| self.damaged(cause))
+    }
+
+    /// Parts of its row groups, checked if it has checksums of its blocks.
+    pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let tail = self.listing.tail.as_ref();
+        let end = tail.map_or(self.listing.bytes, |tail| tail.offset);
+        if (ranges.iter()).any(|range| range.start > range.end || range.end > end) {
+            return Err(self.damaged("its footer points outside the file"));
+        }
+        let Some(tail) = tail else {
+            return self.path.read_ranges(ranges);
+        };
+        let footer = self.footer()?.metadata();
+        let wider: Vec<_> = ranges
+            .iter()
+            .map(|range| blocks::around(range, tail))
+            .collect();
+        let mut parts = self.path.read_ranges(&wider)?;
+        for ((bytes, wider), range) in parts.iter_mut().zip(wider).zip(ranges) {
+            if !blocks::are_intact(footer, wider.start, bytes) {
+                let Range { start, end } = wider;
+                return Err(self.damaged(format!("bytes {start} to {end} fail their checksum")));
+            }
+            let within = |offset: u64| (offset - wider.start) as usize;
+            *bytes = bytes.slice(within(range.start)..within(range.end));
+        }
+        Ok(parts)
     }
 
     fn check_count(&self, unit: &str, found: i128, listed: u64) -> Result<()> {

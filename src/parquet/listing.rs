@@ -14,6 +14,16 @@ pub struct Listing {
     pub sha256: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exact_cells: Option<Box<Listing>>,
+    /// Only of a file that has checksums of its blocks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tail: Option<Tail>,
+}
+
+/// All that follows a file's row groups.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Tail {
+    pub offset: u64,
+    pub xxh3: String,
 }
 
 impl Listing {
@@ -26,6 +36,7 @@ impl Listing {
             bytes,
             sha256: String::new(),
             exact_cells: None,
+            tail: None,
         }
     }
 

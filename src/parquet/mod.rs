@@ -3,6 +3,7 @@
 //! A Parquet column has one type, and a SQLite column need not. The rare cell that does not fit is
 //! stored as its cast, and exactly in a sparse side file (`exact`).
 
+mod blocks;
 mod encode;
 mod exact;
 mod file;

@@ -218,13 +218,7 @@ impl GroupReader {
                 DecodeResult::Finished => return Ok(None),
                 DecodeResult::Data(batch) => return self.chunk(&batch).map(Some),
                 DecodeResult::NeedsData(ranges) => {
-                    if ranges
-                        .iter()
-                        .any(|range| range.start > range.end || range.end > self.file.listing.bytes)
-                    {
-                        return Err(self.file.damaged("its footer points outside the file"));
-                    }
-                    let bytes = self.file.path.read_ranges(&ranges)?;
+                    let bytes = self.file.read_ranges(&ranges)?;
                     self.decoder
                         .push_ranges(ranges, bytes)
                         .reading(&self.file.path)?;

@@ -7,14 +7,18 @@ use std::path::{Path, PathBuf};
 use parquet::file::writer::SerializedFileWriter;
 use sha2::{Digest, Sha256};
 
+use super::blocks::BlockHasher;
 use super::encode::{Encoded, EncodedColumn, Encoding};
 use super::exact;
 use super::listing::Listing;
 use crate::error::{ErrorContext, Result};
 
+const SMALL_BYTES: u64 = 64 << 10;
+
 struct Hashing<W> {
     out: W,
     hasher: Sha256,
+    blocks: BlockHasher,
     bytes: u64,
 }
 
@@ -22,6 +26,7 @@ impl<W: Write> Write for Hashing<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.out.write(bytes)?;
         self.hasher.update(&bytes[..written]);
+        self.blocks.update(&bytes[..written]);
         self.bytes += written as u64;
         Ok(written)
     }
@@ -65,6 +70,7 @@ impl<W: Write + Send> FileWriter<W> {
         let file = encoding.open(Hashing {
             out,
             hasher: Sha256::new(),
+            blocks: BlockHasher::default(),
             bytes: 0,
         })?;
         Ok(Self {
@@ -98,6 +104,16 @@ impl<W: Write + Send> FileWriter<W> {
         self.file.bytes_written() as u64
     }
 
+    /// A small file is checked whole, and needs none.
+    fn finish_with_block_checksums(mut self) -> Result<Listing> {
+        if self.bytes() > SMALL_BYTES {
+            self.file.flush().writing(&self.name)?;
+            let checksums = self.file.inner_mut().blocks.end_blocks();
+            self.file.append_key_value_metadata(checksums);
+        }
+        self.finish()
+    }
+
     pub fn finish(self) -> Result<Listing> {
         let mut out = self.file.into_inner().writing(&self.name)?;
         out.flush().writing(&self.name)?;
@@ -107,6 +123,7 @@ impl<W: Write + Send> FileWriter<W> {
             bytes: out.bytes,
             sha256: hex::encode(out.hasher.finalize()),
             exact_cells: None,
+            tail: out.blocks.tail(),
         })
     }
 }
@@ -152,7 +169,7 @@ impl TableWriter {
             .transpose()?;
         Ok(Listing {
             exact_cells,
-            ..self.main.finish()?
+            ..self.main.finish_with_block_checksums()?
         })
     }
 }
