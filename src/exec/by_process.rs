@@ -12,8 +12,9 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Result as EngineResult;
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result as EngineResult, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -25,7 +26,7 @@ use super::locality::{self, scan_of};
 use super::physical::plan_physically;
 use super::scan::Scan;
 use super::source::{self, Producer, Stream};
-use super::{PlanResult, optimiser, split};
+use super::{PlanResult, optimiser, own, split};
 use crate::error::Error;
 use crate::run::Run;
 
@@ -37,10 +38,12 @@ const BATCHES_PER_THREAD: u64 = 4;
 /// `plan` has been optimised, so each scan knows its columns and each join its keys.
 pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
     let rewritten = plan.transform_down(|node| {
-        let holds_rows = matches!(
-            node,
-            LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_)
-        );
+        let holds_rows = match &node {
+            LogicalPlan::Join(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_) => true,
+            // These tell the operator below what it need not make.
+            LogicalPlan::Projection(columns) => matches!(*columns.input, LogicalPlan::Join(_)),
+            other => own::cuts_ranks(other),
+        };
         if !holds_rows || !locality::is_local(&node) {
             return Ok(Transformed::no(node));
         }
@@ -142,6 +145,12 @@ impl TableProvider for LocalPart {
 
     fn table_type(&self) -> TableType {
         TableType::Temporary
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows: u64 = self.batches.iter().map(|(_, rows)| rows).sum();
+        let unknown = Statistics::new_unknown(self.plan.schema().inner());
+        Some(unknown.with_num_rows(Precision::Inexact(rows as usize)))
     }
 
     async fn scan(

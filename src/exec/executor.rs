@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 pub use super::batch::kind_of;
 use super::memory::Pool;
 use super::physical::plan_physically;
-use super::{PlanResult, Stop, by_process, interruptible, optimiser};
+use super::{PlanResult, Stop, by_process, interruptible, optimiser, own};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::bridge::{self, wait_for};
 use crate::runtime::{Context, cancel};
@@ -31,7 +31,7 @@ pub struct Planned {
     pub plan: LogicalPlan,
     /// A `LIMIT` without an order means the first rows, so the scan must not be split.
     pub is_sequential: bool,
-    /// False in the plain plan that tests compare with.
+    /// False in the plain plan that tests compare with, where no operator of ours stands in either.
     pub may_run_by_process: bool,
     /// Joins sort both sides, which can spill, in place of hashing one, which is much faster.
     pub joins_by_sorting: bool,
@@ -144,6 +144,9 @@ impl Executor {
             // DataFusion always hashes where there is one partition.
             config = config.with_target_partitions(self.threads.max(2));
             config.options_mut().optimizer.prefer_hash_join = false;
+        }
+        if remote.is_none() && planned.may_run_by_process && !planned.joins_by_sorting {
+            config = config.with_extension(Arc::new(own::Allowed));
         }
         if planned.is_sequential {
             config = config.with_target_partitions(1);

@@ -8,7 +8,8 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{
-    ColumnarValue, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 
 use super::Stop;
@@ -26,6 +27,14 @@ pub fn rewrite(plan: LogicalPlan) -> EngineResult<LogicalPlan> {
         other => Ok(Transformed::no(other)),
     });
     Ok(rewritten?.data)
+}
+
+/// Undoes the wrapping, for a join that looks for a cancellation by itself.
+pub fn condition_of(filter: &Expr) -> &Expr {
+    match filter {
+        Expr::ScalarFunction(call) if call.func.inner().is::<Interruptible>() => &call.args[0],
+        other => other,
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

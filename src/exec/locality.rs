@@ -9,6 +9,8 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
 
+use super::PlanResult;
+use super::own::numbered_input;
 use super::scan::Scan;
 
 /// The columns that hold the guid of their row's process.
@@ -22,6 +24,19 @@ pub fn scan_of(node: &LogicalPlan) -> Option<Scan> {
         .ok()?
         .downcast_ref::<Scan>()
         .cloned()
+}
+
+/// The rows that a scan reads, roughly, and 0 for any other node.
+pub fn estimated_rows(node: &LogicalPlan) -> PlanResult<u64> {
+    if let Some(scan) = scan_of(node) {
+        return Ok(scan.estimated_rows()?);
+    }
+    let LogicalPlan::TableScan(table) = node else {
+        return Ok(0);
+    };
+    let statistics = source_as_provider(&table.source)?.statistics();
+    let rows = statistics.and_then(|known| known.num_rows.get_value().copied());
+    Ok(rows.unwrap_or(0) as u64)
 }
 
 pub fn is_local(node: &LogicalPlan) -> bool {
@@ -68,7 +83,7 @@ fn guids(node: &LogicalPlan) -> Option<Guids> {
                 .then_some(known)
         }
         LogicalPlan::Join(join) => guids_of_join(join),
-        _ => None,
+        other => guids(numbered_input(other)?),
     }
 }
 
@@ -81,7 +96,7 @@ fn guids_of_join(join: &Join) -> Option<Guids> {
         .any(|(a, b)| is_guid(a, &left) && is_guid(b, &right));
     match join.join_type {
         JoinType::Inner if matches_guids => Some(&left | &right),
-        JoinType::Left | JoinType::LeftSemi if matches_guids => Some(left),
+        JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti if matches_guids => Some(left),
         _ => None,
     }
 }

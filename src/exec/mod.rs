@@ -8,6 +8,7 @@ mod locality;
 mod memory;
 pub mod operator;
 mod optimiser;
+mod own;
 mod physical;
 pub mod reports;
 pub mod scan;
@@ -16,5 +17,6 @@ pub mod split;
 mod stop;
 
 pub use executor::{Deliver, Executor, Planned, Remote};
+pub use own::{KeyIndex, ordered_integers, with_positions};
 pub use split::Split;
 pub use stop::{PlanResult, Stop, decline, spill_error};

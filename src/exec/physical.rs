@@ -1,7 +1,7 @@
 //! Turns an optimised plan into operators, for a whole query or for a batch of processes.
 //!
-//! Two of DataFusion's choices are changed afterwards: joins are made to yield, and under a memory
-//! limit a sort for many first rows is made to spill.
+//! Our own operators stand in where they may. Two more of DataFusion's choices are changed: joins
+//! are made to yield, and under a memory limit a sort for many first rows is made to spill.
 
 use std::sync::Arc;
 
@@ -14,6 +14,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use super::own;
 
 type Operator = Arc<dyn ExecutionPlan>;
 
@@ -25,16 +28,21 @@ pub async fn plan_physically(
     state: &SessionState,
     optimised: &LogicalPlan,
 ) -> EngineResult<Operator> {
-    let plan = state
-        .query_planner()
-        .create_physical_plan(optimised, state)
-        .await?;
+    let may_stand_in = state.config().get_extension::<own::Allowed>().is_some();
+    let mut logical = optimised.clone();
+    if may_stand_in {
+        logical = own::rewrite(logical)?;
+    }
+    let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(own::Planner)]);
+    let plan = planner.create_physical_plan(&logical, state).await?;
     let most_kept_rows = match state.runtime_env().memory_pool.memory_limit() {
         MemoryLimit::Finite(limit) => limit / BYTES_PER_KEPT_ROW,
         MemoryLimit::Infinite | MemoryLimit::Unknown => usize::MAX,
     };
     let adjusted = plan.transform_up(|node| {
         let replacement = yielding(&node).or_else(|| spilling(&node, most_kept_rows));
+        let replacement =
+            replacement.or_else(|| own::replace_partial_groups(&node).filter(|_| may_stand_in));
         Ok(replacement.map_or(Transformed::no(node), Transformed::yes))
     });
     Ok(adjusted?.data)

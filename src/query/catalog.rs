@@ -41,6 +41,8 @@ pub enum Origin {
     Run(Run),
     Files(Arc<Vec<DataFile>>),
     Computed(Computed),
+    /// A table of the user's.
+    Temporary(Arc<[Arc<Chunk>]>),
 }
 
 pub enum Entry<'c> {
@@ -220,7 +222,8 @@ impl Catalog {
         let rows = match &table.origin {
             Origin::Run(run) => Rows::Run(run.clone()),
             Origin::Files(files) => Rows::Files(Arc::clone(files)),
-            Origin::Computed(computed) => Rows::Memory(self.computed_rows(*computed)?),
+            Origin::Computed(computed) => Rows::Memory([self.computed_rows(*computed)?].into()),
+            Origin::Temporary(chunks) => Rows::Memory(Arc::clone(chunks)),
         };
 
         Ok(Scan::new(

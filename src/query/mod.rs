@@ -20,6 +20,7 @@ mod session;
 mod setup;
 mod spelling;
 mod suggestion;
+mod temporary;
 
 pub use engine::Engine;
 pub use session::Session;

@@ -5,6 +5,7 @@
 //! 3. If SQLite's part in that plan gave another kind of value than was guessed, it is bound again.
 //! 4. If it is declined, before or while it runs, SQLite runs it over a copy of what it reads.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -16,12 +17,16 @@ use super::embedded::{Embedded, Inputs};
 use super::engine::Engine;
 use super::held_back::HeldBack;
 use super::spelling::{self, Explain};
+use super::temporary::TemporaryTables;
 use super::{advice, native, nesting, suggestion};
 use crate::cells::{Answer, Chunk, Forward, Kind, Sink};
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::{Executor, PlanResult, Planned, Remote, Stop, batch, decline};
 use crate::runtime::Context;
 use crate::sqlite::tokens::{quote_name, split_statements};
+
+/// Once this many rows have been copied for SQLite, the user is told why.
+const MANY_ROWS: usize = 100_000;
 
 /// Why DataFusion is asked to run a statement.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +45,7 @@ pub struct Session {
     context: Context,
     executor: Executor,
     embedded: Embedded,
+    tables: TemporaryTables,
     /// Whether a statement that runs out of memory is tried again, with joins that spill and then
     /// in SQLite. A user's is not: its join is as likely to be a mistake that would fill the disk.
     retries_with_spilling: bool,
@@ -58,6 +64,7 @@ impl Session {
             context: context.clone(),
             executor: Executor::new(context, remote)?,
             embedded: Embedded::new(context.memory_limit)?,
+            tables: TemporaryTables::new(context.memory_limit),
             retries_with_spilling: true,
         })
     }
@@ -152,20 +159,51 @@ impl Session {
         if let Some(explain) = explain {
             return self.explain(&explain)?.pour(sink);
         }
-        if !spelling::is_query(sql) || self.engine == Engine::Sqlite {
-            return self.in_sqlite(sql, depth, sink);
+        if self.engine == Engine::Sqlite {
+            return self.in_sqlite(sql, depth, None, sink);
+        }
+        if !spelling::is_query(sql) {
+            return match self.create_table(sql) {
+                Ok(()) => Ok(()),
+                Err(Stop::Failed(error)) => Err(error),
+                Err(stop) => self.in_sqlite(sql, depth, Some(&stop), sink),
+            };
         }
         match self.on_cluster_or_here(sql, &names, sink) {
             Ok(()) => Ok(()),
             Err(stop) if self.may_retry(&stop) && self.engine == Engine::Auto => {
-                self.in_sqlite(sql, depth, sink)
+                self.in_sqlite(sql, depth, None, sink)
             }
             Err(Stop::Failed(error)) => Err(error),
-            Err(_) if self.engine == Engine::Auto => self.in_sqlite(sql, depth, sink),
+            Err(stop) if self.engine == Engine::Auto => {
+                self.in_sqlite(sql, depth, Some(&stop), sink)
+            }
             Err(stop) => Err(Error::query(format!(
                 "only SQLite can run this statement, because of {stop}"
             ))),
         }
+    }
+
+    /// Runs `CREATE TABLE … AS SELECT`, and declines any other statement.
+    fn create_table(&self, sql: &str) -> PlanResult<()> {
+        let Some((name, query)) = spelling::table_from_query(sql) else {
+            return decline("its kind: it is neither a query nor a plain CREATE TABLE … AS");
+        };
+        if self.embedded.is_in_transaction() {
+            return decline("an open transaction");
+        }
+        let names = self.embedded.column_names(query)?;
+        let mut rows = self.tables.collector();
+        match (
+            self.in_datafusion(query, &names, Purpose::Local, &mut rows),
+            rows.obstacle,
+        ) {
+            (_, Some(obstacle)) => return decline(obstacle),
+            (Err(stop), _) if stop.is_out_of_memory() => return decline("the memory limit"),
+            (outcome, _) => outcome?,
+        }
+        self.embedded.create_empty(&name, sql)?;
+        Ok(self.tables.fill(&name, rows, &self.embedded)?)
     }
 
     fn on_cluster_or_here(
@@ -199,7 +237,9 @@ impl Session {
         let context = BindContext {
             catalog: &self.catalog,
             temporary: &temporary,
+            temporary_table: &|name| self.tables.table(name, &self.embedded),
             guesses,
+            is_distributed: purpose == Purpose::Distributed,
             folds_lookups: self.engine != Engine::Unfolded,
         };
         dialect::plan(sql, &context)
@@ -268,10 +308,46 @@ impl Session {
         }
     }
 
-    fn in_sqlite(&self, sql: &str, depth: usize, sink: &mut dyn Sink) -> Result<()> {
+    /// `reason` is why DataFusion does not run the statement.
+    fn in_sqlite(
+        &self,
+        sql: &str,
+        depth: usize,
+        reason: Option<&Stop>,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        if spelling::only_reads(sql) {
+            let mut names = spelling::mentioned_names(sql);
+            for view in self.embedded.temporary()?.values().flatten() {
+                names.extend(spelling::mentioned_names(view));
+            }
+            self.tables
+                .settle(&self.embedded, |name| names.contains(name))?;
+        } else if !spelling::creates_view(sql) {
+            self.tables.give_up(&self.embedded)?;
+        }
+        // Our own statements are none of the user's concern.
+        let untold = Cell::new(reason.filter(|_| !self.retries_with_spilling));
+        let copied = Cell::new(0);
+        let count = |chunk: &Option<Chunk>| {
+            copied.set(copied.get() + chunk.as_ref().map_or(0, Chunk::rows));
+            if copied.get() >= MANY_ROWS
+                && let Some(reason) = untold.take()
+            {
+                self.context.note(format!(
+                    "note: this statement runs in SQLite, on one thread and over a copy of what \
+                     it reads, because of {reason}"
+                ));
+            }
+        };
         let inputs = Inputs {
             catalog: &self.catalog,
-            read: &|table, columns, visit| self.read_for_sqlite(table, columns, visit),
+            read: &|table, columns, visit| {
+                self.read_for_sqlite(table, columns, &mut |chunk| {
+                    count(&chunk);
+                    visit(chunk)
+                })
+            },
             copies_views: self.engine != Engine::Sqlite,
         };
         self.embedded.run(sql, depth, &inputs, sink)

@@ -42,6 +42,30 @@ pub fn is_query(sql: &str) -> bool {
         .is_some_and(|token| token.is_any(&["SELECT", "WITH"]))
 }
 
+/// The lower-case name and the query of `CREATE TEMP TABLE name AS query`.
+pub fn table_from_query(sql: &str) -> Option<(String, &str)> {
+    let [create, temporary, table, name, then, query, ..] = tokenize(sql)[..] else {
+        return None;
+    };
+    let matches = create.is("CREATE")
+        && temporary.is_any(&["TEMP", "TEMPORARY"])
+        && table.is("TABLE")
+        && then.is("AS")
+        && query.is_any(&["SELECT", "WITH"]);
+    matches.then(|| (name.value().to_ascii_lowercase(), &sql[query.at..]))
+}
+
+/// Whether a statement neither reads nor changes any table's rows.
+pub fn creates_view(sql: &str) -> bool {
+    matches!(tokenize(sql)[..], [create, _, view, ..] if create.is("CREATE") && view.is("VIEW"))
+}
+
+/// Whether a statement only reads, which one that begins with `WITH` need not.
+pub fn only_reads(sql: &str) -> bool {
+    let writes = |token: &Token<'_>| token.is_any(&["INTO", "UPDATE", "DELETE"]);
+    is_query(sql) && !tokenize(sql).iter().any(writes)
+}
+
 /// Every name that a statement may mean, in lower case. Strings count, for the sake of
 /// `PRAGMA table_info('kernels')`.
 pub fn mentioned_names(sql: &str) -> BTreeSet<String> {

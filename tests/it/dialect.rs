@@ -70,7 +70,6 @@ fn the_fields_habits_give_sqlites_answers() {
             .into_iter()
             .partition(|sql| sql.starts_with("PRAGMA"));
     let needing_sqlite = [
-        "the function group_concat",
         "a LIMIT or OFFSET that is not a number",
         "the table function json_each",
     ];
@@ -251,7 +250,7 @@ fn statistics_slide_with_their_frame() {
         .exits(1)
         .says("not available");
     sandbox
-        .try_query(RUN, "EXPLAIN SELECT group_concat(id) FROM kernels")
+        .try_query(RUN, "EXPLAIN SELECT json_group_array(id) FROM kernels")
         .exits(0)
         .prints("embedded SQLite");
 }

@@ -21,7 +21,7 @@ const MOST_FAULTS: usize = 20;
 
 /// Why DataFusion may refuse a wild statement. Any other reason, such as an error of its planner,
 /// is a fault that the automatic choice would hide.
-const REASONS: [&str; 9] = [
+const REASONS: [&str; 11] = [
     "a comparison of text with a number",
     "a comparison of a real with an integer above 2^53",
     "a compound SELECT whose sides differ in type",
@@ -31,11 +31,14 @@ const REASONS: [&str; 9] = [
     "a sum that overflows",
     "text as a condition",
     "over a sliding frame",
+    "a window frame by values that are not integers",
+    "group_concat of such values",
 ];
 
 // In a pattern, `$` and a letter stand for a part: `$I` an integer, `$R` a real, `$N` either, `$T`
 // a text, `$C` a condition, `$K` a constant condition, `$Q` one without columns, `$B` a bound on a
-// column, `$A` an aggregate, `$W` a window call and `$L` a limit.
+// column, `$A` an aggregate, `$W` a window call and `$L` a limit. `$O` is a comparison's operator,
+// `$F` a frame by value, `$D` a direction, `$S` a subquery as a condition and `$V` one as a value.
 
 /// A grammar's choices for one kind of value.
 struct Choices {
@@ -220,11 +223,9 @@ const WINDOW_FUNCTIONS: &[&str] = &[
     "last_value(k.stack_id)",
     "ntile(4)",
     "avg(k.stack_id)",
-    MINIMUM,
+    "min(k.duration)",
+    "max($T)",
 ];
-
-/// DataFusion runs it only over a frame that begins with its partition.
-const MINIMUM: &str = "min(k.duration)";
 
 const GROWING_FRAMES: &[&str] = &["", "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"];
 const SLIDING_FRAMES: &[&str] = &[
@@ -283,6 +284,95 @@ const ORDERED: &[&str] = &[
      WHERE $C ORDER BY k.id DESC, k.guid $L",
 ];
 
+/// In subqueries, `k` is the inner table and `o` the outer one.
+const SUBQUERY_CONDITIONS: &[&str] = &[
+    "o.lds_size IN (SELECT $I FROM kernels k WHERE $C)",
+    "o.stack_id NOT IN (SELECT $N FROM kernels k WHERE $C)",
+    "o.name IN (SELECT $T FROM kernels k WHERE $C)",
+    "o.name NOT IN (SELECT k.name FROM kernels k WHERE k.id < 9 AND $C)",
+    "o.stack_id NOT IN (SELECT k.stack_id FROM kernels k WHERE k.guid = o.guid AND $C)",
+    "o.lds_size IN (SELECT k.lds_size FROM kernels k WHERE k.stack_id $O o.id AND k.id < 7)",
+    "(o.guid, o.id) NOT IN (SELECT k.guid, k.id + 1 FROM kernels k WHERE $C)",
+    "o.id IN (SELECT count(*) FROM kernels k WHERE k.name = o.name AND $C GROUP BY k.guid)",
+    "EXISTS (SELECT 1 FROM kernels k WHERE $C)",
+    "EXISTS (SELECT * FROM kernels k WHERE k.guid = o.guid AND $I = o.stack_id AND $C)",
+    "NOT EXISTS (SELECT o.id FROM kernels k WHERE o.name = k.name AND $N $O o.stack_id)",
+    "NOT EXISTS (SELECT 1 FROM kernels k WHERE k.lds_size IS o.lds_size AND k.id = 5 AND $C)",
+    "EXISTS (SELECT 1 FROM kernels k WHERE k.guid = o.guid AND k.start $O o.end + 9000 \
+     AND k.start > o.end AND $C)",
+    "o.duration $O $V",
+];
+
+const SUBQUERY_VALUES: &[&str] = &[
+    "(SELECT avg(k.duration) FROM kernels k WHERE k.name = o.name AND $C)",
+    "(SELECT count(*) + o.id FROM kernels k WHERE k.stack_id = o.stack_id AND $C)",
+    "(SELECT total($I % 1000) FROM kernels k WHERE k.guid = o.guid AND k.id = o.id + 80)",
+    "(SELECT count($N) FROM kernels k WHERE k.guid = o.guid AND k.stack_id $O o.lds_size)",
+    "(SELECT max(k.id) FROM kernels k WHERE k.id < 4 AND (k.name = o.name OR o.name IS NULL))",
+    "(SELECT $I FROM kernels k WHERE k.guid = o.guid AND k.id = o.stack_id)",
+    "(SELECT k.duration FROM kernels k WHERE k.name = o.name AND $C \
+     ORDER BY k.stack_id $D, k.guid, k.id LIMIT 1)",
+];
+
+const VALUE_FRAMES: &[&str] = &[
+    "RANGE 3 PRECEDING",
+    "RANGE BETWEEN 20000 PRECEDING AND 5 FOLLOWING",
+    "RANGE BETWEEN 9 PRECEDING AND 2 PRECEDING",
+    "RANGE BETWEEN 1 FOLLOWING AND 4096 FOLLOWING",
+    "RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING",
+    "RANGE BETWEEN 2 FOLLOWING AND UNBOUNDED FOLLOWING",
+];
+
+const DIRECTIONS: &[&str] = &["", "DESC", "NULLS LAST", "DESC NULLS FIRST"];
+
+/// Statements that are decorrelated, or that run on operators and functions of our own.
+const SHAPES: &[&str] = &[
+    "SELECT o.guid, o.id FROM kernels o WHERE $S",
+    "SELECT o.guid, o.id FROM kernels o WHERE $S AND $S",
+    "SELECT o.guid, o.id FROM kernels o WHERE o.id = 3 OR NOT ($S)",
+    "SELECT o.guid, o.id, $S, $V FROM kernels o",
+    "SELECT $S AS x, count(*), max($V) FROM kernels o GROUP BY x",
+    "SELECT o.name, count(*) IN (SELECT k.id FROM kernels k WHERE $C), \
+     (SELECT $A FROM kernels k WHERE k.name = o.name) FROM kernels o GROUP BY 1",
+    "SELECT k.guid, k.id FROM kernels k \
+     WHERE (k.guid, k.stack_id) IN (SELECT k.guid, $I FROM kernels k WHERE $C)",
+    "SELECT k.name, group_concat($N, '; ' ORDER BY k.stack_id $D, k.guid, k.id) FILTER (WHERE $C) \
+     FROM kernels k GROUP BY 1",
+    "SELECT group_concat(x, '') FROM (SELECT $T AS x FROM kernels k WHERE $C \
+     ORDER BY k.id DESC, k.guid)",
+    "SELECT k.guid, k.id, count(*) OVER w, sum(k.lds_size) OVER w, min($T) OVER w, \
+     avg($I % 1000) OVER w FROM kernels k WINDOW w AS (PARTITION BY $C ORDER BY k.lds_size + $I $D $F)",
+    "SELECT k.guid, k.id, max($N) OVER (PARTITION BY k.guid ORDER BY k.stack_id $D $F) \
+     FROM kernels k",
+    "SELECT o.guid, o.id, count(*), sum(k.id) FROM kernels o JOIN kernels k \
+     ON k.guid = o.guid AND k.stack_id >= o.id AND k.stack_id < o.stack_id AND $C GROUP BY 1, 2",
+    "SELECT o.guid, o.id, count(k.id), min(k.name) FROM regions o LEFT JOIN kernels k \
+     ON k.guid = o.guid AND k.start <= o.end AND k.end > o.start AND $C GROUP BY 1, 2",
+    "SELECT count(*), sum(o.id * k.id) FROM kernels k, memory_copies o \
+     WHERE o.id BETWEEN $I AND k.stack_id AND $C",
+    "SELECT * FROM (SELECT k.guid, k.id, rank() OVER (PARTITION BY $T ORDER BY k.lds_size + $N $D) AS n \
+     FROM kernels k) WHERE n $O 3",
+    "SELECT * FROM (SELECT k.guid, k.id, dense_rank() OVER w AS d, row_number() OVER w AS n \
+     FROM kernels k WINDOW w AS (PARTITION BY k.guid ORDER BY $I $D, k.id)) WHERE d <= 2",
+    "SELECT * FROM (SELECT k.id, dense_rank() OVER (ORDER BY k.stack_id $D) AS n \
+     FROM kernels k WHERE $C) WHERE 4 > n",
+];
+
+/// Statements whose answer depends on the order in which rows are stored. After a join that order
+/// is open, so they are not run with their lookups unfolded.
+const IN_STORED_ORDER: &[&str] = &[
+    "SELECT k.guid, group_concat($T), group_concat(DISTINCT $I) FROM kernels k WHERE $C GROUP BY 1",
+    "SELECT k.guid, max($N), k.id, $T FROM kernels k WHERE $C GROUP BY 1",
+    "SELECT min(k.lds_size), k.guid, k.id, count(*) FROM kernels k WHERE $C",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Clauses,
+    Shapes,
+    InStoredOrder,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Temper {
     Tame,
@@ -308,6 +398,13 @@ struct Generator {
 impl Generator {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.random.usize(..choices.len())]
+    }
+
+    fn shape(&mut self, patterns: &[&str], number: usize) -> Statement {
+        Statement {
+            sql: self.expand(patterns[number % patterns.len()], 1),
+            is_ordered: false,
+        }
     }
 
     fn statement(&mut self) -> Statement {
@@ -342,6 +439,16 @@ impl Generator {
             }
             "W" => self.window_call(depth),
             "L" => self.limit(),
+            "O" => self.pick(&["=", "<>", "<", "<=", ">", ">="]).to_owned(),
+            "F" => self.pick(VALUE_FRAMES).to_owned(),
+            "D" => self.pick(DIRECTIONS).to_owned(),
+            "S" | "V" => {
+                let subquery = self.pick(match kind {
+                    "S" => SUBQUERY_CONDITIONS,
+                    _ => SUBQUERY_VALUES,
+                });
+                self.expand(subquery, depth)
+            }
             value => self.value(value, depth),
         }
     }
@@ -369,8 +476,7 @@ impl Generator {
 
     fn window_call(&mut self, depth: u32) -> String {
         let function = self.pick(WINDOW_FUNCTIONS);
-        let may_slide = function != MINIMUM || self.temper == Temper::Wild;
-        let slides = may_slide && self.random.bool();
+        let slides = self.random.bool();
         let frame = self.pick(if slides {
             SLIDING_FRAMES
         } else {
@@ -415,12 +521,17 @@ fn fault(temper: Temper, statement: &Statement, ours: &Answer, sqlites: &Answer)
     difference(ours, sqlites, statement.is_ordered)
 }
 
-fn faults_of_batch(sandbox: &Sandbox, temper: Temper, batch: usize) -> Vec<String> {
+fn faults_of_batch(sandbox: &Sandbox, family: Family, temper: Temper, batch: usize) -> Vec<String> {
     let mut generator = Generator {
         random: Rng::with_seed(batch as u64),
         temper,
     };
-    let statements: Vec<Statement> = (0..BATCH).map(|_| generator.statement()).collect();
+    let statement = |number| match family {
+        Family::Clauses => generator.statement(),
+        Family::Shapes => generator.shape(SHAPES, number),
+        Family::InStoredOrder => generator.shape(IN_STORED_ORDER, number),
+    };
+    let statements: Vec<Statement> = (0..BATCH).map(statement).collect();
     // The lengths have no common factor, so six batches meet every pair.
     let Subject { input, oracle } = SUBJECTS[batch % SUBJECTS.len()];
     let threads = THREADS[batch % THREADS.len()];
@@ -430,7 +541,8 @@ fn faults_of_batch(sandbox: &Sandbox, temper: Temper, batch: usize) -> Vec<Strin
         Temper::Wild => &["datafusion", "unfolded", "auto"],
     };
     let mut faults = Vec::new();
-    for engine in engines {
+    let is_open = |engine: &str| family == Family::InStoredOrder && engine == "unfolded";
+    for engine in engines.iter().filter(|engine| !is_open(engine)) {
         let options = format!("{input} --engine {engine} --threads {threads}");
         let answers = sandbox.answers(&options, &statements);
         for ((statement, ours), sqlites) in statements.iter().zip(&answers).zip(&expected) {
@@ -449,13 +561,13 @@ fn faults_of_batch(sandbox: &Sandbox, temper: Temper, batch: usize) -> Vec<Strin
     faults
 }
 
-fn assert_sqlites_answers(temper: Temper) {
+fn assert_sqlites_answers(family: Family, temper: Temper) {
     let sandbox = Sandbox::with_sql_run();
     let count = rounds(BATCH * SUBJECTS.len() * THREADS.len());
     let mut faults = Vec::new();
     let first = std::env::var("RANKFOLD_FUZZ_SEED").map_or(0, |seed| seed.parse().unwrap());
     for batch in first..first + count.div_ceil(BATCH) {
-        faults.extend(faults_of_batch(&sandbox, temper, batch));
+        faults.extend(faults_of_batch(&sandbox, family, temper, batch));
         if faults.len() >= MOST_FAULTS {
             break;
         }
@@ -465,10 +577,26 @@ fn assert_sqlites_answers(temper: Temper) {
 
 #[test]
 fn every_tame_statement_gives_sqlites_answer_in_datafusion() {
-    assert_sqlites_answers(Temper::Tame);
+    assert_sqlites_answers(Family::Clauses, Temper::Tame);
 }
 
 #[test]
 fn every_wild_statement_gives_sqlites_answer_or_a_known_reason_to_use_sqlite() {
-    assert_sqlites_answers(Temper::Wild);
+    assert_sqlites_answers(Family::Clauses, Temper::Wild);
+}
+
+#[test]
+fn every_tame_shape_gives_sqlites_answer_in_datafusion() {
+    assert_sqlites_answers(Family::Shapes, Temper::Tame);
+}
+
+#[test]
+fn every_wild_shape_gives_sqlites_answer_or_a_known_reason_to_use_sqlite() {
+    assert_sqlites_answers(Family::Shapes, Temper::Wild);
+}
+
+#[test]
+fn aggregates_that_heed_order_take_rows_as_they_are_stored() {
+    assert_sqlites_answers(Family::InStoredOrder, Temper::Tame);
+    assert_sqlites_answers(Family::InStoredOrder, Temper::Wild);
 }

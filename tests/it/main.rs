@@ -51,6 +51,7 @@ mod sql_cases;
 mod sql_edges;
 mod sql_nesting;
 mod sql_resources;
+mod sql_shapes;
 mod stress;
 mod summary;
 mod support;

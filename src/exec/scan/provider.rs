@@ -34,7 +34,7 @@ use crate::run::schema::TableSchema;
 pub enum Rows {
     Run(Run),
     Files(Arc<Vec<DataFile>>),
-    Memory(Arc<Chunk>),
+    Memory(Arc<[Arc<Chunk>]>),
 }
 
 #[derive(Clone)]
@@ -142,6 +142,20 @@ impl Scan {
         }
     }
 
+    pub fn estimated_rows(&self) -> Result<u64> {
+        match &self.rows {
+            Rows::Run(run) => {
+                let tables = run
+                    .partitions
+                    .iter()
+                    .filter_map(|each| each.table(&self.base));
+                tables.map(|table| table.estimated_rows()).sum()
+            }
+            Rows::Files(files) => Ok(files.iter().map(|file| file.table.rows()).sum()),
+            Rows::Memory(chunks) => Ok(chunks.iter().map(|chunk| chunk.rows() as u64).sum()),
+        }
+    }
+
     /// What the plan calls the scanned table's guid. `None` where some process's table has none.
     pub fn guid_column(&self) -> Option<&str> {
         let guid = self.own_column("guid", Kind::Text);
@@ -198,8 +212,8 @@ impl Scan {
         })
     }
 
-    /// The only runs of a lake whose rows can pass a filter.
-    fn runs<'e>(&self, filter: &'e Expr) -> Option<Vec<&'e str>> {
+    /// The only runs of a lake, or guids of a run, whose rows can pass a filter.
+    fn sources<'e>(&self, filter: &'e Expr) -> Option<Vec<&'e str>> {
         let (subject, values) = match filter {
             Expr::BinaryExpr(BinaryExpr {
                 left,
@@ -210,13 +224,13 @@ impl Scan {
             _ => return None,
         };
         let column = &self.columns[self.position(&subject.try_as_col()?.name)?];
-        if !matches!(self.rows, Rows::Files(_)) || column.stored.name != "run" {
-            return None;
-        }
-        values
-            .iter()
-            .map(|value| value.as_literal()?.try_as_str()?)
-            .collect()
+        let names_source = match self.rows {
+            Rows::Files(_) => column.stored.name == "run",
+            Rows::Run(_) => self.guid_column() == Some(&column.name),
+            Rows::Memory(_) => false,
+        };
+        let texts = values.iter().map(|value| value.as_literal()?.try_as_str()?);
+        names_source.then(|| texts.collect())?
     }
 
     fn reading(&self, projection: &[usize], filters: Vec<RangeFilter>) -> Reading {
@@ -257,23 +271,18 @@ impl Scan {
     }
 
     fn tasks(&self, filters: &[Expr]) -> Result<Vec<Task>> {
+        let chosen = filters.iter().filter_map(|filter| self.sources(filter));
+        let chosen: Vec<Vec<&str>> = chosen.collect();
+        let is_chosen = |source: &str| chosen.iter().all(|names| names.contains(&source));
         match &self.rows {
-            Rows::Run(run) => Ok(
-                split::splits(run, &self.base, |table| table.split(PIECE_ROWS))?
-                    .into_iter()
-                    .map(Task::Split)
-                    .collect(),
-            ),
+            Rows::Run(run) => {
+                let mut splits = split::splits(run, &self.base, |table| table.split(PIECE_ROWS))?;
+                splits.retain(|split| is_chosen(split.partition.guid()));
+                Ok(splits.into_iter().map(Task::Split).collect())
+            }
             Rows::Files(files) => {
                 let mut tasks = Vec::new();
-                let chosen: Vec<Vec<&str>> = filters
-                    .iter()
-                    .filter_map(|filter| self.runs(filter))
-                    .collect();
-                for file in files
-                    .iter()
-                    .filter(|file| chosen.iter().all(|runs| runs.contains(&file.run.as_str())))
-                {
+                for file in files.iter().filter(|file| is_chosen(&file.run)) {
                     for rows in file.table.split(&(0..file.table.rows()))? {
                         tasks.push(Task::File(file.clone(), rows));
                     }
@@ -307,7 +316,7 @@ impl TableProvider for Scan {
         Ok(filters
             .iter()
             .map(|filter| {
-                if self.range_filter(filter).is_some() || self.runs(filter).is_some() {
+                if self.range_filter(filter).is_some() || self.sources(filter).is_some() {
                     TableProviderFilterPushDown::Inexact
                 } else {
                     TableProviderFilterPushDown::Unsupported
@@ -323,10 +332,17 @@ impl TableProvider for Scan {
         filters: &[Expr],
         _: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        if let Rows::Memory(chunk) = &self.rows {
-            let batch = RecordBatch::try_new(self.schema(), chunk.columns.clone())?;
+        if let Rows::Memory(chunks) = &self.rows {
+            let schema = self.schema();
+            let mut parts = vec![Vec::new(); state.config().target_partitions()];
+            parts.truncate(chunks.len().max(1));
+            for (number, chunk) in chunks.iter().enumerate() {
+                let part = number * parts.len() / chunks.len();
+                let columns = chunk.columns.clone();
+                parts[part].push(RecordBatch::try_new(Arc::clone(&schema), columns)?);
+            }
             return Ok(MemorySourceConfig::try_new_exec(
-                &[vec![batch]],
+                &parts,
                 self.schema(),
                 projection.cloned(),
             )?);

@@ -1,14 +1,12 @@
-//! Aggregate functions, and the bare columns that SQLite allows beside them.
+//! Aggregate functions.
 //!
 //! Each of SQLite's aggregates is written in terms of DataFusion's, over a group or a window frame
 //! alike. Integers are summed in 128 bits, so that an overflow is seen rather than wrapped.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
@@ -17,14 +15,14 @@ use datafusion::functions_aggregate::stddev::{stddev_pop_udaf, stddev_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_aggregate::variance::{var_pop_udaf, var_samp_udaf};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, cast, lit};
 
 use super::binder::Binder;
-use super::functions::Function;
-use super::scope::{NamedExprs, Scope};
+use super::functions::{Function, Gathering};
+use super::scope::{Extreme, Scope};
 use super::syntax::ast::Call;
-use super::typed::{INTEGER, REAL, Typed, arithmetic, choice};
-use crate::cells::Value;
+use super::typed::{INTEGER, REAL, TEXT, Typed, arithmetic, choice};
+use crate::cells::{Kind, Value};
 use crate::exec::{PlanResult, decline};
 
 /// Runs one of DataFusion's aggregates, and gives the column that holds its result.
@@ -34,8 +32,12 @@ pub fn is_aggregate(call: &Call) -> bool {
     match call.name.as_str() {
         "count" | "sum" | "total" | "avg" | "median" | "percentile_cont" => true,
         "min" | "max" => call.arguments.len() == 1,
-        name => spread(name).is_some(),
+        name => is_concatenation(name) || spread(name).is_some(),
     }
+}
+
+pub fn is_concatenation(name: &str) -> bool {
+    matches!(name, "group_concat" | "string_agg")
 }
 
 fn spread(name: &str) -> Option<Arc<AggregateUDF>> {
@@ -159,6 +161,19 @@ impl Binder<'_> {
     pub fn aggregate_call(&mut self, call: &Call, scope: &mut Scope<'_>) -> PlanResult<Typed> {
         let arguments = self.values(&call.arguments, scope)?;
         let filter = self.optional_condition(call.filter.as_ref(), scope)?;
+        if is_concatenation(&call.name) {
+            return self.concatenation(call, &arguments, filter, scope);
+        }
+        if let ("min" | "max", [measure]) = (call.name.as_str(), &arguments[..]) {
+            let picks_row = measure.of.is_number() && filter.is_none() && !call.distinct;
+            let extreme = picks_row.then(|| Extreme {
+                measure: measure.expr.clone(),
+                is_max: call.name == "max",
+            });
+            if !scope.extremes.contains(&extreme) {
+                scope.extremes.push(extreme);
+            }
+        }
         translate(&call.name, arguments, filter, &mut |function, arguments| {
             let label = function.name().to_owned();
             let aggregate = over_group(function, arguments, call.distinct);
@@ -166,41 +181,49 @@ impl Binder<'_> {
         })
     }
 
-    /// Rewrites an expression over input rows as one over groups.
-    pub fn over_groups(
+    fn concatenation(
         &mut self,
-        expr: Expr,
-        keys: &NamedExprs,
-        inputs: &HashSet<&str>,
-        aggregates: &mut NamedExprs,
-    ) -> PlanResult<Expr> {
-        let rewritten = expr.transform_down(|part| {
-            let replacement = match (keys.column_of(&part), &part) {
-                (_, Expr::Literal(..)) => return Ok(Transformed::no(part)),
-                (Some(key), _) => key,
-                (_, Expr::Column(bare)) if inputs.contains(bare.name.as_str()) => {
-                    self.bare_column(&part, aggregates)
-                }
-                _ => return Ok(Transformed::no(part)),
-            };
-            Ok(Transformed::new(replacement, true, TreeNodeRecursion::Jump))
-        });
-        Ok(rewritten?.data)
-    }
-
-    /// SQLite takes a bare column from some row of the group. That is the same row for us only if
-    /// all rows agree, which these four aggregates tell.
-    fn bare_column(&mut self, bare: &Expr, aggregates: &mut NamedExprs) -> Expr {
-        let evidence = [
-            (min_udaf(), bare.clone()),
-            (max_udaf(), bare.clone()),
-            (count_udaf(), bare.clone()),
-            (count_udaf(), lit(1i64)),
-        ];
-        let columns = evidence.map(|(function, argument)| {
-            let aggregate = over_group(function, vec![argument], false);
-            aggregates.add(aggregate, || self.unique_name("bare"))
-        });
-        Function::Only.call(columns.into())
+        call: &Call,
+        arguments: &[Typed],
+        filter: Option<Expr>,
+        scope: &mut Scope<'_>,
+    ) -> PlanResult<Typed> {
+        self.stay_local(&call.name)?;
+        let separator = arguments
+            .get(1)
+            .map_or(Some(","), |separator| separator.constant()?.try_as_str()?);
+        let (Some(value), Some(separator)) = (arguments.first(), separator) else {
+            return decline("a separator that is not a constant text");
+        };
+        let mut order = Vec::new();
+        for ordering in &call.order_by {
+            let key = self.expression(&ordering.expr, scope)?.value();
+            // SQLite keeps the first of equal values before it sorts them.
+            if call.distinct && key.expr != value.expr {
+                return decline("DISTINCT with an ORDER BY on other columns");
+            }
+            if key.varies() {
+                order.push(SortExpr::new(
+                    key.expr,
+                    ordering.ascending,
+                    ordering.nulls_first,
+                ));
+            }
+        }
+        let mut value = match value.of.kind() {
+            Kind::Integer | Kind::Text => value.clone(),
+            Kind::Real if !call.distinct => self.cast(value.clone(), "TEXT")?,
+            _ => return decline(format!("{} of such values", call.name)),
+        };
+        if let Some(filter) = filter {
+            value = choice(vec![(filter, value)], None);
+        }
+        let function = Gathering::Concatenation {
+            separator: separator.to_owned(),
+            is_distinct: call.distinct,
+        };
+        let aggregate = function.call(vec![value.expr, self.position(order, scope)]);
+        let text = scope.aggregates.add(aggregate, || self.unique_name("text"));
+        Ok(Typed::new(text, TEXT))
     }
 }

@@ -10,7 +10,8 @@ use super::budget::Budget;
 use super::syntax::ast::NamedSelect;
 use crate::cells::Kind;
 
-use crate::query::catalog::Catalog;
+use crate::exec::{PlanResult, decline};
+use crate::query::catalog::{Catalog, CatalogTable};
 
 /// How much of a column's name is kept in the plan, for those who read `EXPLAIN`.
 const LABEL_LETTERS: usize = 24;
@@ -20,10 +21,14 @@ pub struct BindContext<'s> {
     pub catalog: &'s Catalog,
     /// The user's own views and tables, by lower-case name. A table has no SQL.
     pub temporary: &'s HashMap<String, Option<String>>,
+    /// The rows of one of the user's tables, by its lower-case name.
+    pub temporary_table: &'s dyn Fn(&str) -> PlanResult<CatalogTable>,
     /// The kinds that SQLite expressions turned out to give.
     pub guesses: &'s HashMap<String, Kind>,
     /// False leaves every lookup a join, which is the plan that tests compare with.
     pub folds_lookups: bool,
+    /// Whether the plan goes to a cluster.
+    pub is_distributed: bool,
 }
 
 pub struct Binder<'s> {
@@ -68,6 +73,14 @@ impl<'s> Binder<'s> {
             scalar_depth: 0,
             names: 0,
         }
+    }
+
+    /// For a construct that a plan cannot carry to a cluster.
+    pub fn stay_local(&self, construct: &str) -> PlanResult<()> {
+        if self.context.is_distributed {
+            return decline(construct);
+        }
+        Ok(())
     }
 
     pub fn unique_name(&mut self, label: &str) -> String {

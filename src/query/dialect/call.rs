@@ -57,6 +57,9 @@ const GIVING_THEIR_ARGUMENT: &[&str] = &[
 
 impl Binder<'_> {
     pub fn call(&mut self, call: &Call, scope: &mut Scope<'_>) -> PlanResult<Typed> {
+        if !call.order_by.is_empty() && !aggregate::is_concatenation(&call.name) {
+            return decline(format!("ORDER BY within {}", call.name));
+        }
         if let Some(window) = &call.over {
             return self.window_call(call, window, scope);
         }

@@ -75,16 +75,22 @@ impl Binder<'_> {
                 let list = self.operands(list, scope)?;
                 self.in_list(subject, list)
             }
-            ast::Expr::InSelect(..) => {
-                decline("IN (SELECT …) other than as a plain WHERE condition")
-            }
+            ast::Expr::InSelect(subject, select) => self.once(select, scope, |binder, scope| {
+                binder.membership(Some(subject), select, scope)
+            }),
+            ast::Expr::Exists(select) => self.once(select, scope, |binder, scope| {
+                binder.membership(None, select, scope)
+            }),
+            ast::Expr::Row(_) => decline("a row value"),
             ast::Expr::Cast(inner, type_name) => {
                 let inner = self.operand(inner, scope)?.value();
                 self.cast(inner, type_name)
             }
             ast::Expr::Case(case) => self.case(case, scope),
             ast::Expr::Call(call) => self.call(call, scope),
-            ast::Expr::Select(select) => self.scalar_subquery(select, scope),
+            ast::Expr::Select(select) => self.once(select, scope, |binder, scope| {
+                binder.scalar_subquery(select, scope)
+            }),
         }
     }
 
@@ -126,6 +132,10 @@ impl Binder<'_> {
             let value = self.expression(aliased, scope);
             scope.outputs = outputs;
             return value;
+        }
+        let mut outer = scope.outer.iter();
+        if let Some(field) = outer.find(|field| field.is_called(table, name)) {
+            return Ok(field.value());
         }
         let mut outer_names = self
             .outer_names

@@ -103,6 +103,9 @@ impl Binder<'_> {
         let was_strict = std::mem::replace(&mut self.refuses_quoted_strings, true);
         let condition = self.condition(condition, &mut scope)?;
         self.refuses_quoted_strings = was_strict;
+        if !scope.attachments.is_empty() {
+            return decline("this subquery in an ON clause");
+        }
         Ok(split_conjunction_owned(condition))
     }
 
@@ -133,7 +136,10 @@ impl Binder<'_> {
         if !self.tables.is_builtin {
             match context.temporary.get(&name.to_ascii_lowercase()) {
                 Some(Some(view)) => return self.expand(&parse_view(view)?, visible),
-                Some(None) => return decline(format!("the temporary table {name}")),
+                Some(None) => {
+                    self.stay_local(&format!("the temporary table {name}"))?;
+                    return self.scan(&(context.temporary_table)(&name.to_ascii_lowercase())?);
+                }
                 None => {}
             }
         }

@@ -10,16 +10,20 @@
 //! disagree with SQLite's, the plan calls one of `functions`.
 
 mod aggregate;
+mod attachment;
 mod binder;
 mod budget;
 mod call;
 mod choosing;
 mod compound;
+mod correlation;
 mod expression;
 mod fold;
 mod from;
 pub mod functions;
+mod grouping;
 mod limit;
+mod membership;
 mod operator;
 mod relation;
 mod scope;

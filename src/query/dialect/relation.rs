@@ -26,6 +26,10 @@ pub struct ResultColumn {
 }
 
 impl Relation {
+    pub fn values(&self) -> Vec<Typed> {
+        self.fields.iter().map(Field::value).collect()
+    }
+
     pub fn sorted(self) -> PlanResult<LogicalPlanBuilder> {
         let builder = LogicalPlanBuilder::from(self.plan);
         if self.order.is_empty() {

@@ -4,8 +4,9 @@
 //! new column's name, and gives `sum_7 + 1`; the `SELECT` then adds the operator that fills
 //! `sum_7`.
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 
+use super::attachment::Attachment;
 use super::syntax::ast::{self, Output};
 use super::typed::{Type, Typed, column};
 
@@ -17,6 +18,25 @@ pub struct Scope<'a> {
     pub named_windows: &'a [(String, ast::Window)],
     pub aggregates: NamedExprs,
     pub windows: NamedExprs,
+    /// The columns of the query that this one is a subquery of.
+    pub outer: &'a [Field],
+    /// The rows that expressions are evaluated for, or some more.
+    pub rows: Option<LogicalPlan>,
+    /// Subqueries that are still to be joined to the rows.
+    pub attachments: Vec<Attachment>,
+    /// An alias is bound anew at each use, but its subquery must give the same columns.
+    pub subqueries: Vec<(*const ast::Select, Typed)>,
+    /// The orders in which aggregates take rows, each with the column that numbers them so.
+    pub positions: Vec<(Vec<SortExpr>, String)>,
+    /// The calls of `min` and `max`. `None` is one that does not simply pick a row.
+    pub extremes: Vec<Option<Extreme>>,
+}
+
+/// The row of a group that has the least or greatest `measure`.
+#[derive(Clone, PartialEq)]
+pub struct Extreme {
+    pub measure: Expr,
+    pub is_max: bool,
 }
 
 /// A column of a table or subquery.
@@ -88,6 +108,10 @@ impl NamedExprs {
         let added = column(&name);
         self.0.push((expr, name));
         added
+    }
+
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.0.iter().map(|(expr, _)| expr)
     }
 
     pub fn aliased(self) -> Vec<Expr> {

@@ -3,37 +3,37 @@
 //! Any clause may hold an aggregate or a window, so all are bound over the input's rows first. The
 //! operators follow in SQL's order: filter, group, `HAVING`, windows, project, `DISTINCT`.
 
-use std::collections::HashSet;
-use std::rc::Rc;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr};
 
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr};
-
+use super::attachment::{Attachment, Links, attach};
 use super::binder::Binder;
 use super::budget::OPERATOR_SIZE;
+use super::correlation::Enclosing;
+use super::grouping::{LaterClauses, over_no_rows_too};
+use super::membership::Membership;
 use super::relation::{Relation, ResultColumn, ascending};
-use super::scope::{Field, NamedExprs, Scope};
+use super::scope::{NamedExprs, Scope};
+use super::subquery::Nested;
 use super::syntax::ast::{self, Output, Select, SelectCore};
-use super::typed::{Typed, column};
+use super::typed::{Type, Typed, column};
 use super::window;
 use crate::exec::{PlanResult, Planned, decline};
 
-/// DataFusion's optimisers walk a plan from each of its levels. Deeper ones go to SQLite.
-const MAX_QUERY_DEPTH: usize = 128;
-
-/// What is evaluated after grouping, if there is any.
-struct LaterClauses {
-    results: Vec<ResultColumn>,
-    having: Option<Expr>,
-    order: Vec<SortExpr>,
-    windows: NamedExprs,
+/// A `SELECT` whose clauses are bound, and whose `WHERE` has been applied.
+struct Clauses<'a> {
+    plan: LogicalPlan,
+    /// Without an `ORDER BY`, SQLite's rows come in the order of its last sort.
+    implied_order: Vec<SortExpr>,
+    scope: Scope<'a>,
+    keys: NamedExprs,
+    later: LaterClauses,
+    is_distinct: bool,
 }
 
-impl LaterClauses {
-    fn exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
-        let results = self.results.iter_mut().map(|result| &mut result.value.expr);
-        let keys = self.order.iter_mut().map(|key| &mut key.expr);
-        let windows = self.windows.0.iter_mut().map(|(window, _)| window);
-        results.chain(&mut self.having).chain(keys).chain(windows)
+impl Clauses<'_> {
+    fn is_grouped(&self) -> bool {
+        !self.keys.is_empty() || !self.scope.aggregates.is_empty()
     }
 }
 
@@ -51,19 +51,7 @@ impl Binder<'_> {
     }
 
     pub fn select(&mut self, select: &Select) -> PlanResult<Relation> {
-        if self.query_depth == MAX_QUERY_DEPTH {
-            return decline("deep nesting");
-        }
-        self.query_depth += 1;
-        self.tables.common_tables.push(Rc::clone(&select.with));
-        let relation = if select.compounds.is_empty() {
-            self.select_core(&select.first, &select.order_by)?
-        } else {
-            self.compound(select)?
-        };
-        self.tables.common_tables.pop();
-        self.query_depth -= 1;
-        self.limit_clause(relation, select)
+        independent(self.select_within(select, Enclosing::default())?)
     }
 
     pub fn select_core(
@@ -71,47 +59,151 @@ impl Binder<'_> {
         core: &SelectCore,
         order_by: &[ast::Ordering],
     ) -> PlanResult<Relation> {
+        independent(self.core_within(core, order_by, Enclosing::default())?)
+    }
+
+    pub fn core_within(
+        &mut self,
+        core: &SelectCore,
+        order_by: &[ast::Ordering],
+        enclosing: Enclosing<'_>,
+    ) -> PlanResult<Nested> {
         let input = self.from(&core.from)?;
         self.budget.spend(OPERATOR_SIZE + input.fields.len())?;
         let mut scope = Scope {
             fields: &input.fields,
             named_windows: &core.windows,
+            outer: enclosing.fields,
+            // All clauses see the aliases, but for the result columns themselves.
+            outputs: &core.outputs,
+            rows: Some(input.plan.clone()),
             ..Scope::default()
         };
-        let results = self.result_columns(&core.outputs, &mut scope)?;
-        // The other clauses see the aliases, which the result columns themselves do not.
-        scope.outputs = &core.outputs;
         let mut plan = input.plan;
+        let mut correlated = Vec::new();
         if let Some(condition) = &core.filter {
-            plan = self.filter(plan, condition, &mut scope)?;
+            plan = self.filter(plan, condition, &mut scope, &mut correlated)?;
         }
+        scope.outputs = &[];
+        let results = self.result_columns(&core.outputs, &mut scope)?;
+        scope.outputs = &core.outputs;
         let keys = self.group_keys(&core.group_by, &results, &mut scope)?;
         let having = self.optional_condition(core.having.as_ref(), &mut scope)?;
         let order = self.sort_keys(order_by, &results, &mut scope)?;
-        let mut later = LaterClauses {
+        let later = LaterClauses {
             results,
             having,
             order,
-            windows: scope.windows,
+            windows: std::mem::take(&mut scope.windows),
         };
+        let mut clauses = Clauses {
+            plan,
+            implied_order: input.order,
+            scope,
+            keys,
+            later,
+            is_distinct: core.distinct,
+        };
+        check_outer_references(&mut clauses, enclosing, !correlated.is_empty())?;
+        if correlated.is_empty() {
+            return Ok(Nested::Independent(self.finish(clauses)?));
+        }
+        self.finish_correlated(clauses, correlated, enclosing)
+    }
 
-        // Without an ORDER BY, SQLite's rows come in the order of its last sort.
-        let mut implied_order = input.order;
-        if !keys.is_empty() || !scope.aggregates.is_empty() {
+    /// Adds the operators that follow the `WHERE`.
+    fn finish(&mut self, clauses: Clauses<'_>) -> PlanResult<Relation> {
+        let is_grouped = clauses.is_grouped();
+        let Clauses {
+            mut plan,
+            mut implied_order,
+            mut scope,
+            keys,
+            mut later,
+            is_distinct,
+        } = clauses;
+        if is_grouped {
+            plan = self.group(plan, &implied_order, &keys, &keys, &mut scope, &mut later)?;
             let names = keys.0.iter().map(|(_, name)| name);
             implied_order = names.map(|name| ascending(column(name))).collect();
-            plan = self.group(plan, &input.fields, keys, scope.aggregates, &mut later)?;
         }
+        plan = attach(plan, scope.attachments)?;
         if let Some(having) = later.having {
             plan = LogicalPlanBuilder::from(plan).filter(having)?.build()?;
         }
         let window_order = window::order_of_first(&later.windows);
         plan = window::apply(plan, later.windows)?;
-        if core.distinct {
+        if is_distinct {
             return self.distinct(plan, later.results, later.order, implied_order);
         }
         let order = [later.order, window_order, implied_order].concat();
         self.project(plan, later.results, order)
+    }
+
+    /// `conditions` are those of the `WHERE` that read the outer row.
+    fn finish_correlated(
+        &mut self,
+        mut clauses: Clauses<'_>,
+        conditions: Vec<Expr>,
+        enclosing: Enclosing<'_>,
+    ) -> PlanResult<Nested> {
+        if !clauses.later.windows.is_empty() {
+            return decline("a window in a correlated subquery");
+        }
+        if enclosing.tests_existence
+            && !clauses.is_grouped()
+            && let Some((links, mut others)) = enclosing.comparisons(&conditions)
+            && let Some(comparison) = others.pop().filter(|_| others.is_empty())
+        {
+            let plan = clauses.plan;
+            let rows = Attachment { plan, links };
+            return Ok(Nested::Compared(rows, Box::new(comparison)));
+        }
+        let mut links;
+        (clauses.plan, links) = self.decorrelate(clauses.plan, conditions, enclosing)?;
+        if clauses.is_grouped() && clauses.keys.is_empty() {
+            return self.total(clauses, links);
+        }
+        let width = clauses.later.results.len();
+        let is_grouped = clauses.is_grouped();
+        for inner in links.inner() {
+            if is_grouped {
+                clauses.keys.add(inner.clone(), || self.unique_name("key"));
+            }
+            clauses.later.results.push(ResultColumn {
+                name: "link".to_owned(),
+                is_alias: false,
+                // Only its column's name is kept.
+                value: Typed::new(inner.clone(), Type::Null),
+            });
+        }
+        let mut rows = self.finish(clauses)?;
+        for ((_, inner), field) in links.keys.iter_mut().zip(rows.fields.drain(width..)) {
+            *inner = column(&field.column);
+        }
+        Ok(Nested::Linked(rows, links))
+    }
+
+    /// Such a subquery has a row even for an outer row that links to nothing. So only its
+    /// aggregates are joined, and its results are computed from them in the outer query.
+    fn total(&mut self, mut clauses: Clauses<'_>, mut links: Links) -> PlanResult<Nested> {
+        let mut keys = NamedExprs::default();
+        for (_, inner) in &mut links.keys {
+            *inner = keys.add(std::mem::take(inner), || self.unique_name("link"));
+        }
+        let scope = &mut clauses.scope;
+        let later = &mut clauses.later;
+        let order = &clauses.implied_order;
+        let plan = self.group(clauses.plan, order, &keys, &clauses.keys, scope, later)?;
+        if later.having.is_some() || !scope.attachments.is_empty() {
+            return decline("HAVING or a subquery over the total of a correlated subquery");
+        }
+        let mut values = Vec::new();
+        for ResultColumn { mut value, .. } in later.results.drain(..) {
+            value.expr = over_no_rows_too(value.expr, &scope.aggregates)?;
+            values.push(value);
+        }
+        Ok(Nested::Total(Attachment { plan, links }, values))
     }
 
     fn result_columns(
@@ -147,22 +239,52 @@ impl Binder<'_> {
         Ok(results)
     }
 
-    /// A condition `x IN (SELECT …)` that stands alone becomes a semi join.
+    /// Conditions that read the outer query's row go to `correlated` instead.
     fn filter(
         &mut self,
         plan: LogicalPlan,
         condition: &ast::Expr,
         scope: &mut Scope<'_>,
+        correlated: &mut Vec<Expr>,
     ) -> PlanResult<LogicalPlan> {
-        match condition {
-            ast::Expr::Binary("AND", left, right) => {
-                let plan = self.filter(plan, left, scope)?;
-                self.filter(plan, right, scope)
+        if let ast::Expr::Binary("AND", left, right) = condition {
+            let plan = self.filter(plan, left, scope, correlated)?;
+            return self.filter(plan, right, scope, correlated);
+        }
+        let (test, is_negated) = match condition {
+            ast::Expr::Unary("NOT", test) => (&**test, true),
+            test => (test, false),
+        };
+        let membership = match (test, is_negated) {
+            (ast::Expr::InSelect(subject, select), false) => {
+                self.candidates(Some(subject), select, scope)?
             }
-            ast::Expr::InSelect(subject, select) => self.semi_join(plan, subject, select, scope),
-            _ => {
-                let condition = self.condition(condition, scope)?;
-                Ok(LogicalPlanBuilder::from(plan).filter(condition)?.build()?)
+            (ast::Expr::Exists(select), _) => {
+                match self.as_scalar(|binder| binder.candidates(None, select, scope))? {
+                    Membership::Condition(test) if is_negated => Membership::Condition(!test),
+                    other => other,
+                }
+            }
+            _ => Membership::Condition(self.condition(condition, scope)?),
+        };
+        let mut plan = attach(plan, std::mem::take(&mut scope.attachments))?;
+        // What is attached here is no column of a group, so later clauses bind it anew.
+        scope.subqueries.clear();
+        match membership {
+            Membership::Among(rows) if is_negated => rows.select_from(plan, JoinType::LeftAnti),
+            Membership::Among(rows) => rows.select_from(plan, JoinType::LeftSemi),
+            Membership::Condition(condition) => {
+                let enclosing = Enclosing {
+                    fields: scope.outer,
+                    ..Enclosing::default()
+                };
+                let mut own = split_conjunction_owned(condition);
+                correlated.extend(own.extract_if(.., |part| enclosing.is_used_by(part)));
+                if let Some(own) = conjunction(own) {
+                    plan = LogicalPlanBuilder::from(plan).filter(own)?.build()?;
+                }
+                scope.rows = Some(plan.clone());
+                Ok(plan)
             }
         }
     }
@@ -219,27 +341,6 @@ impl Binder<'_> {
         }
     }
 
-    /// Also rewrites the later clauses, which were bound over rows, to be over groups.
-    fn group(
-        &mut self,
-        plan: LogicalPlan,
-        inputs: &[Field],
-        keys: NamedExprs,
-        mut aggregates: NamedExprs,
-        later: &mut LaterClauses,
-    ) -> PlanResult<LogicalPlan> {
-        for (key, name) in &keys.0 {
-            self.budget.define(name, key);
-        }
-        let inputs: HashSet<&str> = inputs.iter().map(|field| field.column.as_str()).collect();
-        for expr in later.exprs() {
-            *expr = self.over_groups(std::mem::take(expr), &keys, &inputs, &mut aggregates)?;
-        }
-        let grouped =
-            LogicalPlanBuilder::from(plan).aggregate(keys.aliased(), aggregates.aliased())?;
-        Ok(grouped.build()?)
-    }
-
     fn distinct(
         &mut self,
         plan: LogicalPlan,
@@ -260,6 +361,37 @@ impl Binder<'_> {
             ..relation
         })
     }
+}
+
+fn independent(nested: Nested) -> PlanResult<Relation> {
+    match nested {
+        Nested::Independent(relation) => Ok(relation),
+        _ => decline("this correlated subquery"),
+    }
+}
+
+/// Outside its `WHERE`, a subquery may read the outer row only in the results of a linked total.
+fn check_outer_references(
+    clauses: &mut Clauses<'_>,
+    enclosing: Enclosing<'_>,
+    is_linked: bool,
+) -> PlanResult<()> {
+    let is_total = is_linked && clauses.is_grouped() && clauses.keys.is_empty();
+    let Clauses { scope, later, .. } = clauses;
+    if is_linked && enclosing.tests_existence {
+        later.results.clear();
+        later.order.clear();
+    }
+    let exempt = if is_total { later.results.len() } else { 0 };
+    let orders = scope.positions.iter().flat_map(|(order, _)| order);
+    let mut exprs = (later.exprs().skip(exempt).map(|expr| &*expr))
+        .chain(clauses.keys.exprs())
+        .chain(scope.aggregates.exprs())
+        .chain(orders.map(|key| &key.expr));
+    if exprs.any(|expr| enclosing.is_used_by(expr)) {
+        return decline("a correlated reference outside a subquery's WHERE");
+    }
+    Ok(())
 }
 
 fn by_number<'r>(key: &ast::Expr, results: &'r [ResultColumn]) -> Option<&'r ResultColumn> {

@@ -1,11 +1,12 @@
 //! Window functions.
 //!
 //! A call is declined if its result would depend on an order of rows that SQL leaves open, or if
-//! DataFusion would reach it by taking rows out of a running result that cannot bear that.
+//! it would be reached by taking reals out of a running sum.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use datafusion::common::ScalarValue;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
@@ -16,6 +17,7 @@ use datafusion::logical_expr::{
 
 use super::aggregate;
 use super::binder::Binder;
+use super::functions::Sliding;
 use super::relation::ascending;
 use super::scope::{NamedExprs, Scope};
 use super::syntax::ast::{Call, Frame, Window};
@@ -44,6 +46,24 @@ struct Over {
 }
 
 impl Over {
+    /// One of DataFusion's aggregates, as our own function computes it over this frame.
+    fn sliding(&self, aggregate: &str, mut arguments: Vec<Expr>) -> Expr {
+        let measure = self.order_by.first().filter(|_| !self.frame.counts_rows);
+        arguments.extend(measure.map(|key| key.expr.clone()));
+        let function = Sliding {
+            aggregate: aggregate.to_owned(),
+            start: self.frame.start,
+            end: self.frame.end,
+            by_value: measure.map(|key| SortOptions::new(!key.asc, key.nulls_first)),
+        };
+        let whole = Self {
+            partition_by: self.partition_by.clone(),
+            order_by: self.order_by.clone(),
+            frame: WHOLE_PARTITION,
+        };
+        whole.call(function.udwf().into(), arguments)
+    }
+
     fn call(&self, function: WindowFunctionDefinition, arguments: Vec<Expr>) -> Expr {
         Expr::WindowFunction(Box::new(WindowFunction {
             fun: function,
@@ -67,13 +87,32 @@ impl Binder<'_> {
         window: &Window,
         scope: &mut Scope<'_>,
     ) -> PlanResult<Typed> {
+        // The clause is bound from a copy, whose subqueries must not be remembered by address.
+        let known = scope.subqueries.len();
         let over = self.over(window, scope)?;
+        scope.subqueries.truncate(known);
         let is_aggregate = aggregate::is_aggregate(call);
         if over.order_by.is_empty() && !(is_aggregate && over.frame == WHOLE_PARTITION) {
             return decline("a window that depends on the order of rows but has no ORDER BY");
         }
         let arguments = self.values(&call.arguments, scope)?;
         let filter = self.optional_condition(call.filter.as_ref(), scope)?;
+        if aggregate::is_concatenation(&call.name) {
+            return decline(format!("{} over a window", call.name));
+        }
+        // DataFusion's sliding minimum mishandles nulls.
+        let is_extreme = is_aggregate && matches!(call.name.as_str(), "min" | "max");
+        let slides_by_rows = over.frame.counts_rows && over.frame.start.is_some();
+        if over.frame.is_by_value() || is_extreme && slides_by_rows {
+            self.stay_local("this window frame")?;
+            if !is_extreme && !can_slide(&call.name, &arguments) {
+                return decline(format!("{} over a sliding frame", call.name));
+            }
+            return aggregate::translate(&call.name, arguments, filter, &mut |function, values| {
+                let window = over.sliding(function.name(), values);
+                scope.windows.add(window, || self.unique_name(&call.name))
+            });
+        }
         let mut compute = |function: WindowFunctionDefinition, arguments: Vec<Expr>| {
             let window = over.call(function, arguments);
             scope.windows.add(window, || self.unique_name(&call.name))
@@ -105,9 +144,13 @@ impl Binder<'_> {
         let window = with_inherited(window, scope.named_windows)?;
         let mut partition_by = self.values(&window.partition_by, scope)?;
         partition_by.retain(Typed::varies);
+        let mut frame = window.frame.unwrap_or(DEFAULT_FRAME);
         let mut order_by = Vec::new();
         for ordering in &window.order_by {
             let key = self.expression(&ordering.expr, scope)?.value();
+            if frame.is_by_value() && !(key.of == INTEGER && key.varies()) {
+                return decline("a window frame by values that are not integers");
+            }
             if key.varies() {
                 order_by.push(SortExpr::new(
                     key.expr,
@@ -116,7 +159,6 @@ impl Binder<'_> {
                 ));
             }
         }
-        let mut frame = window.frame.unwrap_or(DEFAULT_FRAME);
         // Without an order, all rows are peers.
         if order_by.is_empty() && !frame.counts_rows {
             frame = WHOLE_PARTITION;
@@ -129,7 +171,7 @@ impl Binder<'_> {
     }
 }
 
-/// Taking reals out of a running sum loses precision, and a sliding minimum mishandles nulls.
+/// Taking reals out of a running sum loses precision.
 fn can_slide(aggregate: &str, arguments: &[Typed]) -> bool {
     match aggregate {
         "count" => true,

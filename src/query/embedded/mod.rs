@@ -13,6 +13,7 @@ mod guard;
 mod inputs;
 mod rows;
 pub mod statistics;
+mod user_tables;
 
 pub use connection::Embedded;
 pub use inputs::Inputs;

@@ -30,7 +30,7 @@ impl Kinds {
 }
 
 impl Embedded {
-    pub(super) fn deliver(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
+    pub fn deliver(&self, sql: &str, sink: &mut dyn Sink) -> Result<()> {
         let mut statement = self.prepare(sql)?;
         let names = names_of(&statement);
         if names.is_empty() {

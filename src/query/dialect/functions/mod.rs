@@ -1,9 +1,14 @@
 //! The scalar functions that give DataFusion SQLite's semantics, and stop a plan where they cannot.
 //!
-//! They are one enum, so that a plan can carry any of them to a cluster as plain data.
+//! They are one enum, so that a plan can carry any of them to a cluster as plain data. Our
+//! aggregates (`gathering`) and window frames (`sliding`) run only on this machine.
 
+mod at_extreme;
 mod choice;
+mod concatenation;
+mod gathering;
 mod numbers;
+mod sliding;
 mod sqlite;
 
 use std::sync::Arc;
@@ -16,8 +21,10 @@ use datafusion::common::{Result as EngineResult, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+pub use gathering::Gathering;
 pub use numbers::{EXACT_AS_REAL, check_non_numeric};
 use serde::{Deserialize, Serialize};
+pub use sliding::Sliding;
 
 use crate::cells::Kind;
 use crate::exec::{PlanResult, Stop, decline};
@@ -45,6 +52,8 @@ pub enum Function {
     NonZero,
     /// Text that the plan assumes never to look like a number.
     NonNumeric,
+    /// A condition that the plan assumes never to hold, and what it would mean.
+    Never(String),
     Choice(Choice),
     /// An expression that SQLite evaluates, with a `?` for each argument.
     Sqlite {
@@ -104,6 +113,10 @@ impl Function {
             Self::NonZero => numbers::non_zero(first()?),
             Self::NonNumeric => numbers::non_numeric(first()?),
             Self::Absent(kind) => choice::absent(&first()?, *kind),
+            Self::Never(reason) => match first()? {
+                holds if holds.as_boolean().true_count() > 0 => decline(reason),
+                holds => Ok(holds),
+            },
             Self::Only => only_value(&arrays()?),
         }
     }
@@ -126,6 +139,7 @@ impl ScalarUDFImpl for Udf {
             Function::Choice(choice) => choice.return_type(&arguments[0]),
             Function::ExactReal | Function::Real | Function::Percentile => DataType::Float64,
             Function::Integer => DataType::Int64,
+            Function::Never(_) => DataType::Boolean,
             Function::Wide => numbers::WIDE,
             Function::Absent(kind) | Function::Sqlite { kind, .. } => kind.arrow(),
         })

@@ -102,9 +102,17 @@ pub struct Window {
 pub struct Frame {
     /// `ROWS`, as against `RANGE`.
     pub counts_rows: bool,
-    /// Distances from the current row; `None` is unbounded.
+    /// Distances from the current row, or from its value; `None` is unbounded.
     pub start: Option<i64>,
     pub end: Option<i64>,
+}
+
+impl Frame {
+    /// Whether an edge lies at some distance from the current row's value.
+    pub fn is_by_value(self) -> bool {
+        let mut edges = self.start.into_iter().chain(self.end);
+        !self.counts_rows && edges.any(|distance| distance != 0)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -127,6 +135,9 @@ pub enum Expr {
     Case(Box<Case>),
     Call(Box<Call>),
     Select(Box<Select>),
+    Exists(Box<Select>),
+    /// `(a, b)`.
+    Row(Vec<Expr>),
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +155,8 @@ pub struct Call {
     pub name: String,
     pub arguments: Vec<Expr>,
     pub distinct: bool,
+    /// As in `group_concat(name ORDER BY start)`.
+    pub order_by: Vec<Ordering>,
     pub filter: Option<Expr>,
     pub over: Option<Window>,
 }

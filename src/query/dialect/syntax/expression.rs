@@ -127,7 +127,11 @@ impl Parser<'_> {
             return Ok(Expr::Select(Box::new(self.bracketed(Self::select)?)));
         }
         if self.sees(&["("]) {
-            return self.bracketed(Self::expression);
+            let mut parts = self.bracketed(|parser| parser.list(Self::expression))?;
+            return Ok(match parts.len() {
+                1 => parts.remove(0),
+                _ => Expr::Row(parts),
+            });
         }
         let token = self.advance()?;
         let is_blob = token.is("x")
@@ -138,7 +142,7 @@ impl Parser<'_> {
             Class::Number => number(token.text),
             Class::Symbol => decline(format!("the syntax at {}", token.text)),
             _ if is_blob => decline("a blob literal"),
-            _ if token.is("EXISTS") => decline("EXISTS"),
+            _ if token.is("EXISTS") => Ok(Expr::Exists(Box::new(self.bracketed(Self::select)?))),
             _ if token.is("NULL") => Ok(Expr::Literal(Value::Null)),
             _ if token.is("CASE") => self.case(),
             _ if self.take(&["."]) => Ok(Expr::Name {
@@ -200,6 +204,7 @@ impl Parser<'_> {
         if !self.take(&["*"]) && !self.sees(&[")"]) {
             call.arguments = self.list(Self::expression)?;
         }
+        call.order_by = self.list_clause(&["ORDER", "BY"], Self::ordering)?;
         self.expect(&[")"])?;
         if self.take(&["FILTER", "(", "WHERE"]) {
             call.filter = Some(self.expression()?);

@@ -1,4 +1,4 @@
-//! Parses the definition of a window. Frames by value and by groups are declined.
+//! Parses the definition of a window. Frames by groups are declined.
 
 use super::ast::{Frame, Window};
 use super::parser::Parser;
@@ -23,16 +23,20 @@ impl Parser<'_> {
             return Ok(None);
         }
         let is_pair = self.take(&["BETWEEN"]);
-        let start = self.frame_edge(counts_rows)?;
+        let start = self.frame_edge()?;
         let end = if is_pair {
             self.expect(&["AND"])?;
-            self.frame_edge(counts_rows)?
+            self.frame_edge()?
         } else {
             Some(0)
         };
         self.take(&["EXCLUDE", "NO", "OTHERS"]);
         if start.zip(end).is_some_and(|(start, end)| start > end) {
             return decline("a window frame that is always empty");
+        }
+        let mut edges = start.into_iter().chain(end);
+        if counts_rows && edges.any(|rows| rows.unsigned_abs() > u32::MAX.into()) {
+            return decline("a window frame of so many rows");
         }
         Ok(Some(Frame {
             counts_rows,
@@ -41,16 +45,15 @@ impl Parser<'_> {
         }))
     }
 
-    fn frame_edge(&mut self, counts_rows: bool) -> PlanResult<Option<i64>> {
+    fn frame_edge(&mut self) -> PlanResult<Option<i64>> {
         if self.take(&["UNBOUNDED", "PRECEDING"]) || self.take(&["UNBOUNDED", "FOLLOWING"]) {
             return Ok(None);
         }
         if self.take(&["CURRENT", "ROW"]) {
             return Ok(Some(0));
         }
-        let distance = match self.advance()?.text.parse::<u32>() {
-            Ok(rows) if counts_rows => i64::from(rows),
-            _ => return decline("a window frame by value"),
+        let Ok(distance) = self.advance()?.text.parse::<i64>() else {
+            return decline("a window frame whose distance is not a whole number");
         };
         if self.take(&["PRECEDING"]) {
             Ok(Some(-distance))

@@ -1,0 +1,231 @@
+//! The first k rows of each group, without a sort of all rows.
+//!
+//! Under `WHERE rank <= k`, a row cannot pass once k rows of its group are known to come strictly
+//! before it. This operator drops such rows below the window, which then sorts and ranks the few
+//! that are left. Since it keeps too many rather than too few, the first sort key is all it needs.
+
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result as EngineResult, ScalarValue};
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, SortExpr, Window,
+};
+use futures::StreamExt;
+
+use super::key_index::{KeyIndex, ordered_integers};
+use super::node::{Compile, Node, Step};
+use super::streaming::{Physical, Streaming, evaluate, evaluate_all};
+use crate::exec::operator::Task;
+use crate::exec::source::Stream;
+
+/// Beyond this, keeping the best rows costs more than it saves.
+const MAX_RANK: i64 = 1 << 12;
+/// With more than this in memory, all that was seen is forgotten, which only lets more rows pass.
+const MAX_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Debug)]
+struct Cut {
+    groups: Vec<Expr>,
+    order: SortExpr,
+    count: usize,
+    /// For `dense_rank`, equal values count once.
+    counts_ties: bool,
+}
+
+/// Whether this is a filter that [`insert`] would help.
+pub fn cuts_ranks(node: &LogicalPlan) -> bool {
+    cut_of(node).is_some()
+}
+
+pub fn insert(node: &LogicalPlan) -> EngineResult<Option<LogicalPlan>> {
+    cut_of(node).map(|cut| below_window(node, cut)).transpose()
+}
+
+fn below_window(node: &LogicalPlan, cut: Cut) -> EngineResult<LogicalPlan> {
+    let is_window = matches!(node, LogicalPlan::Window(_));
+    let rebuilt = node.clone().map_children(|input| {
+        if !is_window {
+            return below_window(&input, cut.clone()).map(Transformed::yes);
+        }
+        let node = Node {
+            step: Arc::new(cut.clone()),
+            schema: Arc::clone(input.schema()),
+            inputs: vec![input],
+        };
+        Ok(Transformed::yes(node.into_plan()))
+    });
+    Ok(rebuilt?.data)
+}
+
+fn cut_of(node: &LogicalPlan) -> Option<Cut> {
+    let LogicalPlan::Filter(filter) = node else {
+        return None;
+    };
+    let conditions = split_conjunction(&filter.predicate).into_iter();
+    conditions
+        .filter_map(highest_rank)
+        .find_map(|(rank, count)| {
+            let (window, call) = ranking(&filter.input, rank)?;
+            let order = call.params.order_by.first()?.clone();
+            let type_of = |expr: &Expr| expr.get_type(window.input.schema()).ok();
+            let groups = call.params.partition_by.clone();
+            let has_keys =
+                (groups.iter()).all(|key| type_of(key).is_some_and(|of| KeyIndex::supports(&of)));
+            let is_number = matches!(type_of(&order.expr)?, DataType::Int64 | DataType::Float64);
+            (has_keys && is_number).then(|| Cut {
+                groups,
+                order,
+                count,
+                counts_ties: call.fun.name() != "dense_rank",
+            })
+        })
+}
+
+/// An expression that a condition bounds, and a value that it cannot exceed.
+fn highest_rank(condition: &Expr) -> Option<(&Expr, usize)> {
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else {
+        return None;
+    };
+    let (rank, operator, bound) = match left.as_literal() {
+        Some(bound) => (right, op.swap()?, bound),
+        None => (left, *op, right.as_literal()?),
+    };
+    let &ScalarValue::Int64(Some(bound @ 1..=MAX_RANK)) = bound else {
+        return None;
+    };
+    let is_upper = matches!(operator, Operator::Eq | Operator::Lt | Operator::LtEq);
+    is_upper.then_some((&**rank, bound as usize))
+}
+
+/// The call that gives `rank`, if no call of its window looks at the rows after the current one.
+fn ranking<'p>(plan: &'p LogicalPlan, rank: &Expr) -> Option<(&'p Window, &'p WindowFunction)> {
+    let column = match rank {
+        Expr::Cast(cast) => return ranking(plan, &cast.expr),
+        Expr::Alias(alias) => return ranking(plan, &alias.expr),
+        other => plan.schema().maybe_index_of_column(other.try_as_col()?)?,
+    };
+    match plan {
+        LogicalPlan::Projection(columns) => ranking(&columns.input, &columns.expr[column]),
+        LogicalPlan::Window(window) => {
+            let calls = window.window_expr.iter().map(ranking_call);
+            let calls: Vec<_> = calls.collect::<Option<_>>()?;
+            let call = calls[column.checked_sub(window.input.schema().fields().len())?];
+            let is_alike = |other: &&WindowFunction| {
+                other.params.partition_by == call.params.partition_by
+                    && other.params.order_by == call.params.order_by
+            };
+            calls.iter().all(is_alike).then_some((window, call))
+        }
+        _ => None,
+    }
+}
+
+fn ranking_call(expr: &Expr) -> Option<&WindowFunction> {
+    match expr {
+        Expr::Alias(alias) => ranking_call(&alias.expr),
+        Expr::WindowFunction(call) => {
+            matches!(call.fun.name(), "row_number" | "rank" | "dense_rank").then_some(&**call)
+        }
+        _ => None,
+    }
+}
+
+impl Step for Cut {
+    fn name(&self) -> &'static str {
+        "FirstRows"
+    }
+
+    fn operator(&self, node: &Node, compile: Compile<'_>) -> EngineResult<Arc<dyn Streaming>> {
+        let groups = self.groups.iter().map(|key| compile(key, &node.schema));
+        Ok(Arc::new(FirstRows {
+            groups: groups.collect::<EngineResult<_>>()?,
+            order: compile(&self.order.expr, &node.schema)?,
+            cut: self.clone(),
+        }))
+    }
+}
+
+struct FirstRows {
+    groups: Vec<Physical>,
+    order: Physical,
+    cut: Cut,
+}
+
+/// The least values of each group so far.
+#[derive(Default)]
+struct Best {
+    index: KeyIndex,
+    values: Vec<BinaryHeap<i64>>,
+    /// For each group, the greatest value that can still pass.
+    bounds: Vec<i64>,
+    held: usize,
+}
+
+impl Best {
+    fn offer(&mut self, group: usize, value: i64, cut: &Cut) {
+        let values = &mut self.values[group];
+        if !cut.counts_ties && values.iter().any(|known| *known == value) {
+            return;
+        }
+        values.push(value);
+        if values.len() > cut.count {
+            values.pop();
+        } else {
+            self.held += 1;
+        }
+        if let Some(worst) = values.peek().filter(|_| values.len() == cut.count) {
+            self.bounds[group] = *worst;
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.index.bytes() + size_of_val(&self.values[..]) + self.held * size_of::<i64>()
+    }
+}
+
+impl FirstRows {
+    fn thin(&self, batch: &RecordBatch, best: &mut Best) -> EngineResult<RecordBatch> {
+        if best.bytes() > MAX_BYTES {
+            *best = Best::default();
+        }
+        let rows = batch.num_rows();
+        let groups = best.index.add(&evaluate_all(&self.groups, batch)?, rows);
+        best.values.resize(best.index.len(), BinaryHeap::new());
+        best.bounds.resize(best.index.len(), i64::MAX);
+        let order = &self.cut.order;
+        let null = if order.nulls_first {
+            i64::MIN
+        } else {
+            i64::MAX
+        };
+        let values = ordered_integers(&evaluate(&self.order, batch)?, !order.asc);
+        let values: Vec<i64> = values.iter().map(|value| value.unwrap_or(null)).collect();
+        for (&group, &value) in groups.iter().zip(&values) {
+            if value < best.bounds[group as usize] {
+                best.offer(group as usize, value, &self.cut);
+            }
+        }
+        let may_pass = |row: usize| values[row] <= best.bounds[groups[row] as usize];
+        let kept = BooleanArray::from(BooleanBuffer::collect_bool(rows, may_pass));
+        Ok(filter_record_batch(batch, &kept)?)
+    }
+}
+
+impl Streaming for FirstRows {
+    fn name(&self) -> &'static str {
+        "FirstRowsExec"
+    }
+
+    fn stream(self: Arc<Self>, rows: Stream, _: Task) -> EngineResult<Stream> {
+        let mut best = Best::default();
+        Ok(rows.map(move |batch| self.thin(&batch?, &mut best)).boxed())
+    }
+}
