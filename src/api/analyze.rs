@@ -5,6 +5,7 @@ use std::path::Path;
 use super::destination::require_local;
 use super::run::Run;
 use super::table::Table;
+use super::top;
 use crate::analysis::summary::{self, Request};
 use crate::analysis::{Analysis, KernelNames, report};
 use crate::error::Result;
@@ -19,6 +20,7 @@ pub struct SummaryOptions {
     with_domains: bool,
     kernel_names: KernelNames,
     categories: Vec<String>,
+    top: Option<usize>,
 }
 
 impl SummaryOptions {
@@ -38,6 +40,13 @@ impl SummaryOptions {
     #[must_use]
     pub fn domain_summary(mut self, add: bool) -> Self {
         self.with_domains = add;
+        self
+    }
+
+    /// Keeps only this many names of each table, or of each process: those that take longest.
+    #[must_use]
+    pub fn top(mut self, names: Option<usize>) -> Self {
+        self.top = names;
         self
     }
 
@@ -69,7 +78,7 @@ impl Run {
         })?;
         let tables = answers.into_iter();
         Ok(tables
-            .map(|(name, answer)| (name, Table::of(answer)))
+            .map(|(name, answer)| (name, top::of_summary(Table::of(answer), options.top)))
             .collect())
     }
 
@@ -77,6 +86,11 @@ impl Run {
     pub fn analyze(&self, analysis: Analysis) -> Result<Table> {
         self.with_setup(|setup| analysis.answer(&self.inner, setup))
             .map(Table::of)
+    }
+
+    /// Only the `count` rows of an analysis that most deserve a look, the worst first.
+    pub fn analyze_top(&self, analysis: Analysis, count: usize) -> Result<Table> {
+        Ok(top::of_analysis(self.analyze(analysis)?, analysis, count))
     }
 
     /// One HTML page that needs no network: findings, a heat map, stragglers and top kernels.

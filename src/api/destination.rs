@@ -60,10 +60,17 @@ impl Destination {
         Ok(self.protect([file]))
     }
 
-    /// In the console format, rounds reals and shortens names to fit the terminal.
+    /// In the console format, rounds reals, gives times a unit, and shortens names to fit.
     #[must_use]
     pub fn for_reading(mut self, for_reading: bool) -> Self {
         self.style.is_for_reading = for_reading;
+        self
+    }
+
+    /// In the console format, shows at most this many rows, and says how many more there are.
+    #[must_use]
+    pub fn max_rows(mut self, rows: Option<usize>) -> Self {
+        self.style.max_rows = rows;
         self
     }
 

@@ -25,6 +25,7 @@ mod script;
 mod serve;
 mod session;
 mod table;
+mod top;
 
 pub use analyze::SummaryOptions;
 pub use arrow_stream::ArrowStream;

@@ -13,8 +13,8 @@ use super::script::Script;
 use super::table::{Collector, Table};
 use crate::cells::Forward;
 use crate::error::{Error, Result};
-use crate::query;
 use crate::runtime::{Context, lock};
+use crate::{query, views};
 
 /// A column of a table or view.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub struct Column {
     pub name: String,
     /// Such as `INTEGER`. It is empty for most expressions.
     pub declared_type: String,
+    /// What the manual says of it, if it is a column of one of rankfold's views.
+    pub meaning: Option<String>,
 }
 
 /// Runs statements in SQLite's dialect, one at a time.
@@ -156,7 +158,8 @@ impl Session {
     /// The columns of a table or view.
     pub fn columns(&mut self, table: &str) -> Result<Vec<Column>> {
         let columns = self.enter(|session| session.columns_of(table))?;
-        let describe = |(name, declared_type)| Column {
+        let describe = |(name, declared_type): (String, String)| Column {
+            meaning: views::meaning(table, &name),
             name,
             declared_type,
         };

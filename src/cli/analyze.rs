@@ -1,5 +1,7 @@
 //! `analyze` and `report`, which each give one result.
 
+use std::num::NonZeroUsize;
+
 use super::choices;
 use super::naming::{Naming, Tables};
 use super::options::{Inputs, Reading};
@@ -17,6 +19,9 @@ pub struct Analyze {
     /// What to work out
     #[arg(value_parser = choices::one_of(choices::ANALYSES))]
     analysis: Analysis,
+    /// Keep only the N worst rows
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
@@ -33,7 +38,10 @@ impl Analyze {
         };
         let destination = self.tables.destination(name)?;
         let run = self.reading.open(&self.inputs)?;
-        let mut table = run.analyze(self.analysis)?;
+        let mut table = match self.top {
+            Some(count) => run.analyze_top(self.analysis, count.get())?,
+            None => run.analyze(self.analysis)?,
+        };
         if self.tables.are_for_console() {
             drop_guid(&mut table);
         }

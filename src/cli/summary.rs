@@ -1,5 +1,7 @@
 //! `summary`, with `rocpd`'s flags.
 
+use std::num::NonZeroUsize;
+
 use super::naming::Tables;
 use super::options::{Automerge, Inputs, Reading};
 use super::status::Status;
@@ -22,6 +24,9 @@ pub struct Summary {
     /// Give each table by process
     #[arg(long)]
     summary_by_rank: bool,
+    /// Keep only the N names that take longest, in each table or of each process
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
     /// Only these, such as HIP, HSA, MARKER, KERNEL or MEMORY; NONE drops all API and marker tables
     #[arg(long, value_name = "CATEGORY", num_args = 1..)]
     region_categories: Vec<String>,
@@ -44,6 +49,7 @@ impl Summary {
     pub fn run(self) -> Result<Status> {
         let summary = SummaryOptions::new()
             .by_rank(self.summary_by_rank)
+            .top(self.top.map(usize::from))
             .domain_summary(self.domain_summary)
             .kernel_names(self.kernel_names())
             .categories(&self.region_categories);

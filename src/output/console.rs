@@ -4,21 +4,44 @@
 
 use std::io::IsTerminal;
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
+use super::format::Style;
 use super::layout::Layout;
+use super::names::shorten;
 use crate::cells::Cell;
-use crate::text::printable;
+use crate::text::{count, nanoseconds, printable};
 
 /// The rows that set the widths. A later, wider cell only pushes its own line out.
 const MEASURED_ROWS: usize = 10_000;
 const NARROWEST_NAME: usize = 24;
 const GAP: &str = "  ";
+/// Ends the name of a time in a summary, as in `rocpd`.
+const SUMMARY_UNIT: &str = " (nsec)";
 
 pub struct Console {
     held: Vec<Vec<String>>,
     widths: Option<Vec<usize>>,
     is_for_reading: bool,
+    /// Which columns are shown as lengths of time.
+    times: Vec<bool>,
+    rows: usize,
+    max_rows: usize,
+}
+
+/// Only a name that states the unit counts, since a query may divide `duration` and keep its name.
+fn is_length_of_time(name: &str, names: &[String]) -> bool {
+    let is_summary = || names.iter().any(|name| name.ends_with(SUMMARY_UNIT));
+    name.ends_with("_ns") && name != "origin_ns"
+        || name.ends_with(SUMMARY_UNIT)
+        || name == "STD_DEV" && is_summary()
+}
+
+fn rounded(real: f64) -> String {
+    if real != 0.0 && real.abs() < 0.005 {
+        return format!("{real:.1e}");
+    }
+    format!("{real:.2}")
 }
 
 fn terminal_width() -> Option<usize> {
@@ -27,19 +50,6 @@ fn terminal_width() -> Option<usize> {
     }
     let (width, _) = terminal_size::terminal_size().filter(|_| std::io::stdout().is_terminal())?;
     Some(width.0.into())
-}
-
-fn shorten(text: &mut String, width: usize) {
-    if text.width() <= width {
-        return;
-    }
-    // The ellipsis takes one column.
-    let mut used = 1;
-    let fits = |letter: &char| {
-        used += letter.width().unwrap_or(0);
-        used <= width
-    };
-    *text = text.chars().take_while(fits).chain(['…']).collect();
 }
 
 fn line(cells: &[String], widths: &[usize], out: &mut Vec<u8>) {
@@ -52,16 +62,19 @@ fn line(cells: &[String], widths: &[usize], out: &mut Vec<u8>) {
 }
 
 impl Console {
-    pub fn new(names: &[String], is_for_reading: bool) -> Self {
+    pub fn new(names: &[String], style: &Style) -> Self {
+        let is_time = |name: &String| style.is_for_reading && is_length_of_time(name, names);
+        let heading = |name: &String| {
+            let plain = name.strip_suffix(SUMMARY_UNIT).filter(|_| is_time(name));
+            printable(plain.unwrap_or(name)).into_owned()
+        };
         Self {
-            held: vec![
-                names
-                    .iter()
-                    .map(|name| printable(name).into_owned())
-                    .collect(),
-            ],
+            held: vec![names.iter().map(heading).collect()],
             widths: None,
-            is_for_reading,
+            is_for_reading: style.is_for_reading,
+            times: names.iter().map(is_time).collect(),
+            rows: 0,
+            max_rows: style.max_rows.unwrap_or(usize::MAX),
         }
     }
 
@@ -100,17 +113,23 @@ impl Console {
 
 impl Layout for Console {
     fn row(&mut self, cells: &[Cell<'_>], out: &mut Vec<u8>) {
-        let text = |cell: &Cell<'_>| match cell {
+        self.rows += 1;
+        if self.rows > self.max_rows {
+            return;
+        }
+        let text = |(cell, &is_time): (&Cell<'_>, &bool)| match cell {
             Cell::Null => "NULL".to_owned(),
-            Cell::Real(real) if self.is_for_reading => format!("{real:.2}"),
+            Cell::Integer(time) if is_time => nanoseconds(*time as f64),
+            Cell::Real(time) if is_time => nanoseconds(*time),
+            Cell::Real(real) if self.is_for_reading => rounded(*real),
             other => printable(&other.to_string()).into_owned(),
         };
-        let cells: Vec<String> = cells.iter().map(text).collect();
+        let cells: Vec<String> = cells.iter().zip(&self.times).map(text).collect();
         if let Some(widths) = &self.widths {
             return line(&cells, widths, out);
         }
         self.held.push(cells);
-        // A table for reading is a summary, small enough to measure whole.
+        // A table for reading is a summary or is cut short, so it is measured whole.
         if self.held.len() > MEASURED_ROWS && !self.is_for_reading {
             self.release(out);
         }
@@ -119,6 +138,10 @@ impl Layout for Console {
     fn end(&mut self, out: &mut Vec<u8>) {
         if self.widths.is_none() {
             self.release(out);
+        }
+        if self.rows > self.max_rows {
+            let left_out = count(self.rows - self.max_rows, "more row");
+            out.extend(format!("… and {left_out}\n").bytes());
         }
     }
 }

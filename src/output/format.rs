@@ -74,8 +74,10 @@ impl FromStr for Format {
 pub struct Style {
     pub format: Format,
     pub title: String,
-    /// On the console, rounds reals and shortens names to fit the terminal.
+    /// On the console, rounds reals, gives times a unit, and shortens names to fit the terminal.
     pub is_for_reading: bool,
+    /// On the console, later rows are only counted.
+    pub max_rows: Option<usize>,
     /// In CSV, writes text as it is even where a spreadsheet would run it.
     pub is_text_exact: bool,
     /// A dashboard's page, in place of ours.
@@ -88,6 +90,7 @@ impl Style {
             format,
             title: "Query result".to_owned(),
             is_for_reading: false,
+            max_rows: None,
             is_text_exact: false,
             template: None,
         }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::format::{Format, Style};
 use super::layout::{Layout, distinct};
+use super::plans::Plans;
 use super::{console, csv, html, json, markdown, parquet, stdout};
 use crate::cells::{Answer, Chunk, Kind, Sink};
 use crate::error::{Error, ErrorContext, Result};
@@ -123,7 +124,8 @@ impl Sink for Output {
                 self.encoder = Some(Encoder::Parquet(Box::new(writer)));
                 return Ok(());
             }
-            Format::Console => Box::new(console::Console::new(names, style.is_for_reading)),
+            Format::Console if Plans::has_columns(names) => Box::new(Plans),
+            Format::Console => Box::new(console::Console::new(names, style)),
             Format::Csv => {
                 let csv = csv::Csv::new(style.is_text_exact);
                 pending = csv.header(names);

@@ -14,6 +14,7 @@ pub fn added(error: Error, sql: &str, tables: Vec<String>, embedded: &Embedded) 
     let Some((what, typed)) = missing.filter(|_| error.kind() == ErrorKind::Query) else {
         return error;
     };
+    let has_ranks = tables.iter().any(|name| name == "ranks");
     let candidates: Vec<String> = match what {
         "table" => tables,
         "function" => embedded.function_names(),
@@ -25,6 +26,16 @@ pub fn added(error: Error, sql: &str, tables: Vec<String>, embedded: &Embedded) 
             .collect(),
     };
     let unqualified = typed.rsplit('.').next().unwrap_or(typed);
+    let is_of_process = what == "column"
+        && ["rank", "hostname"]
+            .iter()
+            .any(|name| unqualified.eq_ignore_ascii_case(name));
+    if is_of_process && has_ranks && candidates.iter().any(|name| name == "guid") {
+        return Error::query(format!(
+            "{message}; the view ranks has it: add JOIN ranks USING (guid), and read ranks.{}",
+            unqualified.to_ascii_lowercase()
+        ));
+    }
     match nearest(unqualified, candidates.iter().map(String::as_str)) {
         Some(near) => Error::query(format!("{message}; did you mean {near}?")),
         None => error,

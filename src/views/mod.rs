@@ -2,7 +2,9 @@
 //! declared parameter.
 
 mod loader;
+mod meanings;
 mod public;
 
 pub use loader::{View, load};
+pub use meanings::meaning;
 pub use public::{analyses, base_tables, public};

@@ -12,6 +12,7 @@ mod cluster;
 #[cfg(feature = "cluster")]
 mod cluster_outages;
 mod collisions;
+mod console;
 mod convert;
 mod diagnose;
 mod dialect;
