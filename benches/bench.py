@@ -14,10 +14,11 @@ from pathlib import Path
 
 import truth
 from answers import Rows, difference
-from jobs import PARQUET, Answer, Job, Program
+from jobs import PARQUET, START, Answer, Job, Program
 from measure import MIB, Command, Cost, JobError, measure, mebibytes, median
 from runs import Run, databases, warm
 from servers import cluster
+from setting import PARQUET_PEER
 
 HERE = Path(__file__).parent
 OURS = "ours"
@@ -88,7 +89,10 @@ class Bench:
             return ["sh", "-c", script, output / "all", *databases(source)]
         if job.program is Program.DUCKDB:
             target = [output] if job.output_option else []
-            return [sys.executable, HERE / "peer.py", *job.words, source, *target]
+            newest = ["env", f"PYTHONPATH={PARQUET_PEER}"] if job.reads_package else []
+            return [*newest, sys.executable, HERE / "peer.py", *job.words, source, *target]
+        if job == START:
+            return [self.builds[build], *job.words]
         limit = ["prlimit", f"--nofile={job.open_files}"] if job.open_files else []
         naming = [job.output_option, str(output)] if job.output_option else []
         layout = ["--parallel", job.run.scaled(self.scale).layout] if job.needs_layout else []
@@ -110,7 +114,8 @@ class Bench:
                 return replace(cost, scheduler=scheduler.cost()), printed
         cost, printed = measure(command)
         if job.program is Program.DUCKDB:
-            cost = replace(cost, seconds=json.loads(printed)["seconds"])
+            seconds = json.loads(printed)["seconds"]
+            cost = replace(cost, seconds=seconds, start_seconds=cost.seconds - seconds)
         return cost, printed
 
     def check(self, job: Job, who: str, printed: str, output: Path) -> None:

@@ -99,6 +99,8 @@ def on_layout(name: str, answer: Answer, *words: str) -> Job:
 
 
 CAT = Job("cat and sync", (), program=Program.CAT, turns=MORE_TURNS)
+# Loading the program and leaving it. Opening the inputs is part of a query, as it is for DuckDB.
+START = Job("start and exit", ("--version",), output_option=None, turns=MORE_TURNS)
 CHECK = Job("check", ("check",), output_option=None, turns=MORE_TURNS)
 WINDOW = Job("merge a 25%-75% window", ("merge", "--start", "25%", "--end", "75%"), Answer.SLICE)
 SQLITE = Job("merge to SQLite", ("merge",), Answer.WHOLE_RUN, turns=MORE_TURNS)

@@ -27,6 +27,8 @@ class Cost:
     seconds: float
     peak_mib: float
     output_mib: float = 0.0
+    # What `seconds` leaves out, for a program that times itself.
+    start_seconds: float = 0.0
     # What a cluster's scheduler spent meanwhile; its seconds are CPU time.
     scheduler: "Cost | None" = None
 
@@ -54,6 +56,7 @@ def median(costs: Sequence[Cost]) -> Cost:
         seconds=statistics.median(cost.seconds for cost in costs),
         peak_mib=max(cost.peak_mib for cost in costs),
         output_mib=statistics.median(cost.output_mib for cost in costs),
+        start_seconds=statistics.median(cost.start_seconds for cost in costs),
         scheduler=median(schedulers) if schedulers else None,
     )
 

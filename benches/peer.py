@@ -22,9 +22,10 @@ import duckdb
 
 # A process's table is its base name followed by its guid, with underscores for the dashes.
 PROCESS_TABLE = re.compile(r"(rocpd_\w+?)_[0-9a-f]{8}(_[0-9a-f]{4}){3}_[0-9a-f]{12}")
+CREATION = re.compile(r"\s*CREATE TEMP \w+ \w+ AS")
 
 
-def connect() -> duckdb.DuckDBPyConnection:
+def connect(reads_sqlite: bool) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={
             "threads": len(os.sched_getaffinity(0)),
@@ -34,9 +35,10 @@ def connect() -> duckdb.DuckDBPyConnection:
         }
     )
     connection.execute("SET enable_progress_bar = false")
-    package = resources.files("duckdb_extension_sqlite_scanner")
-    extension = package / f"extensions/v{duckdb.__version__}/sqlite_scanner.duckdb_extension"
-    connection.load_extension(str(extension))
+    if reads_sqlite:
+        package = resources.files("duckdb_extension_sqlite_scanner")
+        extension = package / f"extensions/v{duckdb.__version__}/sqlite_scanner.duckdb_extension"
+        connection.load_extension(str(extension))
     return connection
 
 
@@ -44,9 +46,13 @@ def literal(text: str | Path) -> str:
     return str(duckdb.ConstantExpression(str(text)))
 
 
+def is_package(folder: Path) -> bool:
+    return (folder / "index.yaml").exists()
+
+
 def selects(folder: Path) -> dict[str, str]:
     """For each base table, a statement that reads the rows of all processes."""
-    if (folder / "index.yaml").exists():
+    if is_package(folder):
         return {
             table.name: f"FROM read_parquet({literal(table / '*.parquet')})"
             for table in folder.glob("rocpd_*")
@@ -69,14 +75,25 @@ def merge(connection: duckdb.DuckDBPyConnection, folder: Path, output: Path) -> 
         connection.execute(f"COPY ({select}) TO {literal(target)} (FORMAT parquet, CODEC zstd)")
 
 
-def query(connection: duckdb.DuckDBPyConnection, folder: Path, sql: str) -> list[object]:
+def with_tables(sql: str, sources: dict[str, str]) -> str:
+    """A query or a `CREATE TEMP … AS`, with the base tables that it names as common tables."""
     named = set(re.findall(r"rocpd_\w+", sql))
     tables = [
         f"{table} AS NOT MATERIALIZED ({select})"
-        for table, select in selects(folder).items()
+        for table, select in sources.items()
         if table in named
     ]
-    return list(connection.execute(f"WITH {', '.join(tables)} FROM ({sql})").fetchall())
+    if not tables:
+        return sql
+    start = creation.end() if (creation := CREATION.match(sql)) else 0
+    return f"{sql[:start]} WITH {', '.join(tables)} FROM ({sql[start:]})"
+
+
+def query(connection: duckdb.DuckDBPyConnection, folder: Path, script: str) -> list[object]:
+    sources = selects(folder)
+    for sql in script.split(";"):
+        connection.execute(with_tables(sql, sources))
+    return list(connection.fetchall())
 
 
 def main() -> None:
@@ -90,7 +107,7 @@ def main() -> None:
     querying.add_argument("input", type=Path)
     options = parser.parse_args()
 
-    connection = connect()
+    connection = connect(reads_sqlite=not is_package(options.input))
     rows = []
     began = time.perf_counter()
     if options.command == "merge":

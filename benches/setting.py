@@ -16,13 +16,18 @@ from measure import mebibytes
 from page import markdown_table
 from runs import Run
 
+# Where benches/run has put the DuckDB that reads Parquet.
+PARQUET_PEER = Path(os.environ["RANKFOLD_BENCHES"]).absolute() / "parquet-peer"
+
 
 def machine_table(binary: Path) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     version = subprocess.check_output([binary, "--version"], text=True).split()[-1]
-    row = [processor, len(os.sched_getaffinity(0)), memory_gib, version, metadata.version("duckdb")]
+    newest = next(iter(metadata.distributions(name="duckdb", path=[str(PARQUET_PEER)])))
+    peers = f"{metadata.version('duckdb')}; {newest.version} for queries on Parquet"
+    row = [processor, len(os.sched_getaffinity(0)), memory_gib, version, peers]
     return markdown_table(["Processor", "Cores used", "Memory GiB", "rankfold", "DuckDB"], [row])
 
 

@@ -16,13 +16,19 @@ from runs import HYBRID, HYBRID_LONGER, HYBRID_WIDER, LONGER, WIDE, WIDER
 
 # What was not measured is NaN, which carries through every ratio and prints as a dash.
 MISSING = Cost(math.nan, math.nan, math.nan)
-TYPICAL_QUERIES = ["kernels", "api", "latency"]
-OTHER_QUERIES = [
+PLAIN_QUERIES = [
+    "kernels",
+    "api",
+    "latency",
     "slowest_calls",
     "gaps_by_window",
     "busy_by_second",
     "argument_values",
     "counters",
+]
+# Subqueries, aggregates that heed order, intervals, frames, top-k and temporary tables.
+SHAPED_QUERIES = [
+    name for name, texts in jobs.QUERIES.items() if "peer" in texts and name not in PLAIN_QUERIES
 ]
 # The job whose needs the sizing table estimates: 1,000 ranks of 4 GB.
 SIZED_BYTES = 4e12
@@ -88,23 +94,37 @@ def outputs() -> Table:
     return Table("outputs", "outputs", "Against DuckDB's merge", header, rows)
 
 
-def queries(name: str, title: str, source: Callable[[Job], Job]) -> Table:
-    def figures(ours: Cost, peer: Cost) -> list[float | None]:
-        speedup = peer.seconds / ours.seconds
-        return [ours.seconds, peer.seconds, speedup, ours.peak_mib, peer.peak_mib]
+def queries(name: str, title: str, source: Callable[[Job], Job], peer_turns: int) -> Table:
+    def figures(start: Cost, ours: Cost, peer: Cost) -> list[float | None]:
+        seconds = ours.seconds - start.seconds
+        return [seconds, peer.seconds, peer.seconds / seconds, ours.peak_mib, peer.peak_mib]
 
-    def mean(*costs: Cost) -> list[float | None]:
-        pairs = zip(costs[::2], costs[1::2], strict=True)
-        speedup = statistics.geometric_mean(peer.seconds / ours.seconds for ours, peer in pairs)
-        return [None, None, speedup, None, None]
+    def start_up(start: Cost, peer: Cost) -> list[float | None]:
+        return [start.seconds, peer.start_seconds, None, None, None]
 
-    def row(query: str) -> Row:
-        ours = replace(jobs.query(query), turns=jobs.MORE_TURNS)
-        return Row(query, [source(ours), source(jobs.duckdb_query(query))], figures)
+    def sides(query: str) -> list[Job]:
+        peer = replace(jobs.duckdb_query(query), turns=peer_turns)
+        return [source(jobs.query(query)), source(peer)]
 
-    typical = [row(query) for query in TYPICAL_QUERIES]
-    typical_jobs = [job for each in typical for job in each.jobs]
-    rows = [*typical, Row("geometric mean of these", typical_jobs, mean), *map(row, OTHER_QUERIES)]
+    def over(label: str, chosen: list[str], combine: Callable[[list[float]], float]) -> Row:
+        def combined(start: Cost, *costs: Cost) -> list[float | None]:
+            pairs = zip(costs[::2], costs[1::2], strict=True)
+            ratios = [peer.seconds / (ours.seconds - start.seconds) for ours, peer in pairs]
+            speedup = math.nan if any(map(math.isnan, ratios)) else combine(ratios)
+            return [None, None, speedup, None, None]
+
+        return Row(label, [jobs.START, *(job for each in chosen for job in sides(each))], combined)
+
+    every = PLAIN_QUERIES + SHAPED_QUERIES
+    rows = [
+        *(Row(query, [jobs.START, *sides(query)], figures) for query in every),
+        over("geometric mean of all", every, statistics.geometric_mean),
+        over(
+            f"geometric mean from {SHAPED_QUERIES[0]} on", SHAPED_QUERIES, statistics.geometric_mean
+        ),
+        over("worst of all", every, min),
+        Row("start-up, left out above", [jobs.START, sides(every[0])[1]], start_up),
+    ]
     header = ["Query", "Seconds", "DuckDB's seconds", "× as fast", "Peak MiB", "DuckDB's peak MiB"]
     return Table(name, "queries", title, header, rows)
 
@@ -195,8 +215,9 @@ def sizing() -> Table:
 TABLES = [
     disk(),
     outputs(),
-    queries("queries-in-place", "Queries on the databases", lambda job: job),
-    queries("queries-on-parquet", "Queries on the Parquet package", jobs.on_package),
+    # DuckDB takes seconds for each of these, so one turn keeps the section to minutes.
+    queries("queries-in-place", "Queries on the databases", lambda job: job, peer_turns=1),
+    queries("queries-on-parquet", "Queries on the Parquet package", jobs.on_package, peer_turns=3),
     longer(),
     wider(),
     hybrid(),
