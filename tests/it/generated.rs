@@ -362,7 +362,7 @@ const SHAPES: &[&str] = &[
 /// is open, so they are not run with their lookups unfolded.
 const IN_STORED_ORDER: &[&str] = &[
     "SELECT k.guid, group_concat($T), group_concat(DISTINCT $I) FROM kernels k WHERE $C GROUP BY 1",
-    "SELECT k.guid, max($N), k.id, $T FROM kernels k WHERE $C GROUP BY 1",
+    "SELECT k.guid, max($N + 0), k.id, $T FROM kernels k WHERE $C GROUP BY 1",
     "SELECT min(k.lds_size), k.guid, k.id, count(*) FROM kernels k WHERE $C",
 ];
 
