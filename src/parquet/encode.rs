@@ -143,7 +143,8 @@ impl Encoding {
         for column in columns {
             let path = ColumnPath::from(column.name.as_str());
             let encoding = match column.kind {
-                Kind::Real => ColumnEncoding::BYTE_STREAM_SPLIT,
+                // Spark 3.5 cannot read BYTE_STREAM_SPLIT.
+                Kind::Real => ColumnEncoding::PLAIN,
                 Kind::Integer if CLIMBING.contains(&column.name.as_str()) => {
                     ColumnEncoding::DELTA_BINARY_PACKED
                 }

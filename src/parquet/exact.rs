@@ -3,7 +3,7 @@
 use crate::cells::{Cell, Chunk, ColumnBuilder, ColumnRequest, Kind, Value};
 use crate::error::Result;
 
-pub const FOLDER: &str = "rankfold_cells";
+pub const FOLDER: &str = "_rankfold_cells";
 pub const ROW: &str = "row";
 
 pub struct ExactCell {
