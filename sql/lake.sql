@@ -1,4 +1,5 @@
--- The tables of a lake, but for `runs`. Each also gets the partition column `run`.
+-- A lake's tables of events. Each also gets the partition column `run`. `processes` must stay the
+-- first: src/lake/ledger.rs finds unfinished runs by it.
 
 CREATE VIEW processes AS
 SELECT ranks.rank, ranks.hostname, ranks.guid, ranks.pid, ranks.source, ranks.rank_source,

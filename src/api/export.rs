@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::run::Run;
 use crate::error::{Error, Result};
-use crate::lake::TableFormat;
 use crate::lake::export::{Request, export};
+use crate::lake::{self, TableFormat};
 use crate::store::Location;
 use crate::text::path_segment;
 
@@ -27,17 +27,13 @@ pub struct ExportOptions {
     table_format: Option<TableFormat>,
     replaces: bool,
     keeps_secrets: bool,
+    skips_analyses: bool,
 }
 
 impl ExportOptions {
     /// `lake` is a folder or `s3://BUCKET/PREFIX`, and `name` is the run's name in it.
     pub fn new(lake: &str, name: &str) -> Result<Self> {
-        let lake = Location::parse(lake.strip_prefix("file://").unwrap_or(lake))?;
-        if !lake.is_remote() && lake.to_string().contains("://") {
-            return Err(Error::usage(format!(
-                "{lake} cannot hold a lake; give a folder or an s3:// address"
-            )));
-        }
+        let lake = lake::address(lake)?;
         if name.is_empty() || name == NULL_NAME || path_segment(name).len() > LONGEST_NAME {
             return Err(Error::usage(format!(
                 "a name has 1 to {LONGEST_NAME} letters, and fewer where they need escaping"
@@ -50,6 +46,7 @@ impl ExportOptions {
             table_format: None,
             replaces: false,
             keeps_secrets: false,
+            skips_analyses: false,
         })
     }
 
@@ -84,6 +81,14 @@ impl ExportOptions {
         self.keeps_secrets = keep;
         self
     }
+
+    /// Leaves out the steps, transfers, operators, anomalies and diagnosis, which take memory in
+    /// proportion to the job.
+    #[must_use]
+    pub fn skip_analyses(mut self, skip: bool) -> Self {
+        self.skips_analyses = skip;
+        self
+    }
 }
 
 /// What an export did.
@@ -111,6 +116,7 @@ impl Run {
             format: options.table_format,
             tags: options.tags.clone(),
             replace: options.replaces,
+            skips_analyses: options.skips_analyses,
         };
         let context = self.context();
         let tables = context.enter(|| {

@@ -16,6 +16,8 @@ mod diff;
 mod export;
 mod inputs;
 mod inspect;
+#[cfg(feature = "lake")]
+mod lake;
 mod merge;
 mod options;
 mod package;
@@ -38,6 +40,8 @@ pub use diff::{Diff, DiffOptions, Regression};
 pub use export::{ExportOptions, Exported};
 pub use inputs::Inputs;
 pub use inspect::{CheckOptions, check};
+#[cfg(feature = "lake")]
+pub use lake::{Lake, RemoveOptions, VacuumOptions};
 pub use merge::{MergeFormat, MergeOptions, Merged};
 pub use options::{Options, Window};
 pub use package::{PackageMode, PackageOptions, Packaged, package};
@@ -57,7 +61,7 @@ pub use crate::inspect::check::{Problem, Report as CheckReport};
 pub use crate::inspect::info::{Gpu as GpuInfo, Host as HostInfo, Info, Process as ProcessInfo};
 pub use crate::job::anomalies::{Anomaly, AnomalyKind};
 #[cfg(feature = "lake")]
-pub use crate::lake::TableFormat;
+pub use crate::lake::{TableFormat, list::LakeRun, vacuum::Vacuumed};
 pub use crate::output::Format as OutputFormat;
 pub use crate::query::Engine;
 pub use crate::simulate::hybrid::{DemoFormat, DemoLabels};

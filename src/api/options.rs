@@ -63,6 +63,8 @@ pub struct Options {
     pub(super) automerge_limit: Option<NonZeroUsize>,
     #[cfg(feature = "cluster")]
     pub(super) cluster: Option<Cluster>,
+    #[cfg(feature = "lake")]
+    pub(super) lake_run: Option<String>,
     engine: Engine,
     resources: Resources,
 }
@@ -160,6 +162,14 @@ impl Options {
     #[must_use]
     pub fn automerge_limit(mut self, databases: NonZeroUsize) -> Self {
         self.automerge_limit = Some(databases);
+        self
+    }
+
+    /// Reads this run of a lake, whose address is then the only path that is opened.
+    #[cfg(feature = "lake")]
+    #[must_use]
+    pub fn lake_run(mut self, name: impl Into<String>) -> Self {
+        self.lake_run = Some(name.into());
         self
     }
 

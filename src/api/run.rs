@@ -39,6 +39,10 @@ impl Run {
     ///
     /// Inputs are never written to.
     pub fn open(inputs: &Inputs, options: &Options) -> Result<Self> {
+        #[cfg(feature = "lake")]
+        if options.lake_run.is_some() {
+            return Err(Error::usage("a lake's run is opened with Run::open_paths"));
+        }
         let context = options.context();
         for warning in &inputs.warnings {
             context.warn(warning);
@@ -52,10 +56,20 @@ impl Run {
         options: &Options,
     ) -> Result<Self> {
         let context = options.context();
+        let paths = owned(paths);
         context.enter(|| {
-            let inputs = source::resolve(&owned(paths), &context);
-            Self::open_resolved(Arc::new(inputs), options, &context)
+            #[cfg(feature = "lake")]
+            if let Some(run) = &options.lake_run {
+                let package = only_lake(&paths)?.package_of(run)??;
+                return Self::open_in(&[package.into()], options, &context);
+            }
+            Self::open_in(&paths, options, &context)
         })
+    }
+
+    /// The caller has entered `context`.
+    pub(super) fn open_in(paths: &[PathBuf], options: &Options, context: &Context) -> Result<Self> {
+        Self::open_resolved(Arc::new(source::resolve(paths, context)), options, context)
     }
 
     fn open_resolved(inputs: Arc<Resolved>, options: &Options, context: &Context) -> Result<Self> {
@@ -122,6 +136,15 @@ impl fmt::Debug for Run {
             .field("processes", &self.inner.partitions.len())
             .finish_non_exhaustive()
     }
+}
+
+/// The lake that a run was asked of.
+#[cfg(feature = "lake")]
+pub(super) fn only_lake(paths: &[PathBuf]) -> Result<crate::lake::Lake> {
+    let [path] = paths else {
+        return Err(Error::usage("with --run, give one lake and no other input"));
+    };
+    crate::lake::Lake::open(&crate::lake::address(path)?)
 }
 
 /// The package holds the whole run, so that it serves later commands with other windows too.

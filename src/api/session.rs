@@ -66,7 +66,7 @@ impl Run {
 }
 
 impl Session {
-    /// Opens a lake if `paths` name one, and a run otherwise.
+    /// Opens a lake if `paths` name one, and a run otherwise or with `Options::lake_run`.
     pub fn open(
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         options: &Options,
@@ -87,18 +87,31 @@ impl Session {
         let context = options.context().child();
         let find = |path| Lake::find(&Location::parse(path)?);
         context.enter(|| {
-            let Some(lake) = paths.iter().find_map(|path| find(path).transpose()) else {
-                return Ok(None);
+            let only = options.lake_run.as_deref();
+            let lake = match only {
+                Some(_) => super::run::only_lake(paths)?,
+                None => match paths.iter().find_map(|path| find(path).transpose()) {
+                    Some(lake) => lake?,
+                    None => return Ok(None),
+                },
             };
-            let lake = lake?;
+            let package = only.map(|run| lake.package_of(run)).transpose()?;
+            if let Some(Ok(index)) = package {
+                return Run::open_in(&[index.into()], options, &context)?
+                    .session()
+                    .map(Some);
+            }
+            // A run that has no package is read from the lake's tables.
             if paths.len() > 1 || options.chooses_events() || options.renames_kernels {
-                return Err(Error::usage(
-                    "a lake is queried alone, and without a window, --ranks, --align or \
-                     --kernel-rename; use WHERE",
-                ));
+                return Err(package.and_then(Result::err).unwrap_or_else(|| {
+                    Error::usage(
+                        "a lake is queried alone, and without a window, --ranks, --align or \
+                     --kernel-rename; use WHERE, or name one run with --run",
+                    )
+                }));
             }
             let setup = options.setup()?;
-            let inner = setup.session_over(lake.catalog()?, &context)?;
+            let inner = setup.session_over(lake.catalog(only, &context)?, &context)?;
             Ok(Some(Self {
                 slot: Arc::new(Mutex::new(Some(inner))),
                 context: context.clone(),

@@ -2,7 +2,7 @@
 
 use super::choices;
 use super::naming::{Naming, Tables};
-use super::options::{Inputs, Reading};
+use super::options::{Reading, Source};
 use super::status::Status;
 use crate::api::{Analysis, Table};
 use crate::error::Result;
@@ -18,7 +18,7 @@ pub struct Analyze {
     #[arg(value_parser = choices::one_of(choices::ANALYSES))]
     analysis: Analysis,
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     #[command(flatten)]
     tables: Tables,
     #[command(flatten)]
@@ -32,7 +32,7 @@ impl Analyze {
             other => other.view(),
         };
         let destination = self.tables.destination(name)?;
-        let run = self.reading.open(&self.inputs)?;
+        let run = self.source.open(self.reading.options()?)?;
         let mut table = run.analyze(self.analysis)?;
         if self.tables.are_for_console() {
             drop_guid(&mut table);
@@ -57,7 +57,7 @@ fn drop_guid(table: &mut Table) {
 #[command(after_help = "Example:\n  rankfold report captures/ --align collectives")]
 pub struct Report {
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     #[command(flatten)]
     naming: Naming,
     #[command(flatten)]
@@ -73,7 +73,7 @@ impl Report {
         } else {
             self.naming.file("_report.html")?
         };
-        let run = self.reading.open(&self.inputs)?;
+        let run = self.source.open(self.reading.options()?)?;
         if self.naming.is_stdout() {
             print_document(run.report()?)?;
         } else {

@@ -1,7 +1,7 @@
 //! `diagnose`, whose result is sentences or one JSON object.
 
 use super::naming::Naming;
-use super::options::{Inputs, Reading};
+use super::options::{Reading, Source};
 use super::status::Status;
 use crate::api::OutputFormat;
 use crate::error::{Error, Result};
@@ -14,7 +14,7 @@ use crate::output::{print, print_document};
     rankfold diagnose captures/ --parallel tp=4,dp=2,pp=3 -f json -o -")]
 pub struct Diagnose {
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     /// console, or json, which writes DIR/NAME_diagnosis.json [default: console, or the ending
     /// of -o]
     #[arg(short, long)]
@@ -34,7 +34,7 @@ impl Diagnose {
             ));
         }
         let target = self.naming.target(self.format, "_diagnosis.json")?;
-        let run = self.reading.open(&self.inputs)?;
+        let run = self.source.open(self.reading.options()?)?;
         if format == OutputFormat::Console {
             print(run.diagnose()?)?;
         } else if self.naming.is_stdout() {

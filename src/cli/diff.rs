@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::choices;
 use super::naming::Tables;
-use super::options::Reading;
+use super::options::{Reading, RunPair};
 use super::status::Status;
 use super::terminal::say;
-use crate::api::{Compared, DiffOptions, Measure, Regression, Run, duration};
+use crate::api::{Compared, DiffOptions, Measure, Regression, duration};
 use crate::error::{Error, Result};
 use crate::text::{count, printable, some_of};
 
@@ -22,6 +22,8 @@ pub struct Diff {
     a: PathBuf,
     /// The later run
     b: PathBuf,
+    #[command(flatten)]
+    runs: RunPair,
     /// Exit with status 1 if any name is slower by more than this, such as 5%, and than its noise
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
@@ -64,8 +66,7 @@ impl Diff {
         }
         let destination = self.tables.destination("diff")?;
         let options = self.reading.options()?;
-        let before = Run::open_paths([&self.a], &options)?;
-        let after = Run::open_paths([&self.b], &options)?;
+        let [before, after] = self.runs.open([&self.a, &self.b], &options)?;
         let diff = before.diff(&after, &comparison)?;
         let written = before.write_diff(&diff, &destination.protect(after.files()));
         if diff.regressions.is_empty() {

@@ -33,6 +33,9 @@ pub struct Export {
     /// Export environment values that look secret too
     #[arg(long)]
     keep_secrets: bool,
+    /// Leave out the steps, transfers, operators, anomalies and diagnosis, to save time and memory
+    #[arg(long)]
+    skip_analyses: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -47,7 +50,8 @@ impl Export {
     pub fn run(self) -> Result<Status> {
         let mut options = ExportOptions::new(&self.to, &self.run)?
             .replace(self.replace)
-            .keep_secrets(self.keep_secrets);
+            .keep_secrets(self.keep_secrets)
+            .skip_analyses(self.skip_analyses);
         for (key, value) in &self.tag {
             options = options.tag(key, value)?;
         }

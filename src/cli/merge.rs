@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::options::{Inputs, Reading};
+use super::options::{Reading, Source};
 use super::status::Status;
 use super::{choices, naming, terminal};
-use crate::api::{MergeFormat, MergeOptions, Merged, Run};
+use crate::api::{MergeFormat, MergeOptions, Merged};
 use crate::error::{Error, Result};
 use crate::output::print;
 use crate::text::{bytes, count};
@@ -26,7 +26,7 @@ enum Format {
     rankfold merge captures/ --format parquet --start 25% --end 75% -d out -o middle")]
 pub struct Merge {
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     /// Name of the output
     #[arg(
         short,
@@ -69,7 +69,7 @@ impl Merge {
         self.warn_of_misleading_name(&target);
         let began = Instant::now();
         let options = self.reading.options()?.redact(self.redact);
-        let run = Run::open_paths(self.inputs.paths(), &options)?;
+        let run = self.source.open(options)?;
         if self.explain {
             print(format_args!(
                 "{}",

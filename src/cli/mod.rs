@@ -13,6 +13,8 @@ mod diff;
 #[cfg(feature = "lake")]
 mod export;
 mod inspect;
+#[cfg(feature = "lake")]
+mod lake;
 mod manuals;
 mod merge;
 mod naming;
@@ -80,6 +82,8 @@ enum Command {
     Report(analyze::Report),
     #[cfg(feature = "lake")]
     Export(export::Export),
+    #[cfg(feature = "lake")]
+    Lake(lake::Lake),
     #[cfg(feature = "cluster")]
     Cluster(cluster::Cluster),
     #[command(hide = true)]
@@ -104,6 +108,8 @@ impl Command {
             Self::Report(command) => command.run(),
             #[cfg(feature = "lake")]
             Self::Export(command) => command.run(),
+            #[cfg(feature = "lake")]
+            Self::Lake(command) => command.run(),
             #[cfg(feature = "cluster")]
             Self::Cluster(command) => command.run(),
             Self::Manuals(command) => command.run(Arguments::command()),

@@ -1,14 +1,14 @@
 //! The flags that commands share, and how they become the library's `Options`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::{choices, signals, terminal};
 #[cfg(feature = "cluster")]
 use crate::api::Cluster;
-use crate::api::{Engine, Options, Run, Window};
+use crate::api::{Engine, Options, Run, Session, Window};
 use crate::error::{Error, Result};
 use crate::runtime::Message;
 
@@ -25,6 +25,64 @@ pub struct Inputs {
 impl Inputs {
     pub fn paths(&self) -> Vec<PathBuf> {
         [&self.input[..], &self.bare].concat()
+    }
+}
+
+/// Inputs, or a lake with the name of one of its runs.
+#[derive(Args)]
+pub struct Source {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Read this run of the lake that INPUT names
+    #[cfg(feature = "lake")]
+    #[arg(long, value_name = "NAME")]
+    run: Option<String>,
+}
+
+impl Source {
+    pub fn open(&self, options: Options) -> Result<Run> {
+        Run::open_paths(self.inputs.paths(), &self.apply(options))
+    }
+
+    pub fn session(&self, options: Options) -> Result<Session> {
+        Session::open(self.inputs.paths(), &self.apply(options))
+    }
+
+    fn apply(&self, options: Options) -> Options {
+        #[cfg(feature = "lake")]
+        if let Some(run) = &self.run {
+            return options.lake_run(run);
+        }
+        options
+    }
+}
+
+/// The runs to take from a command's two inputs, where those are lakes.
+#[derive(Args)]
+pub struct RunPair {
+    /// Read this run of the first input, which is a lake; a second --run is that of the second
+    #[cfg(feature = "lake")]
+    #[arg(long, value_name = "NAME")]
+    run: Vec<String>,
+}
+
+impl RunPair {
+    pub fn open(&self, paths: [&Path; 2], options: &Options) -> Result<[Run; 2]> {
+        let options = [options.clone(), options.clone()];
+        #[cfg(feature = "lake")]
+        let options = self.apply(options)?;
+        let earlier = Run::open_paths([paths[0]], &options[0])?;
+        Ok([earlier, Run::open_paths([paths[1]], &options[1])?])
+    }
+
+    #[cfg(feature = "lake")]
+    fn apply(&self, [earlier, later]: [Options; 2]) -> Result<[Options; 2]> {
+        match &self.run[..] {
+            [] => Ok([earlier, later]),
+            [old] => Ok([earlier.lake_run(old), later]),
+            [old, new] => Ok([earlier.lake_run(old), later.lake_run(new)]),
+            _ => Err(Error::usage("give --run at most once for each input")),
+        }
     }
 }
 

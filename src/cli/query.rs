@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::naming::{ExactText, Naming};
-use super::options::{Automerge, Inputs, Reading};
+use super::options::{Automerge, Reading, Source};
 use super::status::Status;
 use super::terminal;
 use crate::api::{OutputFormat, Script, Session};
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 #[derive(clap::Args)]
 pub struct Subject {
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     /// Name each kernel after its marker range, where it has one
     #[arg(long)]
     kernel_rename: bool,
@@ -26,7 +26,7 @@ pub struct Subject {
 impl Subject {
     pub fn open(&self) -> Result<Session> {
         let options = self.reading.options()?.rename_kernels(self.kernel_rename);
-        Session::open(self.inputs.paths(), &self.automerge.apply(options))
+        self.source.session(self.automerge.apply(options))
     }
 }
 

@@ -1,9 +1,9 @@
 //! `summary`, with `rocpd`'s flags.
 
 use super::naming::Tables;
-use super::options::{Automerge, Inputs, Reading};
+use super::options::{Automerge, Reading, Source};
 use super::status::Status;
-use crate::api::{KernelNames, Run, SummaryOptions};
+use crate::api::{KernelNames, SummaryOptions};
 use crate::error::Result;
 
 /// Total the kernels, copies, allocations, API calls and markers by name
@@ -13,7 +13,7 @@ use crate::error::Result;
     rankfold summary -i captures/ --summary-by-rank --region-categories HIP MARKER -f csv")]
 pub struct Summary {
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     #[command(flatten)]
     tables: Tables,
     /// Add a table with one row for each of the other tables
@@ -49,7 +49,7 @@ impl Summary {
             .categories(&self.region_categories);
         let destination = self.tables.destination_of_set("summary")?;
         let options = self.automerge.apply(self.reading.options()?);
-        let run = Run::open_paths(self.inputs.paths(), &options)?;
+        let run = self.source.open(options)?;
         run.write_tables(&run.summary(&summary)?, &destination)?;
         Ok(Status::after(run.skipped()))
     }

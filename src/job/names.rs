@@ -62,6 +62,12 @@ impl fmt::Display for CollectiveNames {
 }
 
 impl CollectiveNames {
+    /// The user's own, if there is one.
+    #[cfg(feature = "lake")]
+    pub fn pattern(&self) -> Option<&str> {
+        self.0.as_ref().map(Regex::as_str)
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         let [known, look_alikes] = &*DEFAULTS;
         match &self.0 {

@@ -3,32 +3,29 @@
 //! All files are written aside before the lake is touched, so a bad input or a full disk most
 //! likely stops an export while it has changed nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::analyses::{self, Analyses};
 use super::files::{FileSink, TableFiles};
-use super::ledger::{Delivery, NewTable, RUNS, name_is_taken, refuse_other_types};
+use super::ledger::{Delivery, LakeState, NewTable, RUNS, name_is_taken, refuse_other_types};
 use super::open::{Lake, TableFormat};
 use super::piece::{self, Piece};
-use super::root::Root;
-use super::runs::{self, RunRow};
-use crate::error::{Error, ErrorContext, Result};
+use super::root::{self, Root};
+use super::runs::{self, Labels, RunRow};
+use super::ticket::{self, Ticket, Work};
+use super::{packages, vacuum};
+use crate::cells::{ColumnRequest, Kind, Value};
+use crate::error::{Error, ErrorContext, ErrorKind, Result};
 use crate::exec::Remote;
-use crate::partition::TimeColumns;
+use crate::merge;
 use crate::run::Run;
-use crate::store::staged::Staged;
-use crate::store::{Location, disk};
-use crate::text::{count, some_of};
+use crate::store::Location;
+use crate::text::count;
 
-/// The tables of events that some subject is made from.
-const EXPORTED_EVENTS: [&str; 5] = [
-    "rocpd_kernel_dispatch",
-    "rocpd_region",
-    "rocpd_sample",
-    "rocpd_memory_copy",
-    "rocpd_memory_allocate",
-];
+/// Where the run's package waits, in the workspace.
+const PACKAGE: &str = "package";
 
 pub struct Request<'a> {
     pub to: &'a Location,
@@ -36,6 +33,7 @@ pub struct Request<'a> {
     pub format: Option<TableFormat>,
     pub tags: BTreeMap<String, String>,
     pub replace: bool,
+    pub skips_analyses: bool,
 }
 
 /// The rows of each table, or `None` if the lake had the run already.
@@ -45,56 +43,128 @@ pub fn export(
     remote: Option<&dyn Remote>,
 ) -> Result<Option<Vec<(String, u64)>>> {
     let format = format_of(request.to, request.format)?;
-    // A local lake's files are made inside it, so that they take their places by renaming.
-    let workspace = match request.to {
-        Location::Local(folder) => folder.join("export"),
-        Location::S3(_) => std::env::temp_dir().join("rankfold"),
-    };
-    let staged = Staged::new(&disk::absolute(&workspace))?;
-    let lake = Lake {
-        root: Root::open(request.to)?,
-        format,
-    };
+    let staged = root::workspace(request.to)?;
+    let folder = staged.path();
+    let lake = Lake::new(Root::open(request.to)?, format);
     run.verify_checksums()?;
     let fingerprint = runs::fingerprint(run)?;
-    let tags = serde_json::to_string(&request.tags).or_bug()?;
-    if let Some(row) = equal_run(&lake, run, request, &fingerprint)?
-        && (row.tags == tags || !request.replace)
+    let labels = Labels {
+        tags: serde_json::to_string(&request.tags).or_bug()?,
+        job_options: runs::job_options(run, request.skips_analyses),
+    };
+    if let Some(row) = equal_run(&lake, request, &fingerprint)?
+        && (differences(&row, &labels).is_empty() || !request.replace)
     {
-        warn_of_other_tags(run, &row, &tags);
+        warn_of_differences(run, &row, &labels);
+        let writers = ticket::writers_of(&lake.root, request.name)?;
+        if writers.iter().any(|writer| !writer.may_live()) {
+            tidy_up(&lake, run, request.name, &folder)?;
+        }
         return Ok(None);
     }
 
-    warn_of_events_left_out(run)?;
-    let folder = staged.path();
-    std::fs::create_dir(&folder).writing(request.to)?;
-    let subjects = write_subjects(run, &folder, request.to.as_ref(), remote)?;
-    let rows_of = |table: &NewTable| table.files.iter().map(|file| file.rows).sum();
-    let counts: Vec<(String, u64)> = subjects
-        .iter()
-        .map(|table| (table.name.clone(), rows_of(table)))
-        .collect();
-    let mut row = FileSink::new(&folder, request.to.as_ref(), &[]);
-    runs::describe(run, &fingerprint, &tags, &counts).pour(&mut row)?;
+    if format == TableFormat::Parquet {
+        warn_of_ambiguous_name(run, request.name);
+    }
+    let known = lake.ledger().schemas(&piece::subject_names()?)?;
+    let writer = TableWriter {
+        run,
+        folder: &folder,
+        lake: request.to.as_ref(),
+        known: &known,
+    };
+    let mut subjects = writer.events(remote)?;
+    merge::write_package_aside(run, &folder.join(PACKAGE), writer.lake, remote)?;
+    subjects.extend(writer.analyses(request.skips_analyses)?);
+    let package = packages::new_id();
     let delivery = Delivery {
         run: request.name,
         fingerprint: &fingerprint,
         may_replace: request.replace,
         folder: &folder,
+        row: writer.row(runs::describe(
+            run,
+            &fingerprint,
+            &labels,
+            &package,
+            &subjects,
+        ))?,
         subjects,
-        row: join_pieces(run, request.to.as_ref(), RUNS, [row.finish()?])?,
     };
 
-    // Another export may have begun this lake meanwhile, or landed under this name.
-    format_of(request.to, Some(format))?;
-    lake.ledger().publish(&delivery)?;
-    format_of(request.to, Some(format))?;
-    let (_, rows) = lake.read(&[], Some(request.name))?;
-    let Some(row) = rows.iter().find(|row| row.fingerprint == fingerprint) else {
-        return Err(name_is_taken(request.name));
+    let work = Work {
+        run: request.name.to_owned(),
+        fingerprint: fingerprint.clone(),
+        package,
     };
-    warn_of_other_tags(run, row, &tags);
-    Ok(Some(counts))
+    // Another export may have begun this lake meanwhile.
+    format_of(request.to, Some(format))?;
+    let ticket = Ticket::take(&lake.root, &work)?;
+    let row = deliver(&lake, &delivery, &known, &work.package, &ticket)?;
+    format_of(request.to, Some(format))?;
+    warn_of_differences(run, &row, &labels);
+    tidy_up(&lake, run, request.name, &folder)?;
+    let counts = delivery.subjects.iter();
+    Ok(Some(
+        counts
+            .map(|table| (table.name.clone(), table.rows()))
+            .collect(),
+    ))
+}
+
+/// Returns the run's row, which is that of another export if one brought the same data meanwhile.
+fn deliver(
+    lake: &Lake,
+    delivery: &Delivery<'_>,
+    known: &LakeState,
+    package: &str,
+    ticket: &Ticket<'_>,
+) -> Result<RunRow> {
+    let root = &lake.root;
+    let run = delivery.run;
+    let ledger = lake.ledger();
+    ledger.prepare(delivery, known)?;
+    let replaced = lake.read(&[], Some(run))?.1.pop();
+    packages::place(root, &delivery.folder.join(PACKAGE), run, package)?;
+    ticket.confirm()?;
+    let refusal = match ledger.publish(delivery) {
+        Ok(()) => None,
+        Err(error) if error.kind() == ErrorKind::Refused => Some(error),
+        // The commit may have landed though its answer was lost, so the package stays.
+        Err(error) => return Err(error),
+    };
+    ticket.confirm()?;
+    let row = lake.read(&[], Some(run))?.1.pop();
+    let mut superseded = vec![package.to_owned()];
+    // Delta keeps a replaced run for those who are reading it, until a vacuum.
+    if lake.format == TableFormat::Parquet {
+        superseded.extend(replaced.and_then(|row| row.package));
+    }
+    let current = row.as_ref().and_then(|row| row.package.as_ref());
+    for id in superseded.iter().filter(|id| Some(*id) != current) {
+        packages::delete(root, run, id)?;
+    }
+    match row.filter(|row| row.fingerprint == delivery.fingerprint) {
+        Some(row) if refusal.is_none() => Ok(row),
+        _ => Err(refusal.unwrap_or_else(|| name_is_taken(run))),
+    }
+}
+
+/// The run is whole by now, so a failure here is only worth a warning.
+fn tidy_up(lake: &Lake, run: &Run, name: &str, workspace: &Path) -> Result<()> {
+    let tidied = ticket::writers_of(&lake.root, name).and_then(|writers| {
+        vacuum::tidy(lake, workspace)?;
+        ticket::clear_ended(&lake.root, &writers)
+    });
+    match tidied {
+        Err(error) if error.kind() != ErrorKind::Interrupted => {
+            run.context.warn(format!(
+                "the run is whole, but other readers may need a `rankfold lake vacuum`: {error}"
+            ));
+            Ok(())
+        }
+        other => other,
+    }
 }
 
 fn format_of(lake: &Location, asked: Option<TableFormat>) -> Result<TableFormat> {
@@ -111,19 +181,14 @@ fn format_of(lake: &Location, asked: Option<TableFormat>) -> Result<TableFormat>
 /// The run's row, if every reader finds just this data under its name.
 ///
 /// Refuses other data under the name, unless it may be replaced.
-fn equal_run(
-    lake: &Lake,
-    run: &Run,
-    request: &Request<'_>,
-    fingerprint: &str,
-) -> Result<Option<RunRow>> {
+fn equal_run(lake: &Lake, request: &Request<'_>, fingerprint: &str) -> Result<Option<RunRow>> {
     let (state, rows) = lake.read(&[], None)?;
     let row = rows.into_iter().find(|row| row.run == request.name);
     let Some(row) = row.filter(|row| !state.withdrawn.contains(&row.run)) else {
         return Ok(None);
     };
     let objection = if row.fingerprint == fingerprint {
-        changed_table(lake, run, request.name)?
+        changed_table(lake, request.name)?
     } else {
         Some(name_is_taken(request.name))
     };
@@ -135,8 +200,17 @@ fn equal_run(
 }
 
 /// An error about a table to which another program has added rows of the run, or lost some.
-fn changed_table(lake: &Lake, run: &Run, name: &str) -> Result<Option<Error>> {
-    let (state, rows) = lake.read(&piece::subject_names(&run.schema)?, Some(name))?;
+fn changed_table(lake: &Lake, name: &str) -> Result<Option<Error>> {
+    let (state, rows) = lake.read(&piece::subject_names()?, Some(name))?;
+    for id in rows.iter().filter_map(|row| row.package.as_ref()) {
+        let index = packages::index(&lake.root, name, id);
+        // A `--replace` that has just ended takes the package along.
+        let is_named = |row: &RunRow| row.package.as_ref() == Some(id);
+        if !index.exists()? && lake.read(&[], Some(name))?.1.iter().any(is_named) {
+            let cause = "is missing; pass --replace to export the run again";
+            return Ok(Some(Error::output(index, cause)));
+        }
+    }
     for (table, exported) in rows.iter().flat_map(|row| &row.counts) {
         let files = state
             .table(table)
@@ -155,73 +229,123 @@ fn changed_table(lake: &Lake, run: &Run, name: &str) -> Result<Option<Error>> {
     Ok(None)
 }
 
-fn warn_of_other_tags(run: &Run, row: &RunRow, tags: &str) {
-    if row.tags != tags {
+/// What a `--replace` would change about a run that has the same data.
+fn differences(row: &RunRow, labels: &Labels) -> Vec<String> {
+    let mut differences = Vec::new();
+    if row.tags != labels.tags {
         let kept = &row.tags;
-        run.context.warn(format!(
+        differences.push(format!(
             "the run keeps its tags {kept}; pass --replace to change them"
         ));
     }
-}
-
-fn warn_of_events_left_out(run: &Run) -> Result<()> {
-    let mut left_out = BTreeSet::new();
-    for table in run
-        .partitions
-        .iter()
-        .flat_map(|partition| partition.tables())
-    {
-        if !EXPORTED_EVENTS.contains(&table.base())
-            && TimeColumns::of(&table.definition).is_some()
-            && table.estimated_rows()? > 0
-        {
-            left_out.insert(table.base());
-        }
-    }
-    if !left_out.is_empty() {
-        run.context.warn(format!(
-            "a lake has no table for the events in {}; a merge keeps them",
-            some_of(left_out)
+    if let Some(lack) = row.what_it_lacks() {
+        differences.push(format!("the run {:?}: {lack}", row.run));
+    } else if row.job_options != labels.job_options {
+        differences.push(format!(
+            "the run keeps the steps, transfers and diagnosis of the options {}; pass --replace \
+             to change them",
+            row.job_options
         ));
     }
-    Ok(())
+    differences
 }
 
-/// `lake` is what errors call the output.
-fn write_subjects(
-    run: &Run,
-    folder: &Path,
-    lake: &Path,
-    remote: Option<&dyn Remote>,
-) -> Result<Vec<NewTable>> {
-    let subjects = piece::subjects(&run.schema)?;
-    let group_size = run
-        .partitions
-        .len()
-        .div_ceil(piece::pieces_per_table(remote, &run.context));
-    let groups = run.partitions.chunks(group_size);
-    let mut pieces = Vec::new();
-    for subject in &subjects {
-        pieces.extend(groups.clone().map(|partitions| Piece {
-            select: subject.select().to_owned(),
-            partitions: partitions.to_vec(),
-            schema: Arc::clone(&run.schema),
-            folder: folder.to_owned(),
-            name: lake.join(&subject.name),
-        }));
+fn warn_of_differences(run: &Run, row: &RunRow, labels: &Labels) {
+    for difference in differences(row, labels) {
+        run.context.warn(difference);
     }
-    let mut written = piece::write_all(pieces, remote, &run.context)?.into_iter();
-    subjects
-        .iter()
-        .map(|subject| {
-            join_pieces(
-                run,
-                lake,
-                &subject.name,
-                written.by_ref().take(groups.len()),
-            )
-        })
-        .collect()
+}
+
+/// Readers of Hive's folders guess the type of `run` from their names, which no escape prevents.
+fn warn_of_ambiguous_name(run: &Run, name: &str) {
+    let is_plain_integer = name
+        .parse()
+        .is_ok_and(|number: i64| number.to_string() == name);
+    let is_word = ["null", "true", "false"].contains(&name.to_ascii_lowercase().as_str());
+    if is_word || name.parse::<f64>().is_ok() && !is_plain_integer {
+        run.context.warn(format!(
+            "other readers of plain Parquet may take the name {name:?} for a number, a truth \
+             value or NULL, and spell it otherwise; begin it with a word"
+        ));
+    }
+}
+
+/// Writes a run's part of each table into a local folder.
+struct TableWriter<'w> {
+    run: &'w Run,
+    folder: &'w Path,
+    /// What errors call the output.
+    lake: &'w Path,
+    /// The tables whose columns the new files must have too.
+    known: &'w LakeState,
+}
+
+impl TableWriter<'_> {
+    fn known_columns(&self, table: &str) -> &[ColumnRequest] {
+        self.known.table(table).map_or(&[], |table| &table.columns)
+    }
+
+    fn events(&self, remote: Option<&dyn Remote>) -> Result<Vec<NewTable>> {
+        let run = self.run;
+        let subjects = piece::subjects(&run.schema)?;
+        let group_size = run
+            .partitions
+            .len()
+            .div_ceil(piece::pieces_per_table(remote, &run.context));
+        let groups = run.partitions.chunks(group_size);
+        let mut pieces = Vec::new();
+        for subject in &subjects {
+            pieces.extend(groups.clone().map(|partitions| Piece {
+                select: subject.select().to_owned(),
+                columns: self.known_columns(&subject.name).to_vec(),
+                partitions: partitions.to_vec(),
+                schema: Arc::clone(&run.schema),
+                folder: self.folder.to_owned(),
+                name: self.lake.join(&subject.name),
+            }));
+        }
+        let mut written = piece::write_all(pieces, remote, &run.context)?.into_iter();
+        let mut tables = Vec::new();
+        for subject in &subjects {
+            let pieces = written.by_ref().take(groups.len());
+            tables.push(join_pieces(run, self.lake, &subject.name, pieces)?);
+        }
+        Ok(tables)
+    }
+
+    fn analyses(&self, are_skipped: bool) -> Result<Vec<NewTable>> {
+        let progress = self
+            .run
+            .context
+            .progress("analysing", analyses::TABLES.len());
+        let mut analyses = Analyses::new(self.run, are_skipped);
+        let mut tables = Vec::new();
+        for table in analyses::TABLES {
+            let name = self.lake.join(table);
+            let sink = || {
+                FileSink::new(self.folder, &name, &self.run.partitions)
+                    .leading_with(self.known_columns(table))
+            };
+            let (files, is_unknown) = analyses.write(table, sink)?;
+            tables.push(NewTable {
+                is_unknown,
+                ..join_pieces(self.run, self.lake, table, [files])?
+            });
+            progress.advance(1);
+        }
+        Ok(tables)
+    }
+
+    /// The only cell that may be NULL is a count.
+    fn row(&self, cells: Vec<(String, Value)>) -> Result<NewTable> {
+        let kind = |value: &Value| value.cell().kind().unwrap_or(Kind::Integer);
+        let columns = cells.iter().map(|(name, value)| (&**name, kind(value)));
+        let row = cells.iter().map(|(_, value)| value.clone()).collect();
+        let sink =
+            FileSink::new(self.folder, self.lake, &[]).leading_with(self.known_columns(RUNS));
+        let files = sink.write_rows(&Vec::from_iter(columns), &[row])?;
+        join_pieces(self.run, self.lake, RUNS, [files])
+    }
 }
 
 fn join_pieces(
@@ -234,6 +358,7 @@ fn join_pieces(
         name: name.to_owned(),
         columns: Vec::new(),
         files: Vec::new(),
+        is_unknown: false,
     };
     for piece in pieces {
         refuse_other_types(lake.join(name), &table.columns, &piece.columns)?;

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow::array::new_null_array;
 use serde::{Deserialize, Serialize};
 
-use crate::cells::{Chunk, ColumnCells, ColumnRequest, Kind, OddCell, Sink};
+use crate::cells::{Chunk, ColumnCells, ColumnRequest, Kind, OddCell, Sink, Value};
 use crate::error::{Error, Result};
 use crate::parquet::{Encoding, FileWriter, GROUP_ROWS, Listing};
 use crate::partition::Partition;
@@ -33,6 +34,8 @@ pub struct FileSink<'s> {
     name: &'s Path,
     /// Whose rows these are.
     partitions: &'s [Arc<Partition>],
+    /// For each column of the files, its position in the statement.
+    sources: Vec<Option<usize>>,
     encoding: Option<Encoding>,
     open: Option<FileWriter>,
     /// The row group in the making.
@@ -48,12 +51,34 @@ impl<'s> FileSink<'s> {
             folder,
             name,
             partitions,
+            sources: Vec::new(),
             encoding: None,
             open: None,
             held: Vec::new(),
             cast_cells: BTreeMap::new(),
             written: TableFiles::default(),
         }
+    }
+
+    /// The files begin with these columns, which are NULL where the statement lacks them.
+    pub fn leading_with(mut self, columns: &[ColumnRequest]) -> Self {
+        self.written.columns = columns.to_vec();
+        self
+    }
+
+    /// For rows that Rust has worked out.
+    pub fn write_rows(
+        mut self,
+        columns: &[(&str, Kind)],
+        rows: &[Vec<Value>],
+    ) -> Result<TableFiles> {
+        let named = columns.iter().map(|(name, kind)| (name.to_string(), *kind));
+        let (names, kinds): (Vec<_>, Vec<_>) = named.unzip();
+        self.begin(&names, &kinds)?;
+        if !rows.is_empty() {
+            self.chunk(Chunk::of_rows(&kinds, rows))?;
+        }
+        self.finish()
     }
 
     /// There is a file even without rows.
@@ -103,6 +128,21 @@ impl<'s> FileSink<'s> {
         Ok(())
     }
 
+    /// Gives a chunk the columns of the files.
+    fn arrange(&self, chunk: &mut Chunk) {
+        let columns = self.sources.iter().zip(&self.written.columns);
+        let arrays = columns.map(|(source, column)| match source {
+            Some(source) => Arc::clone(&chunk.columns[*source]),
+            None => new_null_array(&column.kind.arrow(), chunk.rows()),
+        });
+        chunk.columns = arrays.collect();
+        for odd in &mut chunk.odd {
+            let source = Some(odd.column);
+            let position = self.sources.iter().position(|each| *each == source);
+            odd.column = position.unwrap_or(odd.column);
+        }
+    }
+
     fn admit(&mut self, chunk: &Chunk, odd: &OddCell) -> Result<()> {
         let input = self.input_of(chunk, odd.row).unwrap_or(self.name);
         let column = &self.written.columns[odd.column];
@@ -138,18 +178,32 @@ impl<'s> FileSink<'s> {
 
 impl Sink for FileSink<'_> {
     fn begin(&mut self, names: &[String], kinds: &[Kind]) -> Result<()> {
-        if self.encoding.is_none() {
-            self.written.columns = names
-                .iter()
-                .zip(kinds)
-                .map(|(name, kind)| ColumnRequest::new(name, *kind))
-                .collect();
-            self.encoding = Some(Encoding::new(&self.written.columns)?);
+        if self.encoding.is_some() {
+            return Ok(());
         }
+        let columns = &mut self.written.columns;
+        self.sources = vec![None; columns.len()];
+        for (source, (name, kind)) in names.iter().zip(kinds).enumerate() {
+            let is_same = |column: &ColumnRequest| column.name.eq_ignore_ascii_case(name);
+            let leading = columns.iter().position(is_same);
+            match leading.filter(|position| self.sources[*position].is_none()) {
+                // The run's own kind, so that the ledger sees a clash.
+                Some(position) => {
+                    columns[position].kind = *kind;
+                    self.sources[position] = Some(source);
+                }
+                None => {
+                    columns.push(ColumnRequest::new(name, *kind));
+                    self.sources.push(Some(source));
+                }
+            }
+        }
+        self.encoding = Some(Encoding::new(columns)?);
         Ok(())
     }
 
     fn chunk(&mut self, mut chunk: Chunk) -> Result<()> {
+        self.arrange(&mut chunk);
         for (position, column) in self.written.columns.iter().enumerate() {
             if Kind::of_arrow(chunk.columns[position].data_type()) != Some(column.kind) {
                 chunk.rewrite(position, column.kind, |_, _| None);

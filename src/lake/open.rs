@@ -7,17 +7,18 @@ use std::time::Duration;
 use super::delta::{self, Delta};
 use super::hive::{self, Hive};
 use super::ledger::{LakeState, Ledger, RUN, RUNS, TableState};
-use super::piece;
-use super::root::Root;
+use super::root::{Root, WORK};
 use super::runs::{self, RunRow};
-use crate::cells::Kind;
+use super::{analyses, packages, piece, ticket};
+use crate::cells::{ColumnRequest, Kind};
 use crate::error::{Error, Result};
 use crate::exec::scan::DataFile;
 use crate::parquet;
 use crate::query::catalog::{Catalog, CatalogTable, Origin};
-use crate::run::schema::{Schema, TableSchema};
-use crate::runtime::cancel;
+use crate::run::schema::TableSchema;
+use crate::runtime::{Context, cancel};
 use crate::store::Location;
+use crate::text::{nearest, some_of};
 
 /// How often the tables are read while exports keep changing `runs`.
 const ATTEMPTS: u64 = 100;
@@ -32,34 +33,70 @@ pub enum TableFormat {
     Parquet,
 }
 
+/// A folder, a `file://` address or `s3://BUCKET/PREFIX`.
+pub fn address(text: impl AsRef<Path>) -> Result<Location> {
+    let path = text.as_ref();
+    let folder = path.to_str().and_then(|text| text.strip_prefix("file://"));
+    let lake = Location::parse(folder.map_or(path, Path::new))?;
+    if !lake.is_remote() && lake.to_string().contains("://") {
+        return Err(Error::usage(format!(
+            "{lake} cannot hold a lake; give a folder or an s3:// address"
+        )));
+    }
+    Ok(lake)
+}
+
 pub struct Lake {
     pub(super) root: Root,
     pub(super) format: TableFormat,
+    footers: hive::Footers,
 }
 
 impl Lake {
+    pub(super) fn new(root: Root, format: TableFormat) -> Self {
+        Self {
+            root,
+            format,
+            footers: hive::Footers::default(),
+        }
+    }
+
     /// The lake at `path`, if there is one.
     pub fn find(path: &Location) -> Result<Option<Self>> {
-        if path.local().is_some_and(|lake| !lake.join(RUNS).is_dir()) {
+        let lacks_tables =
+            |lake: &Path| !lake.join(RUNS).is_dir() && !lake.join(hive::CLAIMS).is_dir();
+        if path.local().is_some_and(lacks_tables) {
             return Ok(None);
         }
         let root = Root::open(path)?;
-        let folders = root.entries(Path::new(RUNS))?.common_prefixes;
-        let folders: Vec<&str> = folders.iter().filter_map(|key| key.filename()).collect();
-        let format = if folders.contains(&delta::LOG) {
+        let format = if root.has_folder(&Path::new(RUNS).join(delta::LOG))? {
             TableFormat::Delta
-        } else if hive::is_runs_table(&root, &folders)? {
+        } else if hive::is_lake(&root)? {
             TableFormat::Parquet
         } else {
             return Ok(None);
         };
-        Ok(Some(Self { root, format }))
+        Ok(Some(Self::new(root, format)))
+    }
+
+    /// As `find`, but also the lake whose first export has made no table yet.
+    pub fn open(path: &Location) -> Result<Self> {
+        if let Some(lake) = Self::find(path)? {
+            return Ok(lake);
+        }
+        let root = Root::open(path)?;
+        for folder in [ticket::FOLDER, WORK] {
+            if root.has_folder(Path::new(folder))? {
+                return Ok(Self::new(root, TableFormat::Delta));
+            }
+        }
+        Err(Error::input(path, "is not a lake: it has no table runs"))
     }
 
     pub(super) fn ledger(&self) -> Box<dyn Ledger + '_> {
         match self.format {
             TableFormat::Delta => Box::new(Delta::new(&self.root)),
-            TableFormat::Parquet => Box::new(Hive::new(&self.root)),
+            TableFormat::Parquet => Box::new(Hive::new(&self.root, &self.footers)),
         }
     }
 
@@ -73,17 +110,25 @@ impl Lake {
         only: Option<&str>,
     ) -> Result<(LakeState, Vec<RunRow>)> {
         let ledger = self.ledger();
-        let mut before = ledger.read(&[], only)?;
+        let mut earlier: Option<LakeState> = None;
         for attempt in 0..ATTEMPTS {
-            let found = runs::read(&self.root, &before.runs)
-                .and_then(|rows| Ok((ledger.read(subjects, only)?, rows)));
-            let after = ledger.read(&[], only)?;
-            let has_changed = !after.has_same_runs(&before)
-                || matches!(&found, Ok((state, _)) if !state.has_same_runs(&before));
-            if !has_changed {
+            let found = ledger.read(subjects, only).and_then(|state| {
+                let rows = runs::read(&self.root, &state.runs)?;
+                Ok((state, rows))
+            });
+            if let Ok((state, _)) = &found
+                && ledger.is_current(state)?
+            {
                 return found;
             }
-            before = after;
+            let after = ledger.read(&[], only)?;
+            let before = found
+                .as_ref()
+                .map_or(earlier.as_ref(), |(state, _)| Some(state));
+            if before.is_some_and(|before| before.has_same_runs(&after)) {
+                return found;
+            }
+            earlier = Some(after);
             cancel::check()?;
             std::thread::sleep(Duration::from_millis(attempt));
         }
@@ -91,9 +136,56 @@ impl Lake {
         Err(Error::output(&self.root.location, cause))
     }
 
-    /// The tables, with only the runs that are whole.
-    pub fn catalog(&self) -> Result<Catalog> {
-        let (state, _) = self.read(&piece::subject_names(&Schema::default())?, None)?;
+    /// The row of a whole run.
+    fn row(&self, run: &str) -> Result<RunRow> {
+        if let Some(row) = self.read(&[], Some(run))?.1.pop() {
+            return Ok(row);
+        }
+        Err(self.no_such_run(run)?)
+    }
+
+    pub(super) fn no_such_run(&self, run: &str) -> Result<Error> {
+        let (_, rows) = self.read(&[], None)?;
+        let hint = match nearest(run, rows.iter().map(|row| row.run.as_str())) {
+            Some(name) => format!("did you mean {name:?}?"),
+            None => "`rankfold lake list` shows its runs".to_owned(),
+        };
+        let cause = format!("has no whole run {run:?}; {hint}");
+        Ok(Error::input(&self.root.location, cause))
+    }
+
+    /// The index of a run's package, or what the run lacks if it has none.
+    pub fn package_of(&self, run: &str) -> Result<Result<Location>> {
+        let row = self.row(run)?;
+        Ok(match &row.package {
+            Some(id) => Ok(packages::index(&self.root, run, id)),
+            None => Err(Error::refused(format!(
+                "only query and shell can read the run {run:?}: {}",
+                row.what_it_lacks().unwrap_or_default()
+            ))),
+        })
+    }
+
+    /// The tables, with the runs that are whole, or with `only` one of them.
+    pub fn catalog(&self, only: Option<&str>, context: &Context) -> Result<Catalog> {
+        let (mut state, rows) = self.read(&piece::subject_names()?, only)?;
+        let lacking = rows.iter().filter(|row| row.package.is_none());
+        let names: Vec<&String> = lacking.clone().map(|row| &row.run).collect();
+        if let Some(lack) = lacking.filter_map(RunRow::what_it_lacks).next() {
+            let quoted = some_of(names.iter().map(|name| format!("{name:?}")));
+            context.warn(format!("the run {quoted}: {lack}"));
+        }
+        // When the first release replaces a run, it leaves the tables that it does not know.
+        for table in &mut state.subjects {
+            if analyses::TABLES.contains(&table.name.as_str()) {
+                table.files.retain(|file| !names.contains(&&file.run));
+            }
+        }
+        // Plain Parquet keeps a table's columns only in its files.
+        if state.runs.columns.is_empty() {
+            state.runs.name = RUNS.to_owned();
+            state.runs.columns = vec![ColumnRequest::new("fingerprint", Kind::Text)];
+        }
         let tables = [&state.runs].into_iter().chain(&state.subjects);
         let existing = tables.filter(|table| !table.columns.is_empty());
         Ok(Catalog::of_tables(
@@ -102,7 +194,7 @@ impl Lake {
     }
 
     fn queryable(&self, table: &TableState) -> CatalogTable {
-        let folder = self.root.join(&table.name);
+        let folder = self.root.join(&table.folder);
         let files = table.files.iter().map(|file| DataFile {
             table: Arc::new(parquet::Table::new(
                 &folder,

@@ -8,34 +8,46 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+use super::analyses;
 use super::files::FileSink;
 pub use super::files::TableFiles;
+use crate::cells::ColumnRequest;
 use crate::error::Result;
 use crate::exec::operator::{self, Batches, Operator, Plan, Task};
-use crate::exec::{Remote, reports};
+use crate::exec::{Remote, reports, split};
 use crate::partition::Partition;
-use crate::query::Setup;
+use crate::query::{Session, Setup};
 use crate::run::Run;
 use crate::run::schema::Schema;
 use crate::runtime::Context;
 use crate::store::disk;
 use crate::views::{self, View};
 
-/// The view from which each table but `runs` is made.
+/// The tables whose statements hold all the counter values that they read in memory.
+const OF_COUNTER_VALUES: [&str; 2] = ["counters", "readings"];
+const COUNTER_VALUES: &str = "rocpd_pmc_event";
+/// How many of those a statement gets at a time.
+const SLICE_ROWS: u64 = 1 << 18;
+/// Each slice scans the whole table, so time would otherwise grow with the square of its size.
+const MAX_SLICES: u64 = 64;
+
+/// The view from which each table of events is made.
 pub fn subjects(schema: &Schema) -> Result<Vec<View>> {
     views::load(include_str!("../../sql/lake.sql"), schema, &[])
 }
 
-pub fn subject_names(schema: &Schema) -> Result<Vec<String>> {
-    Ok(subjects(schema)?
-        .into_iter()
-        .map(|view| view.name)
-        .collect())
+/// All tables but `runs`, in the order in which a run enters them.
+pub fn subject_names() -> Result<Vec<String>> {
+    let of_events = subjects(&Schema::default())?.into_iter();
+    let names = of_events.map(|view| view.name);
+    Ok(names.chain(analyses::TABLES.map(String::from)).collect())
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Piece {
     pub select: String,
+    /// Those that the table's other files have.
+    pub columns: Vec<ColumnRequest>,
     pub partitions: Vec<Arc<Partition>>,
     pub schema: Arc<Schema>,
     pub folder: PathBuf,
@@ -111,10 +123,44 @@ impl Piece {
             &context.with_threads(1),
         );
         let setup = Setup::default();
-        let mut files = FileSink::new(&self.folder, &self.name, &self.partitions);
+        let files = FileSink::new(&self.folder, &self.name, &self.partitions);
+        let mut files = files.leading_with(&self.columns);
         for batch in setup.batches(&run)? {
-            setup.session(&batch)?.stream(&self.select, &mut files)?;
+            let mut session = setup.session(&batch)?;
+            for statement in self.slices(&batch, &mut session)? {
+                session.stream(&statement, &mut files)?;
+            }
         }
         files.finish()
+    }
+
+    /// Statements that together give the rows of a batch, each in bounded memory.
+    fn slices(&self, batch: &Run, session: &mut Session) -> Result<Vec<String>> {
+        let select = &self.select;
+        let whole = vec![select.clone()];
+        if !OF_COUNTER_VALUES
+            .iter()
+            .any(|name| self.name.ends_with(name))
+        {
+            return Ok(whole);
+        }
+        let sizes = split::sizes(batch, |table| table.base() == COUNTER_VALUES)?;
+        let rows: u64 = sizes.iter().sum();
+        let slices = rows.div_ceil(SLICE_ROWS).min(MAX_SLICES);
+        if slices < 2 {
+            return Ok(whole);
+        }
+        let ends = format!("SELECT min(event_id), max(event_id) FROM {COUNTER_VALUES}");
+        let ends = session.answer(&ends)?.rows.concat();
+        let (Some(first), Some(last)) = (ends[0].integer(), ends[1].integer()) else {
+            return Ok(whole);
+        };
+        let width = last.abs_diff(first) / slices + 1;
+        let starts = (first..=last).step_by(width as usize);
+        let slice = |start: i64| {
+            let end = start.saturating_add_unsigned(width - 1);
+            format!("SELECT * FROM ({select}) WHERE event_id >= {start} AND event_id <= {end}")
+        };
+        Ok(starts.map(slice).collect())
     }
 }

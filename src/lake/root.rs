@@ -1,6 +1,7 @@
 //! The files of a lake, by their paths within it, the same on a disk and on S3.
 
 use std::fs::{self, File};
+use std::io::{self, ErrorKind::AlreadyExists};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,10 +14,28 @@ use object_store::{ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode}
 
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::bridge::block_on;
+use crate::runtime::parallel;
+use crate::store::staged::Staged;
 use crate::store::{Location, disk};
 
 /// How many small files are read at a time. On S3 each takes a few round trips.
 pub const READS_AT_ONCE: usize = 16;
+
+/// Where a local lake's files are made, so that they take their places by renaming.
+pub const WORK: &str = "_work";
+/// How often a file is placed while others keep removing its empty folder.
+const PLACINGS: usize = 5;
+
+/// A local folder in which to make a lake's files. It goes when it is dropped.
+pub fn workspace(lake: &Location) -> Result<Staged> {
+    let target = match lake {
+        Location::Local(folder) => folder.join(WORK).join("export"),
+        Location::S3(_) => std::env::temp_dir().join("rankfold"),
+    };
+    let staged = Staged::new(&disk::absolute(&target))?;
+    fs::create_dir(staged.path()).writing(lake)?;
+    Ok(staged)
+}
 
 pub struct Root {
     pub location: Location,
@@ -69,6 +88,38 @@ impl Root {
         block_on(self.store.list_with_delimiter(Some(&key)))?.reading(self.join(folder))
     }
 
+    /// The names of the folders that lie directly in a folder.
+    pub fn folders(&self, folder: &Path) -> Result<Vec<String>> {
+        let Location::Local(path) = self.join(folder) else {
+            let keys = self.entries(folder)?.common_prefixes;
+            let names = keys.iter().filter_map(|key| key.filename());
+            return Ok(names.map(str::to_owned).collect());
+        };
+        // The store would ask the disk about each entry, and make an address of it.
+        let entries = match fs::read_dir(&path) {
+            Err(error) if is_missing(&error) => return Ok(Vec::new()),
+            other => other.reading(&path)?,
+        };
+        let mut names = Vec::new();
+        for entry in entries {
+            let entry = entry.reading(&path)?;
+            if entry.file_type().is_ok_and(|kind| !kind.is_file()) {
+                names.extend(entry.file_name().into_string());
+            }
+        }
+        Ok(names)
+    }
+
+    pub fn has_folder(&self, folder: &Path) -> Result<bool> {
+        match self.join(folder) {
+            Location::Local(path) => Ok(path.is_dir()),
+            Location::S3(_) => {
+                let first = block_on(self.store.list(Some(&self.key(folder)?)).try_next())?;
+                Ok(first.reading(self.join(folder))?.is_some())
+            }
+        }
+    }
+
     /// A small file; `None` if it is not there.
     pub fn read(&self, inner: &Path) -> Result<Option<Bytes>> {
         let key = self.key(inner)?;
@@ -84,10 +135,23 @@ impl Root {
             Location::S3(address) => return address.upload(file),
             Location::Local(path) => path,
         };
-        fs::create_dir_all(disk::parent_of(&target))
-            .and_then(|()| File::open(file)?.sync_all())
-            .and_then(|()| fs::rename(file, &target))
-            .writing(&target)?;
+        let opened = File::open(file).writing(&target)?;
+        opened.sync_all().writing(&target)?;
+        let rename = || {
+            fs::create_dir_all(disk::parent_of(&target))?;
+            fs::rename(file, &target)
+        };
+        let mut renamed = rename();
+        for _ in 1..PLACINGS {
+            renamed = renamed.or_else(|error| {
+                if is_missing(&error) || error.kind() == AlreadyExists {
+                    rename()
+                } else {
+                    Err(error)
+                }
+            });
+        }
+        renamed.writing(&target)?;
         self.sync_folders_above(inner)
     }
 
@@ -126,7 +190,11 @@ impl Root {
             return Ok(());
         };
         for folder in inner.ancestors().skip(1) {
-            disk::sync_folder(&lake.join(folder)).writing(self.join(inner))?;
+            match disk::sync_folder(&lake.join(folder)) {
+                // Another writer has already deleted the file.
+                Err(error) if is_missing(&error) => {}
+                other => other.writing(self.join(inner))?,
+            }
         }
         Ok(())
     }
@@ -137,4 +205,29 @@ impl Root {
             other => other.writing(self.join(inner)),
         }
     }
+
+    /// In no order, and with the folders that they leave empty.
+    pub fn delete_all(&self, files: &[ObjectMeta]) -> Result<()> {
+        parallel::map(READS_AT_ONCE, files, |file| {
+            self.delete_with_folders(Path::new(file.location.as_ref()))
+        })?;
+        Ok(())
+    }
+
+    /// With the folders that it leaves empty, on which other readers would fail.
+    pub fn delete_with_folders(&self, inner: &Path) -> Result<()> {
+        self.delete(inner)?;
+        let Some(lake) = self.location.local() else {
+            return Ok(());
+        };
+        let folders = inner.ancestors().skip(1);
+        for folder in folders.filter(|folder| !folder.as_os_str().is_empty()) {
+            let _ = fs::remove_dir(lake.join(folder));
+        }
+        Ok(())
+    }
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound
 }

@@ -1,11 +1,17 @@
 //! The row that describes a run in the table `runs`: how it is made, and what is read back of it.
+//!
+//! Each row is a file of its own, so a list of all runs would open hundreds. A cache holds what
+//! those files said. The table alone tells which files count, so a stale cache only costs time.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use super::ledger::{RUNS, RunFile, TableState};
+use serde::{Deserialize, Serialize};
+
+use super::ledger::{NewTable, RUNS, RunFile, TableState};
 use super::root::{READS_AT_ONCE, Root};
-use crate::cells::{Answer, ColumnRequest, Kind, Value};
-use crate::error::{Error, Result};
+use crate::cells::{ColumnRequest, Kind, Value};
+use crate::error::{Error, ErrorContext, Result};
 use crate::package::manifest::WRITER;
 use crate::parquet;
 use crate::run::Run;
@@ -15,14 +21,66 @@ use crate::runtime::parallel;
 const FORMAT_VERSION: i64 = 1;
 pub const VERSION_COLUMN: &str = "format_version";
 const COUNT_SUFFIX: &str = "_rows";
+const CACHE: &str = "_cache/runs-1.json";
+/// With this many hexadecimal digits in a row, a file's name is never given to another file.
+const UNIQUE_DIGITS: usize = 12;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RunRow {
     pub run: String,
     pub fingerprint: String,
     /// A JSON object.
     pub tags: String,
+    /// The options that the job was modelled with, as a JSON object.
+    pub job_options: String,
+    /// The first release stored none.
+    pub package: Option<String>,
+    pub exported_at: String,
+    pub ranks: Option<i64>,
+    pub hosts: Option<i64>,
     /// The rows that were exported to each table.
     pub counts: BTreeMap<String, i64>,
+}
+
+/// What the user has said about a run, beside its data. Both are as in [`RunRow`].
+pub struct Labels {
+    pub tags: String,
+    pub job_options: String,
+}
+
+/// The rows of each file, by its path and size.
+type Cache = BTreeMap<String, Vec<RunRow>>;
+
+impl RunRow {
+    /// Of a run that the first release exported.
+    pub fn what_it_lacks(&self) -> Option<&'static str> {
+        self.package.is_none().then_some(
+            "an earlier rankfold exported it, so it lacks its rocpd tables, readings, steps, \
+             transfers, operators, anomalies and diagnosis; export it again with --replace",
+        )
+    }
+}
+
+pub fn job_options(run: &Run, skips_analyses: bool) -> String {
+    if skips_analyses {
+        return serde_json::json!({"skip_analyses": true}).to_string();
+    }
+    let settings = &run.settings;
+    let options = [
+        (
+            "parallel",
+            settings.layout.as_ref().map(ToString::to_string),
+        ),
+        ("step_marker", settings.steps.0.clone()),
+        (
+            "collective_pattern",
+            settings.collectives.pattern().map(str::to_owned),
+        ),
+    ];
+    let given = options
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    serde_json::json!(BTreeMap::from_iter(given)).to_string()
 }
 
 /// Depends on what is exported, and not on where or in which format the inputs lie.
@@ -40,7 +98,14 @@ pub fn fingerprint(run: &Run) -> Result<String> {
     Ok(format!("{digest:032x}"))
 }
 
-pub fn describe(run: &Run, fingerprint: &str, tags: &str, counts: &[(String, u64)]) -> Answer {
+/// The name and the cell of each column.
+pub fn describe(
+    run: &Run,
+    fingerprint: &str,
+    labels: &Labels,
+    package: &str,
+    subjects: &[NewTable],
+) -> Vec<(String, Value)> {
     let hosts: BTreeSet<_> = run
         .partitions
         .iter()
@@ -52,7 +117,7 @@ pub fn describe(run: &Run, fingerprint: &str, tags: &str, counts: &[(String, u64
     let alignment = first.clock.as_ref().map_or("none", |clock| &clock.method);
     let facts: [(&str, Value); _] = [
         ("fingerprint", fingerprint.into()),
-        ("tags", tags.into()),
+        ("tags", labels.tags.as_str().into()),
         ("exported_at", now.into()),
         ("ranks", (run.partitions.len() as i64).into()),
         ("hosts", (hosts.len() as i64).into()),
@@ -62,57 +127,111 @@ pub fn describe(run: &Run, fingerprint: &str, tags: &str, counts: &[(String, u64
         ("skipped_inputs", (run.skipped.len() as i64).into()),
         ("writer", WRITER.into()),
         (VERSION_COLUMN, FORMAT_VERSION.into()),
+        ("job_options", labels.job_options.as_str().into()),
+        ("package", package.into()),
     ];
     let facts = facts.map(|(name, value)| (name.to_owned(), value));
-    let counts = counts
-        .iter()
-        .map(|(table, rows)| (format!("{table}{COUNT_SUFFIX}"), Value::from(*rows as i64)));
-    let (names, row) = facts.into_iter().chain(counts).unzip();
-    Answer {
-        names,
-        rows: vec![row],
-    }
+    let counts = subjects.iter().map(|table| {
+        let rows = (!table.is_unknown).then(|| table.rows() as i64);
+        (format!("{}{COUNT_SUFFIX}", table.name), rows.into())
+    });
+    facts.into_iter().chain(counts).collect()
 }
 
 /// Refuses a lake in which any run has a version that we do not know.
 pub fn read(root: &Root, runs: &TableState) -> Result<Vec<RunRow>> {
-    let counted: Vec<&str> = runs
-        .columns
+    let rows = read_files(root, runs)?.into_iter();
+    Ok(rows.flat_map(|(_, rows)| rows).collect())
+}
+
+pub fn refresh_cache(root: &Root, runs: &TableState, workspace: &Path) -> Result<()> {
+    let mut files = read_files(root, runs)?;
+    files.retain(|(file, _)| has_unique_name(file));
+    let cache: Cache = files
+        .into_iter()
+        .map(|(file, rows)| (cache_key(file), rows))
+        .collect();
+    let bytes = serde_json::to_vec(&cache).or_bug()?;
+    root.write(workspace, Path::new(CACHE), &bytes)
+}
+
+fn cache_key(file: &RunFile) -> String {
+    format!("{} {}", file.listing.path.display(), file.listing.bytes)
+}
+
+fn has_unique_name(file: &RunFile) -> bool {
+    let name = file.listing.path.file_name().unwrap_or_default();
+    let mut numbers = name
+        .as_encoded_bytes()
+        .split(|byte| !byte.is_ascii_hexdigit());
+    numbers.any(|digits| digits.len() >= UNIQUE_DIGITS)
+}
+
+fn read_files<'t>(root: &Root, runs: &'t TableState) -> Result<Vec<(&'t RunFile, Vec<RunRow>)>> {
+    let mut cache = Cache::new();
+    if runs.files.len() > 1
+        && let Some(bytes) = root.read(Path::new(CACHE))?
+    {
+        cache = serde_json::from_slice(&bytes).unwrap_or_default();
+    }
+    let mut found = Vec::new();
+    let mut others = Vec::new();
+    for file in &runs.files {
+        match cache.remove(&cache_key(file)) {
+            Some(rows) => found.push((file, rows)),
+            None => others.push(file),
+        }
+    }
+    let rows = parallel::map(READS_AT_ONCE, &others, |file| {
+        read_file(root, &runs.folder, file)
+    })?;
+    found.extend(others.into_iter().zip(rows));
+    Ok(found)
+}
+
+fn read_file(root: &Root, folder: &Path, file: &RunFile) -> Result<Vec<RunRow>> {
+    let folder = root.join(folder);
+    let footer = parquet::footer(&folder.join(&file.listing.path), file.listing.bytes)?;
+    let stored = parquet::columns(&footer);
+    let counted: Vec<&str> = stored
         .iter()
         .filter_map(|column| column.name.strip_suffix(COUNT_SUFFIX))
         .collect();
-    let files: Vec<&RunFile> = runs.files.iter().collect();
-    let rows = parallel::map(READS_AT_ONCE, &files, |file| {
-        read_file(root, file, &counted)
-    })?;
-    Ok(rows.into_iter().flatten().collect())
-}
-
-fn read_file(root: &Root, file: &RunFile, counted: &[&str]) -> Result<Vec<RunRow>> {
-    let mut columns = vec![
-        ColumnRequest::new(VERSION_COLUMN, Kind::Integer),
-        ColumnRequest::new("fingerprint", Kind::Text),
-        ColumnRequest::new("tags", Kind::Text),
-    ];
-    for table in counted {
+    let mut columns = ColumnRequest::integers(&[VERSION_COLUMN, "ranks", "hosts"]);
+    for name in [
+        "fingerprint",
+        "tags",
+        "job_options",
+        "package",
+        "exported_at",
+    ] {
+        columns.push(ColumnRequest::new(name, Kind::Text));
+    }
+    let facts = columns.len();
+    for table in &counted {
         columns.push(ColumnRequest::new(
             &format!("{table}{COUNT_SUFFIX}"),
             Kind::Integer,
         ));
     }
-    let table = parquet::Table::new(&root.join(RUNS), std::slice::from_ref(&file.listing));
+    let table = parquet::Table::new(&folder, std::slice::from_ref(&file.listing));
     let mut rows = Vec::new();
     for chunk in table.read(&(0..table.rows()), columns, &[])? {
         chunk?.each_row(|_, cells| {
             check_version(root, &file.run, cells[0].integer())?;
             let counts = counted
                 .iter()
-                .zip(&cells[3..])
+                .zip(&cells[facts..])
                 .filter_map(|(table, rows)| Some((table.to_string(), rows.integer()?)));
             rows.push(RunRow {
                 run: file.run.clone(),
-                fingerprint: cells[1].to_string(),
-                tags: cells[2].to_string(),
+                ranks: cells[1].integer(),
+                hosts: cells[2].integer(),
+                fingerprint: cells[3].to_string(),
+                tags: cells[4].to_string(),
+                job_options: cells[5].to_string(),
+                package: cells[6].as_str().map(str::to_owned),
+                exported_at: cells[7].to_string(),
                 counts: counts.collect(),
             });
             Ok(())

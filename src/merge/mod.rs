@@ -23,6 +23,8 @@ use crate::run::Run;
 use crate::store::Location;
 
 pub use outcome::Outcome;
+#[cfg(feature = "lake")]
+pub use parquet::write_aside as write_package_aside;
 pub use sqlite::SqliteLayout;
 #[cfg(feature = "cluster")]
 pub use {parquet::ParquetSink, scan::Part, scan::TableScan, window::WindowFilter};

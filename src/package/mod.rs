@@ -41,3 +41,6 @@ pub fn timestamped_name() -> PathBuf {
         .find(|path| !path.exists())
         .unwrap_or_default()
 }
+
+/// Where a lake keeps the package of each run. A search for inputs must not add those up.
+pub const LAKE_FOLDER: &str = "_packages";

@@ -13,8 +13,8 @@ use super::registry::{capture_patterns, has_known_extension, is_capture};
 use super::stored::Input;
 use crate::error::{Error, ErrorContext, Result};
 use crate::package::index::{self, Index};
-use crate::package::is_package_name;
 use crate::package::manifest::{DatabaseListing, Layout, MANIFEST_TABLE};
+use crate::package::{LAKE_FOLDER, is_package_name};
 use crate::runtime::{Context, parallel};
 use crate::sqlite::file::Database;
 use crate::sqlite::schema;
@@ -281,8 +281,8 @@ impl Resolver<'_> {
             return self.index(&Location::Local(index));
         }
         let mut cause = format!("holds no capture ({}) and no package", capture_patterns());
-        if folder.join("runs").is_dir() {
-            cause.push_str("; a lake is an input only to query and shell");
+        if looks_like_lake(folder) {
+            cause.push_str("; if it is a lake, name one of its runs with --run");
         }
         Err(Error::input(folder, cause))
     }
@@ -302,6 +302,7 @@ impl Resolver<'_> {
             .map(|entry| entry.map(|entry| entry.path()));
         let mut paths: Vec<PathBuf> = entries.collect::<Result<_, _>>().reading(folder)?;
         paths.sort();
+        paths.retain(|path| !(path.ends_with(LAKE_FOLDER) && looks_like_lake(folder)));
         for path in paths.into_iter().filter(|path| !staged::is_workspace(path)) {
             if !disk::metadata(&path)?.is_some_and(|found| found.is_dir()) {
                 found
@@ -315,6 +316,12 @@ impl Resolver<'_> {
         }
         Ok(())
     }
+}
+
+fn looks_like_lake(folder: &Path) -> bool {
+    ["runs", "_writers"]
+        .iter()
+        .any(|name| folder.join(name).is_dir())
 }
 
 /// Finds the output of a merge that has been renamed to something other than `*.rpdb`.

@@ -4,7 +4,7 @@ pub mod disk;
 mod journals;
 pub mod lease;
 mod location;
-mod owner;
+pub mod owner;
 pub mod s3;
 pub mod sorter;
 pub mod staged;

@@ -145,7 +145,7 @@ fn a_run_that_does_not_fit_the_tables_takes_nothing_away() {
         .run("query lake --query 'SELECT 1' --end 50%")
         .exits(2)
         .says("use WHERE");
-    sandbox.fails("summary lake", "only to query and shell");
+    sandbox.fails("summary lake", "name one of its runs with --run");
     if !has_table_readers() {
         return;
     }
@@ -201,12 +201,9 @@ fn a_killed_export_shows_nothing_and_is_finished_by_running_it_again() {
         let replace = if has_earlier_run { " --replace" } else { "" };
         sandbox.ok(&(export(RUN) + replace));
         assert_eq!(sandbox.query(&lake, BY_RUN), whole, "round {round}");
-        assert!(
-            sandbox
-                .names_in(&lake)
-                .iter()
-                .all(|name| !name.starts_with('.'))
-        );
+        for folder in ["_work", "_writers"] {
+            assert_eq!(sandbox.names_in(&format!("{lake}/{folder}")), [""; 0]);
+        }
     }
 }
 
@@ -269,14 +266,14 @@ fn without_credentials_s3_fails_at_once() {
 
 const SECRET: &str = "a-made-up-secret-key";
 
-struct Minio {
+pub struct Minio {
     address: String,
     _server: Running,
 }
 
 impl Minio {
     /// With the bucket `lake`.
-    fn start(sandbox: &mut Sandbox, address: Option<&str>) -> Self {
+    pub fn start(sandbox: &mut Sandbox, address: Option<&str>) -> Self {
         let free = || {
             std::net::TcpListener::bind("127.0.0.1:0")
                 .unwrap()

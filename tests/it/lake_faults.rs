@@ -75,7 +75,10 @@ fn a_replace_that_stops_at_any_table_leaves_the_old_run_or_the_new() {
             ("runs", "signal=KILL:when=2", 2),
         ] {
             restore(&sandbox, format, &before);
-            let path = format!("{format}/{table}/{folder}");
+            // The rows of plain Parquet wait elsewhere during a replace.
+            let is_row = format == "parquet" && table == "runs";
+            let place = if is_row { "_withdrawn" } else { table };
+            let path = format!("{format}/{place}/{folder}");
             assert_ne!(
                 with_fault(&sandbox, "fsync", fault, &path, &replace).status,
                 Some(0)
@@ -99,7 +102,8 @@ fn a_replace_that_stops_at_any_table_leaves_the_old_run_or_the_new() {
         sandbox.ok(&replace);
         assert_eq!(ranks_in(&sandbox, format), 2);
     }
-    for table in sandbox.names_in("parquet") {
+    let tables = sandbox.names_in("parquet").into_iter();
+    for table in tables.filter(|name| !name.starts_with('_')) {
         assert_eq!(
             sandbox.names_in(&format!("parquet/{table}/run=a")).len(),
             1,
@@ -233,7 +237,7 @@ fn captures_in_a_folder_like_a_lakes_are_captures() {
     sandbox.ok(&format!("summary {RUN} -f parquet -d sweep/runs/run=3"));
     assert_eq!(sandbox.kernels("sweep"), 42);
     sandbox.ok(&export(RUN, "parquet"));
-    fs::remove_dir_all(sandbox.path("parquet/runs/_claims")).unwrap();
+    fs::remove_dir_all(sandbox.path("parquet/_claims")).unwrap();
     assert_eq!(ranks_in(&sandbox, "parquet"), 1);
 }
 

@@ -34,8 +34,8 @@ const ARROWS: [(&str, &[&str]); 28] = [
     ("simulate", &["run"]),
     ("analysis", &["query", "output", "inspect"]),
     ("convert", &["query", "output", "inspect"]),
-    ("lake", &["query", "output", "inspect"]),
-    ("cluster", &["merge", "lake"]),
+    ("lake", &["query", "output", "inspect", "merge"]),
+    ("cluster", &["lake"]),
     (
         "api",
         &["cluster", "analysis", "convert", "gather", "simulate"],

@@ -27,6 +27,10 @@ mod jobs;
 mod lake;
 #[cfg(feature = "lake")]
 mod lake_faults;
+#[cfg(feature = "lake")]
+mod lake_readers;
+#[cfg(feature = "lake")]
+mod lake_runs;
 mod layout;
 mod library;
 mod limits;

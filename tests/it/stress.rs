@@ -1,6 +1,8 @@
-//! Kills and races over `merge`, `package -c` and `export`, none of which may lose anything.
+//! Kills and races over `merge`, `package -c`, `export` and `lake`, none of which may lose
+//! anything.
 //!
 //! CI runs a quick share. `RANKFOLD_STRESS_ROUNDS` asks for more kills and races,
+//! `RANKFOLD_STRESS_LAKE_KILLS` for more kills in a lake that keeps its history,
 //! `RANKFOLD_STRESS_SEED` for other ones, and `RANKFOLD_BINARY` for another build.
 
 use std::collections::BTreeMap;
@@ -188,7 +190,7 @@ impl Bench {
         self.ok(&writer.command(1));
         assert_eq!(self.job_in(writer, "a"), 1);
         self.assert_nothing_is_lost();
-        for folder in ["out", writer.output()] {
+        for folder in ["out", writer.output(), "out/lake/_work"] {
             let names = self.sandbox.names_in(folder);
             assert!(
                 names.iter().all(|name| !name.starts_with('.')),
@@ -288,5 +290,141 @@ fn races_lose_nothing_and_exit_0_means_landed() {
     for (round, (writer, usual)) in bench.schedule().into_iter().enumerate() {
         println!("race {round}: {writer:?}");
         bench.race(writer, usual);
+    }
+}
+
+#[cfg(feature = "lake")]
+mod lake {
+    use super::*;
+
+    const LAKE: &str = "out/lake";
+
+    /// What is done to the run `a`, in turn. Each starts from what the one before has left.
+    #[derive(Clone, Copy, Debug)]
+    enum Change {
+        Export,
+        Replace,
+        Remove,
+        Vacuum,
+    }
+
+    const CHANGES: [Change; 4] = [
+        Change::Export,
+        Change::Replace,
+        Change::Remove,
+        Change::Vacuum,
+    ];
+
+    impl Change {
+        fn command(self) -> String {
+            match self {
+                Self::Export => format!("export in/small --to {LAKE} --run a"),
+                Self::Replace => format!("export in/large --to {LAKE} --run a --replace"),
+                Self::Remove => format!("lake remove {LAKE} --run a"),
+                Self::Vacuum => format!("lake vacuum {LAKE}"),
+            }
+        }
+
+        /// The ranks of the run before it and after it.
+        fn ranks(self) -> [Option<i64>; 2] {
+            let [small, large] = JOBS.map(|(_, ranks)| Some(ranks));
+            match self {
+                Self::Export => [None, small],
+                Self::Replace => [small, large],
+                Self::Remove => [large, None],
+                Self::Vacuum => [None, None],
+            }
+        }
+    }
+
+    impl Bench {
+        fn rows(&self, inputs: &str, sql: &str) -> Rows {
+            let mut query = self.sandbox.program(&self.binary);
+            query.arg("query").args(inputs.split(' '));
+            finish(query.args(["-f", "json", "-o", "-", "--query", sql]))
+                .exits(0)
+                .rows()
+        }
+
+        /// The ranks of the run `a`, if it is there. It and the run `other` must be whole.
+        #[track_caller]
+        fn ranks_of_a(&self) -> Option<i64> {
+            let ranks_in = |table: &str| {
+                format!("(SELECT count(DISTINCT guid) FROM {table} t WHERE t.run = runs.run)")
+            };
+            let tables = ["processes", "kernels", "counters", "steps", "transfers"].map(ranks_in);
+            let sql = format!(
+                "SELECT run, ranks, {} FROM runs ORDER BY run",
+                tables.join(", ")
+            );
+            let mut runs = BTreeMap::new();
+            for row in self.rows(LAKE, &sql) {
+                assert!(row[2..].iter().all(|ranks| *ranks == row[1]), "{row:?}");
+                let name = row[0].as_str().unwrap().to_owned();
+                let ranks = row[1].as_i64().unwrap();
+                let kernels = self.rows(
+                    &format!("{LAKE} --run {name}"),
+                    "SELECT count(name) FROM kernels",
+                );
+                assert_eq!(kernels, [[json!(KERNELS_PER_RANK * ranks)]]);
+                assert!(runs.insert(name, ranks).is_none());
+            }
+            assert_eq!(runs["other"], JOBS[1].1);
+            runs.get("a").copied()
+        }
+
+        /// Returns how many kills met a running command.
+        fn kill_changes(&mut self, format: &str, kills: usize) -> usize {
+            self.reset();
+            self.ok(&format!(
+                "export in/large --to {LAKE} --run other --table-format {format}"
+            ));
+            let mut usual = CHANGES.map(|change| {
+                let began = Instant::now();
+                self.ok(&change.command());
+                began.elapsed()
+            });
+            let mut in_time = 0;
+            for (position, change) in CHANGES.into_iter().enumerate().cycle().take(kills) {
+                let mut running = self.start(&change.command());
+                let wait = usual[position].mul_f64(self.random.f64().sqrt());
+                std::thread::sleep(wait);
+                let was_running = !running.has_ended();
+                drop(running);
+                println!("{format}: {change:?} killed after {wait:?}");
+                in_time += usize::from(was_running);
+                // The machine's pace changes, and the kills must keep meeting the commits.
+                usual[position] = usual[position].mul_f64(if was_running { 1.03 } else { 0.8 });
+
+                if self.random.bool() {
+                    self.ok(&Change::Vacuum.command());
+                }
+                assert!(change.ranks().contains(&self.ranks_of_a()));
+                self.ok(&change.command());
+                assert_eq!(self.ranks_of_a(), change.ranks()[1]);
+                let list = self.ok(&format!("lake list {LAKE} -f csv -o -")).stdout;
+                assert!(!list.contains("cut short"), "{list}");
+                if matches!(change, Change::Vacuum) {
+                    let mut left = self.sandbox.snapshot(LAKE).into_keys();
+                    let litter = left.find(|file| {
+                        let text = file.to_string_lossy();
+                        text.contains("run=a/")
+                            || text.starts_with("_packages/a/")
+                            || text.starts_with("_w") && !text.contains('#')
+                    });
+                    assert_eq!(litter, None);
+                }
+            }
+            in_time
+        }
+    }
+
+    #[test]
+    fn kills_leave_every_other_run_whole_and_a_rerun_finishes() {
+        let mut bench = Bench::new();
+        let kills = setting("RANKFOLD_STRESS_LAKE_KILLS", 8).div_ceil(2) as usize;
+        let in_time = bench.kill_changes("delta", kills) + bench.kill_changes("parquet", kills);
+        println!("{in_time} of {} kills met a running command", 2 * kills);
+        assert!(in_time > 0);
     }
 }

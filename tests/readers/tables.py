@@ -4,6 +4,7 @@ tables.py duckdb SQL          DuckDB alone
 tables.py delta TABLE SQL     delta-rs and DuckDB, which must agree; the table is called t
 tables.py maintain TABLE      compacts, checkpoints and vacuums, as another engine would
 tables.py create TABLE SQL BY makes a table of a query's rows, partitioned by a column
+tables.py delete LAKE RUN     deletes a run from every table
 """
 
 import json
@@ -49,8 +50,16 @@ def create(path, sql, partition):
     return []
 
 
+def delete(lake, run):
+    for table in os.listdir(lake):
+        if not table.startswith("_"):
+            open_table(f"{lake}/{table}").delete(f"run = '{run}'")
+    return []
+
+
 if __name__ == "__main__":
-    commands = {"duckdb": by_duckdb, "delta": by_delta, "maintain": maintain, "create": create}
+    commands = {"duckdb": by_duckdb, "delta": by_delta}
+    commands |= {"maintain": maintain, "create": create, "delete": delete}
     json.dump(commands[sys.argv[1]](*sys.argv[2:]), sys.stdout)
     sys.stdout.flush()
     # delta-rs's threads can abort an orderly exit.

@@ -3,7 +3,8 @@
 //! A claim on a run's name is a pair of Delta application transactions, which checkpoints and
 //! compaction keep: one for the name, and one for the name with the data's fingerprint. Their
 //! version is the claim's number. Each table records the claim under which it got the run, so a
-//! second export of the same data skips what is done, and an overtaken export stops.
+//! second export of the same data joins the first, and an overtaken export stops. A removal is a
+//! claim that commits no files.
 //!
 //! A `--replace` of a run that has claim 1 makes these commits:
 //!
@@ -13,6 +14,7 @@
 //! | Each subject | Claim 2; new files for old | The old run, by the note | Nothing |
 //! | `runs` | The new row; no note counts | The new run | The new run |
 
+mod garbage;
 mod snapshot;
 mod sorted;
 mod statistics;
@@ -20,20 +22,23 @@ mod withdrawn;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use deltalake_core::kernel::{Action, Add, Transaction};
+use object_store::ObjectMeta;
 
 use self::snapshot::Snapshot;
 use self::withdrawn::Note;
 use super::ledger::{
-    Delivery, LakeState, Ledger, NewTable, RUN, RUNS, RunFile, TableState, name_is_taken,
-    partition_folder,
+    Delivery, FIRST_SUBJECT, LakeState, Ledger, NewTable, REMOVED, RUN, RUNS, Removal, RunFile,
+    TableState, name_is_taken, partition_folder,
 };
-use super::root::Root;
+use super::root::{READS_AT_ONCE, Root};
+use super::ticket::{self, Writer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parquet;
-use crate::runtime::cancel;
+use crate::runtime::{cancel, parallel};
 use crate::store::Location;
 
 /// The folder by which a Delta table is known.
@@ -43,6 +48,9 @@ const ATTEMPTS: u64 = 100;
 
 pub struct Delta<'r> {
     root: &'r Root,
+    /// On the delivery's name, in any table, as `prepare` found it. `runs` alone cannot tell: it
+    /// forgets its transactions when someone makes it anew from its rows.
+    highest_claim: AtomicI64,
 }
 
 /// Files that lie in a table's folder, and that no reader sees until its log lists them.
@@ -58,11 +66,20 @@ struct ClaimIds {
 }
 
 impl ClaimIds {
-    fn of(delivery: &Delivery<'_>) -> Self {
+    fn new(run: &str, fingerprint: &str) -> Self {
         Self {
-            name: format!("rankfold/run/{}", delivery.run),
-            content: format!("rankfold/content/{}/{}", delivery.fingerprint, delivery.run),
+            name: format!("rankfold/run/{run}"),
+            content: format!("rankfold/content/{fingerprint}/{run}"),
         }
+    }
+
+    fn of(delivery: &Delivery<'_>) -> Self {
+        Self::new(delivery.run, delivery.fingerprint)
+    }
+
+    /// Whether the claim with this number is for this content.
+    fn has(&self, table: &Snapshot<'_>, claim: i64) -> Result<bool> {
+        Ok(claim > 0 && table.transaction(&self.content)? == claim)
     }
 
     fn numbered(&self, claim: i64) -> Vec<Transaction> {
@@ -84,30 +101,106 @@ impl Ledger for Delta<'_> {
             .into_iter()
             .filter(|file| file.listing.rows > 0);
         let listed: BTreeSet<String> = rows.map(|file| file.run).collect();
-        let mut notes = withdrawn::read(self.root, &runs)?;
-        notes.retain(|run, _| is_asked_for(run) && !listed.contains(run));
+        let mut notes = withdrawn::read(self.root, &runs, only)?;
+        notes.retain(|run, _| !listed.contains(run));
 
         let mut state = LakeState {
             runs: table_state(RUNS, &runs, &listed, &notes)?,
             subjects: Vec::new(),
             withdrawn: notes.keys().cloned().collect(),
+            version: Some(runs.version()),
         };
-        for name in subjects {
-            if let Some(table) = Snapshot::load(self.root, name)? {
-                state
-                    .subjects
-                    .push(table_state(name, &table, &listed, &notes)?);
-            }
+        for table in self.load_existing(subjects)? {
+            let found = table_state(table.name(), &table, &listed, &notes)?;
+            state.subjects.push(found);
         }
         Ok(state)
     }
 
-    fn publish(&self, delivery: &Delivery<'_>) -> Result<()> {
-        let highest_claim = self.prepare_tables(delivery)?;
-        let mut uploads = Vec::new();
-        for table in delivery.subjects.iter().chain([&delivery.row]) {
-            uploads.push(self.upload(delivery, table)?);
+    fn is_current(&self, state: &LakeState) -> Result<bool> {
+        let Some(version) = state.version else {
+            return Ok(false);
+        };
+        let next = snapshot::commit_path(RUNS, version + 1);
+        Ok(!self.root.join(next).exists()?)
+    }
+
+    fn begun(&self, runs: BTreeSet<String>) -> Result<BTreeSet<String>> {
+        if runs.is_empty() {
+            return Ok(runs);
         }
+        let Some(table) = Snapshot::load(self.root, FIRST_SUBJECT)? else {
+            return Ok(BTreeSet::new());
+        };
+        let files = table.files(|run| runs.contains(run))?;
+        Ok(files.into_iter().map(|file| file.run).collect())
+    }
+
+    /// Checks the tables that exist, and only then makes the others.
+    fn prepare(&self, delivery: &Delivery<'_>, _: &LakeState) -> Result<()> {
+        let ids = ClaimIds::of(delivery);
+        let tables = Vec::from_iter(delivery.tables());
+        let claims = parallel::map(READS_AT_ONCE, &tables, |new| {
+            let Some(table) = Snapshot::load(self.root, &new.name)? else {
+                return Ok(None);
+            };
+            table.check_writable(&new.columns, delivery.may_replace.then_some(delivery.run))?;
+            table.transaction(&ids.name).map(Some)
+        })?;
+        for (new, _) in tables
+            .iter()
+            .zip(&claims)
+            .filter(|(_, claim)| claim.is_none())
+        {
+            Snapshot::create(self.root, new)?.check_writable(&new.columns, None)?;
+        }
+        let highest_claim = claims.into_iter().flatten().max().unwrap_or(0);
+        self.highest_claim.store(highest_claim, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn remove(&self, subjects: &[String], run: &str) -> Result<Removal> {
+        let ids = ClaimIds::new(run, REMOVED);
+        let mut highest_claim = 0;
+        let mut has_files = false;
+        for table in self.load_existing(&[subjects, &[RUNS.to_owned()]].concat())? {
+            table.check_removable(run)?;
+            highest_claim = highest_claim.max(table.transaction(&ids.name)?);
+            has_files |= !table.listings_of(run)?.is_empty();
+        }
+        if highest_claim == 0 && !has_files {
+            return Ok(Removal::NeverThere);
+        }
+        let (claim, is_repeat) = self.claim_for_removal(run, highest_claim)?;
+        // An overtaken export has made all its tables by now, and each must learn of the claim.
+        for table in self.load_existing(subjects)?.iter().rev() {
+            self.retry(table.name(), |table| {
+                let seen = table.transaction(&ids.name)?;
+                let is_done = seen > claim || seen == claim && table.listings_of(run)?.is_empty();
+                let is_done = is_done || table.overwrite(run, Vec::new(), ids.numbered(claim))?;
+                Ok(is_done.then_some(()))
+            })?;
+        }
+        Ok(if is_repeat && !has_files {
+            Removal::RemovedEarlier
+        } else {
+            Removal::Removed
+        })
+    }
+
+    fn unneeded(
+        &self,
+        files: &[ObjectMeta],
+        writers: &[Writer],
+        _: &LakeState,
+    ) -> Result<Vec<ObjectMeta>> {
+        garbage::unneeded(self.root, files, writers)
+    }
+
+    fn publish(&self, delivery: &Delivery<'_>) -> Result<()> {
+        let highest_claim = self.highest_claim.load(Ordering::Relaxed);
+        let tables = Vec::from_iter(delivery.subjects.iter().chain([&delivery.row]));
+        let uploads = parallel::map(READS_AT_ONCE, &tables, |table| self.upload(delivery, table))?;
         let mut pending = uploads.iter();
         let landed = self
             .claim(delivery, highest_claim)
@@ -139,6 +232,7 @@ fn table_state(
     }
     Ok(TableState {
         name: name.to_owned(),
+        folder: name.into(),
         columns: table.columns(),
         files,
     })
@@ -146,39 +240,73 @@ fn table_state(
 
 impl<'r> Delta<'r> {
     pub fn new(root: &'r Root) -> Self {
-        Self { root }
+        Self {
+            root,
+            highest_claim: AtomicI64::new(0),
+        }
     }
 
-    /// Checks the tables that exist, and only then makes the others.
-    ///
-    /// Returns the highest claim on the name that any has seen. `runs` alone cannot tell: it
-    /// forgets its transactions when someone makes it anew from its rows.
-    fn prepare_tables(&self, delivery: &Delivery<'_>) -> Result<i64> {
-        let ids = ClaimIds::of(delivery);
-        let mut highest_claim = 0;
-        let mut missing = Vec::new();
-        for new in delivery.tables() {
-            let Some(table) = Snapshot::load(self.root, &new.name)? else {
-                missing.push(new);
-                continue;
-            };
-            table.check_writable(new, delivery.may_replace.then_some(delivery.run))?;
-            highest_claim = highest_claim.max(table.transaction(&ids.name)?);
+    fn load_existing(&self, names: &[String]) -> Result<Vec<Snapshot<'r>>> {
+        let tables = parallel::map(READS_AT_ONCE, names, |name| Snapshot::load(self.root, name))?;
+        Ok(tables.into_iter().flatten().collect())
+    }
+
+    /// Takes the run out of `runs`. Returns the claim, and whether an earlier removal made it.
+    fn claim_for_removal(&self, run: &str, highest_claim: i64) -> Result<(i64, bool)> {
+        let ids = ClaimIds::new(run, REMOVED);
+        self.retry(RUNS, |runs| {
+            let latest = runs.transaction(&ids.name)?;
+            if latest >= highest_claim
+                && ids.has(runs, latest)?
+                && runs.listings_of(run)?.is_empty()
+            {
+                return Ok(Some((latest, true)));
+            }
+            let claim = latest.max(highest_claim) + 1;
+            let notes = withdrawn::paths(self.root, Some(run))?;
+            let mut transactions = ids.numbered(claim);
+            transactions.push(withdrawn::reset(run));
+            if !runs.overwrite(run, Vec::new(), transactions)? {
+                return Ok(None);
+            }
+            withdrawn::delete(self.root, &notes)?;
+            Ok(Some((claim, false)))
+        })
+    }
+
+    /// Whether an earlier claim keeps the name: its export is at work, or has left rows.
+    fn is_held(&self, runs: &Snapshot<'_>, delivery: &Delivery<'_>, claim: i64) -> Result<bool> {
+        let run = delivery.run;
+        if claim == 0 || ClaimIds::new(run, REMOVED).has(runs, claim)? {
+            return Ok(false);
         }
-        for new in missing {
-            Snapshot::create(self.root, new)?.check_writable(new, None)?;
+        for fingerprint in ticket::arriving(self.root, run)? {
+            if ClaimIds::new(run, &fingerprint).has(runs, claim)? {
+                return Ok(true);
+            }
         }
-        Ok(highest_claim)
+        for table in self.load_existing(&delivery.subject_names())? {
+            if table.listings_of(run)?.iter().any(|file| file.rows > 0) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn upload<'d>(&self, delivery: &Delivery<'_>, table: &'d NewTable) -> Result<Upload<'d>> {
         let folder = partition_folder(delivery.run);
         let partition_values = HashMap::from([(RUN.to_owned(), Some(delivery.run.to_owned()))]);
         let mut adds = Vec::new();
-        for (number, file) in table.files.iter().filter(|file| file.rows > 0).enumerate() {
+        // Also a file without rows, since a reader of the bare folder fails where it finds none.
+        for (number, file) in table.files.iter().enumerate() {
             let local = delivery.folder.join(&file.path);
             let footer = parquet::footer(&Location::on_disk(&local), file.bytes)?;
-            let path = format!("{folder}/part-{number:05}-{}", file.path.display());
+            let id = file.path.with_extension("");
+            let path = format!(
+                "{folder}/part-{number:05}-{}{}",
+                id.display(),
+                garbage::ENDING
+            );
             self.root
                 .place(&local, &Path::new(&table.name).join(&path))?;
             adds.push(Add {
@@ -199,13 +327,14 @@ impl<'r> Delta<'r> {
         let ids = ClaimIds::of(delivery);
         self.retry(RUNS, |runs| {
             let latest = runs.transaction(&ids.name)?;
-            let is_ours = latest > 0 && runs.transaction(&ids.content)? == latest;
+            let is_ours = ids.has(runs, latest)?;
             let is_whole = !runs.listings_of(delivery.run)?.is_empty();
             if is_ours && latest >= highest_claim && !(is_whole && delivery.may_replace) {
                 return Ok(Some(latest));
             }
-            let is_taken = is_whole || latest > 0 && !is_ours;
-            if is_taken && !delivery.may_replace {
+            if !delivery.may_replace
+                && (is_whole || !is_ours && self.is_held(runs, delivery, latest)?)
+            {
                 return Err(name_is_taken(delivery.run));
             }
             let claim = latest.max(highest_claim) + 1;
@@ -226,8 +355,10 @@ impl<'r> Delta<'r> {
             if table.transaction(&ids.name)? > claim {
                 return Err(name_is_taken(run));
             }
-            let is_done = table.transaction(&ids.content)? == claim
-                && table.listings_of(run)?.is_empty() == upload.adds.is_empty();
+            // What a killed export has left is not kept: it may have had other options.
+            let is_done = ids.has(table, claim)?
+                && !table.listings_of(run)?.is_empty()
+                && !self.load(RUNS)?.listings_of(run)?.is_empty();
             if is_done {
                 return self.discard_unlisted(run, upload).map(Some);
             }
@@ -237,16 +368,13 @@ impl<'r> Delta<'r> {
             // Listed before the commit, since the next `--replace` may write a note right after it.
             let mut notes = Vec::new();
             if upload.table.name == RUNS {
-                notes = withdrawn::paths(self.root, run)?;
+                notes = withdrawn::paths(self.root, Some(run))?;
                 transactions.push(withdrawn::reset(run));
             }
             if !table.overwrite(run, actions, transactions)? {
                 return Ok(None);
             }
-            notes
-                .iter()
-                .try_for_each(|note| self.root.delete(note))
-                .map(Some)
+            withdrawn::delete(self.root, &notes).map(Some)
         })
     }
 
@@ -263,7 +391,12 @@ impl<'r> Delta<'r> {
     }
 
     fn load(&self, name: &str) -> Result<Snapshot<'r>> {
-        let gone = || Error::output(self.root.join(name), "was removed during the export");
+        let gone = || {
+            Error::output(
+                self.root.join(name),
+                "was removed while it was being written",
+            )
+        };
         Snapshot::load(self.root, name)?.ok_or_else(gone)
     }
 
@@ -281,7 +414,7 @@ impl<'r> Delta<'r> {
             let longest_pause = 10 * attempt.min(20);
             std::thread::sleep(Duration::from_millis(fastrand::u64(..=longest_pause)));
         }
-        let cause = "other writers keep changing the table; run the export again";
+        let cause = "other writers keep changing the table; run the command again";
         Err(Error::output(self.root.join(name), cause))
     }
 }

@@ -18,6 +18,7 @@ use deltalake_core::operations::create::CreateBuilder;
 use deltalake_core::protocol::{DeltaOperation, SaveMode};
 use deltalake_core::table::state::DeltaTableState;
 use deltalake_core::{DeltaTable, DeltaTableError};
+use futures::TryStreamExt;
 use object_store::prefix::PrefixStore;
 use url::Url;
 
@@ -29,6 +30,9 @@ use crate::lake::root::Root;
 use crate::parquet::{self, Listing};
 use crate::runtime::bridge::block_on;
 use crate::store::Location;
+
+/// A reader replays the commits since the last checkpoint. The crate's default is 100.
+const COMMITS_PER_CHECKPOINT: &str = "10";
 
 pub struct Snapshot<'r> {
     root: &'r Root,
@@ -73,10 +77,18 @@ fn handle(root: &Root, name: &str) -> Result<DeltaTable> {
     Ok(DeltaTable::new(log))
 }
 
+pub fn commit_path(table: &str, version: u64) -> PathBuf {
+    Path::new(table).join(commit_uri_from_version(Some(version)).as_ref())
+}
+
 /// `runs` must not outlive a power cut that the commits it vouches for do not.
 fn sync_commit(root: &Root, table: &str, version: u64) -> Result<()> {
-    let commit = commit_uri_from_version(Some(version));
-    root.sync(&Path::new(table).join(commit.as_ref()))
+    let commit = commit_path(table, version);
+    let checkpoint = commit.with_extension("checkpoint.parquet");
+    if root.join(&checkpoint).local().is_some_and(Path::exists) {
+        root.sync(&checkpoint)?;
+    }
+    root.sync(&commit)
 }
 
 fn write_operation(mode: SaveMode) -> DeltaOperation {
@@ -92,10 +104,13 @@ impl<'r> Snapshot<'r> {
     pub fn load(root: &'r Root, name: &str) -> Result<Option<Self>> {
         let path = root.join(name);
         let mut table = handle(root, name)?;
-        if !block_on(table.verify_deltatable_existence())?.reading(&path)? {
-            return Ok(None);
+        // Asking first would list the whole log, which grows with every run.
+        if block_on(table.load())?.is_err() {
+            if !block_on(table.verify_deltatable_existence())?.reading(&path)? {
+                return Ok(None);
+            }
+            block_on(table.load())?.reading(&path)?;
         }
-        block_on(table.load())?.reading(&path)?;
         let state = table.snapshot().reading(&path)?.clone();
         PROTOCOL.can_read_from(&state).reading(&path)?;
         let mapping = state
@@ -124,7 +139,10 @@ impl<'r> Snapshot<'r> {
             .with_log_store(handle(root, &new.name)?.log_store())
             .with_columns([&run].into_iter().chain(&new.columns).map(field))
             .with_partition_columns([RUN])
-            .with_configuration([("delta.dataSkippingNumIndexedCols", Some("-1"))]);
+            .with_configuration([
+                ("delta.dataSkippingNumIndexedCols", Some("-1")),
+                ("delta.checkpointInterval", Some(COMMITS_PER_CHECKPOINT)),
+            ]);
         let created = block_on(create.into_future())?.writing(&path);
         let Some(snapshot) = Self::load(root, &new.name)? else {
             created?;
@@ -136,6 +154,26 @@ impl<'r> Snapshot<'r> {
 
     fn path(&self) -> Location {
         self.root.join(&self.name)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn version(&self) -> u64 {
+        self.state.version()
+    }
+
+    /// The paths of the files that commits have taken out.
+    pub fn removed_files(&self) -> Result<Vec<PathBuf>> {
+        let log = self.table.log_store();
+        // The stream can only be made inside the runtime.
+        let paths = async {
+            let files = self.state.all_tombstones(&*log);
+            let paths = files.map_ok(|file| PathBuf::from(&*file.path()));
+            paths.try_collect::<Vec<_>>().await
+        };
+        block_on(paths)?.reading(self.path())
     }
 
     /// Those that have one of our kinds, without `run`.
@@ -192,8 +230,19 @@ impl<'r> Snapshot<'r> {
 
     /// Refuses now what `overwrite` would refuse later: other types, a writer feature that the
     /// crate lacks, and taking `replaced_run` out of an append-only table.
-    pub fn check_writable(&self, new: &NewTable, replaced_run: Option<&str>) -> Result<()> {
-        let mut actions = Vec::from_iter(self.added_columns(&new.columns)?);
+    pub fn check_writable(
+        &self,
+        columns: &[ColumnRequest],
+        replaced_run: Option<&str>,
+    ) -> Result<()> {
+        self.check_commit(Vec::from_iter(self.added_columns(columns)?), replaced_run)
+    }
+
+    pub fn check_removable(&self, run: &str) -> Result<()> {
+        self.check_commit(Vec::new(), Some(run))
+    }
+
+    fn check_commit(&self, mut actions: Vec<Action>, replaced_run: Option<&str>) -> Result<()> {
         if let Some(run) = replaced_run {
             self.listings_of(run)?;
             actions.extend(self.removals(run));

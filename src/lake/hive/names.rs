@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 
 use object_store::ObjectMeta;
 
-use crate::lake::ledger::RUN;
-use crate::text::from_path_segment;
+use crate::lake::ledger::run_of_folder;
 
 const DATA_ENDING: &str = ".parquet";
 /// With the leading underscore, it keeps both kinds of reader away: those that list a folder, and
 /// those that match `*.parquet`.
 const HIDDEN_ENDING: &str = ".hidden";
-/// In place of a checksum, since the row of `runs` holds a time and differs between equal exports.
-pub const ROW_TAG: &str = "row";
+/// What earlier releases gave a row of `runs` in place of a checksum.
+const ROW_TAG: &str = "row";
 pub const CHECKSUM_DIGITS: usize = 16;
 
 /// A file in some `TABLE/run=NAME` folder.
@@ -35,7 +34,7 @@ impl StoredFile {
         let [_table, folder, name] = parts[..] else {
             return None;
         };
-        let run = folder.strip_prefix(RUN)?.strip_prefix('=')?;
+        let run = run_of_folder(folder)?;
         let is_hidden = !name.ends_with(DATA_ENDING);
         let claim = if is_hidden {
             hidden_claim(name)?
@@ -43,7 +42,7 @@ impl StoredFile {
             data_claim(name).unwrap_or(0)
         };
         Some(Self {
-            run: from_path_segment(run),
+            run,
             path: Path::new(object.location.as_ref()).to_owned(),
             name: name.to_owned(),
             bytes: object.size,
@@ -51,6 +50,15 @@ impl StoredFile {
             is_hidden,
         })
     }
+
+    /// Whether it is just as an export wrote it.
+    pub fn is_ours(&self) -> bool {
+        self.claim > 0 && !self.is_hidden
+    }
+}
+
+pub fn claim_of(name: &str) -> i64 {
+    data_claim(name).or_else(|| hidden_claim(name)).unwrap_or(0)
 }
 
 pub fn data_name(claim: i64, number: usize, tag: &str) -> String {

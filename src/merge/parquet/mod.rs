@@ -46,6 +46,17 @@ pub fn write(run: &Run, target: &Path, remote: Option<&dyn Remote>) -> Result<Ou
     })
 }
 
+/// Writes into a new folder, for a caller that commits it. `name` is what errors call the output.
+#[cfg(feature = "lake")]
+pub fn write_aside(
+    run: &Run,
+    folder: &Path,
+    name: &Path,
+    remote: Option<&dyn Remote>,
+) -> Result<()> {
+    fill(run, &Destination::new(folder, name, remote), remote).map(drop)
+}
+
 pub fn plan_for(run: &Run, target: &Path, remote: Option<&dyn Remote>) -> Result<Plan> {
     plan::plan(run, &Destination::new(target, target, remote), remote)
 }

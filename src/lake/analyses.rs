@@ -1,0 +1,174 @@
+//! The tables of what rankfold works out about a run, so that a trend in them is one query.
+//!
+//! They need the whole job, so they are made on this machine. Not every job can be modelled. Its
+//! table then has no rows, its count in `runs` is NULL, and the export goes on with a warning.
+
+use super::files::{FileSink, TableFiles};
+use crate::cells::{Kind, Value};
+use crate::diagnosis::{self, Diagnosis};
+use crate::error::{Error, ErrorKind, Result};
+use crate::partition::RankSet;
+use crate::query::Setup;
+use crate::run::Run;
+use crate::runtime::parallel::caught;
+use crate::views;
+
+pub const TABLES: [&str; 6] = [
+    "operators",
+    "anomalies",
+    "steps",
+    "transfers",
+    "diagnosis",
+    "causes",
+];
+
+const ANY_OPERATOR: &str =
+    "CREATE VIEW any_operator AS SELECT 1 FROM regions WHERE $is_operator$ LIMIT 1;";
+
+/// What every view here begins with, and all that a table without known rows is sure to have.
+const PROCESS: [(&str, Kind); 2] = [("rank", Kind::Integer), ("hostname", Kind::Text)];
+
+const DIAGNOSIS: [(&str, Kind); 10] = [
+    ("verdict", Kind::Text),
+    ("gain_percent", Kind::Real),
+    ("step_ns", Kind::Integer),
+    ("steady_steps", Kind::Integer),
+    ("compute_percent", Kind::Real),
+    ("exposed_communication_percent", Kind::Real),
+    ("exposed_copy_percent", Kind::Real),
+    ("idle_percent", Kind::Real),
+    ("replay_error_percent", Kind::Real),
+    ("notes", Kind::Text),
+];
+
+const CAUSES: [(&str, Kind); 6] = [
+    ("kind", Kind::Text),
+    ("ranks", Kind::Text),
+    ("gain_percent", Kind::Real),
+    ("summary", Kind::Text),
+    ("advice", Kind::Text),
+    ("evidence", Kind::Text),
+];
+
+pub struct Analyses<'r> {
+    run: &'r Run,
+    are_skipped: bool,
+    /// Once it has been tried.
+    diagnosis: Option<Result<Diagnosis>>,
+}
+
+/// Whether the job is at fault, and not the machine or the files.
+fn is_about_the_job(error: &Error) -> bool {
+    use ErrorKind::{Internal, Query, Refused, Usage};
+    matches!(error.kind(), Refused | Usage | Query | Internal)
+}
+
+impl<'r> Analyses<'r> {
+    pub fn new(run: &'r Run, are_skipped: bool) -> Self {
+        Self {
+            run,
+            are_skipped,
+            diagnosis: None,
+        }
+    }
+
+    /// The files of one of [`TABLES`], and whether its rows are unknown.
+    pub fn write<'s>(
+        &mut self,
+        table: &str,
+        sink: impl Fn() -> FileSink<'s>,
+    ) -> Result<(TableFiles, bool)> {
+        let run = self.run;
+        if self.are_skipped {
+            let columns: &[_] = match table {
+                "diagnosis" => &DIAGNOSIS,
+                "causes" => &CAUSES,
+                _ => &PROCESS,
+            };
+            return Ok((sink().write_rows(columns, &[])?, true));
+        }
+        if !matches!(table, "diagnosis" | "causes") {
+            return match caught(|| write_view(run, table, sink())) {
+                Err(error) if is_about_the_job(&error) => {
+                    let warning = format!("the run gets no rows in the table {table}: {error}");
+                    run.context.warn(warning);
+                    Ok((sink().write_rows(&PROCESS, &[])?, true))
+                }
+                files => Ok((files?, false)),
+            };
+        }
+        let diagnose = || caught(|| diagnosis::diagnose(run));
+        let diagnosis = self.diagnosis.get_or_insert_with(diagnose);
+        let files = match (table, &*diagnosis) {
+            (_, Err(error)) if !is_about_the_job(error) => return Err(error.clone()),
+            ("causes", Ok(found)) => sink().write_rows(&CAUSES, &cause_rows(found)),
+            ("causes", Err(_)) => sink().write_rows(&CAUSES, &[]),
+            (_, Ok(found)) => sink().write_rows(&DIAGNOSIS, &[diagnosis_row(found)]),
+            (_, Err(error)) => {
+                run.context
+                    .warn(format!("the run gets no diagnosis: {error}"));
+                let mut row = vec![Value::Null; DIAGNOSIS.len()];
+                row[0] = error.to_string().into();
+                sink().write_rows(&DIAGNOSIS, &[row])
+            }
+        };
+        Ok((files?, table == "causes" && diagnosis.is_err()))
+    }
+}
+
+fn write_view(run: &Run, view: &str, mut files: FileSink<'_>) -> Result<TableFiles> {
+    if run.schema.has(view) {
+        return Err(Error::refused(
+            "an input has a table of that name, which hides the view",
+        ));
+    }
+    let setup = Setup::default();
+    let select = format!("SELECT * FROM {view}");
+    if view != "operators" {
+        setup.session(run)?.stream(&select, &mut files)?;
+        return files.finish();
+    }
+    // The view sorts every launch, even where there is no operator to give it to.
+    let probes = views::load(ANY_OPERATOR, &run.schema, &[])?;
+    let mut has_columns = false;
+    for batch in setup.batches(run)? {
+        let mut session = setup.session(&batch)?;
+        if !session.answer(probes[0].select())?.rows.is_empty() {
+            session.stream(&select, &mut files)?;
+        } else if !has_columns {
+            session.stream(&format!("{select} LIMIT 0"), &mut files)?;
+        }
+        has_columns = true;
+    }
+    files.finish()
+}
+
+fn diagnosis_row(diagnosis: &Diagnosis) -> Vec<Value> {
+    let shares = diagnosis.breakdown;
+    vec![
+        diagnosis.verdict.as_str().into(),
+        diagnosis.gain_percent.into(),
+        diagnosis.step_ns.into(),
+        (diagnosis.steady_steps as i64).into(),
+        shares.compute_percent.into(),
+        shares.exposed_communication_percent.into(),
+        shares.exposed_copy_percent.into(),
+        shares.idle_percent.into(),
+        diagnosis.replay_error_percent.into(),
+        serde_json::json!(diagnosis.notes).to_string().into(),
+    ]
+}
+
+fn cause_rows(diagnosis: &Diagnosis) -> Vec<Vec<Value>> {
+    let rows = diagnosis.causes.iter().map(|cause| {
+        vec![
+            cause.kind.name().into(),
+            RankSet::of(cause.ranks.iter().copied()).to_string().into(),
+            cause.gain_percent.into(),
+            cause.summary.as_str().into(),
+            cause.advice.as_str().into(),
+            cause.evidence_json().into(),
+        ]
+    });
+    rows.collect()
+}
