@@ -143,8 +143,7 @@ impl Encoding {
         for column in columns {
             let path = ColumnPath::from(column.name.as_str());
             let encoding = match column.kind {
-                // Spark 3.5 cannot read BYTE_STREAM_SPLIT.
-                Kind::Real => ColumnEncoding::PLAIN,
+                // Reals keep the default, since Spark 3.5 cannot read BYTE_STREAM_SPLIT.
                 Kind::Integer if CLIMBING.contains(&column.name.as_str()) => {
                     ColumnEncoding::DELTA_BINARY_PACKED
                 }
