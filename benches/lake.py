@@ -73,7 +73,7 @@ def runs_table(binary: Path, captures: Path, work: Path, runs: int) -> tuple[str
         for label, (words, is_limited) in COMMANDS.items():
             (few, many), printed = time_both(binary, words, [work / f"{name}.few", work / name])
             is_list = words[0] == "lake"
-            if printed[1].count(",whole,") != runs if is_list else printed[0] != printed[1]:
+            if printed[1].count("whole") != runs if is_list else printed[0] != printed[1]:
                 raise JobError(f"{label} gives a wrong answer on the large {name} lake")
             ratio = many.seconds / few.seconds
             is_over = is_limited and ratio > TIME_LIMIT
