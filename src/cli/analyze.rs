@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use super::choices;
 use super::naming::{Naming, Tables};
-use super::options::{Inputs, Reading};
+use super::options::{Reading, Source};
 use super::status::Status;
 use crate::api::{Analysis, Table};
 use crate::error::Result;
@@ -23,7 +23,7 @@ pub struct Analyze {
     #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     #[command(flatten)]
     tables: Tables,
     #[command(flatten)]
@@ -37,7 +37,7 @@ impl Analyze {
             other => other.view(),
         };
         let destination = self.tables.destination(name)?;
-        let run = self.reading.open(&self.inputs)?;
+        let run = self.source.open(self.reading.options()?)?;
         let mut table = match self.top {
             Some(count) => run.analyze_top(self.analysis, count.get())?,
             None => run.analyze(self.analysis)?,
@@ -65,7 +65,7 @@ fn drop_guid(table: &mut Table) {
 #[command(after_help = "Example:\n  rankfold report captures/ --align collectives")]
 pub struct Report {
     #[command(flatten)]
-    inputs: Inputs,
+    source: Source,
     #[command(flatten)]
     naming: Naming,
     #[command(flatten)]
@@ -81,7 +81,7 @@ impl Report {
         } else {
             self.naming.file("_report.html")?
         };
-        let run = self.reading.open(&self.inputs)?;
+        let run = self.source.open(self.reading.options()?)?;
         if self.naming.is_stdout() {
             print_document(run.report()?)?;
         } else {

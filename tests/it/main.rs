@@ -28,6 +28,8 @@ mod jobs;
 mod lake;
 #[cfg(feature = "lake")]
 mod lake_faults;
+#[cfg(feature = "lake")]
+mod lake_runs;
 mod layout;
 mod library;
 mod limits;
