@@ -29,6 +29,8 @@ mod lake;
 #[cfg(feature = "lake")]
 mod lake_faults;
 #[cfg(feature = "lake")]
+mod lake_readers;
+#[cfg(feature = "lake")]
 mod lake_runs;
 mod layout;
 mod library;
