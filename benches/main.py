@@ -81,7 +81,7 @@ def isolate(work: str, cores: int) -> None:
     """Gives every job the same cores, the same disk for spills, and none of the user's settings."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     for name in list(os.environ):
-        if name.startswith(("RANKFOLD_", "ROCPD_")):
+        if name.startswith(("RANKFOLD_", "ROCPD_")) and name != "RANKFOLD_BENCHES":
             del os.environ[name]
     os.environ["TMPDIR"] = work
     os.environ["RANKFOLD_CLUSTER_TOKEN"] = secrets.token_hex()

@@ -416,9 +416,11 @@ fn the_tables_of_later_schemas_reach_every_output() {
         .prints("GRAPH_LAUNCHES_SUMMARY")
         .prints("HIP_EVENTS_SUMMARY");
     if cfg!(feature = "lake") {
-        sandbox
-            .ok(&format!("export {RUN} --to lake --run a"))
-            .says("rocpd_graph_launch, rocpd_hip_event");
+        sandbox.ok(&format!("export {RUN} --to lake --run a"));
+        for table in ["rocpd_graph_launch", "rocpd_hip_event"] {
+            let count = format!("SELECT count(*) FROM {table}");
+            assert_eq!(sandbox.number("lake --run a", &count), 1, "{table}");
+        }
     }
     if has_program("otf2-print") {
         finish(sandbox.program("otf2-print").arg("out/out_results.otf2"))
