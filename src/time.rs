@@ -28,10 +28,15 @@ pub struct Span {
 
 impl Span {
     pub(crate) fn covering(spans: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
-        spans.into_iter().flatten().reduce(|a, b| Self {
-            start: a.start.min(b.start),
-            end: a.end.max(b.end),
-        })
+        spans.into_iter().flatten().reduce(Self::with)
+    }
+
+    #[inline]
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+        }
     }
 }
 

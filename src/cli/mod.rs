@@ -12,6 +12,7 @@ mod diagnose;
 mod diff;
 #[cfg(feature = "lake")]
 mod export;
+mod huge_pages;
 mod inspect;
 #[cfg(feature = "lake")]
 mod lake;
@@ -92,6 +93,9 @@ enum Command {
 
 impl Command {
     fn run(self) -> Result<Status> {
+        if !matches!(self, Self::Convert(_)) {
+            huge_pages::decline();
+        }
         match self {
             Self::Demo(command) => command.run(),
             Self::Merge(command) => command.run(),

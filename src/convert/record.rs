@@ -3,16 +3,15 @@
 //! The sorter may spill them to disk, so they are kept small:
 //!
 //! ```text
-//! kind: 1 byte | a bit for each cell that is not null: 4 | those cells as varints | free text
+//! kind: 1 byte | a bit for each cell that is not null: 4 | those cells as numbers | free text
 //! ```
 //!
+//! A number is its length and its low bytes, which needs no loop to write or read.
 //! A text is stored as its [`Name`]. Only an argument's value, which rarely repeats, is free text.
-
-use prost::encoding::{decode_varint, encode_varint};
 
 use super::event::{Event, EventKind, Name, Names};
 use crate::cells::Cell;
-use crate::error::{Error, ErrorContext, Result};
+use crate::error::{Error, Result};
 
 /// Positions among the columns that all statements of `sql/convert/events.sql` have.
 pub mod column {
@@ -54,7 +53,10 @@ pub fn encode(kind: EventKind, cells: &[Cell<'_>], names: &mut Names, record: &m
             Cell::Real(number) => number.to_bits(),
         };
         mask |= 1 << position;
-        encode_varint(number, record);
+        let length = 8 - number.leading_zeros() as usize / 8;
+        record.push(length as u8);
+        record.extend_from_slice(&number.to_le_bytes());
+        record.truncate(record.len() - (8 - length));
     }
     record[mask_at..mask_at + 4].copy_from_slice(&mask.to_le_bytes());
     record.extend_from_slice(free_text);
@@ -68,12 +70,12 @@ pub fn decode<'e>(
     detail_names: &'e [Vec<Name>],
 ) -> Result<Event<'e>> {
     let Some((&[kind, mask @ ..], mut rest)) = record.split_first_chunk::<5>() else {
-        return Err(Error::internal("a sorted event is cut short"));
+        return Err(cut_short());
     };
     let mut unread = u32::from_le_bytes(mask);
     while unread != 0 {
         let position = unread.trailing_zeros() as usize;
-        numbers[position] = Some(decode_varint(&mut rest).or_bug()? as i64);
+        numbers[position] = Some(take_number(&mut rest).ok_or_else(cut_short)?);
         unread ^= 1 << position;
     }
     Ok(Event {
@@ -93,4 +95,19 @@ pub fn decode<'e>(
         detail_names: &detail_names[usize::from(kind)],
         text: rest,
     })
+}
+
+#[inline(always)]
+fn take_number(rest: &mut &[u8]) -> Option<i64> {
+    let length = usize::from(*rest.split_off_first()?).min(8);
+    let number = match rest.first_chunk::<8>() {
+        Some(bytes) => u64::from_le_bytes(*bytes) & ((1u128 << (8 * length)) - 1) as u64,
+        None => (rest.iter().take(length).rev()).fold(0, |high, low| high << 8 | u64::from(*low)),
+    };
+    *rest = rest.get(length..)?;
+    Some(number as i64)
+}
+
+fn cut_short() -> Error {
+    Error::internal("a sorted event is cut short")
 }

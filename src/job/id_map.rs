@@ -2,17 +2,18 @@
 
 use crate::cells::FastMap;
 
-/// How far beyond four times its entries the vector may reach.
+/// Pages have one size, so the allocator can give one process's to the next.
+const PAGE: usize = 1 << 10;
+/// How far beyond four times their entries the pages may reach.
 const SLACK: usize = 1 << 16;
-const FIRST_CAPACITY: usize = 1 << 19;
 
 #[derive(Default)]
 pub struct IdMap {
-    /// The id at which `dense` starts.
+    /// The id at which the pages start.
     first: i64,
-    /// 0 stands for no entry.
-    dense: Vec<i64>,
-    /// Ids before `dense`, or too far beyond it.
+    /// 0 stands for no entry. A page without any is empty.
+    pages: Vec<Vec<i64>>,
+    /// Ids before the pages, or too far beyond them.
     sparse: FastMap<i64, i64>,
     inserted: usize,
 }
@@ -21,8 +22,6 @@ impl IdMap {
     #[inline]
     pub fn insert(&mut self, id: i64, value: i64) {
         if self.inserted == 0 {
-            // Growing in small steps would leave the allocator holding each earlier size.
-            self.dense.reserve(FIRST_CAPACITY);
             self.first = id.saturating_sub(SLACK as i64 / 2);
         }
         self.inserted += 1;
@@ -31,15 +30,21 @@ impl IdMap {
             self.sparse.insert(id, value);
             return;
         }
-        if position >= self.dense.len() {
-            self.dense.resize(position + 1024, 0);
+        if position / PAGE >= self.pages.len() {
+            self.pages.resize(position / PAGE + 1, Vec::new());
         }
-        self.dense[position] = value;
+        let page = &mut self.pages[position / PAGE];
+        if page.is_empty() {
+            *page = vec![0; PAGE];
+        }
+        page[position % PAGE] = value;
     }
 
     #[inline]
     pub fn get(&self, id: i64) -> Option<i64> {
-        match self.dense.get(self.position(id)) {
+        let position = self.position(id);
+        let page = self.pages.get(position / PAGE);
+        match page.and_then(|page| page.get(position % PAGE)) {
             None | Some(0) => self.sparse.get(&id).copied(),
             Some(value) => Some(*value),
         }
@@ -64,6 +69,6 @@ mod tests {
         }
         assert_eq!(ids.map(|id| map.get(id)), [1, 2, 3, 4, 5, 6].map(Some));
         assert_eq!(map.get((1 << 40) + 2), None);
-        assert!(map.dense.len() < SLACK);
+        assert!(map.pages.len() < SLACK / PAGE);
     }
 }

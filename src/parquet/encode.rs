@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
@@ -57,7 +57,7 @@ pub(super) enum EncodedColumn {
 }
 
 /// A column of the row group in the making. It gets a general writer only once it is neither a
-/// few runs nor repeating texts, since a writer costs more to set up than small groups to write.
+/// few runs nor repeating values, since a writer costs more to set up than small groups to write.
 enum Column {
     Runs(Runs),
     Words(Words),
@@ -74,22 +74,20 @@ impl Column {
         let is_taken = match self {
             Self::General(writer) => return write_array(writer, field, array),
             Self::Runs(runs) => runs.push(array),
-            Self::Words(words) => words.push(array.as_string_view()),
+            Self::Words(words) => words.push(array),
         };
         if is_taken {
             return Ok(());
         }
         let next = match self {
-            Self::Runs(_) if *field.data_type() == DataType::Utf8View => {
-                Self::Words(Words::default())
-            }
+            Self::Runs(_) if may_repeat(field) => Self::Words(Words::default()),
             _ => Self::General(Box::new(general_writer(field, properties)?)),
         };
         let earlier = std::mem::replace(self, next);
         let mut write = |array: ArrayRef| self.write(field, &array, properties);
         match earlier {
             Self::Runs(runs) => runs.arrays(field.data_type()).try_for_each(&mut write)?,
-            Self::Words(words) => words.arrays().try_for_each(&mut write)?,
+            Self::Words(words) => words.arrays(field.data_type()).try_for_each(&mut write)?,
             Self::General(_) => {}
         }
         write(Arc::clone(array))
@@ -98,12 +96,19 @@ impl Column {
     fn close(self, field: &Field) -> Result<EncodedColumn> {
         let pages = match self {
             Self::Runs(runs) => runs.pages(field.data_type()),
-            Self::Words(words) => words.pages(),
+            Self::Words(words) => words.pages(field.data_type()),
             Self::General(writer) => {
                 return Ok(EncodedColumn::General(Box::new(writer.close().or_bug()?)));
             }
         };
         Ok(EncodedColumn::Pages(Box::new(pages.or_bug()?)))
+    }
+}
+
+fn may_repeat(field: &Field) -> bool {
+    match field.data_type() {
+        DataType::Int64 => !CLIMBING.contains(&field.name().as_str()),
+        other => *other == DataType::Utf8View,
     }
 }
 

@@ -51,7 +51,7 @@ fn any_batch(random: &mut fastrand::Rng, distinct: i64) -> Vec<ArrayRef> {
     Chunk::of_rows(&KINDS, &rows).columns
 }
 
-/// Its texts repeat, in runs and apart, but with many distinct ones they outgrow a dictionary.
+/// Its values repeat, in runs and apart, but with many distinct ones they outgrow a dictionary.
 fn batch_of_words(random: &mut fastrand::Rng, distinct: i64) -> Vec<ArrayRef> {
     let mut rows = Vec::new();
     for _ in 0..random.usize(..1500) {
@@ -64,7 +64,8 @@ fn batch_of_words(random: &mut fastrand::Rng, distinct: i64) -> Vec<ArrayRef> {
         } else {
             1
         };
-        rows.extend(vec![vec![Value::Null, text, Value::Null]; repeats]);
+        let number = Some(random.i64(-1..distinct / 4) << 40).filter(|number| *number != 0);
+        rows.extend(vec![vec![number.into(), text, Value::Null]; repeats]);
     }
     Chunk::of_rows(&KINDS, &rows).columns
 }

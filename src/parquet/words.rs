@@ -1,13 +1,15 @@
-//! A column chunk of texts that repeat, such as the names and types of arguments.
+//! A column chunk of values that repeat, such as the names of arguments or the ids of threads.
 //!
-//! The general writer hashes every row's text, and compares it with the least and the greatest so
-//! far. Here a row is known by its Arrow view, which equal texts mostly share, and only the
+//! The general writer hashes every row's value, and compares it with the least and the greatest so
+//! far. Here a text is known by its Arrow view, which equal texts mostly share, and only the
 //! dictionary is compared. Without that, a merge of 1,024 simulated traces takes a fifth more CPU
 //! time, and its package is a fifth larger.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringViewArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Int64Type};
 use parquet::data_type::ByteArray;
 use parquet::errors::Result;
 use parquet::file::statistics::Statistics;
@@ -19,7 +21,9 @@ use crate::cells::FastMap;
 
 /// Beyond these a dictionary saves nothing, and an index no longer fits two bytes.
 const MAX_DICTIONARY_BYTES: usize = 1 << 20;
-const MAX_ENTRIES: usize = u16::MAX as usize;
+const MAX_TEXTS: usize = u16::MAX as usize;
+/// So few are found without a hash table.
+const MAX_INTEGERS: usize = 128;
 const NULL: u16 = u16::MAX;
 const RECENT: usize = 256;
 /// Values are packed eight at a time, unless this many in a row are equal.
@@ -28,65 +32,118 @@ const MIN_RUN: usize = 64;
 
 #[derive(Default)]
 pub struct Words {
-    codes: FastMap<Arc<str>, u16>,
-    entries: Vec<Arc<str>>,
+    codes: FastMap<Box<str>, u16>,
+    /// One of these two stays empty.
+    texts: Vec<Box<str>>,
+    integers: Vec<i64>,
     bytes: usize,
     rows: Vec<u16>,
 }
 
 impl Words {
     /// False, with no row added, if the column then needs the general writer.
-    pub fn push(&mut self, texts: &StringViewArray) -> bool {
+    pub fn push(&mut self, array: &ArrayRef) -> bool {
         let known = self.rows.len();
-        self.rows.reserve(texts.len());
-        // No view has all bits set, since its length would be 4 GiB.
-        let mut recent = [(u128::MAX, NULL); RECENT];
-        let nulls = texts.nulls().filter(|nulls| nulls.null_count() > 0);
-        for (row, &view) in texts.views().iter().enumerate() {
-            if nulls.is_some_and(|nulls| nulls.is_null(row)) {
-                self.rows.push(NULL);
-                continue;
+        let added = match array.as_string_view_opt() {
+            Some(texts) => {
+                let hash = |view: u128| (view >> 64) as u64 ^ view as u64;
+                let code = |words: &mut Self, row: usize| words.code_of_text(texts.value(row));
+                self.push_keys(texts.views(), array.nulls(), hash, code)
             }
-            let folded = (view >> 64) as u64 ^ view as u64;
-            let slot = &mut recent[(folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
-            if slot.0 != view {
-                let Some(code) = self.code(texts.value(row)) else {
-                    self.rows.truncate(known);
-                    return false;
-                };
-                *slot = (view, code);
+            None => {
+                let numbers = array.as_primitive::<Int64Type>().values();
+                let code = |words: &mut Self, row: usize| words.code_of_integer(numbers[row]);
+                self.push_keys(numbers, array.nulls(), |number| number as u64, code)
             }
-            self.rows.push(slot.1);
+        };
+        if added.is_none() {
+            self.rows.truncate(known);
         }
-        true
+        added.is_some()
     }
 
-    fn code(&mut self, text: &str) -> Option<u16> {
+    /// Rows with equal keys have equal values.
+    fn push_keys<K: Copy + PartialEq>(
+        &mut self,
+        keys: &[K],
+        nulls: Option<&NullBuffer>,
+        hash: impl Fn(K) -> u64,
+        code: impl Fn(&mut Self, usize) -> Option<u16>,
+    ) -> Option<()> {
+        self.rows.reserve(keys.len());
+        let mut recent: [Option<(K, u16)>; RECENT] = [None; RECENT];
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        for (row, &key) in keys.iter().enumerate() {
+            let slot = &mut recent[(hash(key).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
+            let code = match *slot {
+                _ if nulls.is_some_and(|nulls| nulls.is_null(row)) => NULL,
+                Some((known, code)) if known == key => code,
+                _ => slot.insert((key, code(self, row)?)).1,
+            };
+            self.rows.push(code);
+        }
+        Some(())
+    }
+
+    fn code_of_text(&mut self, text: &str) -> Option<u16> {
         if let Some(code) = self.codes.get(text) {
             return Some(*code);
         }
         self.bytes += text.len();
-        if self.bytes > MAX_DICTIONARY_BYTES || self.entries.len() == MAX_ENTRIES {
+        if self.bytes > MAX_DICTIONARY_BYTES || self.texts.len() == MAX_TEXTS {
             return None;
         }
-        let code = self.entries.len() as u16;
-        let text: Arc<str> = text.into();
-        self.codes.insert(Arc::clone(&text), code);
-        self.entries.push(text);
+        let code = self.texts.len() as u16;
+        self.codes.insert(text.into(), code);
+        self.texts.push(text.into());
         Some(code)
     }
 
+    fn code_of_integer(&mut self, number: i64) -> Option<u16> {
+        let known = self.integers.iter().position(|known| *known == number);
+        if known.is_none() {
+            self.integers.push(number);
+        }
+        let code = known.unwrap_or(self.integers.len() - 1);
+        (code < MAX_INTEGERS).then_some(code as u16)
+    }
+
     /// The rows as arrays again, a few at a time.
-    pub fn arrays(&self) -> impl Iterator<Item = ArrayRef> {
-        self.rows.chunks(1024).map(|codes| {
-            let texts = codes
-                .iter()
-                .map(|code| self.entries.get(usize::from(*code)));
-            Arc::new(StringViewArray::from_iter(texts)) as ArrayRef
+    pub fn arrays(&self, data_type: &DataType) -> impl Iterator<Item = ArrayRef> {
+        self.rows.chunks(1024).map(move |codes| -> ArrayRef {
+            let codes = codes.iter().map(|code| usize::from(*code));
+            if *data_type == DataType::Int64 {
+                let numbers = codes.map(|code| self.integers.get(code).copied());
+                return Arc::new(Int64Array::from_iter(numbers));
+            }
+            Arc::new(StringViewArray::from_iter(
+                codes.map(|code| self.texts.get(code)),
+            ))
         })
     }
 
-    pub fn pages(mut self) -> Result<Pages> {
+    fn statistics(&self, data_type: &DataType, nulls: u64) -> Statistics {
+        if *data_type == DataType::Int64 {
+            let numbers = self.integers.iter().copied();
+            return Statistics::int64(
+                numbers.clone().min(),
+                numbers.max(),
+                None,
+                Some(nulls),
+                false,
+            );
+        }
+        let texts = self.texts.iter().map(|text| &**text);
+        let bounds = [texts.clone().min(), texts.max()];
+        let are_short = bounds
+            .iter()
+            .flatten()
+            .all(|text| text.len() <= LONGEST_TEXT);
+        let [least, most] = bounds.map(|text| text.filter(|_| are_short).map(ByteArray::from));
+        Statistics::byte_array(least, most, None, Some(nulls), false)
+    }
+
+    pub fn pages(mut self, data_type: &DataType) -> Result<Pages> {
         let rows = self.rows.len();
         let mut levels = Vec::new();
         for alike in self.rows.chunk_by(|a, b| (*a == NULL) == (*b == NULL)) {
@@ -95,29 +152,24 @@ impl Words {
         }
         self.rows.retain(|code| *code != NULL);
         // Whole bytes compress better than packed bits do.
-        let width = if self.entries.len() > 256 { 2 } else { 1 };
+        let entries = self.texts.len() + self.integers.len();
+        let width = if entries > 256 { 2 } else { 1 };
         let levels_length = (levels.len() as u32).to_le_bytes();
         let mut data = [&levels_length[..], &levels, &[8 * width as u8]].concat();
         append_hybrid(&self.rows, width, &mut data);
 
-        let mut dictionary = Vec::with_capacity(self.bytes + 4 * self.entries.len());
-        for entry in &self.entries {
-            append_text(entry.as_bytes(), &mut dictionary);
+        let mut dictionary = Vec::with_capacity(self.bytes + 8 * entries);
+        for text in &self.texts {
+            append_text(text.as_bytes(), &mut dictionary);
         }
-        let bounds = [self.entries.iter().min(), self.entries.iter().max()];
-        let are_short = bounds
-            .iter()
-            .flatten()
-            .all(|text| text.len() <= LONGEST_TEXT);
-        let bound = |text: Option<&Arc<str>>| Some(ByteArray::from(&**text.filter(|_| are_short)?));
-        let [least, most] = bounds.map(bound);
+        dictionary.extend(self.integers.iter().flat_map(|number| number.to_le_bytes()));
         let nulls = (rows - self.rows.len()) as u64;
         Ok(Pages {
             rows,
-            entries: self.entries.len(),
+            entries,
             dictionary: Compressed::of(&dictionary)?,
             data: Compressed::of(&data)?,
-            statistics: Statistics::byte_array(least, most, None, Some(nulls), false),
+            statistics: self.statistics(data_type, nulls),
         })
     }
 }

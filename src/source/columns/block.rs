@@ -7,7 +7,7 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
-use super::integers::PackedIntegers;
+use super::integers::{FIRST_ROWS, PackedIntegers};
 use super::scratch::Scratch;
 use super::texts::{PackedTexts, Texts};
 use crate::error::Result;
@@ -30,7 +30,7 @@ pub struct Rows<const INTEGERS: usize, const TEXTS: usize> {
 impl<const INTEGERS: usize, const TEXTS: usize> Default for Rows<INTEGERS, TEXTS> {
     fn default() -> Self {
         Self {
-            integers: std::array::from_fn(|_| Vec::new()),
+            integers: std::array::from_fn(|_| Vec::with_capacity(FIRST_ROWS)),
             texts: std::array::from_fn(|_| Texts::default()),
             count: 0,
         }

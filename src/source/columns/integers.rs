@@ -5,6 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A column starts with room for this many, which spares small traces most of the growing.
+pub const FIRST_ROWS: usize = 1024;
+
 /// Where a column lies in its block, and what its rows have in common.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct PackedIntegers {

@@ -76,10 +76,14 @@ pub struct Totals {
 }
 
 impl Totals {
+    #[inline]
     pub fn add(&mut self, other: Self) {
         self.events += other.events;
         self.digest = self.digest.wrapping_add(other.digest);
-        self.span = Span::covering([self.span, other.span]);
+        self.span = match (self.span, other.span) {
+            (Some(own), Some(other)) => Some(own.with(other)),
+            (own, other) => own.or(other),
+        };
         self.starts_at_zero += other.starts_at_zero;
     }
 
