@@ -164,10 +164,14 @@ pub fn partition_folder(run: &str) -> String {
     folder
 }
 
-/// With the spelling of the first release, where that differs.
+/// As the first release and delta-rs spell it.
+pub fn escaped_folder(run: &str) -> String {
+    format!("{RUN}={}", path_segment(run))
+}
+
+/// Both spellings, where they differ.
 pub fn partition_folders(run: &str) -> Vec<String> {
-    let earlier = format!("{RUN}={}", path_segment(run));
-    let mut folders = vec![earlier, partition_folder(run)];
+    let mut folders = vec![escaped_folder(run), partition_folder(run)];
     folders.dedup();
     folders
 }

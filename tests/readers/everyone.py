@@ -81,11 +81,17 @@ def delta(spark, address, folder):
     table = DeltaTable(address, storage_options=options)
     # After a vacuum, the folder has just the log's files. The log has all their columns.
     assert len(list(folder.glob("run=*/*"))) == len(table.file_uris())
+    in_spark = by_spark(spark.read.option("mergeSchema", True), folder)
+    if options:
+        # Delta's connector would take the run from the log. In a folder's name, Spark takes each
+        # escaped byte for a letter.
+        for row in in_spark:
+            row["run"] = row["run"].encode("latin-1").decode()
     return {
         "pyarrow": table.to_pyarrow_table().to_pylist(),
         "polars": polars.scan_delta(address, storage_options=options).collect().to_dicts(),
         "DuckDB": by_duckdb("t", table.to_pyarrow_table()),
-        "Spark": by_spark(spark.read.option("mergeSchema", True), folder),
+        "Spark": in_spark,
     }
 
 

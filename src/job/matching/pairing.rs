@@ -157,6 +157,8 @@ impl Pairing {
         // A few long waits would hide what the many short ones show.
         let usual = median_of(lags.iter().map(|lag| lag.x));
         lags.retain(|lag| (lag.x - usual).abs() <= 2.0 * TOLERANCE_NS);
+        // One wrong pair is off at both edges, and would draw a line by itself.
+        lags.retain(|lag| lag.y.abs() <= 20.0 * self.scale);
         let fit = Regression::of(&lags);
         let is_explained = fit.squared_misses() < 0.65 * fit.spread.y;
         // Among a few pairs of a lane that mostly waits, that can be chance.

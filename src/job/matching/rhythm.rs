@@ -47,7 +47,21 @@ pub fn search(lanes: [&[Beat]; 2]) -> Vec<Pairing> {
     let enough = (lanes[0].len().min(lanes[1].len()) / 2).min(2 * STRETCH);
     tried.retain(|pairing| pairing.is_credible() && pairing.pairs.len() >= enough);
     tried.sort_by(|a, b| b.merit.total_cmp(&a.merit));
-    tried
+    // A seed beside a lost event gives the same pairing but for a few pairs, which is no rival.
+    let mut distinct: Vec<Pairing> = Vec::new();
+    for pairing in tried {
+        let is_same = |better: &Pairing| {
+            let shared = pairing
+                .pairs
+                .iter()
+                .filter(|pair| better.pairs.binary_search(pair).is_ok());
+            2 * shared.count() > pairing.pairs.len()
+        };
+        if !distinct.iter().any(is_same) {
+            distinct.push(pairing);
+        }
+    }
+    distinct
 }
 
 /// The pairs of the best pairing, unless it is weak or another fits nearly as well.

@@ -32,7 +32,7 @@ use self::snapshot::Snapshot;
 use self::withdrawn::Note;
 use super::ledger::{
     Delivery, FIRST_SUBJECT, LakeState, Ledger, NewTable, REMOVED, RUN, RUNS, Removal, RunFile,
-    TableState, name_is_taken, partition_folder,
+    TableState, escaped_folder, name_is_taken, partition_folder,
 };
 use super::root::{READS_AT_ONCE, Root};
 use super::ticket::{self, Writer};
@@ -294,7 +294,12 @@ impl<'r> Delta<'r> {
     }
 
     fn upload<'d>(&self, delivery: &Delivery<'_>, table: &'d NewTable) -> Result<Upload<'d>> {
-        let folder = partition_folder(delivery.run);
+        // On S3, polars refuses a Delta table whose paths have letters beyond ASCII.
+        let folder = if self.root.location.is_remote() {
+            escaped_folder(delivery.run)
+        } else {
+            partition_folder(delivery.run)
+        };
         let partition_values = HashMap::from([(RUN.to_owned(), Some(delivery.run.to_owned()))]);
         let mut adds = Vec::new();
         // Also a file without rows, since a reader of the bare folder fails where it finds none.
