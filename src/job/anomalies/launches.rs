@@ -12,47 +12,15 @@ use crate::cells::{ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
 use crate::job::id_map::IdMap;
 use crate::job::settings::StepNames;
-use crate::job::timeline::{KERNEL_CATEGORY, marker_message};
+use crate::job::timeline::{Strings, marker_message};
 use crate::job::times::PossibleTimes;
-use crate::partition::{Partition, is_marker_category};
+use crate::partition::Partition;
 use crate::source::Table;
 use crate::text::nanoseconds;
 
 const EVENT_COLUMNS: [&str; 3] = ["id", "category_id", "stack_id"];
 const REGION_COLUMNS: [&str; 5] = ["id", "event_id", "name_id", "start", "end"];
 const KERNEL_COLUMNS: [&str; 4] = ["dispatch_id", "event_id", "start", "end"];
-
-/// The ids of the strings that matter here.
-#[derive(Default)]
-struct Strings {
-    marker_categories: Vec<i64>,
-    kernel_category: Option<i64>,
-    step_names: IdSet,
-}
-
-impl Strings {
-    fn read(partition: &Partition, steps: &StepNames) -> Result<Self> {
-        let columns = [
-            ColumnRequest::new("id", Kind::Integer),
-            ColumnRequest::new("string", Kind::Text),
-        ];
-        let mut strings = Self::default();
-        partition.each_row("rocpd_string", &columns, |row| {
-            let (Some(id), Some(text)) = (row[0].integer(), row[1].as_str()) else {
-                return Ok(());
-            };
-            if is_marker_category(text) {
-                strings.marker_categories.push(id);
-            } else if text == KERNEL_CATEGORY {
-                strings.kernel_category = Some(id);
-            } else if steps.matches(text) {
-                strings.step_names.insert(id);
-            }
-            Ok(())
-        })?;
-        Ok(strings)
-    }
-}
 
 /// What the kernels so far have shown.
 struct Kernels {
@@ -182,7 +150,7 @@ impl Launches {
             if let Some(by_message) = self.marker_events.get(&event) {
                 let by_name = names
                     .get(row)
-                    .is_some_and(|name| self.strings.step_names.contains(name));
+                    .is_some_and(|name| self.strings.names_a_step(name));
                 if by_message.unwrap_or(by_name) && span.end > span.start {
                     self.steps.push(Step {
                         region_id: ids.get(row),

@@ -14,7 +14,7 @@ use crate::source::WHOLE;
 use crate::time::Span;
 
 /// Early rocprofiler-systems repeats each kernel as a region of this category, which is no call.
-pub const KERNEL_CATEGORY: &str = "rocm_kernel_dispatch";
+const KERNEL_CATEGORY: &str = "rocm_kernel_dispatch";
 /// The operator that PyTorch records around each launch of a collective.
 const LABELLING_OPERATOR: &str = "record_param_comms";
 
@@ -71,8 +71,8 @@ impl Role {
 #[derive(Default)]
 pub struct Strings {
     roles: FastMap<i64, Role>,
-    marker_categories: Vec<i64>,
-    kernel_category: Option<i64>,
+    pub marker_categories: Vec<i64>,
+    pub kernel_category: Option<i64>,
 }
 
 impl Strings {
@@ -96,6 +96,10 @@ impl Strings {
             Ok(())
         })?;
         Ok(strings)
+    }
+
+    pub fn names_a_step(&self, id: i64) -> bool {
+        matches!(self.roles.get(&id), Some(Role::Step(_)))
     }
 
     pub fn name_scopes(&self) -> bool {

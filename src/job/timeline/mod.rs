@@ -11,6 +11,6 @@ mod process;
 pub mod sequence;
 pub mod shares;
 
-pub use host::{KERNEL_CATEGORY, marker_message};
+pub use host::{Strings, marker_message};
 pub use kernels::{Device, Kernel};
 pub use process::{Depth, Timeline};
