@@ -68,8 +68,7 @@ fn everyones_reader_reads_every_table() {
         let tables = found[input].as_object().unwrap();
         assert!(tables.len() >= 16, "{input}");
         let run = if input == package { "''" } else { "run" };
-        let count =
-            |table| format!("SELECT '{table}', {run} AS name, count(*) FROM {table} GROUP BY name");
+        let count = |table| format!("SELECT '{table}', {run}, count(*) FROM {table} GROUP BY 2");
         let sql = Vec::from_iter(tables.keys().map(count)).join(" UNION ALL ");
         let mut theirs = Rows::new();
         for (table, runs) in tables {
