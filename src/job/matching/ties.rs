@@ -22,6 +22,16 @@ impl Tie {
     pub fn is_whole(&self) -> bool {
         self.pairing.least_coverage() >= 0.6
     }
+
+    /// A short lane may also keep pace with a part of a longer one. Its own partner is all of one.
+    fn standing(&self) -> f64 {
+        self.pairing.merit
+            + if self.is_whole() {
+                rhythm::CLEAR_MARGIN
+            } else {
+                0.0
+            }
+    }
 }
 
 /// Over each link, a lane is tied to at most one other: the one that it fits best.
@@ -49,7 +59,7 @@ fn over(link: &Link, lanes: &Lanes, gpus: &[Gpu]) -> Vec<Tie> {
     };
     let mut candidates: Vec<Tie> = link.candidates(lanes).into_iter().filter_map(tie).collect();
     candidates.sort_by(|a, b| {
-        let by_merit = b.pairing.merit.total_cmp(&a.pairing.merit);
+        let by_merit = b.standing().total_cmp(&a.standing());
         by_merit.then(a.pairing.scale.total_cmp(&b.pairing.scale))
     });
     let mut ties: Vec<Tie> = Vec::new();
