@@ -224,9 +224,11 @@ fn choose_axes(evidence: &[Evidence<'_>], axes: &[Axis]) -> Result<Vec<usize>, S
     };
     let waits = |axis: &usize| evidence[*axis].shows_waiting();
     let mut chosen: Vec<usize> = holding.iter().copied().filter(waits).collect();
-    // Both ends of a look-alike may wait too, each for its own group.
+    // Both ends of a look-alike may wait too, each for its own group. Stages do different
+    // work, so they end together only where they meet.
     if let Some(&best) = chosen.first() {
-        chosen.retain(|axis| scale(axis) - scale(&best) < LOOK_ALIKE_RATIO.ln());
+        let is_as_tight = |axis: &usize| scale(axis) - scale(&best) < LOOK_ALIKE_RATIO.ln();
+        chosen.retain(|axis| axes[*axis].is_pipeline() || is_as_tight(axis));
     } else {
         let is_clear = |&second: &usize| {
             let is_decided = scale(&second) - scale(&tightest) > error(second, tightest);
