@@ -28,7 +28,7 @@ pub struct Study {
 }
 
 pub fn diagnose(run: &Run) -> Result<Diagnosis> {
-    study(run).map(|study| study.diagnosis)
+    examine(run).map(|(diagnosis, _)| diagnosis)
 }
 
 /// Empty where the groups are unknown, since the path would then run through waiting.
@@ -50,6 +50,19 @@ fn obstacle(model: &Model) -> Option<&str> {
 }
 
 pub fn study(run: &Run) -> Result<Study> {
+    let (diagnosis, graph) = examine(run)?;
+    let stopwatch = Stopwatch::new(&graph);
+    let comparison = run.comparison()?;
+    let stages = comparison.stages.iter();
+    Ok(Study {
+        diagnosis,
+        path: path::trace(&graph, &stopwatch),
+        step_times: stopwatch.steps(&|place| stopwatch.recorded(place)),
+        stages: stages.map(|stage| stage.gpus.clone()).collect(),
+    })
+}
+
+fn examine(run: &Run) -> Result<(Diagnosis, Graph)> {
     let model = run.model()?;
     if let Some(obstacle) = obstacle(&model) {
         return Err(Error::refused(format!("cannot diagnose: {obstacle}")));
@@ -61,7 +74,7 @@ pub fn study(run: &Run) -> Result<Study> {
         comparison: &*run.comparison()?,
     };
     let mut slow = gpus::slow(&scene);
-    let odd = gpus::odd(&scene).filter(|_| slow.is_empty());
+    let odd = slow.is_empty().then(|| gpus::odd(&scene)).flatten();
     slow.extend(odd.iter().map(|(gpu, slowness)| (*gpu, slowness)));
     let (mut suspects, link_note) = links::suspects(&scene);
     suspects.extend(gpus::suspect(&scene, &slow));
@@ -85,13 +98,7 @@ pub fn study(run: &Run) -> Result<Study> {
     diagnosis.notes.extend(link_note);
     pricing::price(&graph, &stopwatch, suspects, &mut diagnosis, &run.context)?;
     diagnosis.verdict = verdict(&diagnosis);
-    let stages = scene.comparison.stages.iter();
-    Ok(Study {
-        diagnosis,
-        path: path::trace(&graph, &stopwatch),
-        step_times: stopwatch.steps(&|place| stopwatch.recorded(place)),
-        stages: stages.map(|stage| stage.gpus.clone()).collect(),
-    })
+    Ok((diagnosis, graph))
 }
 
 fn breakdown(workloads: &[Workload]) -> Breakdown {

@@ -89,14 +89,11 @@ impl Builder<'_> {
     fn match_by_layout(&mut self, layout: &Layout, source: Source) -> Result<Result<(), String>> {
         self.lanes = Lanes::of(&self.model.gpus, Split::ByStreamAndOperation);
         let grid = Grid::new(layout, &self.model.gpus);
-        let mut links = grid
-            .iter()
-            .flat_map(|grid| grid.links(&self.model.gpus))
-            .collect();
         let has_unlabelled = self.lanes.unlabelled.iter().any(|lanes| !lanes.is_empty());
-        if !has_unlabelled {
-            links = Vec::new();
-        }
+        let links = match &grid {
+            Ok(grid) if has_unlabelled => grid.links(&self.model.gpus),
+            _ => Vec::new(),
+        };
         self.match_labelled(&links)?;
         let grid = match grid {
             _ if !has_unlabelled => return Ok(Ok(())),
