@@ -170,3 +170,12 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
         _ => a == b,
     }
 }
+
+/// The one value that all of these have, if they do.
+pub fn all_equal<T: PartialEq + Copy>(values: &[T]) -> Option<T> {
+    let first = *values.first()?;
+    values
+        .chunks(256)
+        .all(|part| part.iter().fold(true, |all, value| all & (*value == first)))
+        .then_some(first)
+}

@@ -13,7 +13,7 @@ mod range_filter;
 mod value;
 
 pub use answer::{Answer, Forward, Sink};
-pub use builder::{ColumnBuilder, repeat_text, same_bytes};
+pub use builder::{ColumnBuilder, all_equal, repeat_text, same_bytes};
 pub use chunk::{Chunk, Chunks, ColumnCells, ColumnRequest, Integers, OddCell};
 pub use id_set::{FastMap, IdSet};
 pub use kind::Kind;

@@ -23,7 +23,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryFutureExt};
 
 use super::locality::{self, scan_of};
-use super::physical::plan_physically;
+use super::physical::{FewProcesses, plan_physically};
 use super::scan::Scan;
 use super::source::{self, Producer, Stream};
 use super::{PlanResult, optimiser, own, split};
@@ -34,6 +34,9 @@ use crate::run::Run;
 const BATCH_ROWS: u64 = 1 << 17;
 /// With smaller batches than a thread's share, the threads end at about the same time.
 const BATCHES_PER_THREAD: u64 = 4;
+
+/// A process's rows mostly come in order. One sort sees that, where a merge of batches does not.
+const SORTED_AT_ONCE_BYTES: usize = 32 << 20;
 
 /// `plan` has been optimised, so each scan knows its columns and each join its keys.
 pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
@@ -103,7 +106,9 @@ impl LocalPart {
         }
         let batch_rows = BATCH_ROWS.min(total / (BATCHES_PER_THREAD * threads));
         let batches = split::cut(runs[0], &sizes, batch_rows);
-        let config = state.config().clone().with_target_partitions(1);
+        let mut config = state.config().clone().with_target_partitions(1);
+        config.set_extension(Arc::new(FewProcesses));
+        config.options_mut().execution.sort_in_place_threshold_bytes = SORTED_AT_ONCE_BYTES;
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_physical_optimizer_rules(optimiser::physical_rules())
@@ -117,24 +122,31 @@ impl LocalPart {
     }
 
     fn plan_for(&self, batch: &Run) -> EngineResult<LogicalPlan> {
-        let narrowed = LogicalPlan::clone(&self.plan).transform_up(|mut node| {
-            match (scan_of(&node), &mut node) {
-                (Some(scan), LogicalPlan::TableScan(table)) => {
-                    table.source = provider_as_source(Arc::new(scan.over(batch)));
-                }
-                // Within one process all guids are equal, so hashing them would be wasted.
-                (_, LogicalPlan::Join(join)) if batch.partitions.len() == 1 => {
-                    let keys = locality::keys_besides_guid(join);
-                    if !keys.is_empty() {
-                        join.on = keys;
-                    }
-                }
-                _ => {}
-            }
+        let mut plan = LogicalPlan::clone(&self.plan);
+        if batch.partitions.len() == 1 {
+            plan = plan.transform_down(without_guid_keys)?.data;
+        }
+        let narrowed = plan.transform_up(|mut node| {
+            locality::scan_over(&mut node, batch);
             Ok(Transformed::yes(node))
         });
         Ok(narrowed?.data)
     }
+}
+
+/// Within one process all guids are equal, so hashing or sorting them would be wasted.
+fn without_guid_keys(mut node: LogicalPlan) -> EngineResult<Transformed<LogicalPlan>> {
+    match &mut node {
+        LogicalPlan::Join(join) => {
+            let keys = locality::keys_besides_guid(join);
+            if !keys.is_empty() {
+                join.on = keys;
+            }
+        }
+        LogicalPlan::Window(window) => locality::drop_guid_from_partitions(window),
+        _ => {}
+    }
+    Ok(Transformed::yes(node))
 }
 
 #[async_trait]

@@ -2,13 +2,13 @@
 //!
 //! Each executor has threads of its own. The caller blocks, and is handed the batches in order.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
@@ -19,7 +19,9 @@ use tokio::task::JoinSet;
 pub use super::batch::kind_of;
 use super::memory::Pool;
 use super::physical::plan_physically;
-use super::{PlanResult, Stop, by_process, interruptible, optimiser, own};
+use super::{
+    PlanResult, Stop, by_process, chosen_processes, decline, interruptible, optimiser, own,
+};
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::bridge::{self, wait_for};
 use crate::runtime::{Context, cancel};
@@ -111,6 +113,9 @@ impl Executor {
         let remote = self.remote.as_deref().filter(|_| may_leave);
         let state = self.state(remote, planned);
         let mut optimised = state.optimize(&planned.plan)?;
+        if planned.may_run_by_process {
+            optimised = chosen_processes::rewrite(optimised, &|list| self.texts_of(list, planned))?;
+        }
         if let Some(remote) = remote {
             let plan = self.wait(plan_physically(&state, &optimised))??;
             return remote.execute(plan, deliver);
@@ -120,6 +125,19 @@ impl Executor {
             optimised = by_process::rewrite(optimised, &state)?;
         }
         self.run_here(&state, &optimised, deliver)
+    }
+
+    /// The values of a small plan's one column, if they are texts.
+    fn texts_of(&self, list: &LogicalPlan, planned: &Planned) -> Option<HashSet<String>> {
+        let mut texts = HashSet::new();
+        let outcome = self.run_here(&self.state(None, planned), list, &mut |rows| {
+            let Some(column) = rows.column(0).as_string_view_opt() else {
+                return decline("a list of other values");
+            };
+            texts.extend(column.iter().flatten().map(str::to_owned));
+            Ok(())
+        });
+        outcome.ok().map(|()| texts)
     }
 
     /// For a plan of DataFusion's own front end, made with [`Self::native_state`].

@@ -4,14 +4,16 @@
 //! rows within their process. A join, group or window does so only if a guid is among its keys.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Window};
 
 use super::PlanResult;
 use super::own::numbered_input;
 use super::scan::Scan;
+use crate::run::Run;
 
 /// The columns that hold the guid of their row's process.
 type Guids = HashSet<String>;
@@ -24,6 +26,18 @@ pub fn scan_of(node: &LogicalPlan) -> Option<Scan> {
         .ok()?
         .downcast_ref::<Scan>()
         .cloned()
+}
+
+/// Makes a scan read these processes. Any other node stays as it is.
+pub fn scan_over(node: &mut LogicalPlan, run: &Run) {
+    if let (Some(scan), LogicalPlan::TableScan(table)) = (scan_of(node), node) {
+        table.source = provider_as_source(Arc::new(scan.over(run)));
+    }
+}
+
+pub fn has_subquery(node: &LogicalPlan) -> bool {
+    let search = node.apply_subqueries(|_| Ok(TreeNodeRecursion::Stop));
+    !matches!(search, Ok(TreeNodeRecursion::Continue))
 }
 
 /// The rows that a scan reads, roughly, and 0 for any other node.
@@ -43,6 +57,29 @@ pub fn is_local(node: &LogicalPlan) -> bool {
     guids(node).is_some()
 }
 
+/// Whether each row of `plan` comes from the process that `key` names.
+pub fn is_guid_of(key: &Expr, plan: &LogicalPlan) -> bool {
+    guids(plan).is_some_and(|known| is_guid(key, &known))
+}
+
+pub fn drop_guid_from_partitions(window: &mut Window) {
+    let known = guids(&window.input).unwrap_or_default();
+    let mut calls = Vec::new();
+    for named in &mut window.window_expr {
+        // Without an alias, a call's column is named after its keys.
+        let Expr::Alias(alias) = named else {
+            return;
+        };
+        let Expr::WindowFunction(call) = &mut *alias.expr else {
+            return;
+        };
+        calls.push(call);
+    }
+    for call in calls {
+        call.params.partition_by.retain(|key| !is_guid(key, &known));
+    }
+}
+
 /// The join's pairs of keys, but for those that only match guids.
 pub fn keys_besides_guid(join: &Join) -> Vec<(Expr, Expr)> {
     let left = guids(&join.left).unwrap_or_default();
@@ -54,12 +91,8 @@ pub fn keys_besides_guid(join: &Join) -> Vec<(Expr, Expr)> {
 
 /// `None` unless each row comes from one process alone.
 fn guids(node: &LogicalPlan) -> Option<Guids> {
-    let search = node
-        .apply_subqueries(|_| Ok(TreeNodeRecursion::Stop))
-        .ok()?;
-    let has_subquery = search == TreeNodeRecursion::Stop;
     match node {
-        _ if has_subquery => None,
+        _ if has_subquery(node) => None,
         LogicalPlan::TableScan(_) => {
             let scan = scan_of(node)?;
             scan.run()?;

@@ -2,6 +2,7 @@
 
 pub mod batch;
 mod by_process;
+mod chosen_processes;
 pub mod executor;
 mod interruptible;
 mod locality;
@@ -17,6 +18,6 @@ pub mod split;
 mod stop;
 
 pub use executor::{Deliver, Executor, Planned, Remote};
-pub use own::{KeyIndex, ordered_integers, with_positions};
+pub use own::{KeyIndex, numbers_all_rows, ordered_integers, with_positions};
 pub use split::Split;
 pub use stop::{PlanResult, Stop, decline, spill_error};

@@ -1,7 +1,8 @@
 //! Turns an optimised plan into operators, for a whole query or for a batch of processes.
 //!
-//! Our own operators stand in where they may. Two more of DataFusion's choices are changed: joins
-//! are made to yield, and under a memory limit a sort for many first rows is made to spill.
+//! Our own operators stand in where they may. Three more of DataFusion's choices are changed: joins
+//! are made to yield, under a memory limit a sort for many first rows is made to spill, and a window
+//! over a few processes takes its rows all at once.
 
 use std::sync::Arc;
 
@@ -10,10 +11,11 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, StandardWindowExpr, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, WindowExpr};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use super::own;
@@ -23,6 +25,9 @@ type Operator = Arc<dyn ExecutionPlan>;
 /// For each of the first rows that a sort keeps in memory, the limit must have this much. The row
 /// keeps its whole batch alive, and each thread has first rows of its own.
 const BYTES_PER_KEPT_ROW: usize = 16 << 10;
+
+/// Among a session's extensions, it says that a plan reads only one batch of processes.
+pub struct FewProcesses;
 
 pub async fn plan_physically(
     state: &SessionState,
@@ -35,14 +40,20 @@ pub async fn plan_physically(
     }
     let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(own::Planner)]);
     let plan = planner.create_physical_plan(&logical, state).await?;
-    let most_kept_rows = match state.runtime_env().memory_pool.memory_limit() {
-        MemoryLimit::Finite(limit) => limit / BYTES_PER_KEPT_ROW,
-        MemoryLimit::Infinite | MemoryLimit::Unknown => usize::MAX,
+    let limit = match state.runtime_env().memory_pool.memory_limit() {
+        MemoryLimit::Finite(limit) => Some(limit),
+        MemoryLimit::Infinite | MemoryLimit::Unknown => None,
     };
+    let has_few_processes = state.config().get_extension::<FewProcesses>().is_some();
     let adjusted = plan.transform_up(|node| {
-        let replacement = yielding(&node).or_else(|| spilling(&node, most_kept_rows));
-        let replacement =
-            replacement.or_else(|| own::replace_partial_groups(&node).filter(|_| may_stand_in));
+        let mut replacement =
+            yielding(&node).or_else(|| spilling(&node, limit? / BYTES_PER_KEPT_ROW));
+        if replacement.is_none() && may_stand_in {
+            replacement = own::replace_aggregation(&node, limit.is_none());
+        }
+        if replacement.is_none() && has_few_processes && limit.is_none() {
+            replacement = at_once(&node);
+        }
         Ok(replacement.map_or(Transformed::no(node), Transformed::yes))
     });
     Ok(adjusted?.data)
@@ -61,4 +72,20 @@ fn spilling(node: &Operator, most_kept_rows: usize) -> Option<Operator> {
     let whole = SortExec::new(sort.expr().clone(), Arc::clone(sort.input()))
         .with_preserve_partitioning(sort.preserve_partitioning());
     Some(Arc::new(LocalLimitExec::new(Arc::new(whole), rows)))
+}
+
+/// A window that streams works out `lag` or `rank` row by row. One that holds its rows shifts arrays.
+fn at_once(node: &Operator) -> Option<Operator> {
+    let window = node.downcast_ref::<BoundedWindowAggExec>()?;
+    let has_no_frame = |call: &Arc<dyn WindowExpr>| {
+        let call = call.as_any().downcast_ref::<StandardWindowExpr>();
+        let evaluator = call.and_then(|call| call.get_standard_func_expr().create_evaluator().ok());
+        evaluator.is_some_and(|evaluator| !evaluator.uses_window_frame())
+    };
+    let calls = window.window_expr();
+    if window.input_order_mode != InputOrderMode::Sorted || !calls.iter().all(has_no_frame) {
+        return None;
+    }
+    let whole = WindowAggExec::try_new(calls.to_vec(), Arc::clone(window.input()), false);
+    Some(Arc::new(whole.ok()?))
 }

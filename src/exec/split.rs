@@ -46,10 +46,11 @@ pub fn select_rows(run: &Run) -> Result<()> {
 pub fn splits(
     run: &Run,
     base: &str,
-    cut: impl Fn(&Table) -> Result<Vec<Piece>> + Sync,
+    cut: impl Fn(&Partition, &Table) -> Result<Vec<Piece>> + Sync,
 ) -> Result<Vec<Split>> {
     let pieces = parallel::map(run.context.threads, &run.partitions, |partition| {
-        partition.table(base).map_or(Ok(Vec::new()), &cut)
+        let table = partition.table(base);
+        table.map_or(Ok(Vec::new()), |table| cut(partition, table))
     })?;
     let mut splits = Vec::new();
     for (position, (partition, pieces)) in run.partitions.iter().zip(pieces).enumerate() {

@@ -69,10 +69,23 @@ pub fn is_intact_tail(tail: &Tail, bytes: &[u8]) -> bool {
     spelled(xxh3_64(bytes)) == tail.xxh3
 }
 
-/// The whole blocks that hold `range`, which lies before the tail.
-pub fn around(range: &Range<u64>, tail: &Tail) -> Range<u64> {
-    let end = range.end.next_multiple_of(BLOCK_BYTES).min(tail.offset);
-    range.start - range.start % BLOCK_BYTES..end
+/// The stretches of whole blocks that hold `ranges`, which lie before the tail. They ascend, and no
+/// two touch.
+pub fn around(ranges: &[Range<u64>], tail: &Tail) -> Vec<Range<u64>> {
+    let blocks = |range: &Range<u64>| {
+        let end = range.end.next_multiple_of(BLOCK_BYTES).min(tail.offset);
+        range.start - range.start % BLOCK_BYTES..end
+    };
+    let mut stretches: Vec<_> = ranges.iter().map(blocks).collect();
+    stretches.sort_by_key(|stretch| stretch.start);
+    stretches.dedup_by(|later, earlier| {
+        let touches = later.start <= earlier.end;
+        if touches {
+            earlier.end = earlier.end.max(later.end);
+        }
+        touches
+    });
+    stretches
 }
 
 /// `bytes` are whole blocks, from `start` on.

@@ -129,20 +129,19 @@ impl File {
             return self.path.read_ranges(ranges);
         };
         let footer = self.footer()?.metadata();
-        let wider: Vec<_> = ranges
-            .iter()
-            .map(|range| blocks::around(range, tail))
-            .collect();
-        let mut parts = self.path.read_ranges(&wider)?;
-        for ((bytes, wider), range) in parts.iter_mut().zip(wider).zip(ranges) {
-            if !blocks::are_intact(footer, wider.start, bytes) {
-                let Range { start, end } = wider;
+        let stretches = blocks::around(ranges, tail);
+        let read = self.path.read_ranges(&stretches)?;
+        for (bytes, Range { start, end }) in read.iter().zip(&stretches) {
+            if !blocks::are_intact(footer, *start, bytes) {
                 return Err(self.damaged(format!("bytes {start} to {end} fail their checksum")));
             }
-            let within = |offset: u64| (offset - wider.start) as usize;
-            *bytes = bytes.slice(within(range.start)..within(range.end));
         }
-        Ok(parts)
+        let part = |range: &Range<u64>| {
+            let stretch = stretches.partition_point(|stretch| stretch.end < range.end);
+            let within = |offset: u64| (offset - stretches[stretch].start) as usize;
+            read[stretch].slice(within(range.start)..within(range.end))
+        };
+        Ok(ranges.iter().map(part).collect())
     }
 
     fn check_count(&self, unit: &str, found: i128, listed: u64) -> Result<()> {

@@ -4,6 +4,8 @@
 //! stored as its cast, and exactly in a sparse side file (`exact`).
 
 mod blocks;
+mod columns;
+mod direct;
 mod encode;
 mod exact;
 mod file;

@@ -1,26 +1,21 @@
 //! Reads a range of a table's rows, fetching only the column chunks that hold them.
 //!
-//! The decoder does no input itself: it asks for byte ranges, and we read them from a disk or from
-//! S3. Row groups whose statistics rule out a filter are never fetched.
+//! Row groups whose statistics rule out a filter are never fetched.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch, new_null_array};
-use arrow::datatypes::Schema;
-use parquet::DecodeResult;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::RowSelection;
-use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use arrow::array::{ArrayRef, Int64Array, new_null_array};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 use serde::{Deserialize, Serialize};
 
+use super::columns::{BATCH_ROWS, Columns};
 use super::exact::{self, ExactCell};
 use super::file::File;
 use super::listing::Listing;
 use crate::cells::{Chunk, Chunks, ColumnRequest, Kind, OddCell, RangeFilter, repeat_text};
-use crate::error::{ErrorContext, Result};
+use crate::error::Result;
 use crate::runtime::cancel;
 use crate::store::Location;
 
@@ -102,6 +97,28 @@ impl Table {
         Ok(self.groups(rows)?.into_iter().map(whole).collect())
     }
 
+    /// False if statistics show that none of `rows` passes the filters.
+    pub fn may_match(&self, rows: &Range<u64>, filters: &[RangeFilter]) -> Result<bool> {
+        Ok(!self.matching_groups(rows, filters)?.is_empty())
+    }
+
+    fn matching_groups(
+        &self,
+        rows: &Range<u64>,
+        filters: &[RangeFilter],
+    ) -> Result<Vec<GroupSlice>> {
+        let mut matching = Vec::new();
+        for slice in self.groups(rows)? {
+            if may_match(
+                slice.file.footer()?.metadata().row_group(slice.group),
+                filters,
+            ) {
+                matching.push(slice);
+            }
+        }
+        Ok(matching)
+    }
+
     /// The chunks' rowids are the table's row numbers.
     pub fn read(
         &self,
@@ -109,12 +126,7 @@ impl Table {
         requests: Vec<ColumnRequest>,
         filters: &[RangeFilter],
     ) -> Result<Chunks> {
-        let mut slices = self.groups(rows)?;
-        slices.retain(|part| {
-            part.file
-                .footer()
-                .is_ok_and(|footer| may_match(footer.metadata().row_group(part.group), filters))
-        });
+        let slices = self.matching_groups(rows, filters)?;
         Ok(Box::new(slices.into_iter().flat_map(
             move |part| -> Chunks {
                 match GroupReader::new(part, requests.clone()) {
@@ -152,10 +164,19 @@ struct GroupSlice {
 
 struct GroupReader {
     file: Arc<File>,
-    decoder: ParquetPushDecoder,
+    columns: Columns,
     requests: Vec<ColumnRequest>,
+    /// One for each request.
+    origins: Vec<Origin>,
     next_row: u64,
     exact: std::iter::Peekable<std::vec::IntoIter<ExactCell>>,
+}
+
+enum Origin {
+    /// A position among the columns that are read.
+    Stored(usize),
+    /// The same in every row, and as long as any batch.
+    Constant(ArrayRef),
 }
 
 impl GroupReader {
@@ -166,23 +187,24 @@ impl GroupReader {
             group_rows,
             rows,
         } = slice;
-        let footer = file.footer()?;
-        let stored = requests
-            .iter()
-            .filter(|column| column.constant.is_none())
-            .filter_map(|column| position(footer.schema(), &column.name));
-        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(footer.clone())
-            .with_projection(ProjectionMask::roots(footer.parquet_schema(), stored))
-            .with_row_groups(vec![group])
-            .with_batch_size(8192);
-        if rows != group_rows {
-            let within = |row: u64| (row - group_rows.start) as usize;
-            let selected = std::iter::once(within(rows.start)..within(rows.end));
-            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
-                selected,
-                within(group_rows.end),
-            ));
-        }
+        let fields = file.footer()?.schema().fields();
+        let position = |request: &ColumnRequest| {
+            let mut names = fields.iter().map(|field| field.name());
+            let position = names.position(|name| name.eq_ignore_ascii_case(&request.name));
+            position.filter(|_| request.constant.is_none())
+        };
+        let mut stored: Vec<usize> = requests.iter().filter_map(position).collect();
+        stored.sort_unstable();
+        stored.dedup();
+        let within = |row: u64| (row - group_rows.start) as usize;
+        let wanted = within(rows.start)..within(rows.end);
+        let longest = wanted.len().min(BATCH_ROWS);
+        let origin = |request: &ColumnRequest| match (position(request), &request.constant) {
+            (Some(column), _) => Origin::Stored(stored.partition_point(|other| *other < column)),
+            (None, Some(text)) => Origin::Constant(repeat_text(text, longest)),
+            (None, None) => Origin::Constant(new_null_array(&request.kind.arrow(), longest)),
+        };
+        let origins = requests.iter().map(origin).collect();
         let mut cells = Vec::new();
         if let Some(side) = &file.side {
             let filter = RangeFilter {
@@ -197,54 +219,36 @@ impl GroupReader {
                 .try_for_each(|chunk| exact::decode(&chunk?, &mut cells))?;
             cells.retain(|cell| rows.contains(&cell.row));
         }
-        let decoder = builder.build().reading(&file.path)?;
         Ok(Self {
+            columns: Columns::open(&file, group, &stored, wanted)?,
             file,
-            decoder,
             requests,
+            origins,
             next_row: rows.start,
             exact: cells.into_iter().peekable(),
         })
     }
 
     fn next_chunk(&mut self) -> Result<Option<Chunk>> {
-        loop {
-            cancel::check()?;
-            match self
-                .decoder
-                .try_decode()
-                .map_err(|cause| self.file.damaged(cause))?
-            {
-                DecodeResult::Finished => return Ok(None),
-                DecodeResult::Data(batch) => return self.chunk(&batch).map(Some),
-                DecodeResult::NeedsData(ranges) => {
-                    let bytes = self.file.read_ranges(&ranges)?;
-                    self.decoder
-                        .push_ranges(ranges, bytes)
-                        .reading(&self.file.path)?;
-                }
-            }
-        }
+        cancel::check()?;
+        let batch = self.columns.next_batch()?;
+        batch
+            .map(|(arrays, rows)| self.chunk(&arrays, rows))
+            .transpose()
     }
 
-    fn chunk(&mut self, batch: &RecordBatch) -> Result<Chunk> {
+    fn chunk(&mut self, stored: &[ArrayRef], rows: usize) -> Result<Chunk> {
         let first = self.next_row;
-        let rows = batch.num_rows();
         self.next_row += rows as u64;
-        let array = |column: &ColumnRequest| match (
-            &column.constant,
-            position(batch.schema_ref(), &column.name),
-        ) {
-            (Some(text), _) => repeat_text(text, rows),
-            (None, Some(stored)) => Arc::clone(batch.column(stored)),
-            (None, None) => new_null_array(&column.kind.arrow(), rows),
+        let array = |origin: &Origin| match origin {
+            Origin::Stored(position) => Arc::clone(&stored[*position]),
+            Origin::Constant(array) => array.slice(0, rows),
         };
-        let rowids = Int64Array::from_iter_values(
-            (first..self.next_row).map(|row| (self.file.first_row + row) as i64),
-        );
+        let first_rowid = (self.file.first_row + first) as i64;
+        let rowids: Vec<i64> = (first_rowid..first_rowid + rows as i64).collect();
         let mut chunk = Chunk {
-            rowids,
-            columns: self.requests.iter().map(array).collect(),
+            rowids: Int64Array::from(rowids),
+            columns: self.origins.iter().map(array).collect(),
             odd: Vec::new(),
         };
         while let Some(cell) = self.exact.next_if(|cell| cell.row < self.next_row) {
@@ -274,11 +278,4 @@ impl GroupReader {
         }
         Ok(chunk)
     }
-}
-
-fn position(schema: &Schema, name: &str) -> Option<usize> {
-    schema
-        .fields()
-        .iter()
-        .position(|field| field.name().eq_ignore_ascii_case(name))
 }

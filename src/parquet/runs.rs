@@ -15,7 +15,7 @@ use parquet::file::statistics::Statistics;
 use prost::encoding::encode_varint;
 
 use super::pages::{Compressed, Pages, append_text};
-use crate::cells::repeat_text;
+use crate::cells::{all_equal, repeat_text};
 
 /// A longer text makes no run, and is no bound in the statistics.
 pub const LONGEST_TEXT: usize = 64;
@@ -37,14 +37,6 @@ struct Run {
 
 #[derive(Default)]
 pub struct Runs(Vec<Run>);
-
-fn all_equal<T: PartialEq + Copy>(values: &[T]) -> Option<T> {
-    let first = *values.first()?;
-    values
-        .chunks(256)
-        .all(|part| part.iter().fold(true, |all, value| all & (*value == first)))
-        .then_some(first)
-}
 
 impl Constant {
     /// Equal texts at different places of an array go unnoticed, which costs only time.

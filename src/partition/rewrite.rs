@@ -102,8 +102,12 @@ impl Partition {
             }
         }
         // A storage's statistics are on the clock from before the shift.
-        let filters = if self.shift.is_some() { &[] } else { filters };
-        let chunks = table.read(piece, columns, filters)?;
+        let mut filters = filters.to_vec();
+        filters.retain(|filter| {
+            let column = ColumnRequest::new(&filter.column, Kind::Integer);
+            self.rewrite_of(table, &column).is_none()
+        });
+        let chunks = table.read(piece, columns, &filters)?;
         if changes.is_empty() {
             return Ok(chunks);
         }

@@ -184,6 +184,17 @@ impl Table {
         }
     }
 
+    /// False if the storage's statistics show that no row of the piece passes the filter.
+    pub fn may_match(&self, piece: &Piece, filter: &RangeFilter) -> Result<bool> {
+        let Storage::Parquet { table, .. } = &self.storage else {
+            return Ok(true);
+        };
+        table.may_match(
+            &row_numbers(&self.clamp(piece)),
+            std::slice::from_ref(filter),
+        )
+    }
+
     pub fn estimated_rows(&self) -> Result<u64> {
         Ok(self
             .split(u64::from(u32::MAX))?
@@ -222,9 +233,8 @@ impl Table {
                 })
             }
             Storage::Parquet { table, rows } => {
-                let range = *range.start() as u64..(range.end() + 1) as u64;
                 self.read_shared(columns, rows.start as i64 - 1, |columns| {
-                    table.read(&range, columns, filters)
+                    table.read(&row_numbers(&range), columns, filters)
                 })
             }
         }
@@ -286,6 +296,10 @@ impl Table {
         }
         Ok(rows)
     }
+}
+
+fn row_numbers(range: &RangeInclusive<i64>) -> Range<u64> {
+    *range.start() as u64..(range.end() + 1) as u64
 }
 
 /// Where a column is among those to read. One that is not is added, as integers.

@@ -150,26 +150,28 @@ impl Definition {
             sqlite.execute(statement, [])?;
         }
         sqlite.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
-        let sql = "SELECT name, wr FROM pragma_table_list \
-                   WHERE schema = 'main' AND name NOT GLOB 'sqlite_*'";
-        let (name, without_rowid): (String, bool) =
-            sqlite.query_one(sql, [], |row| row.try_into())?;
+        let mut own = None;
+        sqlite.pragma_query(Some("main"), "table_list", |table| {
+            let name: String = table.get("name")?;
+            if !name.starts_with("sqlite_") {
+                own = Some((name, table.get::<_, bool>("wr")?));
+            }
+            Ok(())
+        })?;
+        let (name, without_rowid) = own.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
 
-        let sql = "SELECT name, type, dflt_value, pk, hidden FROM pragma_table_xinfo(?1)";
-        let described: Vec<(String, String, Option<String>, u32, u32)> = rows(&sqlite, sql, &name)?;
-        let sql = "SELECT origin FROM pragma_index_list(?1) WHERE origin = 'pk'";
-        let key_has_index = !rows::<(String,)>(&sqlite, sql, &name)?.is_empty();
-        let sql = "SELECT min(\"from\"), min(\"table\") FROM pragma_foreign_key_list(?1) \
-                   GROUP BY id \
-                   HAVING count(*) = 1 AND lower(coalesce(min(\"to\"), 'id')) = 'id' \
-                   ORDER BY id DESC";
-        let keys: Vec<(String, String)> = rows(&sqlite, sql, &name)?;
+        // Its position, name, type, `NOT NULL`, default, part in the key, and whether it is hidden.
+        type Described = (i64, String, String, bool, Option<String>, u32, u32);
+        let described: Vec<Described> = pragma_rows(&sqlite, "table_xinfo", &name)?;
+        let listed: Vec<(i64, String, bool, String)> = pragma_rows(&sqlite, "index_list", &name)?;
+        let key_has_index = listed.iter().any(|(.., origin)| origin == "pk");
+        let keys = keys_into_ids(&sqlite, &name)?;
         let base_of = |name: &str| name.strip_suffix(SUFFIX).unwrap_or(name).to_owned();
         Ok(Self {
             base: base_of(&name),
             rowid_column: described
                 .iter()
-                .position(|&(_, _, _, key_part, _)| key_part > 0 && !key_has_index),
+                .position(|&(.., key_part, _)| key_part > 0 && !key_has_index),
             is_plain: !without_rowid && described.iter().all(|&(.., hidden)| hidden == 0),
             foreign_keys: keys
                 .into_iter()
@@ -178,13 +180,17 @@ impl Definition {
                     table: base_of(&table),
                 })
                 .collect(),
-            indexes: indexes(&sqlite, &name)?,
+            indexes: if listed.is_empty() {
+                Vec::new()
+            } else {
+                indexes(&sqlite, &name)?
+            },
             autoincrement: tokenize(&template.table)
                 .iter()
                 .any(|token| token.is("AUTOINCREMENT")),
             columns: described
                 .into_iter()
-                .map(|(name, declared, default, ..)| column(&sqlite, name, declared, default))
+                .map(|(_, name, declared, _, default, ..)| column(&sqlite, name, declared, default))
                 .collect(),
             template,
         })
@@ -240,6 +246,32 @@ where
         .prepare_cached(sql)?
         .query_map([argument], |row| row.try_into())?
         .collect()
+}
+
+/// A pragma as a statement, since as a table it takes several times as long to prepare.
+fn pragma_rows<T>(sqlite: &Connection, pragma: &str, table: &str) -> rusqlite::Result<Vec<T>>
+where
+    T: for<'r> TryFrom<&'r rusqlite::Row<'r>, Error = rusqlite::Error>,
+{
+    let mut statement = sqlite.prepare(&format!("PRAGMA {pragma}({})", quote_name(table)))?;
+    statement.query_map([], |row| row.try_into())?.collect()
+}
+
+/// The column and the parent table of each foreign key that is one column for an `id`.
+fn keys_into_ids(sqlite: &Connection, table: &str) -> rusqlite::Result<Vec<(String, String)>> {
+    type Part = (i64, i64, String, String, Option<String>);
+    let parts: Vec<Part> = pragma_rows(sqlite, "foreign_key_list", table)?;
+    let single = |key: &[Part]| match key {
+        [(_, _, parent, from, to)]
+            if to.as_ref().is_none_or(|to| to.eq_ignore_ascii_case("id")) =>
+        {
+            Some((from.clone(), parent.clone()))
+        }
+        _ => None,
+    };
+    // SQLite lists the last one first.
+    let keys = parts.chunk_by(|a, b| a.0 == b.0).rev();
+    Ok(keys.filter_map(single).collect())
 }
 
 fn column(sqlite: &Connection, name: String, declared: String, default: Option<String>) -> Column {

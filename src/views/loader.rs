@@ -4,6 +4,8 @@
 //! On a statement's first line, the whole view is left out. `$name$` is a parameter that the
 //! caller gives, or a macro of `sql/macros.sql`; one without a value is an error.
 
+use std::sync::LazyLock;
+
 use crate::error::{Error, Result};
 use crate::run::schema::Schema;
 use crate::sqlite::parameters::{Parameters, fill};
@@ -35,8 +37,9 @@ impl View {
 }
 
 pub fn load(file: &str, schema: &Schema, parameters: Parameters<'_>) -> Result<Vec<View>> {
-    let macros = macros()?;
-    let parameters = [parameters, &as_parameters(&macros)].concat();
+    static FILLED_MACROS: LazyLock<Result<Vec<(&str, String)>>> = LazyLock::new(macros);
+    let macros = FILLED_MACROS.as_ref().map_err(Error::clone)?;
+    let parameters = [parameters, &as_parameters(macros)].concat();
     let (statements, _) = split_statements(file);
     statements
         .into_iter()

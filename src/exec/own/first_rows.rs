@@ -3,11 +3,12 @@
 //! Under `WHERE rank <= k`, a row cannot pass once k rows of its group are known to come strictly
 //! before it. This operator drops such rows below the window, which then sorts and ranks the few
 //! that are left. Since it keeps too many rather than too few, the first sort key is all it needs.
+//! `ORDER BY … LIMIT k` is the same with one group.
 
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
+use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
@@ -46,14 +47,38 @@ pub fn cuts_ranks(node: &LogicalPlan) -> bool {
 }
 
 pub fn insert(node: &LogicalPlan) -> EngineResult<Option<LogicalPlan>> {
-    cut_of(node).map(|cut| below_window(node, cut)).transpose()
+    let cut = cut_of(node).or_else(|| cut_of_sort(node));
+    cut.map(|cut| below_sort(node, cut)).transpose()
 }
 
-fn below_window(node: &LogicalPlan, cut: Cut) -> EngineResult<LogicalPlan> {
-    let is_window = matches!(node, LogicalPlan::Window(_));
+fn is_number(expr: &Expr, input: &LogicalPlan) -> bool {
+    matches!(
+        expr.get_type(input.schema()),
+        Ok(DataType::Int64 | DataType::Float64)
+    )
+}
+
+fn cut_of_sort(node: &LogicalPlan) -> Option<Cut> {
+    let LogicalPlan::Sort(sort) = node else {
+        return None;
+    };
+    let count = sort
+        .fetch
+        .filter(|rows| (1..=MAX_RANK as usize).contains(rows))?;
+    let order = sort.expr.first()?;
+    is_number(&order.expr, &sort.input).then(|| Cut {
+        groups: Vec::new(),
+        order: order.clone(),
+        count,
+        counts_ties: true,
+    })
+}
+
+fn below_sort(node: &LogicalPlan, cut: Cut) -> EngineResult<LogicalPlan> {
+    let sorts = matches!(node, LogicalPlan::Window(_) | LogicalPlan::Sort(_));
     let rebuilt = node.clone().map_children(|input| {
-        if !is_window {
-            return below_window(&input, cut.clone()).map(Transformed::yes);
+        if !sorts {
+            return below_sort(&input, cut.clone()).map(Transformed::yes);
         }
         let node = Node {
             step: Arc::new(cut.clone()),
@@ -79,8 +104,7 @@ fn cut_of(node: &LogicalPlan) -> Option<Cut> {
             let groups = call.params.partition_by.clone();
             let has_keys =
                 (groups.iter()).all(|key| type_of(key).is_some_and(|of| KeyIndex::supports(&of)));
-            let is_number = matches!(type_of(&order.expr)?, DataType::Int64 | DataType::Float64);
-            (has_keys && is_number).then(|| Cut {
+            (has_keys && is_number(&order.expr, &window.input)).then(|| Cut {
                 groups,
                 order,
                 count,
@@ -207,7 +231,10 @@ impl FirstRows {
             i64::MAX
         };
         let values = ordered_integers(&evaluate(&self.order, batch)?, !order.asc);
-        let values: Vec<i64> = values.iter().map(|value| value.unwrap_or(null)).collect();
+        let values = match values.null_count() {
+            0 => values.values().clone(),
+            _ => values.iter().map(|value| value.unwrap_or(null)).collect(),
+        };
         for (&group, &value) in groups.iter().zip(&values) {
             if value < best.bounds[group as usize] {
                 best.offer(group as usize, value, &self.cut);

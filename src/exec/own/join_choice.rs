@@ -32,9 +32,7 @@ pub fn replace(node: &LogicalPlan) -> EngineResult<Option<LogicalPlan>> {
     let LogicalPlan::Join(join) = top else {
         return Ok(None);
     };
-    let has_subquery = top.apply_subqueries(|_| Ok(TreeNodeRecursion::Stop))?;
-    let Some(mut choice) = choice_of(join).filter(|_| has_subquery != TreeNodeRecursion::Stop)
-    else {
+    let Some(mut choice) = choice_of(join).filter(|_| !locality::has_subquery(top)) else {
         return Ok(None);
     };
     let mut inputs = vec![

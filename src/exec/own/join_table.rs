@@ -6,7 +6,7 @@
 
 use arrow::array::{Array, Int64Array};
 
-use super::key_index::UNKNOWN;
+use super::pair_ids::UNKNOWN;
 
 const NO_ROW: u32 = u32::MAX;
 
@@ -16,6 +16,7 @@ pub struct JoinTable {
     rows: Vec<u32>,
     /// Beside `rows`, or empty.
     intervals: Vec<Interval>,
+    pub has_unique_keys: bool,
 }
 
 struct Interval {
@@ -40,6 +41,7 @@ impl JoinTable {
         for (_, id) in matching() {
             starts[*id as usize + 1] += 1;
         }
+        let has_unique_keys = starts.iter().all(|count| *count <= 1);
         for key in 0..keys {
             starts[key + 1] += starts[key];
         }
@@ -53,6 +55,7 @@ impl JoinTable {
             starts,
             rows,
             intervals: Vec::new(),
+            has_unique_keys,
         };
         if let Some([lows, highs]) = bounds {
             table.sort_intervals(lows.values(), highs.values());
@@ -84,10 +87,27 @@ impl JoinTable {
     }
 
     /// The rows of a key with `low <= most` and `high >= least`, from the latest to the earliest.
-    pub fn overlapping(&self, key: u32, most: i64, least: i64) -> impl Iterator<Item = u32> {
+    /// `cursor` is where the last search began, which is mostly right for the next event too.
+    #[inline(always)]
+    pub fn overlapping(
+        &self,
+        key: u32,
+        most: i64,
+        least: i64,
+        cursor: &mut usize,
+    ) -> impl Iterator<Item = u32> + use<'_> {
         let start = self.starts[key as usize] as usize;
         let of_key = &self.intervals[start..self.starts[key as usize + 1] as usize];
-        let mut end = start + of_key.partition_point(|interval| interval.low <= most);
+        let is_right = of_key
+            .split_at_checked(*cursor)
+            .is_some_and(|(early, late)| {
+                early.last().is_none_or(|interval| interval.low <= most)
+                    && late.first().is_none_or(|interval| interval.low > most)
+            });
+        if !is_right {
+            *cursor = of_key.partition_point(|interval| interval.low <= most);
+        }
+        let mut end = start + *cursor;
         std::iter::from_fn(move || {
             while end > start {
                 let interval = &self.intervals[end - 1];

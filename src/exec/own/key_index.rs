@@ -7,11 +7,13 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringViewArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use foldhash::HashMap;
 
-/// The id of a key that was never added.
-pub const UNKNOWN: u32 = u32::MAX;
+use super::pair_ids::{Pair, PairIds, UNKNOWN};
+use crate::cells::all_equal;
+
 /// Marks the id of the earlier columns where this one is null. Ids stay below it.
 const NULL: u32 = 1 << 31;
 const CACHED_VIEWS: usize = 1 << 10;
+const CACHED_PAIRS: usize = 1 << 8;
 
 #[derive(Default)]
 pub struct KeyIndex {
@@ -25,7 +27,22 @@ struct Column {
     null_text: Option<u32>,
     text_bytes: usize,
     /// By the id of the earlier columns, and this one's number or the id of its text.
-    ids: HashMap<(u32, i64), u32>,
+    ids: PairIds,
+}
+
+/// The ids of a batch's rows. A guid gives them all the same.
+enum Ids {
+    Same(u32),
+    Each(Vec<u32>),
+}
+
+impl Ids {
+    fn of_rows(self, rows: usize) -> Vec<u32> {
+        match self {
+            Self::Same(id) => vec![id; rows],
+            Self::Each(ids) => ids,
+        }
+    }
 }
 
 impl KeyIndex {
@@ -41,47 +58,54 @@ impl KeyIndex {
 
     pub fn bytes(&self) -> usize {
         let bytes = |column: &Column| {
-            let entries = column.ids.capacity() + column.texts.capacity();
-            entries * size_of::<((u32, i64), u32)>() + column.text_bytes
+            let entries = column.texts.capacity() * size_of::<(Box<str>, u32)>();
+            entries + column.text_bytes + column.ids.bytes()
         };
         self.columns.iter().map(bytes).sum()
     }
 
     /// Each row's id. Nulls equal one another, and without columns all rows have the id 0.
     pub fn add(&mut self, keys: &[ArrayRef], rows: usize) -> Vec<u32> {
+        if rows == 0 {
+            return Vec::new();
+        }
         self.columns.resize_with(keys.len(), Column::default);
-        let mut ids = vec![0; rows];
+        let mut ids = Ids::Same(0);
         for (number, (column, key)) in self.columns.iter_mut().zip(keys).enumerate() {
             let texts = key.as_string_view_opt();
             let texts = texts.map(|texts| text_ids(texts, |text| column.add_text(text)));
-            refine(&mut ids, number, key, texts, |pair| {
-                let next = column.ids.len() as u32;
-                *column.ids.entry(pair).or_insert(next)
-            });
+            column.ids.coming = rows;
+            ids = refine(ids, number, key, texts, |pair| column.ids.add(pair));
         }
-        let most = ids.iter().max().map_or(0, |id| *id as usize + 1);
-        self.len = self.len.max(most);
-        ids
+        let numbered = match (keys, self.columns.last()) {
+            ([only], Some(column)) if only.as_string_view_opt().is_some() => column.text_count(),
+            (_, Some(column)) => column.ids.len(),
+            (_, None) => 1,
+        };
+        self.len = numbered as usize;
+        ids.of_rows(rows)
     }
 
     /// Each row's id, or [`UNKNOWN`].
     pub fn find(&self, keys: &[ArrayRef], rows: usize) -> Vec<u32> {
-        if self.len == 0 {
+        if self.len == 0 || rows == 0 {
             return vec![UNKNOWN; rows];
         }
-        let mut ids = vec![0; rows];
+        let mut ids = Ids::Same(0);
         for (number, (column, key)) in self.columns.iter().zip(keys).enumerate() {
             let texts = key.as_string_view_opt();
             let texts = texts.map(|texts| text_ids(texts, |text| column.find_text(text)));
-            refine(&mut ids, number, key, texts, |pair| {
-                column.ids.get(&pair).copied().unwrap_or(UNKNOWN)
-            });
+            ids = refine(ids, number, key, texts, |pair| column.ids.find(pair));
         }
-        ids
+        ids.of_rows(rows)
     }
 }
 
 impl Column {
+    fn text_count(&self) -> u32 {
+        self.texts.len() as u32 + u32::from(self.null_text.is_some())
+    }
+
     fn find_text(&self, text: Option<&str>) -> u32 {
         let id = text.map_or(self.null_text, |text| self.texts.get(text).copied());
         id.unwrap_or(UNKNOWN)
@@ -92,7 +116,7 @@ impl Column {
         if known != UNKNOWN {
             return known;
         }
-        let id = self.texts.len() as u32 + u32::from(self.null_text.is_some());
+        let id = self.text_count();
         match text {
             Some(text) => {
                 self.text_bytes += text.len();
@@ -104,53 +128,85 @@ impl Column {
     }
 }
 
-fn text_ids(texts: &StringViewArray, mut id_of: impl FnMut(Option<&str>) -> u32) -> Vec<u32> {
+fn slot_of(hash: u64, slots: usize) -> usize {
+    (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - slots.ilog2())) as usize
+}
+
+/// There is at least one text.
+fn text_ids(texts: &StringViewArray, mut id_of: impl FnMut(Option<&str>) -> u32) -> Ids {
+    let nulls = texts.nulls().filter(|nulls| nulls.null_count() > 0);
+    if nulls.is_none() && all_equal(texts.views()).is_some() {
+        return Ids::Same(id_of(Some(texts.value(0))));
+    }
     // No view has this length.
-    let mut cache = [(u128::MAX, UNKNOWN); CACHED_VIEWS];
-    let nulls = texts.nulls();
-    let id = |(row, &view): (usize, &u128)| {
+    let mut cached_views = [u128::MAX; CACHED_VIEWS];
+    let mut cached_ids = [UNKNOWN; CACHED_VIEWS];
+    let mut ids = vec![0; texts.len()];
+    for (row, (id, &view)) in ids.iter_mut().zip(texts.views()).enumerate() {
         if nulls.is_some_and(|nulls| nulls.is_null(row)) {
-            return id_of(None);
+            *id = id_of(None);
+            continue;
         }
         let folded = (view as u64) ^ ((view >> 64) as u64).rotate_left(7);
-        let slot = folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHED_VIEWS.ilog2());
-        let cached = &mut cache[slot as usize];
-        if cached.0 != view {
-            *cached = (view, id_of(Some(texts.value(row))));
+        let slot = slot_of(folded, CACHED_VIEWS);
+        if cached_views[slot] != view {
+            cached_views[slot] = view;
+            cached_ids[slot] = id_of(Some(texts.value(row)));
         }
-        cached.1
-    };
-    texts.views().iter().enumerate().map(id).collect()
+        *id = cached_ids[slot];
+    }
+    all_equal(&ids).map_or(Ids::Each(ids), Ids::Same)
 }
 
 /// Turns the ids of the first `earlier` columns into those with one more.
 fn refine(
-    ids: &mut Vec<u32>,
+    ids: Ids,
     earlier: usize,
     key: &ArrayRef,
-    texts: Option<Vec<u32>>,
-    mut id_of: impl FnMut((u32, i64)) -> u32,
-) {
-    let mut last = ((UNKNOWN, 0), UNKNOWN);
-    let mut step = |id: &mut u32, pair: (u32, i64)| {
-        if pair != last.0 {
-            last = (pair, id_of(pair));
+    texts: Option<Ids>,
+    mut id_of: impl FnMut(Pair) -> u32,
+) -> Ids {
+    let rows = key.len();
+    match (ids, texts) {
+        (_, Some(texts)) if earlier == 0 => texts,
+        (Ids::Same(id), Some(Ids::Same(text))) => Ids::Same(id_of((id, text.into()))),
+        (ids, Some(texts)) => {
+            let pairs = ids.of_rows(rows).into_iter().zip(texts.of_rows(rows));
+            through_cache(pairs.map(|(id, text)| (id, text.into())), id_of)
         }
-        *id = last.1;
-    };
-    match texts {
-        Some(texts) if earlier == 0 => *ids = texts,
-        Some(texts) => {
-            for (id, text) in ids.iter_mut().zip(texts) {
-                step(id, (*id, text.into()));
-            }
-        }
-        None => {
-            for (id, number) in ids.iter_mut().zip(&ordered_integers(key, false)) {
-                step(id, number.map_or((*id | NULL, 0), |number| (*id, number)));
+        (ids, None) => {
+            let numbers = ordered_integers(key, false);
+            let values = numbers.values().iter().copied();
+            match ids {
+                _ if numbers.null_count() > 0 => {
+                    let pair = |(id, number): (u32, Option<i64>)| {
+                        number.map_or((id | NULL, 0), |number| (id, number))
+                    };
+                    through_cache(ids.of_rows(rows).into_iter().zip(&numbers).map(pair), id_of)
+                }
+                Ids::Same(0) => Ids::Each(values.map(|number| id_of((0, number))).collect()),
+                Ids::Same(id) => through_cache(values.map(|number| (id, number)), id_of),
+                Ids::Each(ids) => through_cache(ids.into_iter().zip(values), id_of),
             }
         }
     }
+}
+
+/// A batch has few distinct pairs as a rule, and then few rows need the hash table.
+fn through_cache(
+    pairs: impl ExactSizeIterator<Item = Pair>,
+    mut id_of: impl FnMut(Pair) -> u32,
+) -> Ids {
+    let mut cache = [((UNKNOWN, 0), UNKNOWN); CACHED_PAIRS];
+    let mut ids = vec![0; pairs.len()];
+    for (id, pair) in ids.iter_mut().zip(pairs) {
+        let cached = &mut cache[slot_of(u64::from(pair.0) << 24 ^ pair.1 as u64, CACHED_PAIRS)];
+        if cached.0 != pair {
+            *cached = (pair, id_of(pair));
+        }
+        *id = cached.1;
+    }
+    Ids::Each(ids)
 }
 
 /// Integers or reals as integers that ascend as they do, or as they descend.

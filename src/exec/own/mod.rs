@@ -4,11 +4,13 @@
 //! are put in last, and never on a cluster or in the plain plan that tests compare with.
 
 mod first_rows;
+mod groups;
 mod join_choice;
+mod join_output;
 mod join_table;
 mod key_index;
 mod node;
-mod partial_groups;
+mod pair_ids;
 mod positions;
 mod probe_join;
 mod streaming;
@@ -17,10 +19,10 @@ use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
 pub use first_rows::cuts_ranks;
+pub use groups::replace as replace_aggregation;
 pub use key_index::{KeyIndex, ordered_integers};
 pub use node::{Planner, numbered_input};
-pub use partial_groups::replace as replace_partial_groups;
-pub use positions::with_positions;
+pub use positions::{numbers_all_rows, with_positions};
 
 /// Among a session's extensions, it says that our operators may stand in.
 pub struct Allowed;

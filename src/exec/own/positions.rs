@@ -18,6 +18,12 @@ use crate::exec::source::Stream;
 /// A position's low bits count the rows of a partition.
 const ROW_BITS: u32 = 44;
 
+/// Whether a position is one of these, which no two rows share. A row's number within its group is
+/// lower than any.
+pub fn numbers_all_rows(position: i64) -> bool {
+    position >> ROW_BITS > 0
+}
+
 pub fn with_positions(input: LogicalPlan, name: &str) -> EngineResult<LogicalPlan> {
     let node = Node {
         step: Arc::new(Numbering(name.to_owned())),
@@ -53,7 +59,7 @@ impl Streaming for Positions {
     }
 
     fn stream(self: Arc<Self>, rows: Stream, task: Task) -> EngineResult<Stream> {
-        let mut next = (task.partition as i64) << ROW_BITS;
+        let mut next = (task.partition as i64 + 1) << ROW_BITS;
         let numbered = rows.map(move |batch| {
             let (_, mut columns, rows) = batch?.into_parts();
             let first = next;

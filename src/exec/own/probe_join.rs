@@ -3,22 +3,22 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array, new_null_array,
-};
-use arrow::compute::{concat_batches, take};
-use arrow::datatypes::{Int64Type, SchemaRef};
-use datafusion::common::{Column, DFSchema, DataFusionError, Result as EngineResult};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::compute::{concat_batches, filter_record_batch};
+use arrow::datatypes::Int64Type;
+use datafusion::common::{DFSchema, DataFusionError, Result as EngineResult};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::logical_expr::{Expr, JoinType};
 use datafusion::physical_plan::execute_stream;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
+use super::join_output::{Columns, Pairs, UNMATCHED, are_matched};
 use super::join_table::{JoinTable, exclude_nulls};
-use super::key_index::{KeyIndex, UNKNOWN};
+use super::key_index::KeyIndex;
 use super::node::{Compile, Node, Step};
-use super::streaming::{Physical, Streaming, batch_of, evaluate, evaluate_all};
+use super::pair_ids::UNKNOWN;
+use super::streaming::{Physical, Streaming, evaluate, evaluate_all};
 use crate::exec::Stop;
 use crate::exec::operator::Task;
 use crate::exec::source::Stream;
@@ -26,8 +26,6 @@ use crate::runtime::cancel;
 
 /// A batch of output is made once there are this many pairs.
 const BATCH_PAIRS: usize = 8192;
-/// In place of a held row, for a probing row without a match.
-const UNMATCHED: u32 = u32::MAX;
 
 type Holding = Shared<BoxFuture<'static, Result<Arc<Held>, Arc<DataFusionError>>>>;
 
@@ -71,17 +69,6 @@ struct Side {
     matches_nulls: bool,
 }
 
-/// Some columns of pairs of rows.
-struct Columns {
-    schema: SchemaRef,
-    sources: Vec<Source>,
-}
-
-enum Source {
-    Probing(usize),
-    Held(usize),
-}
-
 struct ProbeJoin {
     kind: JoinType,
     probing: Side,
@@ -101,11 +88,10 @@ struct Held {
     _memory: MemoryReservation,
 }
 
-/// Rows of the two sides that belong together, in the order of the probing side.
-#[derive(Default)]
-struct Pairs {
-    probing: Vec<u32>,
-    held: Vec<u32>,
+impl Held {
+    fn batch(&self) -> Option<&RecordBatch> {
+        self.rows.as_ref().map(|(batch, _)| batch)
+    }
 }
 
 impl Side {
@@ -181,55 +167,6 @@ fn own_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(bytes).sum()
 }
 
-impl Columns {
-    fn new(wanted: &DFSchema, probing: &DFSchema, held: &DFSchema) -> EngineResult<Self> {
-        let source = |column: &Column| match probing.maybe_index_of_column(column) {
-            Some(position) => Ok(Source::Probing(position)),
-            None => held.index_of_column(column).map(Source::Held),
-        };
-        Ok(Self {
-            schema: Arc::clone(wanted.inner()),
-            sources: (wanted.columns().iter().map(source)).collect::<EngineResult<_>>()?,
-        })
-    }
-
-    fn of(&self, pairs: &Pairs, probing: &RecordBatch, held: &Held) -> EngineResult<RecordBatch> {
-        let count = pairs.probing.len();
-        let is_each_once = count == probing.num_rows() && pairs.probing.is_sorted_by(|a, b| a < b);
-        let probing_rows = UInt32Array::from(pairs.probing.clone());
-        let held_rows: UInt32Array = if pairs.held.contains(&UNMATCHED) {
-            let rows = pairs.held.iter();
-            rows.map(|row| (*row != UNMATCHED).then_some(*row))
-                .collect()
-        } else {
-            pairs.held.clone().into()
-        };
-        let mut columns = Vec::new();
-        for (source, field) in self.sources.iter().zip(self.schema.fields()) {
-            columns.push(match (source, &held.rows) {
-                (Source::Probing(column), _) if is_each_once => Arc::clone(probing.column(*column)),
-                (Source::Probing(column), _) => take(probing.column(*column), &probing_rows, None)?,
-                (Source::Held(column), Some((rows, _))) if rows.num_rows() > 0 => {
-                    take(rows.column(*column), &held_rows, None)?
-                }
-                (Source::Held(_), _) => new_null_array(field.data_type(), count),
-            });
-        }
-        batch_of(&self.schema, columns, count)
-    }
-}
-
-impl Pairs {
-    fn push(&mut self, probing: u32, held: u32) {
-        self.probing.push(probing);
-        self.held.push(held);
-    }
-
-    fn iter(&self) -> impl Iterator<Item = (u32, u32)> {
-        self.probing.iter().copied().zip(self.held.iter().copied())
-    }
-}
-
 impl ProbeJoin {
     fn new(choice: &JoinChoice, node: &Node, compile: Compile<'_>) -> EngineResult<Self> {
         let probing = node.inputs[0].schema();
@@ -282,17 +219,29 @@ impl ProbeJoin {
     /// The output for one batch, which may be many times as large.
     fn probe(self: Arc<Self>, batch: RecordBatch, held: Arc<Held>) -> EngineResult<Stream> {
         let mut ids = (self.probing).ids(&batch, |keys, rows| held.index.find(keys, rows))?;
+        let has_one_match_at_most = self.filter.is_none()
+            && self.probing.bounds.is_none()
+            && (held.rows.as_ref()).is_none_or(|(_, table)| table.has_unique_keys);
+        if has_one_match_at_most {
+            let output = self.probe_for_one(ids, &batch, &held);
+            return Ok(futures::stream::iter([output]).boxed());
+        }
         let bounds = self.probing.bounds(&batch)?;
         for bound in bounds.iter().flatten() {
             exclude_nulls(&mut ids, bound);
         }
         let mut next = 0;
+        let mut cursor = 0;
         let outputs = std::iter::from_fn(move || {
             let first = next;
             let mut pairs = Pairs::default();
             while next < ids.len() && pairs.held.len() < BATCH_PAIRS {
                 if ids[next] != UNKNOWN {
-                    self.find(next, ids[next], bounds.as_ref(), &held, &mut pairs);
+                    let times = bounds
+                        .as_ref()
+                        .map(|ends| ends.each_ref().map(|end| end.value(next)));
+                    self.find(ids[next], times, &held, &mut cursor, &mut pairs.held);
+                    pairs.probing.resize(pairs.held.len(), next as u32);
                 }
                 next += 1;
             }
@@ -301,36 +250,57 @@ impl ProbeJoin {
         Ok(futures::stream::iter(outputs).boxed())
     }
 
-    /// Adds the pairs of one probing row.
+    fn probe_for_one(
+        &self,
+        mut ids: Vec<u32>,
+        batch: &RecordBatch,
+        held: &Held,
+    ) -> EngineResult<RecordBatch> {
+        for id in &mut ids {
+            *id = match &held.rows {
+                _ if *id == UNKNOWN => UNMATCHED,
+                Some((_, table)) => table.rows_of(*id).first().copied().unwrap_or(UNMATCHED),
+                None => 0,
+            };
+        }
+        let kept = match self.kind {
+            JoinType::Left => return self.output.of_each(batch, ids, held.batch()),
+            JoinType::LeftAnti => !&are_matched(&ids),
+            _ => are_matched(&ids),
+        };
+        let all = self.output.of_each(batch, ids, held.batch())?;
+        Ok(filter_record_batch(&all, &BooleanArray::from(kept))?)
+    }
+
+    /// Adds the held rows that match one probing row, which has `key` and these `bounds`.
+    #[inline(always)]
     fn find(
         &self,
-        row: usize,
         key: u32,
-        bounds: Option<&[Int64Array; 2]>,
+        bounds: Option<[i64; 2]>,
         held: &Held,
-        pairs: &mut Pairs,
+        cursor: &mut usize,
+        found: &mut Vec<u32>,
     ) {
-        let before = pairs.held.len();
         match (&held.rows, bounds) {
-            (None, _) => pairs.held.push(UNMATCHED),
-            (Some((_, table)), None) => pairs.held.extend(table.rows_of(key)),
+            (None, _) => found.push(UNMATCHED),
+            (Some((_, table)), None) => found.extend(table.rows_of(key)),
             (Some((_, table)), Some([most, least])) => {
-                let most = most.value(row).checked_sub(self.margins[0]);
-                let least = least.value(row).checked_add(self.margins[1]);
+                let most = most.checked_sub(self.margins[0]);
+                let least = least.checked_add(self.margins[1]);
                 let Some((most, least)) = most.zip(least) else {
                     return;
                 };
-                let wanted = if self.tests_existence() {
-                    1
-                } else {
-                    usize::MAX
-                };
-                let found = table.overlapping(key, most, least);
-                pairs.held.extend(found.take(wanted));
-                pairs.held[before..].reverse();
+                let before = found.len();
+                for row in table.overlapping(key, most, least, cursor) {
+                    found.push(row);
+                    if self.tests_existence() {
+                        break;
+                    }
+                }
+                found[before..].reverse();
             }
         }
-        pairs.probing.resize(pairs.held.len(), row as u32);
     }
 
     /// `pairs` are all that the probing `rows` have by keys and bounds.
@@ -343,33 +313,17 @@ impl ProbeJoin {
     ) -> EngineResult<RecordBatch> {
         cancel::check().map_err(Stop::from)?;
         if let Some((condition, columns)) = &self.filter {
-            let passes = evaluate(condition, &columns.of(&pairs, batch, held)?)?;
+            let passes = evaluate(condition, &columns.of_pairs(&pairs, batch, held.batch())?)?;
             let tested = pairs.iter().zip(passes.as_boolean());
             let passed = tested.filter_map(|(pair, passes)| passes?.then_some(pair));
             let (probing, held) = passed.unzip();
             pairs = Pairs { probing, held };
         }
         if matches!(self.kind, JoinType::Left | JoinType::LeftAnti) {
-            pairs = with_unmatched(rows, &pairs, self.kind == JoinType::Left);
+            pairs = pairs.with_unmatched(rows, self.kind == JoinType::Left);
         }
-        self.output.of(&pairs, batch, held)
+        self.output.of_pairs(&pairs, batch, held.batch())
     }
-}
-
-fn with_unmatched(rows: Range<u32>, pairs: &Pairs, keeps_matches: bool) -> Pairs {
-    let mut all = Pairs::default();
-    let mut matches = pairs.iter().peekable();
-    for row in rows {
-        if matches.peek().is_none_or(|(probing, _)| *probing != row) {
-            all.push(row, UNMATCHED);
-        }
-        while let Some((_, held)) = matches.next_if(|(probing, _)| *probing == row) {
-            if keeps_matches {
-                all.push(row, held);
-            }
-        }
-    }
-    all
 }
 
 impl Streaming for ProbeJoin {

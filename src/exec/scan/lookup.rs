@@ -186,6 +186,17 @@ impl Cache {
     }
 }
 
+/// Whether [`Cache::for_keys`] is worth a try. Only keys in the scanned table itself are known
+/// before any lookup is made.
+pub fn may_be_narrow(split: &Split, step: &TableRead) -> Result<bool, Error> {
+    match (step.key, split.partition.table(&step.base)) {
+        (Some((0, _)), Some(table)) if !table.is_in_small_file() => {
+            Ok(table.estimated_rows()? > NARROW)
+        }
+        _ => Ok(false),
+    }
+}
+
 fn bytes_with_ids(chunk: &Chunk) -> usize {
     let bytes = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0);
     chunk.columns.iter().map(bytes).sum::<usize>() + size_of::<i64>() * chunk.rows()

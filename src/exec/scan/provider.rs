@@ -11,7 +11,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result as EngineResult, ScalarValue, TableReference};
+use datafusion::common::{DFSchema, Result as EngineResult, ScalarValue, TableReference};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::DataFile;
+use super::name_filter::NameFilter;
 use super::odd_cells::OddCells;
 use super::reading::{ColumnIndex, Reading, TableRead, Task};
 use super::scanner::Scanner;
@@ -56,6 +57,12 @@ struct ScanColumn {
     stored: ColumnRequest,
     /// Whether a cell of another storage class may be read as its cast.
     may_cast: bool,
+}
+
+impl ScanColumn {
+    fn field(&self) -> Field {
+        Field::new(&self.name, self.stored.kind.arrow(), true)
+    }
 }
 
 impl std::fmt::Debug for Scan {
@@ -152,7 +159,14 @@ impl Scan {
                 tables.map(|table| table.estimated_rows()).sum()
             }
             Rows::Files(files) => Ok(files.iter().map(|file| file.table.rows()).sum()),
-            Rows::Memory(chunks) => Ok(chunks.iter().map(|chunk| chunk.rows() as u64).sum()),
+            Rows::Memory(_) => Ok(self.rows_in_memory().unwrap_or(0)),
+        }
+    }
+
+    pub fn rows_in_memory(&self) -> Option<u64> {
+        match &self.rows {
+            Rows::Memory(chunks) => Some(chunks.iter().map(|chunk| chunk.rows() as u64).sum()),
+            Rows::Run(_) | Rows::Files(_) => None,
         }
     }
 
@@ -233,6 +247,36 @@ impl Scan {
         names_source.then(|| texts.collect())?
     }
 
+    /// The columns that a filter reads, if they are a text and perhaps more of one table that the
+    /// scanned one looks up itself.
+    fn looked_up_by(&self, filter: &Expr) -> Option<Vec<&ScanColumn>> {
+        let named = filter.column_refs().into_iter();
+        let columns = named.map(|column| Some(&self.columns[self.position(&column.name)?]));
+        let columns: Vec<&ScanColumn> = columns.collect::<Option<_>>()?;
+        let table = columns.first()?.table;
+        let (_, key) = self.lookups.get(table.checked_sub(1)?)?;
+        let is_name = self.columns[*key].table == 0
+            && columns.iter().all(|column| column.table == table)
+            && (columns.iter()).any(|column| column.stored.kind == Kind::Text);
+        is_name.then_some(columns)
+    }
+
+    fn name_filter(&self, filter: &Expr, state: &dyn Session) -> Option<NameFilter> {
+        let columns = self.looked_up_by(filter)?;
+        let (base, key) = &self.lookups[columns[0].table - 1];
+        let fields: Vec<Field> = columns.iter().map(|column| column.field()).collect();
+        let schema = Arc::new(Schema::new(fields));
+        let named = DFSchema::try_from(Arc::clone(&schema)).ok()?;
+        let filter = NameFilter {
+            key: self.columns[*key].stored.name.clone(),
+            base: base.clone(),
+            requests: columns.iter().map(|column| column.stored.clone()).collect(),
+            condition: state.create_physical_expr(filter.clone(), &named).ok()?,
+            schema,
+        };
+        filter.rejects_nulls().then_some(filter)
+    }
+
     fn reading(&self, projection: &[usize], filters: Vec<RangeFilter>) -> Reading {
         let mut reading = Reading {
             steps: vec![TableRead::new(&self.base, None)],
@@ -270,14 +314,23 @@ impl Scan {
         )
     }
 
-    fn tasks(&self, filters: &[Expr]) -> Result<Vec<Task>> {
+    fn tasks(&self, filters: &[Expr], state: &dyn Session) -> Result<Vec<Task>> {
         let chosen = filters.iter().filter_map(|filter| self.sources(filter));
         let chosen: Vec<Vec<&str>> = chosen.collect();
         let is_chosen = |source: &str| chosen.iter().all(|names| names.contains(&source));
         match &self.rows {
             Rows::Run(run) => {
-                let mut splits = split::splits(run, &self.base, |table| table.split(PIECE_ROWS))?;
-                splits.retain(|split| is_chosen(split.partition.guid()));
+                let names = filters
+                    .iter()
+                    .filter_map(|each| self.name_filter(each, state));
+                let names: Vec<NameFilter> = names.collect();
+                let splits = split::splits(run, &self.base, |partition, table| {
+                    if !is_chosen(partition.guid()) {
+                        return Ok(Vec::new());
+                    }
+                    let narrow = |pieces, name: &NameFilter| name.narrow(partition, table, pieces);
+                    names.iter().try_fold(table.split(PIECE_ROWS)?, narrow)
+                })?;
                 Ok(splits.into_iter().map(Task::Split).collect())
             }
             Rows::Files(files) => {
@@ -297,12 +350,8 @@ impl Scan {
 #[async_trait]
 impl TableProvider for Scan {
     fn schema(&self) -> SchemaRef {
-        Arc::new(Schema::new(
-            self.columns
-                .iter()
-                .map(|column| Field::new(&column.name, column.stored.kind.arrow(), true))
-                .collect::<Vec<_>>(),
-        ))
+        let fields: Vec<Field> = self.columns.iter().map(ScanColumn::field).collect();
+        Arc::new(Schema::new(fields))
     }
 
     fn table_type(&self) -> TableType {
@@ -316,7 +365,10 @@ impl TableProvider for Scan {
         Ok(filters
             .iter()
             .map(|filter| {
-                if self.range_filter(filter).is_some() || self.sources(filter).is_some() {
+                let may_rule_out = self.range_filter(filter).is_some()
+                    || self.sources(filter).is_some()
+                    || self.looked_up_by(filter).is_some();
+                if may_rule_out {
                     TableProviderFilterPushDown::Inexact
                 } else {
                     TableProviderFilterPushDown::Unsupported
@@ -363,7 +415,7 @@ impl TableProvider for Scan {
             self.odd_cells.clone(),
         );
         Ok(scanner.into_plan(
-            self.tasks(filters).map_err(Stop::from)?,
+            self.tasks(filters, state).map_err(Stop::from)?,
             state.config().target_partitions(),
         ))
     }

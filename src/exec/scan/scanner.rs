@@ -1,7 +1,7 @@
 //! Runs a scan's tasks: reads a piece, and fills in what it looks up.
 //!
-//! A piece with lookups is read whole first, since its keys tell which rows of the other tables are
-//! needed. Each output column is then either the piece's own, or taken from a lookup by row number.
+//! A piece that looks up a large table is read whole first, since its keys tell which rows of that
+//! are needed. Each output column is either the piece's own, or taken from a lookup by row number.
 
 use std::sync::{Arc, Mutex};
 
@@ -12,7 +12,7 @@ use datafusion::datasource::listing::PartitionedFile;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::lookup::{Cache, Lookup};
+use super::lookup::{self, Cache, Lookup};
 use super::odd_cells::OddCells;
 use super::reading::{Reading, TableRead, Task};
 use crate::cells::{Chunk, Chunks};
@@ -85,24 +85,42 @@ impl Scanner {
         let chunks = split
             .partition
             .read(table, &split.piece, &steps[0].requests, filters)?;
+        let mut chunks = chunks.fuse();
         if steps.len() == 1 {
             return Ok((Box::new(chunks), Vec::new()));
         }
-        let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
-        let lookups = if chunks.is_empty() {
+        let mut are_narrow = Vec::new();
+        for step in &steps[1..] {
+            are_narrow.push(lookup::may_be_narrow(split, step)?);
+        }
+        let needed = if are_narrow.contains(&true) {
+            usize::MAX
+        } else {
+            1
+        };
+        let first: Vec<Chunk> = chunks.by_ref().take(needed).collect::<Result<_>>()?;
+        let lookups = if first.is_empty() {
             Vec::new()
         } else {
-            self.lookups(split, &chunks)?
+            self.lookups(split, &are_narrow, &first)?
         };
-        Ok((Box::new(chunks.into_iter().map(Ok)), lookups))
+        Ok((Box::new(first.into_iter().map(Ok).chain(chunks)), lookups))
     }
 
-    fn lookups(&self, split: &Split, chunks: &[Chunk]) -> PlanResult<Vec<Arc<Lookup>>> {
+    /// If any lookup may be narrow, `chunks` are the whole piece.
+    fn lookups(
+        &self,
+        split: &Split,
+        are_narrow: &[bool],
+        chunks: &[Chunk],
+    ) -> PlanResult<Vec<Arc<Lookup>>> {
         lock(&self.held).retain(|lookup| lookup.process == split.position);
         let mut lookups = Vec::new();
         let mut shared = Vec::new();
         for (number, step) in self.reading.steps.iter().enumerate().skip(1) {
-            if let Some(own) = self.narrow_lookup(split, step, chunks)? {
+            if are_narrow[number - 1]
+                && let Some(own) = self.narrow_lookup(split, step, chunks)?
+            {
                 lookups.push(Arc::new(own));
             } else {
                 let whole = self.cache.whole(split, number, step, &self.odd_cells)?;
@@ -114,7 +132,6 @@ impl Scanner {
         Ok(lookups)
     }
 
-    /// Only keys in the scanned table itself are known before any lookup is made.
     fn narrow_lookup(
         &self,
         split: &Split,

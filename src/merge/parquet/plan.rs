@@ -34,7 +34,7 @@ pub fn plan(run: &Run, destination: &Destination, remote: Option<&dyn Remote>) -
     let slots = remote.map_or(run.context.threads, Remote::slots);
     let mut tables = Vec::new();
     for table in run.schema.stored_tables() {
-        let splits = split::splits(run, &table.base, |table| table.split(PIECE_ROWS))?;
+        let splits = split::splits(run, &table.base, |_, table| table.split(PIECE_ROWS))?;
         tables.push((table, splits));
     }
     let total_rows: u64 = tables.iter().map(|(_, splits)| rows_of(splits)).sum();

@@ -20,7 +20,7 @@ use crate::merge::records::manifest_of;
 use crate::merge::scan::TableScan;
 use crate::merge::window::windowed;
 use crate::package::manifest::{self, PROCESS_METADATA_TABLE};
-use crate::partition::TimeColumns;
+use crate::partition::{Partition, TimeColumns};
 use crate::run::Run;
 use crate::run::schema::TableSchema;
 use crate::source::baseline::{derived_guid, suffix_for};
@@ -81,7 +81,7 @@ pub fn plan(run: &Run) -> Result<(Blueprint, Vec<Plan>)> {
 }
 
 /// Rows are numbered as they are written, so a process's table stays in one piece.
-fn whole(table: &Table) -> Result<Vec<Piece>> {
+fn whole(_: &Partition, table: &Table) -> Result<Vec<Piece>> {
     Ok(vec![Piece {
         estimated_rows: table.estimated_rows()?,
         ..WHOLE

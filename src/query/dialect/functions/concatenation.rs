@@ -1,34 +1,83 @@
 //! `group_concat`, with its values in the order of their positions.
 //!
 //! A group's state is a run of entries, each a position, a length and a text. Merging two states
-//! appends one to the other, and the entries are sorted only at the end.
+//! appends one to the other, and the entries are sorted only at the end. Values that nothing
+//! can come between share one entry, with the separator in it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, AsArray, BinaryViewBuilder, BooleanArray, Int64Array, LargeBinaryArray,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewBuilder, BooleanArray, Int64Array};
+use arrow::buffer::Buffer;
 use arrow::datatypes::Int64Type;
 use datafusion::common::Result as EngineResult;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use foldhash::HashSet;
 
-use crate::exec::{KeyIndex, Stop};
+use crate::exec::{KeyIndex, Stop, numbers_all_rows};
 
 /// SQLite refuses a longer text.
 const MAX_TEXT_BYTES: usize = 1_000_000_000;
+const OWN_BUFFER_BYTES: usize = 32 << 10;
 
 pub struct Concatenation {
     separator: String,
     is_distinct: bool,
-    groups: Vec<Vec<u8>>,
+    groups: Vec<Group>,
     bytes: usize,
+    /// The latest positions that came without a gap.
+    unbroken: Range<i64>,
 }
 
-fn push_entry(state: &mut Vec<u8>, position: i64, text: &[u8]) {
-    state.extend_from_slice(&position.to_le_bytes());
-    state.extend_from_slice(&(text.len() as u32).to_le_bytes());
-    state.extend_from_slice(text);
+#[derive(Clone, Default)]
+struct Group {
+    state: Vec<u8>,
+    /// Where the last entry's text begins, and the position of its last value, while it may grow.
+    open: Option<(usize, i64)>,
+}
+
+impl Group {
+    /// No value that is still to come has a position from `complete_from` to this one.
+    #[inline(always)]
+    fn push(&mut self, position: i64, text: &[u8], separator: &[u8], complete_from: i64) {
+        let state = &mut self.state;
+        let start = match self.open {
+            Some((start, last))
+                if (complete_from..position).contains(&last)
+                    && state.len() - start < MAX_TEXT_BYTES =>
+            {
+                match separator {
+                    [byte] => state.push(*byte),
+                    other => state.extend_from_slice(other),
+                }
+                start
+            }
+            _ => {
+                state.extend_from_slice(&position.to_le_bytes());
+                state.extend_from_slice(&0u32.to_le_bytes());
+                state.len()
+            }
+        };
+        state.extend_from_slice(text);
+        let length = (state.len() - start) as u32;
+        state[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
+        self.open = Some((start, position));
+    }
+}
+
+/// Takes a long value's buffer as it is.
+fn append_owned(values: &mut BinaryViewBuilder, value: Vec<u8>) -> EngineResult<()> {
+    if value.len() < OWN_BUFFER_BYTES {
+        values.append_value(value);
+        return Ok(());
+    }
+    let length = i32::try_from(value.len()).map_err(|_| too_long())?;
+    let buffer = values.append_block(Buffer::from_vec(value));
+    Ok(values.try_append_view(buffer, 0, length as u32)?)
+}
+
+fn too_long() -> Stop {
+    Stop::Declined("a text of this length".to_owned())
 }
 
 fn entries(mut state: &[u8]) -> impl Iterator<Item = (i64, &[u8])> {
@@ -41,23 +90,25 @@ fn entries(mut state: &[u8]) -> impl Iterator<Item = (i64, &[u8])> {
     })
 }
 
-/// Calls `visit` with the text of each of `rows` that is not null.
+/// Calls `visit` with the text of each of `rows`.
 fn each_text(
     values: &ArrayRef,
     rows: impl Iterator<Item = usize>,
-    mut visit: impl FnMut(usize, &[u8]),
+    mut visit: impl FnMut(usize, Option<&[u8]>),
 ) {
-    let nulls = values.nulls();
-    let rows = rows.filter(|row| nulls.is_none_or(|nulls| nulls.is_valid(*row)));
     if let Some(integers) = values.as_primitive_opt::<Int64Type>() {
         let mut digits = itoa::Buffer::new();
         for row in rows {
-            visit(row, digits.format(integers.value(row)).as_bytes());
+            let number = integers.is_valid(row).then(|| integers.value(row));
+            visit(row, number.map(|number| digits.format(number).as_bytes()));
         }
     } else {
         let texts = values.as_string_view();
         for row in rows {
-            visit(row, texts.value(row).as_bytes());
+            visit(
+                row,
+                texts.is_valid(row).then(|| texts.value(row).as_bytes()),
+            );
         }
     }
 }
@@ -85,18 +136,34 @@ impl Concatenation {
             is_distinct,
             groups: Vec::new(),
             bytes: 0,
+            unbroken: 0..0,
         }
     }
 
-    fn append(&mut self, group: usize, write: impl FnOnce(&mut Vec<u8>)) {
-        let state = &mut self.groups[group];
-        self.bytes -= state.capacity();
-        write(state);
-        self.bytes += state.capacity();
+    #[inline(always)]
+    fn push(&mut self, group: usize, position: i64, text: Option<&[u8]>) {
+        if self.unbroken.end != position || !numbers_all_rows(position) {
+            self.unbroken.start = position - 1;
+        }
+        self.unbroken.end = position + 1;
+        let Some(text) = text else {
+            return;
+        };
+        // Distinct values stay apart, since they are compared once more at the end.
+        let complete_from = if self.is_distinct {
+            position
+        } else {
+            self.unbroken.start
+        };
+        let group = &mut self.groups[group];
+        self.bytes -= group.state.capacity();
+        group.push(position, text, self.separator.as_bytes(), complete_from);
+        self.bytes += group.state.capacity();
     }
 
     fn take(&mut self, groups: EmitTo) -> Vec<Vec<u8>> {
-        let states = groups.take_needed(&mut self.groups);
+        let groups = groups.take_needed(&mut self.groups);
+        let states: Vec<_> = groups.into_iter().map(|group| group.state).collect();
         self.bytes -= states.iter().map(Vec::capacity).sum::<usize>();
         states
     }
@@ -111,7 +178,7 @@ impl Concatenation {
         let texts: Vec<&[u8]> = entries.into_iter().map(|(_, text)| text).collect();
         let lengths = texts.iter().map(|text| text.len() + self.separator.len());
         if lengths.sum::<usize>() > MAX_TEXT_BYTES {
-            return Err(Stop::Declined("a text of this length".to_owned()));
+            return Err(too_long());
         }
         Ok(texts.join(self.separator.as_bytes()))
     }
@@ -125,7 +192,7 @@ impl GroupsAccumulator for Concatenation {
         _: Option<&BooleanArray>,
         count: usize,
     ) -> EngineResult<()> {
-        self.groups.resize(count, Vec::new());
+        self.groups.resize(count, Group::default());
         let positions = arguments[1].as_primitive::<Int64Type>().values();
         let rows = if self.is_distinct {
             first_rows(&arguments[0], groups, positions)
@@ -133,7 +200,7 @@ impl GroupsAccumulator for Concatenation {
             (0..groups.len()).collect()
         };
         each_text(&arguments[0], rows.into_iter(), |row, text| {
-            self.append(groups[row], |state| push_entry(state, positions[row], text));
+            self.push(groups[row], positions[row], text);
         });
         Ok(())
     }
@@ -155,16 +222,23 @@ impl GroupsAccumulator for Concatenation {
         groups: &[usize],
         count: usize,
     ) -> EngineResult<()> {
-        self.groups.resize(count, Vec::new());
-        for (other, &group) in states[0].as_binary::<i64>().iter().zip(groups) {
-            self.append(group, |state| state.extend(other.unwrap_or_default()));
+        self.groups.resize(count, Group::default());
+        for (other, &group) in states[0].as_binary_view().iter().zip(groups) {
+            let group = &mut self.groups[group];
+            self.bytes -= group.state.capacity();
+            group.state.extend(other.unwrap_or_default());
+            group.open = None;
+            self.bytes += group.state.capacity();
         }
         Ok(())
     }
 
     fn state(&mut self, groups: EmitTo) -> EngineResult<Vec<ArrayRef>> {
-        let states = LargeBinaryArray::from_iter_values(self.take(groups));
-        Ok(vec![Arc::new(states)])
+        let mut states = BinaryViewBuilder::new();
+        for state in self.take(groups) {
+            append_owned(&mut states, state)?;
+        }
+        Ok(vec![Arc::new(states.finish())])
     }
 
     fn evaluate(&mut self, groups: EmitTo) -> EngineResult<ArrayRef> {
@@ -173,13 +247,13 @@ impl GroupsAccumulator for Concatenation {
             if state.is_empty() {
                 texts.append_null();
             } else {
-                texts.append_value(self.text(&state)?);
+                append_owned(&mut texts, self.text(&state)?)?;
             }
         }
         Ok(Arc::new(texts.finish().to_string_view()?))
     }
 
     fn size(&self) -> usize {
-        self.groups.capacity() * size_of::<Vec<u8>>() + self.bytes
+        self.groups.capacity() * size_of::<Group>() + self.bytes
     }
 }

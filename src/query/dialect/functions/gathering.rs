@@ -68,7 +68,7 @@ impl AggregateUDFImpl for Udaf {
             Gathering::AtExtreme { .. } => {
                 vec![call.return_type().clone(), DataType::Int64, DataType::Int64]
             }
-            Gathering::Concatenation { .. } => vec![DataType::LargeBinary],
+            Gathering::Concatenation { .. } => vec![DataType::BinaryView],
         };
         let field =
             |(number, of)| Arc::new(Field::new(format!("{}[{number}]", call.name), of, true));

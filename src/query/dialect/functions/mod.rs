@@ -7,6 +7,7 @@ mod at_extreme;
 mod choice;
 mod concatenation;
 mod gathering;
+mod integers;
 mod numbers;
 mod sliding;
 mod sqlite;
@@ -104,7 +105,10 @@ impl Function {
         match self {
             Self::Sqlite { sql, kind } => sqlite::evaluate(sql, *kind, &arrays()?),
             Self::Choice(choice) => choice.evaluate(arguments),
-            Self::Arithmetic(operator) => numbers::arithmetic(*operator, &arrays()?),
+            Self::Arithmetic(operator) => match integers::plain_arithmetic(*operator, arguments) {
+                Some(result) => Ok(result),
+                None => numbers::arithmetic(*operator, &arrays()?),
+            },
             Self::ExactReal => numbers::exact_reals(&first()?),
             Self::Wide => Ok(numbers::widened(&first()?)),
             Self::Integer => numbers::integers(&first()?),

@@ -1,13 +1,14 @@
-//! Each thread's own aggregation by names, which groups on views rather than on texts.
+//! Aggregation that groups on views rather than on texts, and on small integers without hashing.
 //!
-//! It stands in for DataFusion's partial aggregation, and runs the same accumulators. It holds
-//! little: once its groups take some MiB, it hands their states on and starts afresh.
+//! It runs DataFusion's accumulators. As each thread's partial aggregation it holds little: once
+//! its groups take some MiB, it hands their states on and starts afresh. It cannot spill, so it is
+//! a whole aggregation only where memory has no limit.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::Result as EngineResult;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
@@ -17,17 +18,21 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::key_index::KeyIndex;
 use super::streaming::{Physical, Streaming, StreamingExec, batch_of, evaluate_all};
+use crate::exec::Stop;
 use crate::exec::operator::{Plan, Task};
 use crate::exec::source::Stream;
 
+const BATCH_ROWS: usize = 8192;
 const MAX_BYTES: usize = 8 << 20;
 /// With fewer rows than this for each group, grouping here saves the next operator too little.
 const MIN_ROWS_PER_GROUP: f64 = 1.25;
 
-struct PartialGroups {
+struct Grouping {
     keys: Vec<Physical>,
     aggregates: Vec<Arc<AggregateFunctionExpr>>,
     schema: SchemaRef,
+    /// Whether it gives results, and not states.
+    is_whole: bool,
 }
 
 struct Groups {
@@ -41,39 +46,41 @@ struct Groups {
 }
 
 /// For a plan that has passed the physical optimiser.
-pub fn replace(node: &Plan) -> Option<Plan> {
-    let partial = node.downcast_ref::<AggregateExec>()?;
-    let keys = partial.group_expr().input_exprs();
+pub fn replace(node: &Plan, may_hold_all: bool) -> Option<Plan> {
+    let theirs = node.downcast_ref::<AggregateExec>()?;
+    let keys = theirs.group_expr().input_exprs();
     let schema = node.schema();
     let types = || {
         schema.fields()[..keys.len()]
             .iter()
             .map(|key| key.data_type())
     };
-    let aggregates = partial.aggr_expr();
-    let is_suited = *partial.mode() == AggregateMode::Partial
-        && *partial.input_order_mode() == InputOrderMode::Linear
-        && partial.group_expr().is_single()
-        && partial.limit_options().is_none()
-        && partial.filter_expr().iter().all(Option::is_none)
+    let aggregates = theirs.aggr_expr();
+    let is_whole = *theirs.mode() == AggregateMode::Single;
+    let is_suited = (*theirs.mode() == AggregateMode::Partial || is_whole && may_hold_all)
+        && *theirs.input_order_mode() == InputOrderMode::Linear
+        && theirs.group_expr().is_single()
+        && theirs.limit_options().is_none()
+        && theirs.filter_expr().iter().all(Option::is_none)
         && types().all(KeyIndex::supports)
-        && types().any(|of| *of == DataType::Utf8View)
+        && !keys.is_empty()
         && (aggregates.iter())
             .all(|each| each.groups_accumulator_supported() && each.order_bys().is_empty());
     if !is_suited {
         return None;
     }
-    let operator = Arc::new(PartialGroups {
+    let operator = Arc::new(Grouping {
         keys,
         aggregates: aggregates.to_vec(),
         schema,
+        is_whole,
     });
-    let inputs = vec![Arc::clone(partial.input())];
+    let inputs = vec![Arc::clone(theirs.input())];
     let properties = Arc::clone(node.properties());
     Some(StreamingExec::with_properties(operator, inputs, properties))
 }
 
-impl PartialGroups {
+impl Grouping {
     fn start(&self) -> EngineResult<Groups> {
         let accumulators = self
             .aggregates
@@ -116,7 +123,7 @@ impl PartialGroups {
         Ok(())
     }
 
-    fn states(&self, groups: &mut Groups) -> EngineResult<Option<RecordBatch>> {
+    fn hand_on(&self, groups: &mut Groups) -> EngineResult<Option<RecordBatch>> {
         let mut full = std::mem::replace(groups, self.start()?);
         let count = full.index.len();
         if count == 0 {
@@ -130,7 +137,11 @@ impl PartialGroups {
             )?);
         }
         for accumulator in &mut full.accumulators {
-            columns.extend(accumulator.state(EmitTo::All)?);
+            if self.is_whole {
+                columns.push(accumulator.evaluate(EmitTo::All)?);
+            } else {
+                columns.extend(accumulator.state(EmitTo::All)?);
+            }
         }
         batch_of(&self.schema, columns, count).map(Some)
     }
@@ -142,7 +153,7 @@ impl PartialGroups {
         groups: &mut Groups,
     ) -> EngineResult<Option<RecordBatch>> {
         let Some(batch) = batch else {
-            return self.states(groups);
+            return self.hand_on(groups);
         };
         if groups.passes_rows_on {
             let mut columns = evaluate_all(&self.keys, &batch)?;
@@ -152,24 +163,41 @@ impl PartialGroups {
             }
             return batch_of(&self.schema, columns, batch.num_rows()).map(Some);
         }
+        if groups.index.len() + batch.num_rows() > KeyIndex::MAX_KEYS {
+            return Err(Stop::Declined("so many groups".to_owned()).into());
+        }
         self.add(&batch, groups)?;
+        if self.is_whole {
+            return Ok(None);
+        }
         let accumulated: usize = groups.accumulators.iter().map(|each| each.size()).sum();
         if groups.index.bytes() + accumulated > MAX_BYTES {
-            return self.states(groups);
+            return self.hand_on(groups);
         }
         Ok(None)
     }
 }
 
-impl Streaming for PartialGroups {
+impl Streaming for Grouping {
     fn name(&self) -> &'static str {
-        "PartialGroupsExec"
+        if self.is_whole {
+            "GroupsExec"
+        } else {
+            "PartialGroupsExec"
+        }
     }
 
     fn stream(self: Arc<Self>, rows: Stream, _: Task) -> EngineResult<Stream> {
         let mut groups = self.start()?;
         let end = futures::stream::iter([Ok(None)]);
         let step = move |batch| std::future::ready(self.step(batch, &mut groups));
-        Ok(rows.map_ok(Some).chain(end).try_filter_map(step).boxed())
+        let output = rows.map_ok(Some).chain(end).try_filter_map(step);
+        Ok(output.map_ok(in_batches).try_flatten().boxed())
     }
+}
+
+fn in_batches(all: RecordBatch) -> Stream {
+    let starts = (0..all.num_rows()).step_by(BATCH_ROWS);
+    let batch = move |start: usize| Ok(all.slice(start, BATCH_ROWS.min(all.num_rows() - start)));
+    futures::stream::iter(starts.map(batch)).boxed()
 }
