@@ -6,16 +6,17 @@ an order of its own. An empty answer is wrong: two of them would agree without s
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 Rows = Sequence[Sequence[object]]
 
 
-def difference(left: Rows, right: Rows) -> str | None:
-    """The first difference in words, or None if the answers agree."""
+def difference(left: Rows, right: Rows, slack: int = 0) -> str | None:
+    """The first difference in words, or None if there is none. Integers may be `slack` apart."""
     if not left or len(left) != len(right):
         return f"{len(left)} rows against {len(right)}"
     for one, other in zip(sorted(left, key=order), sorted(right, key=order), strict=True):
-        if len(one) != len(other) or not all(map(same_cell, one, other)):
+        if len(one) != len(other) or not all(map(partial(same_cell, slack), one, other)):
             return f"{one} against {other}"
     return None
 
@@ -26,7 +27,9 @@ def order(row: Sequence[object]) -> tuple[list[str], list[float]]:
     return exact, reals
 
 
-def same_cell(left: object, right: object) -> bool:
+def same_cell(slack: int, left: object, right: object) -> bool:
+    if isinstance(left, int) and isinstance(right, int):
+        return abs(left - right) <= slack
     if isinstance(left, float) and isinstance(right, float):
         return math.isclose(left, right, rel_tol=1e-9)
     return left == right

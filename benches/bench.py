@@ -57,8 +57,7 @@ class Bench:
         return min(turns, self.max_turns or turns)
 
     def time_builds(self, job: Job, is_swapped: bool) -> None:
-        is_compared = job.program is Program.RANKFOLD and not job.needs_layout
-        builds = list(self.builds) if is_compared else [OURS]
+        builds = list(self.builds) if job.is_for_baseline else [OURS]
         for build in reversed(builds) if is_swapped else builds:
             try:
                 self.take_turn(job, build)
@@ -140,7 +139,7 @@ class Bench:
             question = job
             rows = read_back(job.answer, output)
         first, expected = self.references.setdefault(question, (who, rows))
-        if found := difference(rows, expected):
+        if found := difference(rows, expected, job.slack):
             raise JobError(f"the answer of {who} differs from that of {first}: {found}")
 
 

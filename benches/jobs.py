@@ -14,6 +14,21 @@ from runs import HYBRID, STANDARD, Run
 QUERIES: dict[str, dict[str, str]] = tomllib.loads(
     Path(__file__).with_name("queries.toml").read_text()
 )
+PLAIN_QUERIES = [
+    "kernels",
+    "api",
+    "latency",
+    "slowest_calls",
+    "gaps_by_window",
+    "busy_by_second",
+    "argument_values",
+    "counters",
+]
+# Subqueries, aggregates that heed order, intervals, frames, top-k and temporary tables.
+SHAPED_QUERIES = [
+    name for name, texts in QUERIES.items() if "peer" in texts and name not in PLAIN_QUERIES
+]
+COMPARED_QUERIES = PLAIN_QUERIES + SHAPED_QUERIES
 # For short jobs, and for ratios of like times, which three turns do not settle.
 MORE_TURNS = 5
 OPEN_FILES = 256
@@ -65,6 +80,14 @@ class Job:
     turns: int = 3
     # It gets --parallel, which a baseline may lack, and so only our build runs it.
     needs_layout: bool = False
+    # How far an integer in its answer may be from another build's.
+    slack: int = 0
+
+    @property
+    def is_for_baseline(self) -> bool:
+        """A baseline may need hours for a shaped query, which it leaves to SQLite."""
+        is_shaped = self.query in SHAPED_QUERIES
+        return self.program is Program.RANKFOLD and not self.needs_layout and not is_shaped
 
     @property
     def title(self) -> str:
@@ -79,6 +102,10 @@ def query(name: str, *options: str, title: str | None = None) -> Job:
 def duckdb_query(name: str) -> Job:
     job = query(name, title=f"DuckDB, query {name}")
     return replace(job, words=("query", QUERIES[name]["peer"]), program=Program.DUCKDB)
+
+
+def limited_query(name: str) -> Job:
+    return query(name, "--memory-limit", "1G", title=f"{name}, with 1G")
 
 
 def on_package(job: Job) -> Job:
@@ -118,9 +145,9 @@ EXPORT = Job("export", ("export", "--run", "bench"), Answer.LAKE, output_option=
 CSV = Job("convert to CSV", ("convert", "-f", "csv"), Answer.BYTES)
 PERFETTO = Job("convert to Perfetto", ("convert", "-f", "pftrace"))
 OTF2 = Job("convert to OTF2", ("convert", "-f", "otf2"))
-SORT = query("sort", "--memory-limit", "1G", title="sort, with 1G")
-AGGREGATION = query("aggregation", "--memory-limit", "1G", title="aggregation, with 1G")
-ALIGN = query("clocks", "--align", "collectives", title="align by collectives")
+SORT = limited_query("sort")
+AGGREGATION = limited_query("aggregation")
+ALIGN = replace(query("clocks", "--align", "collectives", title="align by collectives"), slack=1000)
 CLOCKS_SQL = """SELECT hostname, offset_ns, drift_ppm, origin_ns, uncertainty_ns
     FROM clocks JOIN clock_quality USING (hostname)"""
 ALIGN_GROUPS = on_layout(

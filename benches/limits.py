@@ -5,12 +5,13 @@ would say more about the machine than about the build.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from jobs import ALIGN_GROUPS, BASELINE_REPORT, CAT, DIAGNOSE, SQLITE, STRAGGLERS, Job
 from measure import Cost
 from page import markdown_table
 from runs import HYBRID, HYBRID_LONGER, HYBRID_WIDER
+from tables import Table
 
 TOLERANCE = 1.1
 MERGE_TIMES_CAT = 1.1
@@ -92,6 +93,25 @@ def against_hybrid_targets(ours: Mapping[Job, Cost]) -> Verdict | None:
                 name = f"{job.title}: × the time of the baseline's report"
                 targets.append((name, ours[job].seconds / report.seconds, DIAGNOSE_TIMES_REPORT))
     return verdict("Job", targets) if targets else None
+
+
+def against_rows(ours: Mapping[Job, Cost], tables: Sequence[Table]) -> Verdict | None:
+    """The targets that rows of the tables carry."""
+    rows = []
+    misses = 0
+    for table in tables:
+        for row in table.rows:
+            if not row.target or any(job not in ours for job in row.jobs):
+                continue
+            column, least, most = astuple(row.target)
+            figure = row.figures(*(ours[job] for job in row.jobs))[column]
+            is_met = least <= figure <= most
+            name = f"{table.title}, {row.label}: {table.header[column + 1]}"
+            bound = f"at least {least}" if least else f"at most {most}"
+            rows.append([name, figure, bound, "yes" if is_met else "**no**"])
+            misses += not is_met
+    header = ["Figure", "Measured", "Target", "Met"]
+    return Verdict(markdown_table(header, rows), misses) if rows else None
 
 
 def verdict(subject: str, targets: Sequence[Target]) -> Verdict:

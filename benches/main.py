@@ -109,16 +109,19 @@ def show_tables(bench: Bench, tables: list[Table], cache: Path, scale: float) ->
     return fit
 
 
-def show_verdicts(bench: Bench) -> int:
+def show_verdicts(bench: Bench, tables: list[Table]) -> int:
     """Prints what failed or passed a limit, and returns the exit status."""
     ours = bench.medians(OURS)
     misses = 0
-    if targets := limits.against_targets(ours):
-        show("Targets", targets.table)
-        misses += targets.misses
-    if targets := limits.against_hybrid_targets(ours):
-        show("Targets for jobs with many groups", targets.table)
-        misses += targets.misses
+    verdicts = {
+        "Targets": limits.against_targets(ours),
+        "Targets beside DuckDB, and for growth": limits.against_rows(ours, tables),
+        "Targets for jobs with many groups": limits.against_hybrid_targets(ours),
+    }
+    for title, verdict in verdicts.items():
+        if verdict:
+            show(title, verdict.table)
+            misses += verdict.misses
     if baseline := bench.medians(BASELINE):
         comparison = limits.against_baseline(ours, baseline)
         show("Against the baseline", f"{comparison.table}\n\nRows marked: {comparison.misses}")
@@ -159,7 +162,7 @@ def main() -> int:
         except KeyboardInterrupt:
             is_interrupted = True
         fit = show_tables(bench, tables, cache / "runs", options.scale)
-        status = show_verdicts(bench)
+        status = show_verdicts(bench, tables)
     if options.write_docs:
         page.rewrite(fit)
     return INTERRUPTED if is_interrupted else status

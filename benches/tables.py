@@ -5,33 +5,28 @@ chooses what is timed, and a table needs no code that runs anything.
 """
 
 import math
-import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from statistics import geometric_mean
 
 import jobs
-from jobs import Job
+from jobs import COMPARED_QUERIES, SHAPED_QUERIES, Job
 from measure import MIB, Cost
-from runs import HYBRID, HYBRID_LONGER, HYBRID_WIDER, LONGER, WIDE, WIDER
+from runs import HYBRID, HYBRID_LONGER, HYBRID_WIDER, LONGER, STANDARD, WIDE, WIDER
 
 # What was not measured is NaN, which carries through every ratio and prints as a dash.
 MISSING = Cost(math.nan, math.nan, math.nan)
-PLAIN_QUERIES = [
-    "kernels",
-    "api",
-    "latency",
-    "slowest_calls",
-    "gaps_by_window",
-    "busy_by_second",
-    "argument_values",
-    "counters",
-]
-# Subqueries, aggregates that heed order, intervals, frames, top-k and temporary tables.
-SHAPED_QUERIES = [
-    name for name, texts in jobs.QUERIES.items() if "peer" in texts and name not in PLAIN_QUERIES
-]
 # The job whose needs the sizing table estimates: 1,000 ranks of 4 GB.
 SIZED_BYTES = 4e12
+
+
+@dataclass(frozen=True)
+class Target:
+    """Bounds on one of a row's figures."""
+
+    column: int
+    least: float = 0
+    most: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -40,6 +35,7 @@ class Row:
     jobs: list[Job]
     # Takes the cost of each job, in order. None stands for an empty cell.
     figures: Callable[..., list[float | None]]
+    target: Target | None = None
 
     def cells(self, costs: Mapping[Job, Cost]) -> list[object]:
         return [self.label, *self.figures(*(costs.get(job, MISSING) for job in self.jobs))]
@@ -89,12 +85,15 @@ def outputs() -> Table:
         return [cost.seconds, peer.seconds / cost.seconds, cost.peak_mib, cost.output_mib]
 
     timed = [jobs.DUCKDB_MERGE, *OUTPUTS]
-    rows = [Row(job.name, [jobs.DUCKDB_MERGE, job], figures) for job in timed]
+    targets = {jobs.PARQUET: Target(column=1, least=10)}
+    rows = [Row(job.name, [jobs.DUCKDB_MERGE, job], figures, targets.get(job)) for job in timed]
     header = ["Job", "Seconds", "× as fast as DuckDB's merge", "Peak MiB", "Output MiB"]
     return Table("outputs", "outputs", "Against DuckDB's merge", header, rows)
 
 
-def queries(name: str, title: str, source: Callable[[Job], Job], peer_turns: int) -> Table:
+def queries(
+    name: str, title: str, source: Callable[[Job], Job], peer_turns: int, least_mean: float
+) -> Table:
     def figures(start: Cost, ours: Cost, peer: Cost) -> list[float | None]:
         seconds = ours.seconds - start.seconds
         return [seconds, peer.seconds, peer.seconds / seconds, ours.peak_mib, peer.peak_mib]
@@ -104,25 +103,27 @@ def queries(name: str, title: str, source: Callable[[Job], Job], peer_turns: int
 
     def sides(query: str) -> list[Job]:
         peer = replace(jobs.duckdb_query(query), turns=peer_turns)
-        return [source(jobs.query(query)), source(peer)]
+        return [source(replace(jobs.query(query), turns=jobs.MORE_TURNS)), source(peer)]
 
-    def over(label: str, chosen: list[str], combine: Callable[[list[float]], float]) -> Row:
+    def over(
+        label: str, chosen: list[str], combine: Callable[[list[float]], float], least: float
+    ) -> Row:
         def combined(start: Cost, *costs: Cost) -> list[float | None]:
             pairs = zip(costs[::2], costs[1::2], strict=True)
             ratios = [peer.seconds / (ours.seconds - start.seconds) for ours, peer in pairs]
             speedup = math.nan if any(map(math.isnan, ratios)) else combine(ratios)
             return [None, None, speedup, None, None]
 
-        return Row(label, [jobs.START, *(job for each in chosen for job in sides(each))], combined)
+        timed = [jobs.START, *(job for each in chosen for job in sides(each))]
+        return Row(label, timed, combined, Target(column=2, least=least))
 
-    every = PLAIN_QUERIES + SHAPED_QUERIES
+    every = COMPARED_QUERIES
+    shaped = SHAPED_QUERIES
     rows = [
         *(Row(query, [jobs.START, *sides(query)], figures) for query in every),
-        over("geometric mean of all", every, statistics.geometric_mean),
-        over(
-            f"geometric mean from {SHAPED_QUERIES[0]} on", SHAPED_QUERIES, statistics.geometric_mean
-        ),
-        over("worst of all", every, min),
+        over("geometric mean of all", every, geometric_mean, least_mean),
+        over(f"geometric mean from {shaped[0]} on", shaped, geometric_mean, least_mean),
+        over("worst of all", every, min, 1.0),
         Row("start-up, left out above", [jobs.START, sides(every[0])[1]], start_up),
     ]
     header = ["Query", "Seconds", "DuckDB's seconds", "× as fast", "Peak MiB", "DuckDB's peak MiB"]
@@ -138,6 +139,27 @@ def longer() -> Table:
     rows = [Row(job.name, [job, replace(job, run=LONGER)], figures) for job in timed]
     header = ["Job", "Seconds", "× the standard time", "Peak MiB", "× the standard peak"]
     return Table("longer", "longer", "Ten times the steps", header, rows)
+
+
+def longer_queries() -> Table:
+    def slowdown(start: Cost, short: Cost, long: Cost) -> float:
+        return (long.seconds - start.seconds) / (short.seconds - start.seconds)
+
+    def figures(start: Cost, *costs: Cost) -> list[float | None]:
+        slowdowns = [slowdown(start, *costs[:2]), slowdown(start, *costs[2:])]
+        peak = max(cost.peak_mib for cost in costs)
+        return [costs[1].seconds, costs[3].seconds, max(slowdowns), peak]
+
+    def row(name: str) -> Row:
+        in_place = jobs.limited_query(name)
+        sources = [in_place, jobs.on_package(in_place)]
+        timed = [replace(job, run=run) for job in sources for run in (STANDARD, LONGER)]
+        return Row(name, [jobs.START, *timed], figures, Target(column=2, most=15))
+
+    seconds = ["Seconds, in place", "Seconds, on Parquet", "× the standard time, at worst"]
+    header = ["Query", *seconds, "Peak MiB"]
+    rows = [row(name) for name in COMPARED_QUERIES]
+    return Table("longer-queries", "longer", "Queries on ten times the steps", header, rows)
 
 
 def wider() -> Table:
@@ -216,9 +238,18 @@ TABLES = [
     disk(),
     outputs(),
     # DuckDB takes seconds for each of these, so one turn keeps the section to minutes.
-    queries("queries-in-place", "Queries on the databases", lambda job: job, peer_turns=1),
-    queries("queries-on-parquet", "Queries on the Parquet package", jobs.on_package, peer_turns=3),
+    queries(
+        "queries-in-place", "Queries on the databases", lambda job: job, peer_turns=1, least_mean=8
+    ),
+    queries(
+        "queries-on-parquet",
+        "Queries on the Parquet package",
+        jobs.on_package,
+        peer_turns=5,
+        least_mean=2.5,
+    ),
     longer(),
+    longer_queries(),
     wider(),
     hybrid(),
     executors(),

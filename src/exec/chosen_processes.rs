@@ -1,8 +1,8 @@
 //! Leaves unread the processes that a condition on `ranks` rules out.
 //!
-//! A rank or a host is chosen by a join on `guid`, by `guid IN (SELECT …)` or by `guid = (SELECT …)`.
-//! Where that other side is only a filter over a table in memory, it is run first. The scans then
-//! keep to the guids that it gave, and the condition itself stays in the plan.
+//! A rank or a host is chosen by a join on `guid`, by `guid IN (SELECT …)` or by `guid = (SELECT
+//! …)`. Where that other side is only a filter over a table in memory, it is run first. The scans
+//! then keep to the guids that it gave, and the condition itself stays in the plan.
 
 use std::collections::HashSet;
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! Turns an optimised plan into operators, for a whole query or for a batch of processes.
 //!
 //! Our own operators stand in where they may. Three more of DataFusion's choices are changed: joins
-//! are made to yield, under a memory limit a sort for many first rows is made to spill, and a window
-//! over a few processes takes its rows all at once.
+//! are made to yield, under a memory limit a sort for many first rows is made to spill, and a
+//! window over a few processes takes its rows all at once.
 
 use std::sync::Arc;
 
@@ -74,7 +74,7 @@ fn spilling(node: &Operator, most_kept_rows: usize) -> Option<Operator> {
     Some(Arc::new(LocalLimitExec::new(Arc::new(whole), rows)))
 }
 
-/// A window that streams works out `lag` or `rank` row by row. One that holds its rows shifts arrays.
+/// A window that streams works out `lag` or `rank` row by row, and one that holds all does not.
 fn at_once(node: &Operator) -> Option<Operator> {
     let window = node.downcast_ref::<BoundedWindowAggExec>()?;
     let has_no_frame = |call: &Arc<dyn WindowExpr>| {

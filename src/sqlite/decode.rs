@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, new_null_array};
 
 use super::definition::Definition;
-use super::record::Fields;
+use super::record::{Field, Fields};
 use super::shapes::Shapes;
 use super::tree::{Leaf, Leaves, Row};
 use crate::cells::{
@@ -83,7 +83,7 @@ impl Decoder {
                 break;
             };
             let first = rows.rowids.len();
-            if !rows.actions.is_empty() && shapes.survey(&leaf, &mut rows.rowids)? {
+            if !rows.actions.is_empty() && shapes.survey(&leaf, &mut rows.rowids) {
                 rows.push_page(&leaf, shapes, first)?;
             } else {
                 leaf.each_row(|row| rows.push(&leaf, &row))?;
@@ -142,6 +142,7 @@ impl<'d> ChunkBuilder<'d> {
     }
 
     /// Takes a surveyed page column by column.
+    #[inline(never)]
     fn push_page(&mut self, leaf: &Leaf<'_>, shapes: &Shapes, first_row: usize) -> Result<()> {
         let read = self
             .actions
@@ -149,10 +150,19 @@ impl<'d> ChunkBuilder<'d> {
             .filter(|action| !matches!(action, Action::Skip));
         for (column, action) in read.enumerate() {
             if let (Action::Build(builder), Some(integers)) =
-                (&mut *action, shapes.integers(column, leaf.bytes))
+                (&mut *action, shapes.integers(column, leaf.padded))
             {
                 builder.push_integers(integers);
                 continue;
+            }
+            if let Action::Expect { text, .. } = action {
+                let is_expected = |field: Field| match field.cell(leaf.bytes) {
+                    Some(Cell::Text(found)) => same_bytes(found, text),
+                    _ => false,
+                };
+                if shapes.fields(column).all(is_expected) {
+                    continue;
+                }
             }
             for (field, row) in shapes.fields(column).zip(first_row..) {
                 let malformed = || leaf.damaged("a malformed record");

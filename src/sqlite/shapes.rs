@@ -9,7 +9,6 @@
 
 use super::record::{Field, Fields};
 use super::tree::Leaf;
-use crate::error::Result;
 
 const MAX_HEADER_BYTES: usize = 32;
 const SLOTS: usize = 256;
@@ -21,7 +20,7 @@ type Header = [u64; MAX_HEADER_BYTES / 8];
 /// Where an integer lies and how to get it without a branch, whatever its width.
 #[derive(Clone, Copy, Default)]
 struct IntegerField {
-    end: u32,
+    start: u32,
     unused_bits: u32,
     /// All ones, but none for 0 and 1, which take no bytes.
     mask: i64,
@@ -64,37 +63,35 @@ impl Shapes {
     }
 
     /// Adds the page's rowids. False, with none added, if some row needs the general path.
-    pub fn survey(&mut self, leaf: &Leaf<'_>, rowids: &mut Vec<i64>) -> Result<bool> {
+    #[inline(never)]
+    pub fn survey(&mut self, leaf: &Leaf<'_>, rowids: &mut Vec<i64>) -> bool {
         if self.headers.len() > MAX_SHAPES {
             let columns = std::mem::take(&mut self.columns);
             *self = Self::new(columns.iter().map(|column| column.stored));
         }
-        self.rows.clear();
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.resize(leaf.cell_count, (0, 0));
         let before = rowids.len();
-        let mut is_plain = true;
-        leaf.each_row(|row| {
-            let start = row.local_end - row.local.len();
-            let Some(header) = header_at(leaf.bytes, start) else {
-                is_plain = false;
-                return Ok(());
-            };
-            match self.shape(header, row.local) {
-                Some(shape) if self.headers[shape].1 == row.length && !row.overflows() => {
-                    self.rows.push((start as u32, shape as u32));
-                }
-                _ => is_plain = false,
-            }
-            rowids.push(row.rowid);
-            Ok(())
-        })?;
-        if !is_plain {
-            rowids.truncate(before);
+        rowids.resize(before + leaf.cell_count, 0);
+        let in_range = leaf.note_plain_rows(&mut rowids[before..], &mut rows, |start, length| {
+            let shape = self.shape(leaf.padded.get(start..)?, length)?;
+            Some((start as u32, shape as u32))
+        });
+        let kept = in_range.clone().unwrap_or(0..0);
+        rowids.truncate(before + kept.end);
+        rows.truncate(kept.end);
+        if kept.start > 0 {
+            rowids.drain(before..before + kept.start);
+            rows.drain(..kept.start);
         }
-        Ok(is_plain)
+        self.rows = rows;
+        in_range.is_some()
     }
 
+    /// Of the record of `length` bytes with which `onwards` begins.
     #[inline(always)]
-    fn shape(&mut self, header: Header, record: &[u8]) -> Option<usize> {
+    fn shape(&mut self, onwards: &[u8], length: usize) -> Option<usize> {
+        let header = header_of(onwards)?;
         let folded = header[0]
             ^ header[1].rotate_left(13)
             ^ header[2].rotate_left(29)
@@ -106,25 +103,21 @@ impl Shapes {
                 differences | found[word] ^ header[word]
             }) == 0
         };
-        if self
-            .headers
-            .get(known)
-            .is_some_and(|(found, _)| is_same(found))
-        {
-            Some(known)
-        } else {
-            self.learn(record, slot)
+        match self.headers.get(known) {
+            Some((found, usual_length)) if is_same(found) && *usual_length == length => Some(known),
+            _ => self.learn(onwards, length, slot),
         }
     }
 
     /// `None` for a record that is malformed, or older than a column.
+    #[cold]
     #[inline(never)]
-    fn learn(&mut self, record: &[u8], slot: usize) -> Option<usize> {
-        let header = header_at(record, 0)?;
+    fn learn(&mut self, onwards: &[u8], length: usize, slot: usize) -> Option<usize> {
+        let header = header_of(onwards)?;
+        let record = onwards.get(..length)?;
         let mut walk = Fields::new(record)?;
         let all: Vec<Field> = std::iter::from_fn(|| walk.next_field()).collect();
-        let length = walk.total_bytes();
-        if length != record.len()
+        if walk.total_bytes() != length
             || self
                 .columns
                 .last()
@@ -137,7 +130,7 @@ impl Shapes {
             column.fields.push(field);
             let integer = match field.serial {
                 1..=6 => Some(IntegerField {
-                    end: field.end as u32,
+                    start: field.start as u32,
                     unused_bits: 64 - 8 * (field.end - field.start) as u32,
                     mask: -1,
                     constant: 0,
@@ -159,7 +152,7 @@ impl Shapes {
     }
 
     /// The page's values of a column that has held only integers. `column` counts the columns that
-    /// are read.
+    /// are read, and `page` is padded.
     #[inline(always)]
     pub fn integers<'s>(
         &'s self,
@@ -169,12 +162,11 @@ impl Shapes {
         let fields = self.columns[column].integers.as_ref()?;
         Some(self.rows.iter().map(move |&(start, shape)| {
             let field = fields[shape as usize];
-            // The eight bytes that end with the value. The page's own header is that long, so they
-            // exist.
-            let raw = page[..(start + field.end) as usize]
-                .last_chunk()
-                .map_or(0, |raw| i64::from_be_bytes(*raw));
-            (raw << field.unused_bits >> field.unused_bits) & field.mask | field.constant
+            let at = start as usize + field.start as usize;
+            let word = page[at..at + size_of::<i64>()]
+                .try_into()
+                .unwrap_or_default();
+            (i64::from_be_bytes(word) >> field.unused_bits) & field.mask | field.constant
         }))
     }
 
@@ -207,18 +199,10 @@ static HEADER_MASKS: [[u8; MAX_HEADER_BYTES]; MAX_HEADER_BYTES + 1] = {
 
 /// A record's header, padded with zeros. Its first byte is its length, so padding confuses no two.
 #[inline(always)]
-fn header_at(page: &[u8], start: usize) -> Option<Header> {
-    let rest = page.get(start..)?;
-    let mask = HEADER_MASKS.get(usize::from(*rest.first()?))?;
-    let bytes = rest.first_chunk().copied().unwrap_or_else(|| padded(rest));
+fn header_of(onwards: &[u8]) -> Option<Header> {
+    let bytes: &[u8; MAX_HEADER_BYTES] = onwards.first_chunk()?;
+    let mask = HEADER_MASKS.get(usize::from(bytes[0]))?;
     let word =
         |bytes: &[u8; MAX_HEADER_BYTES], at: usize| u64::from_le_bytes(bytes.as_chunks().0[at]);
-    Some(std::array::from_fn(|at| word(&bytes, at) & word(mask, at)))
-}
-
-#[cold]
-fn padded(end_of_page: &[u8]) -> [u8; MAX_HEADER_BYTES] {
-    let mut bytes = [0; MAX_HEADER_BYTES];
-    bytes[..end_of_page.len()].copy_from_slice(end_of_page);
-    bytes
+    Some(std::array::from_fn(|at| word(bytes, at) & word(mask, at)))
 }

@@ -22,6 +22,8 @@ const MAX_ROW_BYTES: u64 = i32::MAX as u64;
 const READ_BYTES: usize = 256 << 10;
 /// Reading over a few foreign pages is cheaper than another system call.
 const MAX_GAP_PAGES: u32 = 3;
+/// So many bytes can be read from any place on a leaf, since its buffer goes on beyond it.
+pub const REACH: usize = 48;
 
 /// A page and the rowids that it may hold, wide enough to step past either end of `i64`.
 #[derive(Clone, Copy)]
@@ -44,6 +46,8 @@ pub struct Leaf<'a> {
     pages: &'a Pages,
     /// The usable part of the page.
     pub bytes: &'a [u8],
+    /// The same, and [`REACH`] bytes that mean nothing.
+    pub padded: &'a [u8],
     subtree: Subtree,
     header_at: usize,
     content_at: usize,
@@ -140,17 +144,19 @@ impl Leaves {
             last = next.page;
         }
         let length = (last - page + 1) as usize * page_size;
-        self.buffer.resize(length.max(self.buffer.len()), 0);
+        self.buffer.resize(self.buffer.len().max(length + REACH), 0);
         self.pages.read(page, &mut self.buffer[..length])?;
         self.buffered = page..last.saturating_add(1);
         Ok(())
     }
 
+    fn page_and_beyond(&self, page: u32) -> &[u8] {
+        &self.buffer[(page - self.buffered.start) as usize * self.pages.database.page_size..]
+    }
+
     fn page(&self, page: u32) -> (&[u8], usize) {
-        let database = &self.pages.database;
-        let start = (page - self.buffered.start) as usize * database.page_size;
         (
-            &self.buffer[start..start + database.usable],
+            &self.page_and_beyond(page)[..self.pages.database.usable],
             if page == 1 {
                 layout::FILE_HEADER_BYTES
             } else {
@@ -176,6 +182,7 @@ impl Leaves {
         Ok(Leaf {
             pages: &self.pages,
             bytes,
+            padded: &self.page_and_beyond(subtree.page)[..bytes.len() + REACH],
             subtree,
             header_at,
             content_at,
@@ -268,14 +275,9 @@ impl<'a> Leaf<'a> {
     /// Visits the rows that are in range, after checking that each is on the page and in order.
     #[inline(always)]
     pub fn each_row(&self, mut visit: impl FnMut(Row<'a>) -> Result<()>) -> Result<()> {
-        let pointers_at = self.header_at + layout::LEAF_HEADER_BYTES;
         let content_at = self.content_at;
         let mut next = self.subtree.first;
-        for pointer in self.bytes[pointers_at..][..2 * self.cell_count]
-            .as_chunks()
-            .0
-        {
-            let at = usize::from(u16::from_be_bytes(*pointer));
+        for at in self.cell_starts() {
             let in_order = |row: &Row<'_>| {
                 at >= content_at && (next..=self.subtree.last).contains(&row.rowid.into())
             };
@@ -288,6 +290,56 @@ impl<'a> Leaf<'a> {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn cell_starts(&self) -> impl ExactSizeIterator<Item = usize> + use<'a> {
+        let pointers_at = self.header_at + layout::LEAF_HEADER_BYTES;
+        let (pointers, _) = self.bytes[pointers_at..][..2 * self.cell_count].as_chunks();
+        pointers
+            .iter()
+            .map(|pointer| usize::from(u16::from_be_bytes(*pointer)))
+    }
+
+    /// A quicker [`Self::each_row`] for a sound page whose records all lie on it. It fills `rowids`
+    /// and `notes`, which have an entry for each cell, and gives the positions that are in range.
+    /// `note` gets where a record starts, and its length. `None` leaves the page to the other way.
+    #[inline(always)]
+    pub fn note_plain_rows<T>(
+        &self,
+        rowids: &mut [i64],
+        notes: &mut [T],
+        mut note: impl FnMut(usize, usize) -> Option<T>,
+    ) -> Option<std::ops::Range<usize>> {
+        let usable = self.bytes.len();
+        let longest = layout::table_max_local(usable);
+        let mut previous = i64::try_from(self.subtree.first - 1).unwrap_or(i64::MIN);
+        for ((at, rowid), noted) in self.cell_starts().zip(&mut *rowids).zip(notes) {
+            let cell: &[u8; REACH] = self.padded.get(at..)?.first_chunk()?;
+            let mut head = 0;
+            let length = usize::try_from(read_varint(cell, &mut head)?).ok()?;
+            *rowid = read_varint(cell, &mut head)? as i64;
+            let is_on_page =
+                at >= self.content_at && length <= longest && at + head + length <= usable;
+            if !is_on_page || *rowid <= previous {
+                return None;
+            }
+            previous = *rowid;
+            *noted = note(at + head, length)?;
+        }
+        if i128::from(previous) > self.subtree.last {
+            return None;
+        }
+        let first = rowids
+            .iter()
+            .take_while(|rowid| *rowid < self.rowids.start())
+            .count();
+        let beyond = rowids
+            .iter()
+            .rev()
+            .take_while(|rowid| *rowid > self.rowids.end())
+            .count();
+        Some(first..first.max(rowids.len() - beyond))
     }
 
     /// Whether cells of this total size fill the content area exactly: no gaps, so no deleted rows.

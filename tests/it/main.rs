@@ -55,6 +55,7 @@ mod spans;
 mod sql_cases;
 mod sql_edges;
 mod sql_nesting;
+mod sql_pruning;
 mod sql_resources;
 mod sql_shapes;
 mod stress;

@@ -25,6 +25,14 @@ fn trace_shapes_run_on_their_own_operators() {
             "SELECT * FROM (SELECT id, rank() OVER (PARTITION BY name ORDER BY end) AS n
              FROM kernels) WHERE n < 3",
         ),
+        (
+            "FirstRowsExec",
+            "SELECT id FROM kernels ORDER BY end DESC LIMIT 3",
+        ),
+        (
+            "GroupsExec",
+            "SELECT kernel_id, count(*) FROM kernels GROUP BY 1",
+        ),
     ] {
         let explain = format!("EXPLAIN {sql}");
         sandbox.try_query(RUN, &explain).exits(0).prints(operator);
@@ -40,6 +48,12 @@ fn operators_agree_with_sqlite_over_many_batches() {
         &format!("CREATE TABLE t AS SELECT * FROM {PAIRS} ORDER BY a, b"),
         "SELECT name, min(both), a, b FROM t GROUP BY name",
         "SELECT name, group_concat(DISTINCT both % 50) FROM t GROUP BY name",
+        "SELECT a % 3, group_concat(nullif(both % 11, 4), '; '), group_concat(name)
+         FROM t GROUP BY 1",
+        "SELECT b % 2, group_concat(a ORDER BY both, a) FROM t WHERE a % 5 > 0 GROUP BY 1",
+        "SELECT a, b FROM t ORDER BY nullif(both % 1000, 7) DESC NULLS FIRST, a, b
+         LIMIT 900 OFFSET 9",
+        "SELECT both * 1000003 % 4099, a % 2, count(*), min(name) FROM t GROUP BY 1, 2",
         "SELECT count(*), sum(n * s % 1000) FROM
          (SELECT count(*) AS n, sum(both) AS s FROM t GROUP BY name, a * 1000 + b)",
         "SELECT * FROM (SELECT a, b, rank() OVER (PARTITION BY name ORDER BY both DESC) AS n
@@ -129,21 +143,6 @@ fn a_statement_that_falls_back_over_many_rows_says_why_once() {
     );
     assert_eq!(notes(""), 1);
     assert_eq!(notes("--engine sqlite"), 0);
-}
-
-#[test]
-fn a_condition_on_guid_reads_only_that_process() {
-    let sandbox = Sandbox::with_run(3, 1);
-    let guids = sandbox.query(RUN, "SELECT guid FROM ranks WHERE rank = 1");
-    let guid = guids[0][0].as_str().unwrap();
-    let sql = format!("SELECT count(*) FROM kernels WHERE guid = '{guid}'");
-    assert_eq!(sandbox.number(RUN, &sql), 42);
-    assert_eq!(
-        sandbox.number(RUN, &format!("{sql} AND guid IN ('a', 'b')")),
-        0
-    );
-    let plan = sandbox.try_query(RUN, &format!("EXPLAIN {sql}")).stdout;
-    assert_eq!(plan.matches("rank").count(), 1, "{plan}");
 }
 
 #[test]

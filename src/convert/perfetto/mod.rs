@@ -4,6 +4,7 @@
 //! `tracks` and `gauges` decide where an event is drawn, `packets` encodes it, and `parts` writes.
 //! What joins the ranks, `transfers` and `path_track`, is worked out from the whole run beforehand.
 
+mod events;
 mod gauges;
 mod launch_order;
 mod packets;
@@ -18,11 +19,11 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use self::events::AnnotationValue;
 use self::gauges::Gauges;
 use self::launch_order::LaunchOrder;
 use self::packets::{Packets, Slice};
 use self::parts::Parts;
-use self::proto::AnnotationValue;
 use self::tracks::{ProcessTracks, SystemIds, Timeline};
 use self::transfers::KernelTransfers;
 use super::bundle::Bundle;
@@ -256,9 +257,9 @@ impl TraceWriter for Writer<'_, '_> {
         }
         match event.kind {
             EventKind::Argument => {
-                let text = String::from_utf8_lossy(event.text).into_owned();
+                let text = String::from_utf8_lossy(event.text);
                 self.packets
-                    .annotate(event.name, AnnotationValue::String(text));
+                    .annotate(event.name, AnnotationValue::String(&text));
             }
             EventKind::Counter => {
                 if self.settings.annotates_counters

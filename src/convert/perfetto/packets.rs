@@ -4,21 +4,16 @@
 //! opens alone. The output and the lists for a slice are reused, so an event allocates nothing.
 
 use std::collections::HashMap;
-use std::fmt::Debug;
-use std::mem;
 
 use prost::Message;
 
+use super::events::{self, AnnotationValue, EventType, NextEvent, Place};
 use super::proto::{
-    self, AnnotationValue, BareEvent, CounterDescriptor, DebugAnnotation, DeclarationPacket,
-    EventPacket, InternedData, InternedString, NamedEvent, ProcessDescriptor, ThreadDescriptor,
-    TrackDescriptor,
+    self, CounterDescriptor, DeclarationPacket, InternedData, InternedString, ProcessDescriptor,
+    ThreadDescriptor, TrackDescriptor,
 };
 use crate::cells::IdSet;
 use crate::convert::event::{Name, Names};
-
-/// All packets belong to one sequence, and so share what was interned.
-const SEQUENCE: u32 = 1;
 
 /// Perfetto interns texts apart for each use.
 #[derive(Clone, Copy)]
@@ -42,10 +37,9 @@ pub struct Slice {
 pub struct Packets {
     /// Encoded, and not yet taken away.
     pub out: Vec<u8>,
-    /// For the next slice.
-    annotations: Vec<DebugAnnotation>,
-    /// For the next slice.
-    flows: Vec<u64>,
+    next_slice: NextEvent,
+    /// The texts that the next slice's annotations use, and that may not be declared yet.
+    next_texts: Vec<(TextUse, Name)>,
     /// The current process's tracks, by uuid.
     tracks: HashMap<u64, TrackDescriptor>,
     process_track: u64,
@@ -110,60 +104,50 @@ impl Packets {
     }
 
     /// Adds to the next slice.
-    pub fn annotate(&mut self, name: Name, value: AnnotationValue) {
-        self.annotations.push(DebugAnnotation {
-            name_iid: iid(name),
-            value: Some(value),
-        });
+    #[inline]
+    pub fn annotate(&mut self, name: Name, value: AnnotationValue<'_>) {
+        self.next_texts.push((TextUse::AnnotationName, name));
+        self.next_slice.annotate(iid(name), value);
     }
 
     pub fn annotate_with_name(&mut self, name: Name, text: Name) {
+        self.next_texts.push((TextUse::AnnotationValue, text));
         self.annotate(name, AnnotationValue::StringIid(iid(text)));
     }
 
     /// Adds the next slice to a flow. Perfetto joins the slices of one in order of their starts.
     pub fn join_flow(&mut self, flow: u64) {
-        self.flows.push(flow);
+        self.next_slice.join_flow(flow);
     }
 
     /// Both edges go out at once, since Perfetto sorts by time. So no slice spans two parts.
     pub fn slice(&mut self, slice: &Slice, names: &Names) {
         self.declare(slice.track);
-        let begin = NamedEvent {
-            category_iid: iid(slice.category),
-            debug_annotations: mem::take(&mut self.annotations),
-            r#type: slice
-                .end
-                .map_or(proto::TYPE_INSTANT, |_| proto::TYPE_SLICE_BEGIN),
-            name_iid: iid(slice.name),
-            track_uuid: slice.track,
-            flow_ids: mem::take(&mut self.flows),
+        self.intern_texts(slice, names);
+        let begin = Place {
+            kind: (slice.end).map_or(EventType::Instant, |_| EventType::SliceBegin),
+            track: slice.track,
+            time: slice.start,
         };
-        self.intern_texts(&begin, names);
-        let packet = event_packet(slice.start, begin);
-        self.push(&packet);
-        self.annotations = packet.track_event.debug_annotations;
-        self.annotations.clear();
-        self.flows = packet.track_event.flow_ids;
-        self.flows.clear();
+        (self.next_slice).write_named(&mut self.out, begin, iid(slice.name), iid(slice.category));
         if let Some(time) = slice.end {
-            let end = BareEvent {
-                r#type: proto::TYPE_SLICE_END,
-                track_uuid: slice.track,
-                double_counter_value: None,
-            };
-            self.push(&event_packet(time, end));
+            let kind = EventType::SliceEnd;
+            events::write_bare(
+                &mut self.out,
+                Place {
+                    kind,
+                    time,
+                    ..begin
+                },
+                None,
+            );
         }
     }
 
     pub fn counter(&mut self, track: u64, time: i64, value: f64) {
         self.declare(track);
-        let event = BareEvent {
-            r#type: proto::TYPE_COUNTER,
-            track_uuid: track,
-            double_counter_value: Some(value),
-        };
-        self.push(&event_packet(time, event));
+        let kind = EventType::Counter;
+        events::write_bare(&mut self.out, Place { kind, track, time }, Some(value));
     }
 
     fn declare(&mut self, track: u64) {
@@ -176,25 +160,21 @@ impl Packets {
         }
     }
 
-    fn intern_texts(&mut self, event: &NamedEvent, names: &Names) {
+    fn intern_texts(&mut self, slice: &Slice, names: &Names) {
         self.interned.resize(names.all().len(), 0);
-        self.intern(TextUse::EventName, event.name_iid, names);
-        self.intern(TextUse::Category, event.category_iid, names);
-        for annotation in &event.debug_annotations {
-            self.intern(TextUse::AnnotationName, annotation.name_iid, names);
-            if let Some(AnnotationValue::StringIid(text)) = annotation.value {
-                self.intern(TextUse::AnnotationValue, text, names);
-            }
+        self.intern(TextUse::EventName, slice.name, names);
+        self.intern(TextUse::Category, slice.category, names);
+        while let Some((text_use, name)) = self.next_texts.pop() {
+            self.intern(text_use, name, names);
         }
     }
 
     #[inline]
-    fn intern(&mut self, text_use: TextUse, iid: u64, names: &Names) {
-        let name = name_of(iid);
+    fn intern(&mut self, text_use: TextUse, name: Name, names: &Names) {
         let bit = 1 << text_use as u8;
         if self.interned[name] & bit == 0 {
             self.interned[name] |= bit;
-            self.declare_text(text_use, iid, names.text(name));
+            self.declare_text(text_use, iid(name), names.text(name));
         }
     }
 
@@ -219,7 +199,7 @@ impl Packets {
     }
 
     #[expect(clippy::expect_used, reason = "a vector never runs out of room")]
-    fn push(&mut self, packet: &impl Message) {
+    fn push(&mut self, packet: &DeclarationPacket) {
         self.out.push(proto::PACKET_KEY);
         packet
             .encode_length_delimited(&mut self.out)
@@ -229,25 +209,12 @@ impl Packets {
 
 fn declaration() -> DeclarationPacket {
     DeclarationPacket {
-        trusted_packet_sequence_id: SEQUENCE,
+        trusted_packet_sequence_id: proto::SEQUENCE,
         ..DeclarationPacket::default()
-    }
-}
-
-fn event_packet<E: Message + Default + Debug>(time: i64, track_event: E) -> EventPacket<E> {
-    EventPacket {
-        timestamp: time as u64,
-        trusted_packet_sequence_id: SEQUENCE,
-        track_event,
-        sequence_flags: proto::SEQ_NEEDS_INCREMENTAL_STATE,
     }
 }
 
 /// Perfetto counts interned texts from 1.
 fn iid(name: Name) -> u64 {
     name as u64 + 1
-}
-
-fn name_of(iid: u64) -> Name {
-    iid as Name - 1
 }

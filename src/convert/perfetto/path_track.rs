@@ -5,9 +5,9 @@
 //! name. The path is written in one go and in order of time, because Perfetto takes edges of equal
 //! time in the order of the file, and one stretch ends just as the next begins.
 
+use super::events::AnnotationValue;
 use super::packets::{Packets, Slice};
 use super::parts::Parts;
-use super::proto::AnnotationValue;
 use crate::convert::event::Names;
 use crate::convert::lanes::Lanes;
 use crate::diagnosis::Stretch;

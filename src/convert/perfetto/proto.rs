@@ -1,24 +1,18 @@
-//! The part of Perfetto's trace format that we write, as prost messages.
+//! The packets that declare tracks and texts in a Perfetto trace, as prost messages.
 //!
 //! They are declared by hand so that the build needs no `protoc`. Field names and tags are those of
-//! Perfetto's `TracePacket` and the messages within it. Two liberties make encoding quicker, and
-//! give the same bytes: a repeated field that we set once is declared as a single one, and each use
-//! of a packet has a message with only its own fields.
+//! Perfetto's `TracePacket` and the messages within it. A repeated field that we set once is
+//! declared as a single one, which gives the same bytes.
 
-use std::fmt::Debug;
-
-use prost::{Message, Oneof};
+use prost::Message;
 
 /// A trace is a list of packets in field 1, so this key comes before each packet's length.
 pub const PACKET_KEY: u8 = 1 << 3 | 2;
 
+/// All packets belong to one sequence, and so share what was interned.
+pub const SEQUENCE: u32 = 1;
 pub const SEQ_INCREMENTAL_STATE_CLEARED: u32 = 1;
 pub const SEQ_NEEDS_INCREMENTAL_STATE: u32 = 2;
-
-pub const TYPE_SLICE_BEGIN: u32 = 1;
-pub const TYPE_SLICE_END: u32 = 2;
-pub const TYPE_INSTANT: u32 = 3;
-pub const TYPE_COUNTER: u32 = 4;
 
 pub const UNIT_SIZE_BYTES: u32 = 3;
 
@@ -33,67 +27,6 @@ pub struct DeclarationPacket {
     pub sequence_flags: Option<u32>,
     #[prost(message, optional, tag = "60")]
     pub track_descriptor: Option<TrackDescriptor>,
-}
-
-/// A `TracePacket` with a `TrackEvent`.
-#[derive(Message)]
-pub struct EventPacket<E: Message + Default + Debug> {
-    #[prost(uint64, required, tag = "8")]
-    pub timestamp: u64,
-    #[prost(uint32, required, tag = "10")]
-    pub trusted_packet_sequence_id: u32,
-    #[prost(message, required, tag = "11")]
-    pub track_event: E,
-    #[prost(uint32, required, tag = "13")]
-    pub sequence_flags: u32,
-}
-
-/// A `TrackEvent` that begins a slice, or is an instant.
-#[derive(Message)]
-pub struct NamedEvent {
-    #[prost(uint64, required, tag = "3")]
-    pub category_iid: u64,
-    #[prost(message, repeated, tag = "4")]
-    pub debug_annotations: Vec<DebugAnnotation>,
-    #[prost(uint32, required, tag = "9")]
-    pub r#type: u32,
-    #[prost(uint64, required, tag = "10")]
-    pub name_iid: u64,
-    #[prost(uint64, required, tag = "11")]
-    pub track_uuid: u64,
-    #[prost(fixed64, repeated, packed = "false", tag = "47")]
-    pub flow_ids: Vec<u64>,
-}
-
-/// A `TrackEvent` that ends a slice, or sets a counter.
-#[derive(Message)]
-pub struct BareEvent {
-    #[prost(uint32, required, tag = "9")]
-    pub r#type: u32,
-    #[prost(uint64, required, tag = "11")]
-    pub track_uuid: u64,
-    #[prost(double, optional, tag = "44")]
-    pub double_counter_value: Option<f64>,
-}
-
-#[derive(Message)]
-pub struct DebugAnnotation {
-    #[prost(uint64, required, tag = "1")]
-    pub name_iid: u64,
-    #[prost(oneof = "AnnotationValue", tags = "4, 5, 6, 17")]
-    pub value: Option<AnnotationValue>,
-}
-
-#[derive(Oneof)]
-pub enum AnnotationValue {
-    #[prost(int64, tag = "4")]
-    Int(i64),
-    #[prost(double, tag = "5")]
-    Double(f64),
-    #[prost(string, tag = "6")]
-    String(String),
-    #[prost(uint64, tag = "17")]
-    StringIid(u64),
 }
 
 #[derive(Message)]
