@@ -23,7 +23,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryFutureExt};
 
 use super::locality::{self, scan_of};
-use super::physical::{FewProcesses, plan_physically};
+use super::physical::{Adjustments, plan_physically};
 use super::scan::Scan;
 use super::source::{self, Producer, Stream};
 use super::{PlanResult, optimiser, own, split};
@@ -107,11 +107,12 @@ impl LocalPart {
         let batch_rows = BATCH_ROWS.min(total / (BATCHES_PER_THREAD * threads));
         let batches = split::cut(runs[0], &sizes, batch_rows);
         let mut config = state.config().clone().with_target_partitions(1);
-        config.set_extension(Arc::new(FewProcesses));
         config.options_mut().execution.sort_in_place_threshold_bytes = SORTED_AT_ONCE_BYTES;
+        let mut adjustments = Adjustments::new(&config, state.runtime_env());
+        adjustments.has_few_processes = true;
         let state = SessionStateBuilder::new()
             .with_config(config)
-            .with_physical_optimizer_rules(optimiser::physical_rules())
+            .with_physical_optimizer_rules(optimiser::physical_rules(adjustments))
             .with_runtime_env(Arc::clone(state.runtime_env()))
             .build();
         Ok(Some(Self {

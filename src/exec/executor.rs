@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 pub use super::batch::kind_of;
 use super::memory::Pool;
-use super::physical::plan_physically;
+use super::physical::{Adjustments, plan_physically};
 use super::{
     PlanResult, Stop, by_process, chosen_processes, decline, interruptible, optimiser, own,
 };
@@ -100,12 +100,13 @@ impl Executor {
     pub fn native_state(&self) -> SessionState {
         let mut config = configure(SessionConfig::new().with_target_partitions(self.threads));
         config.options_mut().sql_parser.dialect = datafusion::common::config::Dialect::SQLite;
+        let adjustments = Adjustments::new(&config, &self.environment);
         SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(Arc::clone(&self.environment))
             .with_default_features()
             .with_optimizer_rules(optimiser::native_rules())
-            .with_physical_optimizer_rules(optimiser::physical_rules())
+            .with_physical_optimizer_rules(optimiser::physical_rules(adjustments))
             .build()
     }
 
@@ -170,11 +171,12 @@ impl Executor {
             config = config.with_target_partitions(1);
         }
 
+        let adjustments = Adjustments::new(&config, &self.environment);
         SessionStateBuilder::new()
             .with_config(configure(config))
             .with_runtime_env(Arc::clone(&self.environment))
             .with_optimizer_rules(optimiser::rules())
-            .with_physical_optimizer_rules(optimiser::physical_rules())
+            .with_physical_optimizer_rules(optimiser::physical_rules(adjustments))
             .build()
     }
 

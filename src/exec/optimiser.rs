@@ -22,6 +22,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 use super::Stop;
+use super::physical::Adjustments;
 use crate::runtime::cancel;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -59,9 +60,10 @@ pub fn native_rules() -> Vec<Rule> {
 }
 
 /// Our scans take no filter at this stage, so pushing filters down again could only go wrong.
-pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+pub fn physical_rules(last: Adjustments) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
+    rules.push(Arc::new(last));
     rules
 }
 

@@ -8,15 +8,19 @@ use std::sync::Arc;
 
 use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, StandardWindowExpr, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, WindowExpr};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
 
 use super::own;
 
@@ -26,37 +30,65 @@ type Operator = Arc<dyn ExecutionPlan>;
 /// keeps its whole batch alive, and each thread has first rows of its own.
 const BYTES_PER_KEPT_ROW: usize = 16 << 10;
 
-/// Among a session's extensions, it says that a plan reads only one batch of processes.
-pub struct FewProcesses;
-
 pub async fn plan_physically(
     state: &SessionState,
     optimised: &LogicalPlan,
 ) -> EngineResult<Operator> {
-    let may_stand_in = state.config().get_extension::<own::Allowed>().is_some();
     let mut logical = optimised.clone();
-    if may_stand_in {
+    if own::are_allowed(state.config()) {
         logical = own::rewrite(logical)?;
     }
     let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(own::Planner)]);
-    let plan = planner.create_physical_plan(&logical, state).await?;
-    let limit = match state.runtime_env().memory_pool.memory_limit() {
-        MemoryLimit::Finite(limit) => Some(limit),
-        MemoryLimit::Infinite | MemoryLimit::Unknown => None,
-    };
-    let has_few_processes = state.config().get_extension::<FewProcesses>().is_some();
-    let adjusted = plan.transform_up(|node| {
-        let mut replacement =
-            yielding(&node).or_else(|| spilling(&node, limit? / BYTES_PER_KEPT_ROW));
-        if replacement.is_none() && may_stand_in {
-            replacement = own::replace_aggregation(&node, limit.is_none());
+    planner.create_physical_plan(&logical, state).await
+}
+
+/// The last rule of the physical optimiser, so that `EXPLAIN` shows what it did.
+#[derive(Debug)]
+pub struct Adjustments {
+    memory_limit: Option<usize>,
+    may_stand_in: bool,
+    /// Whether plans read only one batch of processes.
+    pub has_few_processes: bool,
+}
+
+impl Adjustments {
+    pub fn new(config: &SessionConfig, environment: &RuntimeEnv) -> Self {
+        let memory_limit = match environment.memory_pool.memory_limit() {
+            MemoryLimit::Finite(limit) => Some(limit),
+            MemoryLimit::Infinite | MemoryLimit::Unknown => None,
+        };
+        Self {
+            memory_limit,
+            may_stand_in: own::are_allowed(config),
+            has_few_processes: false,
         }
-        if replacement.is_none() && has_few_processes && limit.is_none() {
-            replacement = at_once(&node);
-        }
-        Ok(replacement.map_or(Transformed::no(node), Transformed::yes))
-    });
-    Ok(adjusted?.data)
+    }
+
+    fn replacement(&self, node: &Operator) -> Option<Operator> {
+        let may_hold_all = self.memory_limit.is_none();
+        yielding(node)
+            .or_else(|| spilling(node, self.memory_limit? / BYTES_PER_KEPT_ROW))
+            .or_else(|| own::replace_aggregation(node, may_hold_all).filter(|_| self.may_stand_in))
+            .or_else(|| at_once(node).filter(|_| self.has_few_processes && may_hold_all))
+    }
+}
+
+impl PhysicalOptimizerRule for Adjustments {
+    fn optimize(&self, plan: Operator, _: &ConfigOptions) -> EngineResult<Operator> {
+        let adjusted = plan.transform_up(|node| {
+            let replacement = self.replacement(&node);
+            Ok(replacement.map_or(Transformed::no(node), Transformed::yes))
+        });
+        Ok(adjusted?.data)
+    }
+
+    fn name(&self) -> &str {
+        "Adjustments"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
 }
 
 /// A task ends only where it yields. Scans do, but one batch can keep a join busy for minutes.

@@ -18,6 +18,7 @@ mod streaming;
 use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
 pub use first_rows::cuts_ranks;
 pub use groups::replace as replace_aggregation;
 pub use key_index::{KeyIndex, ordered_integers};
@@ -26,6 +27,10 @@ pub use positions::{numbers_all_rows, with_positions};
 
 /// Among a session's extensions, it says that our operators may stand in.
 pub struct Allowed;
+
+pub fn are_allowed(config: &SessionConfig) -> bool {
+    config.get_extension::<Allowed>().is_some()
+}
 
 /// For an optimised plan.
 pub fn rewrite(plan: LogicalPlan) -> EngineResult<LogicalPlan> {
