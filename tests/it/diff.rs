@@ -355,19 +355,12 @@ fn a_comment_is_short_and_its_names_stay_text() {
 #[cfg(feature = "lake")]
 #[test]
 fn the_page_leads_from_a_nightly_job_to_a_failing_check_and_a_trend() {
-    let page = std::fs::read_to_string(project().join("docs/regressions.md")).unwrap();
-    let blocks = page.split("```sh\n").skip(1);
-    let blocks: Vec<&str> = blocks
-        .map(|rest| rest.split("```").next().unwrap())
-        .collect();
-    let [nightly, check, trend] = blocks[..] else {
+    let blocks = code_blocks("docs/regressions.md", "sh");
+    let [nightly, check, trend] = &blocks[..] else {
         panic!("the page has {} scripts", blocks.len());
     };
     let sandbox = Sandbox::new();
-    let run = |variables: &str, script: &str| {
-        let prelude = "set -e; rankfold() { \"$0\" \"$@\"; }";
-        sandbox.script(&format!("{prelude}; {variables}\n{script}"))
-    };
+    let run = |variables: &str, script: &str| sandbox.follow(&format!("{variables}\n{script}"));
     let profile = |seed: usize| {
         sandbox.simulate("job", &format!("--ranks 2 --steps 8 --seed {seed}"));
         run("", "rm -rf captures; mv job/captures .; rm -r job").exits(0);

@@ -5,6 +5,7 @@ mod database;
 mod handmade;
 mod hybrid;
 mod oracle;
+mod pages;
 mod tools;
 pub mod traces;
 
@@ -20,6 +21,7 @@ pub use database::*;
 pub use handmade::*;
 pub use hybrid::*;
 pub use oracle::*;
+pub use pages::*;
 pub use serde_json::{Value as Json, json};
 pub use tools::*;
 
