@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cells::{Chunk, ColumnCells, ColumnRequest, Kind, OddCell, Sink, Value};
 use crate::error::{Error, Result};
-use crate::parquet::{Encoding, FileWriter, GROUP_ROWS, Listing};
+use crate::parquet::{Encoding, FileWriter, GROUP_ROWS, Listing, RowGroup};
 use crate::partition::Partition;
 use crate::store::disk;
 use crate::text::count;
@@ -38,8 +38,7 @@ pub struct FileSink<'s> {
     sources: Vec<Option<usize>>,
     encoding: Option<Encoding>,
     open: Option<FileWriter>,
-    /// The row group in the making.
-    held: Vec<Chunk>,
+    group: Option<RowGroup>,
     /// How many cells became text, for each input file and column.
     cast_cells: BTreeMap<(&'s Path, usize), u64>,
     written: TableFiles,
@@ -54,7 +53,7 @@ impl<'s> FileSink<'s> {
             sources: Vec::new(),
             encoding: None,
             open: None,
-            held: Vec::new(),
+            group: None,
             cast_cells: BTreeMap::new(),
             written: TableFiles::default(),
         }
@@ -83,7 +82,7 @@ impl<'s> FileSink<'s> {
 
     /// There is a file even without rows.
     pub fn finish(mut self) -> Result<TableFiles> {
-        if !self.held.is_empty() || self.written.files.is_empty() {
+        if self.group.is_some() || self.written.files.is_empty() {
             self.write_row_group()?;
         }
         self.close_file()?;
@@ -113,8 +112,9 @@ impl<'s> FileSink<'s> {
                 none.insert(FileWriter::create(self.folder, &path, self.name, encoding)?)
             }
         };
-        let arrays = self.held.drain(..).map(|chunk| Ok(chunk.columns));
-        file.append(encoding.encode_arrays(arrays)?)?;
+        if let Some(group) = self.group.take() {
+            file.append(group.finish()?)?;
+        }
         if file.bytes() >= FILE_BYTES {
             self.close_file()?;
         }
@@ -212,8 +212,12 @@ impl Sink for FileSink<'_> {
         for odd in &chunk.odd {
             self.admit(&chunk, odd)?;
         }
-        self.held.push(chunk);
-        if self.held.iter().map(Chunk::rows).sum::<usize>() >= GROUP_ROWS {
+        let Some(encoding) = &self.encoding else {
+            return Err(Error::internal("rows came before their columns"));
+        };
+        let group = self.group.get_or_insert_with(|| encoding.row_group());
+        group.push(&chunk.columns)?;
+        if group.rows >= GROUP_ROWS as u64 {
             self.write_row_group()?;
         }
         Ok(())

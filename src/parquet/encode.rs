@@ -11,25 +11,24 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
-use parquet::basic::{Compression, Encoding as ColumnEncoding, ZstdLevel};
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
 
+use super::deltas::Deltas;
 use super::exact::{self, ExactCell};
 use super::pages::Pages;
 use super::runs::Runs;
 use super::words::Words;
-use crate::cells::{Chunk, ColumnRequest, Kind};
+use crate::cells::{Chunk, ColumnRequest};
 use crate::error::{Error, ErrorContext, Result};
 
 /// Integer columns that mostly climb. A dictionary would only grow on them.
-const CLIMBING: [&str; 11] = [
+const CLIMBING: [&str; 10] = [
     "id",
     "start",
     "end",
     "timestamp",
-    "duration",
     "event_id",
     "sample_id",
     "stack_id",
@@ -38,7 +37,15 @@ const CLIMBING: [&str; 11] = [
     exact::ROW,
 ];
 
+/// The durations of short calls take a few thousand values, with rare long ones that would widen
+/// every delta. Those of kernels hardly repeat.
+const DURATION: &str = "duration";
+const MAX_REPEATED_DURATIONS: u16 = 1 << 13;
+/// With more, the general writer's packed indexes take less room than our whole bytes.
+const MAX_REPEATED_INTEGERS: u16 = 128;
+
 /// How one table's columns become row groups.
+#[derive(Clone)]
 pub struct Encoding {
     schema: SchemaRef,
     properties: Arc<WriterProperties>,
@@ -56,11 +63,19 @@ pub(super) enum EncodedColumn {
     Pages(Box<Pages>),
 }
 
-/// A column of the row group in the making. It gets a general writer only once it is neither a
-/// few runs nor repeating values, since a writer costs more to set up than small groups to write.
+/// A row group in the making. It takes far less memory than its rows do as arrays.
+pub struct RowGroup {
+    encoding: Encoding,
+    columns: Vec<Column>,
+    pub rows: u64,
+}
+
+/// A column goes through these forms until one fits. The general writer comes last, since it costs
+/// more to set up than small groups to write.
 enum Column {
     Runs(Runs),
     Words(Words),
+    Deltas(Deltas),
     General(Box<ArrowColumnWriter>),
 }
 
@@ -75,28 +90,41 @@ impl Column {
             Self::General(writer) => return write_array(writer, field, array),
             Self::Runs(runs) => runs.push(array),
             Self::Words(words) => words.push(array),
+            Self::Deltas(deltas) => {
+                deltas.push(array);
+                true
+            }
         };
         if is_taken {
             return Ok(());
         }
-        let next = match self {
-            Self::Runs(_) if may_repeat(field) => Self::Words(Words::default()),
-            _ => Self::General(Box::new(general_writer(field, properties)?)),
-        };
+        let next = self.next_form(field, properties)?;
         let earlier = std::mem::replace(self, next);
         let mut write = |array: ArrayRef| self.write(field, &array, properties);
         match earlier {
             Self::Runs(runs) => runs.arrays(field.data_type()).try_for_each(&mut write)?,
             Self::Words(words) => words.arrays(field.data_type()).try_for_each(&mut write)?,
-            Self::General(_) => {}
+            Self::Deltas(_) | Self::General(_) => {}
         }
         write(Arc::clone(array))
+    }
+
+    fn next_form(&self, field: &FieldRef, properties: &Arc<WriterProperties>) -> Result<Self> {
+        use DataType::{Int64, Utf8View};
+        Ok(match (self, field.data_type(), field.name().as_str()) {
+            (_, Int64, name) if CLIMBING.contains(&name) => Self::Deltas(Deltas::default()),
+            (Self::Runs(_), Int64, DURATION) => Self::Words(Words::new(MAX_REPEATED_DURATIONS)),
+            (_, Int64, DURATION) => Self::Deltas(Deltas::default()),
+            (Self::Runs(_), Int64 | Utf8View, _) => Self::Words(Words::new(MAX_REPEATED_INTEGERS)),
+            _ => Self::General(Box::new(general_writer(field, properties)?)),
+        })
     }
 
     fn close(self, field: &Field) -> Result<EncodedColumn> {
         let pages = match self {
             Self::Runs(runs) => runs.pages(field.data_type()),
             Self::Words(words) => words.pages(field.data_type()),
+            Self::Deltas(deltas) => deltas.pages(),
             Self::General(writer) => {
                 return Ok(EncodedColumn::General(Box::new(writer.close().or_bug()?)));
             }
@@ -105,10 +133,24 @@ impl Column {
     }
 }
 
-fn may_repeat(field: &Field) -> bool {
-    match field.data_type() {
-        DataType::Int64 => !CLIMBING.contains(&field.name().as_str()),
-        other => *other == DataType::Utf8View,
+impl RowGroup {
+    pub fn push(&mut self, arrays: &[ArrayRef]) -> Result<()> {
+        let Encoding { schema, properties } = &self.encoding;
+        for ((column, field), array) in self.columns.iter_mut().zip(schema.fields()).zip(arrays) {
+            column.write(field, array, properties)?;
+        }
+        self.rows += arrays.first().map_or(0, |array| array.len() as u64);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Encoded> {
+        let columns = self.columns.into_iter().zip(self.encoding.schema.fields());
+        let columns = columns.map(|(column, field)| column.close(field));
+        Ok(Encoded {
+            columns: columns.collect::<Result<_>>()?,
+            exact: Vec::new(),
+            rows: self.rows,
+        })
     }
 }
 
@@ -139,25 +181,13 @@ impl Encoding {
             .map(|column| Field::new(&column.name, column.kind.arrow(), true))
             .collect();
         let schema = Arc::new(Schema::new(fields));
-        let mut properties = WriterProperties::builder()
+        // Reals keep the default encoding, since Spark 3.5 cannot read BYTE_STREAM_SPLIT.
+        let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .set_write_batch_size(8192)
             .set_data_page_row_count_limit(1 << 17);
-        for column in columns {
-            let path = ColumnPath::from(column.name.as_str());
-            let encoding = match column.kind {
-                // Reals keep the default, since Spark 3.5 cannot read BYTE_STREAM_SPLIT.
-                Kind::Integer if CLIMBING.contains(&column.name.as_str()) => {
-                    ColumnEncoding::DELTA_BINARY_PACKED
-                }
-                _ => continue,
-            };
-            properties = properties
-                .set_column_dictionary_enabled(path.clone(), false)
-                .set_column_encoding(path, encoding);
-        }
         Ok(Self {
             schema,
             properties: Arc::new(properties.build()),
@@ -191,29 +221,20 @@ impl Encoding {
         &self,
         batches: impl IntoIterator<Item = Result<Vec<ArrayRef>>>,
     ) -> Result<Encoded> {
-        let fields = self.schema.fields();
-        let mut columns: Vec<Column> = fields
-            .iter()
-            .map(|_| Column::Runs(Runs::default()))
-            .collect();
-        let mut rows = 0;
+        let mut group = self.row_group();
         for arrays in batches {
-            let arrays = arrays?;
-            for ((column, field), array) in columns.iter_mut().zip(fields).zip(&arrays) {
-                column.write(field, array, &self.properties)?;
-            }
-            rows += arrays.first().map_or(0, |array| array.len() as u64);
+            group.push(&arrays?)?;
         }
-        let columns = columns
-            .into_iter()
-            .zip(fields)
-            .map(|(column, field)| column.close(field))
-            .collect::<Result<_>>()?;
-        Ok(Encoded {
-            columns,
-            exact: Vec::new(),
-            rows,
-        })
+        group.finish()
+    }
+
+    pub fn row_group(&self) -> RowGroup {
+        let fields = self.schema.fields().iter();
+        RowGroup {
+            encoding: self.clone(),
+            columns: fields.map(|_| Column::Runs(Runs::default())).collect(),
+            rows: 0,
+        }
     }
 }
 

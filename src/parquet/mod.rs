@@ -5,6 +5,7 @@
 
 mod blocks;
 mod columns;
+mod deltas;
 mod direct;
 mod encode;
 mod exact;
@@ -19,6 +20,8 @@ mod words;
 mod write;
 
 pub use encode::Encoding;
+#[cfg(feature = "lake")]
+pub use encode::RowGroup;
 #[cfg(feature = "lake")]
 pub use file::{columns, footer};
 pub use listing::Listing;

@@ -14,7 +14,7 @@ use parquet::errors::Result;
 use parquet::file::statistics::Statistics;
 use prost::encoding::encode_varint;
 
-use super::pages::{Compressed, Pages, append_text};
+use super::pages::{Compressed, Dictionary, Pages, append_text, levels};
 use crate::cells::{all_equal, repeat_text};
 
 /// A longer text makes no run, and is no bound in the statistics.
@@ -108,24 +108,19 @@ impl Runs {
     fn data_page_body(&self, dictionary: &[&Constant]) -> Vec<u8> {
         let largest_index = dictionary.len().max(2) - 1;
         let index_bits = largest_index.ilog2() as u8 + 1;
-        let append_run = |out: &mut Vec<u8>, rows: usize, value: u8| {
-            encode_varint((rows as u64) << 1, out);
-            out.push(value);
-        };
-        let mut levels = Vec::new();
-        for alike in self
+        let stretches = self
             .0
-            .chunk_by(|a, b| a.value.is_some() == b.value.is_some())
-        {
+            .chunk_by(|a, b| a.value.is_some() == b.value.is_some());
+        let mut body = levels(stretches.map(|alike| {
             let rows = alike.iter().map(|run| run.rows).sum();
-            append_run(&mut levels, rows, alike[0].value.is_some().into());
-        }
-        let levels_length = (levels.len() as u32).to_le_bytes();
-        let mut body = [&levels_length[..], &levels, &[index_bits]].concat();
+            (alike[0].value.is_some(), rows)
+        }));
+        body.push(index_bits);
         for Run { value, rows } in &self.0 {
             if let Some(value) = value {
                 let index = dictionary.partition_point(|entry| *entry < value);
-                append_run(&mut body, *rows, index as u8);
+                encode_varint((*rows as u64) << 1, &mut body);
+                body.push(index as u8);
             }
         }
         body
@@ -157,8 +152,10 @@ impl Runs {
         }
         Ok(Pages {
             rows: self.rows(),
-            entries: values.len(),
-            dictionary: Compressed::of(&plain)?,
+            dictionary: Some(Dictionary {
+                entries: values.len(),
+                page: Compressed::of(&plain)?,
+            }),
             data: Compressed::of(&self.data_page_body(&values))?,
             statistics: self.statistics(&values, data_type),
         })

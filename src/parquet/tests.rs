@@ -1,8 +1,9 @@
-//! The pages that are made from runs and words against the library's own, on seeded random columns.
+//! Our pages of runs, words and deltas against the library's own, on seeded random columns.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
@@ -72,8 +73,7 @@ fn batch_of_words(random: &mut fastrand::Rng, distinct: i64) -> Vec<ArrayRef> {
 
 #[test]
 fn runs_and_words_give_the_rows_and_statistics_of_the_general_writer() {
-    let names = KINDS.map(Kind::sql);
-    let encoding = Encoding::new(&KINDS.map(|kind| ColumnRequest::new(kind.sql(), kind))).unwrap();
+    let columns = KINDS.map(|kind| ColumnRequest::new(kind.sql(), kind));
     let mut random = fastrand::Rng::with_seed(14);
     for round in 0..80 {
         let distinct = 1 << random.u8(..8);
@@ -88,25 +88,44 @@ fn runs_and_words_give_the_rows_and_statistics_of_the_general_writer() {
             _ => any_batch(&mut random, distinct),
         };
         let batches: Vec<_> = (0..count).map(batch).collect();
-
-        let mut ours = Vec::new();
-        let mut file = FileWriter::new(&mut ours, Path::new("ours"), &encoding).unwrap();
-        let group = encoding.encode_arrays(batches.iter().cloned().map(Ok));
-        file.append(group.unwrap()).unwrap();
-        file.finish().unwrap();
-
-        let named = |arrays: &Vec<ArrayRef>| {
-            let columns = names
-                .iter()
-                .zip(arrays)
-                .map(|(name, array)| (name, array.clone(), true));
-            RecordBatch::try_from_iter_with_nullable(columns).unwrap()
-        };
-        let mut plain =
-            ArrowWriter::try_new(Vec::new(), named(&batches[0]).schema(), None).unwrap();
-        for arrays in &batches {
-            plain.write(&named(arrays)).unwrap();
-        }
-        assert_eq!(read(ours), read(plain.into_inner().unwrap()));
+        assert_same_as_general_writer(&columns, &batches);
     }
+}
+
+#[test]
+fn deltas_give_the_rows_and_statistics_of_the_general_writer() {
+    let columns = ColumnRequest::integers(&["start", "duration"]);
+    let mut random = fastrand::Rng::with_seed(18);
+    for bits in 0..64 {
+        let null_share = [0, 0, 1, 50, 100][bits % 5];
+        let longest = [3, 70, 300, 6000][bits % 4];
+        let mut batch = |_| {
+            let rows = 0..random.usize(1..longest);
+            let numbers =
+                rows.map(|_| (random.u8(..100) >= null_share).then(|| random.i64(..) >> bits));
+            let array: ArrayRef = Arc::new(Int64Array::from_iter(numbers));
+            vec![array; 2]
+        };
+        assert_same_as_general_writer(&columns, &[0; 5].map(&mut batch));
+    }
+}
+
+fn assert_same_as_general_writer(columns: &[ColumnRequest], batches: &[Vec<ArrayRef>]) {
+    let encoding = Encoding::new(columns).unwrap();
+    let mut ours = Vec::new();
+    let mut file = FileWriter::new(&mut ours, Path::new("ours"), &encoding).unwrap();
+    let group = encoding.encode_arrays(batches.iter().cloned().map(Ok));
+    file.append(group.unwrap()).unwrap();
+    file.finish().unwrap();
+
+    let named = |arrays: &Vec<ArrayRef>| {
+        let pairs = columns.iter().zip(arrays);
+        let named = pairs.map(|(column, array)| (&column.name, array.clone(), true));
+        RecordBatch::try_from_iter_with_nullable(named).unwrap()
+    };
+    let mut plain = ArrowWriter::try_new(Vec::new(), named(&batches[0]).schema(), None).unwrap();
+    for arrays in batches {
+        plain.write(&named(arrays)).unwrap();
+    }
+    assert_eq!(read(ours), read(plain.into_inner().unwrap()));
 }

@@ -15,15 +15,13 @@ use parquet::errors::Result;
 use parquet::file::statistics::Statistics;
 use prost::encoding::encode_varint;
 
-use super::pages::{Compressed, Pages, append_text};
+use super::pages::{Compressed, Dictionary, Pages, append_text, levels};
 use super::runs::LONGEST_TEXT;
 use crate::cells::FastMap;
 
 /// Beyond these a dictionary saves nothing, and an index no longer fits two bytes.
 const MAX_DICTIONARY_BYTES: usize = 1 << 20;
 const MAX_TEXTS: usize = u16::MAX as usize;
-/// So few are found without a hash table.
-const MAX_INTEGERS: usize = 128;
 const NULL: u16 = u16::MAX;
 const RECENT: usize = 256;
 /// Values are packed eight at a time, unless this many in a row are equal.
@@ -33,6 +31,8 @@ const MIN_RUN: usize = 64;
 #[derive(Default)]
 pub struct Words {
     codes: FastMap<Box<str>, u16>,
+    integer_codes: FastMap<i64, u16>,
+    max_integers: usize,
     /// One of these two stays empty.
     texts: Vec<Box<str>>,
     integers: Vec<i64>,
@@ -41,7 +41,14 @@ pub struct Words {
 }
 
 impl Words {
-    /// False, with no row added, if the column then needs the general writer.
+    pub fn new(max_integers: u16) -> Self {
+        Self {
+            max_integers: max_integers.into(),
+            ..Self::default()
+        }
+    }
+
+    /// False, with no row added, if the column then needs another form.
     pub fn push(&mut self, array: &ArrayRef) -> bool {
         let known = self.rows.len();
         let added = match array.as_string_view_opt() {
@@ -100,12 +107,16 @@ impl Words {
     }
 
     fn code_of_integer(&mut self, number: i64) -> Option<u16> {
-        let known = self.integers.iter().position(|known| *known == number);
-        if known.is_none() {
-            self.integers.push(number);
+        if let Some(code) = self.integer_codes.get(&number) {
+            return Some(*code);
         }
-        let code = known.unwrap_or(self.integers.len() - 1);
-        (code < MAX_INTEGERS).then_some(code as u16)
+        if self.integers.len() == self.max_integers {
+            return None;
+        }
+        let code = self.integers.len() as u16;
+        self.integer_codes.insert(number, code);
+        self.integers.push(number);
+        Some(code)
     }
 
     /// The rows as arrays again, a few at a time.
@@ -145,17 +156,13 @@ impl Words {
 
     pub fn pages(mut self, data_type: &DataType) -> Result<Pages> {
         let rows = self.rows.len();
-        let mut levels = Vec::new();
-        for alike in self.rows.chunk_by(|a, b| (*a == NULL) == (*b == NULL)) {
-            encode_varint((alike.len() as u64) << 1, &mut levels);
-            levels.push(u8::from(alike[0] != NULL));
-        }
+        let stretches = self.rows.chunk_by(|a, b| (*a == NULL) == (*b == NULL));
+        let mut data = levels(stretches.map(|alike| (alike[0] != NULL, alike.len())));
         self.rows.retain(|code| *code != NULL);
         // Whole bytes compress better than packed bits do.
         let entries = self.texts.len() + self.integers.len();
         let width = if entries > 256 { 2 } else { 1 };
-        let levels_length = (levels.len() as u32).to_le_bytes();
-        let mut data = [&levels_length[..], &levels, &[8 * width as u8]].concat();
+        data.push(8 * width as u8);
         append_hybrid(&self.rows, width, &mut data);
 
         let mut dictionary = Vec::with_capacity(self.bytes + 8 * entries);
@@ -166,8 +173,10 @@ impl Words {
         let nulls = (rows - self.rows.len()) as u64;
         Ok(Pages {
             rows,
-            entries,
-            dictionary: Compressed::of(&dictionary)?,
+            dictionary: Some(Dictionary {
+                entries,
+                page: Compressed::of(&dictionary)?,
+            }),
             data: Compressed::of(&data)?,
             statistics: self.statistics(data_type, nulls),
         })
