@@ -3,7 +3,7 @@
 //!
 //! Guids, manifests and lakes hold these, so the method must stay as it is.
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::{Partition, TimeColumns};
@@ -113,6 +113,15 @@ fn words(array: &ArrayRef) -> Vec<[u8; 8]> {
         Cell::Real(number) => number.to_bits(),
         Cell::Text(bytes) | Cell::Blob(bytes) => xxh3_64(bytes),
     };
+    if array.null_count() == array.len() {
+        return vec![NULL.to_le_bytes(); array.len()];
+    }
+    // Most texts are the same in all rows, and then they mostly share a view.
+    if let (Some(texts), 0) = (array.as_string_view_opt(), array.null_count())
+        && texts.views().iter().all(|view| *view == texts.views()[0])
+    {
+        return vec![word(0).to_le_bytes(); array.len()];
+    }
     (0..array.len())
         .map(|row| word(row).to_le_bytes())
         .collect()
