@@ -105,10 +105,11 @@ impl Graph {
         let processes: Vec<usize> = (0..run.partitions.len()).collect();
         let found = parallel::map(run.context.threads, &processes, |&process| {
             let partition = &run.partitions[process];
-            let timeline = Timeline::read(partition, &run.settings, Depth::Everything)?;
+            let mut timeline = Timeline::read(partition, &run.settings, Depth::Everything)?;
+            let sequences = Sequence::take_all(&mut timeline);
             let mut gpus = Vec::new();
-            for (gpu, device) in self.model.gpus_of(process).zip(&timeline.devices) {
-                let sequence = Sequence::of(device, &timeline);
+            let devices = timeline.devices.iter().zip(sequences);
+            for (gpu, (device, sequence)) in self.model.gpus_of(process).zip(devices) {
                 let steps = step_work::of(device, &timeline, &sequence, &Occupancy::default());
                 let host = targets.comparison.and_then(|all| all.hosts[gpu].as_ref());
                 let stage = targets.comparison.map_or(0, |all| all.stage_of[gpu]);

@@ -54,14 +54,26 @@ pub fn build(
         Some(*count)
     });
     let communicating: Vec<u32> = communicating.collect();
+    let mut steps = (0..).zip(known.steps).peekable();
     for (position, issue) in known.sequence.issues.iter().enumerate() {
-        builder.step = step_of(position, known.steps);
+        while steps
+            .next_if(|(_, step)| step.issues.end <= position)
+            .is_some()
+        {}
+        let own = steps
+            .peek()
+            .filter(|(_, step)| step.issues.contains(&position));
+        builder.step = own.map(|(number, _)| *number);
         match issue.action {
-            Action::Wait(until) => builder.wait(issue, until),
-            Action::Launch(at) if device.kernels[at].communicates => {
-                builder.transfer(issue, &device.kernels[at], communicating[at] - 1);
+            Action::Wait(wait) => builder.wait(issue, known.sequence.wait_ends[wait as usize]),
+            Action::Launch(at) => {
+                let kernel = &device.kernels[at as usize];
+                if kernel.communicates {
+                    builder.transfer(issue, kernel, communicating[at as usize] - 1);
+                } else {
+                    builder.compute(issue, kernel, (known.excess)(at as usize));
+                }
             }
-            Action::Launch(at) => builder.compute(issue, &device.kernels[at], (known.excess)(at)),
         }
     }
     let mut program = builder.program;
@@ -78,17 +90,12 @@ pub fn build(
     program
 }
 
-fn step_of(issue: usize, steps: &[StepWork]) -> Option<u32> {
-    let position = steps.partition_point(|step| step.issues.end <= issue);
-    let step = steps.get(position)?;
-    step.issues.contains(&issue).then_some(position as u32)
-}
-
 /// The host since its last wait.
 #[derive(Default)]
 struct HostState {
     wait: Option<u32>,
     now: f64,
+    /// By a full queue.
     held: f64,
     paused: f64,
 }
@@ -141,8 +148,10 @@ impl<'k> Builder<'k> {
 
     /// Returns when the issue takes effect, at the latest at `start`.
     fn advance_host(&mut self, issue: &Issue, start: f64) -> Option<f64> {
+        if self.is_traced {
+            self.host.held += issue.at - self.host.now - issue.gap;
+        }
         self.host.now = issue.at;
-        self.host.held += issue.held;
         self.host.paused += (self.known.pause)(issue.gap);
         self.is_traced
             .then(|| start.min(issue.at + LAUNCH_LATENCY_NS))

@@ -53,10 +53,18 @@ impl<'g> Stopwatch<'g> {
     /// For each of a GPU's steps with any work, the node that ends last.
     pub fn last_nodes(&self, gpu: usize, ends: Ends<'_>) -> BTreeMap<Option<u32>, Place> {
         let mut lasts = BTreeMap::new();
-        for place in self.work_of(gpu) {
-            let last = lasts.entry(self.graph.node(place).step).or_insert(place);
-            if ends(place) > ends(*last) {
-                *last = place;
+        let step_of = |place: &Place| self.graph.node(*place).step;
+        let mut work = self.work_of(gpu).peekable();
+        while let Some(&first) = work.peek() {
+            let step = step_of(&first);
+            let last = lasts.entry(step).or_insert(first);
+            let mut latest = ends(*last);
+            while let Some(place) = work.next_if(|place| step_of(place) == step) {
+                let end = ends(place);
+                if end > latest {
+                    latest = end;
+                    *last = place;
+                }
             }
         }
         lasts

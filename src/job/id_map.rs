@@ -1,4 +1,5 @@
-//! A map from ids to numbers other than 0, at 8 bytes for each id where ids are dense.
+//! A map from ids to numbers, at 4 bytes for each id where ids are dense and the numbers of
+//! neighbours lie near each other, as times and other ids do.
 
 use crate::cells::FastMap;
 
@@ -6,16 +7,59 @@ use crate::cells::FastMap;
 const PAGE: usize = 1 << 10;
 /// How far beyond four times their entries the pages may reach.
 const SLACK: usize = 1 << 16;
+/// The high half of a number that is within reach of its page's base.
+const NEAR: i32 = 0;
+/// The low half of a missing number.
+const MISSING: i32 = i32::MIN;
 
 #[derive(Default)]
 pub struct IdMap {
     /// The id at which the pages start.
     first: i64,
-    /// 0 stands for no entry. A page without any is empty.
-    pages: Vec<Vec<i64>>,
-    /// Ids before the pages, or too far beyond them.
+    pages: Vec<Page>,
+    /// Ids before the pages or too far beyond them, and numbers that would look missing there.
     sparse: FastMap<i64, i64>,
     inserted: usize,
+}
+
+/// Holds each number as its distance from the first that it got, in two halves.
+#[derive(Clone, Default)]
+struct Page {
+    base: i64,
+    /// Empty until it gets a number.
+    low: Vec<i32>,
+    /// Empty while all are near.
+    high: Vec<i32>,
+}
+
+impl Page {
+    /// False if the slot now looks empty.
+    #[inline]
+    fn set(&mut self, slot: usize, value: i64) -> bool {
+        if self.low.is_empty() {
+            self.base = value;
+            self.low = vec![MISSING; PAGE];
+        }
+        let distance = value.wrapping_sub(self.base);
+        let low = distance as i32;
+        let high = (distance.wrapping_sub(low.into()) >> i32::BITS) as i32;
+        if high != NEAR && self.high.is_empty() {
+            self.high = vec![NEAR; PAGE];
+        }
+        if let Some(half) = self.high.get_mut(slot) {
+            *half = high;
+        }
+        self.low[slot] = low;
+        low != MISSING
+    }
+
+    #[inline]
+    fn get(&self, slot: usize) -> Option<i64> {
+        let low = *self.low.get(slot).filter(|low| **low != MISSING)?;
+        let high = self.high.get(slot).copied().unwrap_or(NEAR);
+        let distance = (i64::from(high) << i32::BITS).wrapping_add(low.into());
+        Some(self.base.wrapping_add(distance))
+    }
 }
 
 impl IdMap {
@@ -26,28 +70,22 @@ impl IdMap {
         }
         self.inserted += 1;
         let position = self.position(id);
-        if position >= 4 * self.inserted + SLACK {
+        let page = position / PAGE;
+        if page >= self.pages.len() && position < 4 * self.inserted + SLACK {
+            self.pages.resize(page + 1, Page::default());
+        }
+        let page = self.pages.get_mut(page);
+        if !page.is_some_and(|page| page.set(position % PAGE, value)) {
             self.sparse.insert(id, value);
-            return;
         }
-        if position / PAGE >= self.pages.len() {
-            self.pages.resize(position / PAGE + 1, Vec::new());
-        }
-        let page = &mut self.pages[position / PAGE];
-        if page.is_empty() {
-            *page = vec![0; PAGE];
-        }
-        page[position % PAGE] = value;
     }
 
     #[inline]
     pub fn get(&self, id: i64) -> Option<i64> {
         let position = self.position(id);
         let page = self.pages.get(position / PAGE);
-        match page.and_then(|page| page.get(position % PAGE)) {
-            None | Some(0) => self.sparse.get(&id).copied(),
-            Some(value) => Some(*value),
-        }
+        let found = page.and_then(|page| page.get(position % PAGE));
+        found.or_else(|| self.sparse.get(&id).copied())
     }
 
     /// An id before the first wraps round, to a position that is too large.
@@ -59,6 +97,24 @@ impl IdMap {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn it_answers_as_a_hash_map_does() {
+        let mut random = fastrand::Rng::with_seed(18);
+        let mut map = IdMap::default();
+        let mut plain = FastMap::default();
+        for round in 0..100_000 {
+            let id = random.i64(-40_000..5 * round + 1);
+            let edges = [0, MISSING.into(), 1 << 31, i64::MIN, i64::MAX];
+            let value = match random.usize(..10) {
+                edge @ ..5 => edges[edge],
+                _ => random.i64(..) >> random.u8(..64),
+            };
+            map.insert(id, value);
+            plain.insert(id, value);
+        }
+        assert!((-40_000..500_000).all(|id| map.get(id) == plain.get(&id).copied()));
+    }
 
     #[test]
     fn scattered_ids_are_kept_without_a_large_vector() {

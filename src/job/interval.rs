@@ -44,7 +44,9 @@ pub struct Union(Vec<Interval>);
 impl Union {
     /// `intervals` come in order of their starts.
     pub fn of(intervals: impl IntoIterator<Item = Interval>) -> Self {
-        let mut merged: Vec<Interval> = Vec::new();
+        let intervals = intervals.into_iter();
+        let most = intervals.size_hint().1.unwrap_or(0);
+        let mut merged: Vec<Interval> = Vec::with_capacity(most);
         for interval in intervals {
             match merged.last_mut() {
                 Some(last) if interval.start <= last.end => last.end = last.end.max(interval.end),
@@ -54,18 +56,44 @@ impl Union {
         Self(merged)
     }
 
-    pub fn with(&self, more: impl IntoIterator<Item = Interval>) -> Self {
-        let mut all: Vec<Interval> = self.0.iter().copied().chain(more).collect();
-        all.sort_by(|a, b| a.start.total_cmp(&b.start));
-        Self::of(all)
+    /// `more` come in any order.
+    pub fn with(mut self, more: impl IntoIterator<Item = Interval>) -> Self {
+        let known = self.0.len();
+        self.0.extend(more);
+        if self.0.len() == known {
+            return self;
+        }
+        self.0.sort_by(|a, b| a.start.total_cmp(&b.start));
+        Self::of(self.0)
+    }
+
+    /// The parts that `other` does not cover.
+    pub fn without(&self, other: &Self) -> Self {
+        let mut left = Vec::new();
+        for &Interval { mut start, end } in &self.0 {
+            for cover in other.touching(Interval { start, end }) {
+                if start < cover.start {
+                    left.push(Interval {
+                        start,
+                        end: cover.start,
+                    });
+                }
+                start = cover.end;
+            }
+            left.extend((start < end).then_some(Interval { start, end }));
+        }
+        Self(left)
     }
 
     /// How much of `range` it covers.
     pub fn within(&self, range: Interval) -> f64 {
-        let first = self.0.partition_point(|part| part.end <= range.start);
-        let inside = self.0[first..]
-            .iter()
-            .take_while(|part| part.start < range.end);
+        let inside = self.touching(range);
         inside.fold(0.0, |sum, part| sum + part.overlap(range))
+    }
+
+    fn touching(&self, range: Interval) -> impl Iterator<Item = &Interval> {
+        let first = self.0.partition_point(|part| part.end <= range.start);
+        let later = self.0[first..].iter();
+        later.take_while(move |part| part.start < range.end)
     }
 }

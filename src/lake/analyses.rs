@@ -7,6 +7,7 @@ use super::files::{FileSink, TableFiles};
 use crate::cells::{Kind, Value};
 use crate::diagnosis::{self, Diagnosis};
 use crate::error::{Error, ErrorKind, Result};
+use crate::exec::split;
 use crate::partition::RankSet;
 use crate::query::Setup;
 use crate::run::Run;
@@ -50,8 +51,11 @@ const CAUSES: [(&str, Kind); 6] = [
     ("evidence", Kind::Text),
 ];
 
-pub struct Analyses<'r> {
-    run: &'r Run,
+/// A thread holds all kernels of the process that it is at. Larger processes get fewer threads.
+const KERNELS_PER_THREAD: u64 = 1 << 19;
+
+pub struct Analyses {
+    run: Run,
     are_skipped: bool,
     /// Once it has been tried.
     diagnosis: Option<Result<Diagnosis>>,
@@ -63,13 +67,18 @@ fn is_about_the_job(error: &Error) -> bool {
     matches!(error.kind(), Refused | Usage | Query | Internal)
 }
 
-impl<'r> Analyses<'r> {
-    pub fn new(run: &'r Run, are_skipped: bool) -> Self {
-        Self {
+impl Analyses {
+    pub fn new(run: &Run, are_skipped: bool) -> Result<Self> {
+        let kernels = split::sizes(run, |table| table.base() == "rocpd_kernel_dispatch")?;
+        let largest = kernels.into_iter().fold(KERNELS_PER_THREAD, u64::max);
+        let threads = run.context.threads as u64 * KERNELS_PER_THREAD / largest;
+        let mut run = run.clone();
+        run.context = run.context.with_threads(threads.max(1) as usize);
+        Ok(Self {
             run,
             are_skipped,
             diagnosis: None,
-        }
+        })
     }
 
     /// The files of one of [`TABLES`], and whether its rows are unknown.
@@ -78,7 +87,7 @@ impl<'r> Analyses<'r> {
         table: &str,
         sink: impl Fn() -> FileSink<'s>,
     ) -> Result<(TableFiles, bool)> {
-        let run = self.run;
+        let run = &self.run;
         if self.are_skipped {
             let columns: &[_] = match table {
                 "diagnosis" => &DIAGNOSIS,

@@ -318,7 +318,7 @@ impl TableWriter<'_> {
             .run
             .context
             .progress("analysing", analyses::TABLES.len());
-        let mut analyses = Analyses::new(self.run, are_skipped);
+        let mut analyses = Analyses::new(self.run, are_skipped)?;
         let mut tables = Vec::new();
         for table in analyses::TABLES {
             let name = self.lake.join(table);

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::job::Model;
 use crate::job::model::{Gpu, Member, Part, Source};
 use crate::job::timeline::shares::OtherWork;
-use crate::job::timeline::{Depth, Timeline};
+use crate::job::timeline::{Depth, Stacks, Timeline};
 use crate::partition::{Partition, RankSet};
 use crate::run::Run;
 use crate::runtime::parallel;
@@ -211,14 +211,20 @@ fn transfers(run: &Run, rows: &mut Rows) -> Result<()> {
     let shortest: Vec<f64> = shortest.collect();
     let read = |partition: &Arc<Partition>| {
         let timeline = Timeline::read(partition, &run.settings, Depth::Communication)?;
-        Ok((OtherWork::read(partition, timeline.origin)?, timeline))
+        let other = OtherWork::read(partition, timeline.origin)?;
+        let stacks = if timeline.devices.iter().all(|gpu| gpu.kernels.is_empty()) {
+            Stacks::default()
+        } else {
+            Stacks::read(partition)?
+        };
+        Ok((other, timeline, stacks))
     };
     let mut gpus = (0..).zip(&model.gpus);
     parallel::pipeline(
         run.context.threads,
         &run.partitions,
         read,
-        |_, (other, timeline)| {
+        |_, (other, timeline, stacks)| {
             for (device, (number, gpu)) in timeline.devices.iter().zip(&mut gpus) {
                 for (position, part) in (0..).zip(&gpu.parts) {
                     let member = Member {
@@ -226,7 +232,7 @@ fn transfers(run: &Run, rows: &mut Rows) -> Result<()> {
                         part: position,
                     };
                     let kernel = device.kernels.get(part.kernel as usize);
-                    let stack_id = kernel.and_then(|kernel| timeline.host.stack_id(kernel.event));
+                    let stack_id = kernel.and_then(|kernel| stacks.of(kernel.event));
                     let index = other.absolute_index(device);
                     let mut row = vec![count(gpu.process), integer(index), integer(stack_id)];
                     row.extend(times(gpu, part));

@@ -134,7 +134,7 @@ impl Regions {
         });
         let mut launches = Vec::new();
         for kernel in timeline.devices.iter().flat_map(|device| &device.kernels) {
-            if let Some(launch) = kernel.launch {
+            if let Some(launch) = timeline.launch(kernel) {
                 let moment = f64::midpoint(launch.call.start, launch.call.end);
                 launches.push((launch.thread, moment, kernel));
             }

@@ -96,6 +96,7 @@ impl Reducer<'_> {
                 process,
                 other.absolute_index(device),
                 device,
+                &timeline,
                 &union,
             ));
             computing.push(union);

@@ -5,7 +5,7 @@
 
 use crate::cells::{Answer, Value};
 use crate::job::interval::Union;
-use crate::job::timeline::Device;
+use crate::job::timeline::{Device, Timeline};
 use crate::run::Run;
 
 /// In nanoseconds. The four parts add up to the span.
@@ -31,13 +31,22 @@ pub fn running(device: &Device, communicates: bool) -> Union {
 
 impl Usage {
     /// `computing` is when the device ran kernels that do not communicate.
-    pub fn of(process: usize, index: Option<i64>, device: &Device, computing: &Union) -> Self {
-        let gaps = Gaps::of(device);
+    pub fn of(
+        process: usize,
+        index: Option<i64>,
+        device: &Device,
+        timeline: &Timeline,
+        computing: &Union,
+    ) -> Self {
+        let gaps = Gaps::of(device, timeline);
         let span = device.span.length();
         let busy = span - gaps.all;
         let compute = computing.within(device.span);
         let communication = running(device, true).within(device.span);
-        let is_traced = device.kernels.iter().any(|kernel| kernel.launch.is_some());
+        let is_traced = device
+            .kernels
+            .iter()
+            .any(|kernel| timeline.launch(kernel).is_some());
         let is_known = is_traced && gaps.traced >= (gaps.all / 2.0).floor();
         Self {
             process,
@@ -63,13 +72,13 @@ struct Gaps {
 }
 
 impl Gaps {
-    fn of(device: &Device) -> Self {
+    fn of(device: &Device, timeline: &Timeline) -> Self {
         let mut gaps = Self::default();
         let mut reach = device.span.start;
         for kernel in &device.kernels {
             let gap = (kernel.time.start - reach).max(0.0);
             gaps.all += gap;
-            if let Some(launch) = kernel.launch {
+            if let Some(launch) = timeline.launch(kernel) {
                 gaps.traced += gap;
                 if launch.call.end > reach {
                     gaps.launch_bound += gap;

@@ -1,11 +1,11 @@
 //! Reads the host's side of a process, in one pass over its events and one over its regions.
 //!
-//! A kernel and its launch share a `stack_id`, which each has through its event. A region matters
-//! otherwise only by its name, or a marker by its message.
+//! Any call may have launched a kernel. Beyond that, a region matters only by its name, or a marker
+//! by its message.
 
+use super::launches::Launches;
 use crate::cells::{Cell, ColumnCells, ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
-use crate::job::id_map::IdMap;
 use crate::job::interval::Interval;
 use crate::job::operation::Operation;
 use crate::job::settings::StepNames;
@@ -17,12 +17,6 @@ use crate::time::Span;
 const KERNEL_CATEGORY: &str = "rocm_kernel_dispatch";
 /// The operator that PyTorch records around each launch of a collective.
 const LABELLING_OPERATOR: &str = "record_param_comms";
-
-#[derive(Clone, Copy)]
-pub struct Launch {
-    pub thread: i64,
-    pub call: Interval,
-}
 
 #[derive(Clone, Copy)]
 pub struct Step {
@@ -118,10 +112,7 @@ pub struct Host {
     pub scopes: Vec<Scope>,
     /// By event, what PyTorch says of a kernel's transfer, as JSON.
     pub labels: FastMap<i64, String>,
-    stack_by_event: IdMap,
-    /// Counts from 1 in `launches`.
-    launch_by_stack: IdMap,
-    launches: Vec<Launch>,
+    pub launches: Launches,
     repeated_kernels: IdSet,
     /// By event. `Some(None)` is a marker whose message means nothing here.
     markers: FastMap<i64, Option<Option<Role>>>,
@@ -134,7 +125,10 @@ impl Host {
         steps: &StepNames,
         origin: i64,
     ) -> Result<Self> {
-        let mut host = Self::default();
+        let mut host = Self {
+            launches: Launches::new(origin),
+            ..Self::default()
+        };
         host.read_events(partition, strings, steps)?;
         host.read_regions(partition, strings, origin)?;
         let by_place = |a: &Scope, b: &Scope| {
@@ -143,16 +137,6 @@ impl Host {
         };
         host.scopes.sort_by(by_place);
         Ok(host)
-    }
-
-    pub fn stack_id(&self, event: i64) -> Option<i64> {
-        self.stack_by_event.get(event)
-    }
-
-    /// The earliest call on the event's stack.
-    pub fn launch(&self, event: i64) -> Option<Launch> {
-        let number = self.launch_by_stack.get(self.stack_id(event)?)?;
-        Some(self.launches[number as usize - 1])
     }
 
     fn read_events(
@@ -174,9 +158,7 @@ impl Host {
                 let Some(id) = ids.get(row) else {
                     continue;
                 };
-                if let Some(stack_id) = stacks.get(row).filter(|id| *id != 0) {
-                    self.stack_by_event.insert(id, stack_id);
-                }
+                self.launches.stacks.add(id, stacks.get(row));
                 let category = categories.get(row);
                 let extdata = extdata.get(row);
                 if category.is_some_and(|id| strings.marker_categories.contains(&id)) {
@@ -220,7 +202,9 @@ impl Host {
                 }
                 let thread = threads.get(row).unwrap_or(0);
                 let time = Interval::since(origin, span);
-                self.add_call(event, thread, time);
+                if !self.repeated_kernels.contains(event) {
+                    self.launches.add_call(event, thread, span);
+                }
                 let marker = self.markers.get(&event);
                 let by_name = || strings.roles.get(&names.get(row)?).copied();
                 match marker.copied().flatten().unwrap_or_else(by_name) {
@@ -240,23 +224,6 @@ impl Host {
         }
         self.steps = in_sequence(steps);
         Ok(())
-    }
-
-    fn add_call(&mut self, event: i64, thread: i64, call: Interval) {
-        let Some(stack_id) = self.stack_id(event) else {
-            return;
-        };
-        if self.repeated_kernels.contains(event) {
-            return;
-        }
-        if let Some(number) = self.launch_by_stack.get(stack_id) {
-            let known = &mut self.launches[number as usize - 1];
-            known.call = known.call.covering(call);
-            return;
-        }
-        self.launches.push(Launch { thread, call });
-        self.launch_by_stack
-            .insert(stack_id, self.launches.len() as i64);
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::host::Launch;
 use crate::cells::{ColumnRequest, FastMap, Kind};
 use crate::error::Result;
 use crate::job::interval::Interval;
@@ -29,7 +28,6 @@ pub struct Kernel {
     pub communicates: bool,
     pub stream: i64,
     pub event: i64,
-    pub launch: Option<Launch>,
 }
 
 #[derive(Default)]
@@ -104,6 +102,12 @@ impl Kernels {
         let Some(table) = partition.table("rocpd_kernel_dispatch") else {
             return Ok(());
         };
+        // Growing would copy the first GPU's kernels, and most processes have no other GPU.
+        let mut reserved = Vec::new();
+        if keeps_compute {
+            let rows = table.estimated_rows()? as usize;
+            let _ = reserved.try_reserve_exact(rows.saturating_add(rows / 8));
+        }
         let mut origin = None;
         let mut devices: BTreeMap<Option<i64>, Device> = BTreeMap::new();
         for chunk in partition.read(table, &WHOLE, &ColumnRequest::integers(&COLUMNS), &[])? {
@@ -119,7 +123,7 @@ impl Kernels {
                 let device = devices.entry(agent).or_insert_with(|| Device {
                     agent,
                     span: time,
-                    kernels: Vec::new(),
+                    kernels: std::mem::take(&mut reserved),
                 });
                 device.span = device.span.covering(time);
                 let name = symbols.get(row).and_then(|id| self.name_by_symbol.get(&id));
@@ -132,7 +136,6 @@ impl Kernels {
                         communicates,
                         stream: streams.get(row).unwrap_or(0),
                         event: events.get(row).unwrap_or(0),
-                        launch: None,
                     });
                 }
             }

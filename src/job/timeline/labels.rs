@@ -6,8 +6,9 @@
 
 use serde_json::{Map, Value};
 
-use super::host::{Host, Launch, Scope};
+use super::host::{Host, Scope};
 use super::kernels::{Device, Kernel};
+use super::launches::Launch;
 use super::process::Timeline;
 use crate::cells::{ColumnRequest, FastMap, Kind};
 use crate::error::Result;
@@ -78,14 +79,18 @@ impl<'t> Labeller<'t> {
 
     /// For each of the device's kernels, a label for each transfer that it takes part in.
     pub fn label(&mut self, device: &Device, mut add: impl FnMut(usize, Numbered)) {
-        let scopes = &self.timeline.host.scopes;
-        let launches = device.kernels.iter().filter_map(|kernel| kernel.launch);
+        let timeline = self.timeline;
+        let scopes = &timeline.host.scopes;
+        let launches = device
+            .kernels
+            .iter()
+            .filter_map(|kernel| timeline.launch(kernel));
         let mut launches: Vec<Launch> = launches.filter(|_| !scopes.is_empty()).collect();
         launches.sort_by(|a, b| a.call.start.total_cmp(&b.call.start));
         for (position, kernel) in device.kernels.iter().enumerate() {
             let (label, number) = self.own_label(kernel);
             let mut parts = Vec::new();
-            if let Some(launch) = kernel.launch
+            if let Some(launch) = timeline.launch(kernel)
                 && label.operation.may_be_point_to_point()
                 && label.peer.is_none()
             {
@@ -106,13 +111,10 @@ impl<'t> Labeller<'t> {
 
     fn own_label(&mut self, kernel: &Kernel) -> Numbered {
         let timeline = self.timeline;
-        let around = scopes_before(&timeline.host, kernel.launch)
+        let launch = timeline.launch(kernel);
+        let around = scopes_before(&timeline.host, launch)
             .take(MAX_SCOPE_DEPTH)
-            .filter(|scope| {
-                kernel
-                    .launch
-                    .is_some_and(|at| scope.time.end >= at.call.start)
-            });
+            .filter(|scope| launch.is_some_and(|at| scope.time.end >= at.call.start));
         let around: Vec<&Scope> = around.collect();
         let on_kernel = timeline.host.labels.get(&kernel.event);
         let on_kernel = on_kernel.and_then(|labels| serde_json::from_str(labels).ok());

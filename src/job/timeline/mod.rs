@@ -7,10 +7,12 @@
 mod host;
 mod kernels;
 pub mod labels;
+mod launches;
 mod process;
 pub mod sequence;
 pub mod shares;
 
 pub use host::{Strings, marker_message};
 pub use kernels::{Device, Kernel};
+pub use launches::Stacks;
 pub use process::{Depth, Timeline};

@@ -1,17 +1,18 @@
 //! Puts a process's kernels and its host's side together.
 
 use super::host::{Host, Strings};
-use super::kernels::{Device, Kernels, Name};
+use super::kernels::{Device, Kernel, Kernels, Name};
+use super::launches::Launch;
 use crate::error::Result;
 use crate::job::settings::Settings;
 use crate::partition::Partition;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// The kernels that communicate, and the host's side if it may label them.
-    Labels,
-    /// The same kernels, and the host's side in any case.
+    /// Only the kernels that communicate.
     Communication,
+    /// The same kernels, and the host's side if it may label them.
+    Labels,
     Everything,
 }
 
@@ -34,7 +35,8 @@ impl Timeline {
             devices: kernels.devices,
             host: Host::default(),
         };
-        if !keeps_compute && timeline.devices.iter().all(|gpu| gpu.kernels.is_empty()) {
+        let is_silent = timeline.devices.iter().all(|gpu| gpu.kernels.is_empty());
+        if depth == Depth::Communication || depth == Depth::Labels && is_silent {
             return Ok(timeline);
         }
         let strings = Strings::read(partition, &settings.steps)?;
@@ -45,9 +47,11 @@ impl Timeline {
             return Ok(timeline);
         }
         timeline.host = Host::read(partition, &strings, &settings.steps, timeline.origin)?;
-        for kernel in timeline.devices.iter_mut().flat_map(|gpu| &mut gpu.kernels) {
-            kernel.launch = timeline.host.launch(kernel.event);
-        }
         Ok(timeline)
+    }
+
+    #[inline]
+    pub fn launch(&self, kernel: &Kernel) -> Option<Launch> {
+        self.host.launches.of(kernel.event)
     }
 }

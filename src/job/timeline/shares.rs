@@ -85,12 +85,12 @@ impl OtherWork {
     }
 }
 
-/// Each union holds the one before it.
+/// Each union has only what those before it leave.
 #[derive(Default)]
 pub struct Occupancy {
     compute: Union,
-    with_communication: Union,
-    busy: Union,
+    communication: Union,
+    copy: Union,
 }
 
 impl Occupancy {
@@ -109,24 +109,24 @@ impl Occupancy {
             kernels.map(|kernel| kernel.time)
         };
         let compute = Union::of(kernels(false, false)).with(other.fills.iter().filter_map(own));
-        let with_communication = compute.with(kernels(true, false));
-        let copies = other.copies.iter().filter_map(own);
+        let communication = Union::of(kernels(true, false)).without(&compute);
+        let copies = Union::of(kernels(false, true)).with(other.copies.iter().filter_map(own));
         Self {
-            busy: with_communication.with(kernels(false, true).chain(copies)),
+            copy: copies.without(&compute).without(&communication),
             compute,
-            with_communication,
+            communication,
         }
     }
 
     pub fn within(&self, range: Interval) -> Shares {
         let compute = self.compute.within(range);
-        let with_communication = self.with_communication.within(range);
-        let busy = self.busy.within(range);
+        let communication = self.communication.within(range);
+        let copy = self.copy.within(range);
         Shares {
             compute,
-            communication: with_communication - compute,
-            copy: busy - with_communication,
-            idle: range.length() - busy,
+            communication,
+            copy,
+            idle: range.length() - compute - communication - copy,
         }
     }
 }

@@ -52,7 +52,7 @@ impl Pace {
             longest_gaps: Vec::new(),
         };
         let starved = starvation(device, sequence);
-        let mut leads = Vec::new();
+        let mut leads = Vec::with_capacity(device.kernels.len());
         for (step, (range, interval)) in steady_ranges(steps, sequence).into_iter().enumerate() {
             let issues = &sequence.issues[range.clone()];
             let mut longest: f64 = 0.0;

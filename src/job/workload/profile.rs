@@ -81,6 +81,7 @@ pub fn of(
             let Action::Launch(position) = issue.action else {
                 return None;
             };
+            let position = position as usize;
             let kernel = &device.kernels[position];
             (!kernel.communicates).then_some((signatures[position], kernel))
         })

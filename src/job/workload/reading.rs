@@ -57,28 +57,30 @@ pub fn read(
     let processes: Vec<usize> = (0..partitions.len()).collect();
     let found = parallel::map(context.threads, &processes, |&process| {
         let partition = &partitions[process];
-        let timeline = Timeline::read(partition, settings, Depth::Everything)?;
+        let mut timeline = Timeline::read(partition, settings, Depth::Everything)?;
         let other = OtherWork::read(partition, timeline.origin)?;
-        Ok(of_process(process, &timeline, &other, &names))
+        Ok(of_process(process, &mut timeline, &other, &names))
     })?;
     Ok(found.into_iter().flatten().collect())
 }
 
 fn of_process(
     process: usize,
-    timeline: &Timeline,
+    timeline: &mut Timeline,
     other: &OtherWork,
     names: &Names,
 ) -> Vec<Workload> {
     let mut workloads = Vec::new();
-    for device in &timeline.devices {
+    let sequences = Sequence::take_all(timeline);
+    for (device, sequence) in timeline.devices.iter().zip(sequences) {
         let occupancy = Occupancy::of(device, timeline, other);
-        let sequence = Sequence::of(device, timeline);
         let steps = step_work::of(device, timeline, &sequence, &occupancy);
+        let shares = occupancy.within(device.span);
+        drop(occupancy);
         workloads.push(Workload {
             process,
             index: other.absolute_index(device),
-            shares: occupancy.within(device.span),
+            shares,
             kernels: profile::of(device, timeline, &sequence, &steps, names),
             pace: Pace::of(device, &sequence, &steps),
             streams: streams::of(device, &sequence),

@@ -39,7 +39,7 @@ pub fn of(
     occupancy: &Occupancy,
 ) -> Vec<StepWork> {
     let position = |time: f64| sequence.issues.partition_point(|issue| issue.at < time);
-    let mut steps: Vec<StepWork> = Vec::new();
+    let mut steps: Vec<StepWork> = Vec::with_capacity(timeline.host.steps.len());
     for step in &timeline.host.steps {
         let time = Interval::since(timeline.origin, step.span);
         let issues = position(time.start)..position(time.end);
