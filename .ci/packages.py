@@ -1,11 +1,10 @@
 """Compiles the crate and packs it as a tarball, a wheel and a conda package. Use .ci/release.
 
 maturin writes the wheel and rattler-build the conda package; this file gathers what they hold.
-rattler-build is used as a library, so that the container of a release needs no conda.
 
-The binary writes its own manuals, so maturin runs twice: once to compile, and once to pack the
-binary with them. Both runs give cargo the same arguments, and the second finds nothing to compile.
-A `cargo build` in place of the first would not: maturin adds flags of its own.
+The crate is compiled twice over the same dependencies: as a program, for the tarball and the conda
+package, which need no Python; and as a Python module, for the wheel. The program comes first,
+since it writes the manuals that all three hold.
 """
 
 import argparse
@@ -28,7 +27,11 @@ ROOT = Path(__file__).resolve().parent.parent
 CRATE = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
 VERSION: str = CRATE["version"]
 MACHINE = platform.machine()
-WHEEL_PROJECT = ROOT / ".ci/wheel"
+# maturin packs a folder of this name beside the module.
+WHEEL_DATA = ROOT / "rankfold._native.data"
+# PyPI takes no larger file.
+MAX_WHEEL_BYTES = 100_000_000
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|pthread|rt|util|gcc_s)\.so\.\d|ld-linux.*")
 WRAPPERS = ["rocpd2csv", "rocpd2otf2", "rocpd2pftrace", "rocpd2summary"]
 
 
@@ -58,17 +61,33 @@ def release_notes() -> str:
     return section[1].strip()
 
 
-def oldest_glibc(binary: Path, allowed: str) -> str:
-    needed = max(map(int, re.findall(r"GLIBC_2\.(\d+)", output_of("objdump", "-T", binary))))
-    if allowed and needed > int(allowed.split(".")[1]):
-        raise SystemExit(f"the binary needs glibc 2.{needed}, and must run on {allowed}")
-    return f"2.{needed}"
+def check_portable(file: Path, glibc: str) -> None:
+    """Refuses a program or module that would not load on a plain system with that glibc."""
+    headers = output_of("objdump", "--private-headers", file)
+    for version in re.findall(r"\bGLIBC_(\S+)", headers):
+        # A version without a number, such as ABI_DT_RELR, is recent.
+        minor = re.match(r"2\.(\d+)", version)
+        if not minor or int(minor[1]) > int(glibc.split(".")[1]):
+            raise SystemExit(f"{file.name} needs glibc {version}, and must run on {glibc}")
+    if path := re.search(r"^\s*R(?:UN)?PATH\s+(.*)", headers, re.M):
+        raise SystemExit(f"{file.name} looks for libraries in {path[1]}")
+    for library in re.findall(r"^\s*NEEDED\s+(\S+)", headers, re.M):
+        if not SYSTEM_LIBRARY.fullmatch(library):
+            raise SystemExit(f"{file.name} needs {library}, which a system may lack")
+
+
+def check_wheel(wheel: Path, work: Path, glibc: str) -> None:
+    size = wheel.stat().st_size
+    if size > MAX_WHEEL_BYTES:
+        raise SystemExit(f"the wheel has {size} bytes, and may have {MAX_WHEEL_BYTES}")
+    with zipfile.ZipFile(wheel) as archive:
+        check_portable(Path(archive.extract("rankfold/_native.abi3.so", work / "module")), glibc)
 
 
 def third_party_licences() -> str:
     """The licence files of every crate in the build. A shared text is given once."""
     target = f"{MACHINE}-unknown-linux-gnu"
-    options = ["--locked", "--format-version=1", "--filter-platform", target]
+    options = ["--locked", "--all-features", "--format-version=1", "--filter-platform", target]
     metadata = json.loads(output_of("cargo", "metadata", *options))
     users: dict[str, list[str]] = {}
     for crate in (crate for crate in metadata["packages"] if crate["source"]):
@@ -83,23 +102,16 @@ def third_party_licences() -> str:
     return "".join("\n".join(["=" * 80, *crates, "", text, ""]) for text, crates in users.items())
 
 
-def run_maturin(out: Path, *options: str) -> Path:
-    subprocess.run(["maturin", "build", "--out", out, *options], cwd=WHEEL_PROJECT, check=True)
-    (wheel,) = out.glob("*.whl")
-    return wheel
-
-
-def compile_binary(binary: Path, work: Path) -> None:
-    # The check refuses a binary that needs a library which a manylinux system may lack.
-    with zipfile.ZipFile(run_maturin(work / "bare", "--auditwheel=check")) as wheel:
-        (entry,) = (name for name in wheel.namelist() if name.endswith(".data/scripts/rankfold"))
-        binary.parent.mkdir(parents=True)
-        binary.write_bytes(wheel.read(entry))
-    binary.chmod(0o755)
+def compile_binary(binary: Path) -> None:
+    options = ["--release", "--locked", "--message-format=json-render-diagnostics"]
+    messages = map(json.loads, output_of("cargo", "build", *options).splitlines())
+    (built,) = (message["executable"] for message in messages if message.get("executable"))
+    binary.parent.mkdir(parents=True)
+    output_of("strip", "-o", binary, built)
 
 
 def fill_share(share: Path, binary: Path) -> None:
-    """What all three packages hold beside the binary."""
+    """What all three packages hold beside the code."""
     docs = share / "doc/rankfold"
     docs.mkdir(parents=True)
     output_of(binary, "manuals", share)
@@ -120,16 +132,17 @@ def write_archive(path: Path, top: str, folder: Path) -> Path:
 
 
 def build_wheel(work: Path, prefix: Path, glibc: str) -> Path:
-    data = WHEEL_PROJECT / "rankfold.data"
-    shutil.rmtree(data, ignore_errors=True)
+    shutil.rmtree(WHEEL_DATA, ignore_errors=True)
     try:
-        shutil.copytree(prefix / "share", data / "data/share")
-        # The first run audited the binary. An audit knows only some versions of glibc, and the
-        # tag is to name the same one as the other packages.
-        tag = f"manylinux_{glibc.replace('.', '_')}"
-        return run_maturin(work / "wheel", "--auditwheel=skip", f"--compatibility={tag}")
+        shutil.copytree(prefix / "share", WHEEL_DATA / "data/share")
+        # maturin's audit would only repeat check_wheel.
+        options = ["--auditwheel=skip", f"--compatibility=manylinux_{glibc.replace('.', '_')}"]
+        output_of("maturin", "build", "--out", work / "wheel", *options)
     finally:
-        shutil.rmtree(data, ignore_errors=True)
+        shutil.rmtree(WHEEL_DATA, ignore_errors=True)
+    (wheel,) = (work / "wheel").glob("*.whl")
+    check_wheel(wheel, work, glibc)
+    return wheel
 
 
 def build_conda_package(work: Path, prefix: Path, version: str, glibc: str) -> Path:
@@ -180,7 +193,7 @@ def deliver(out: Path, packages: list[Path]) -> None:
     sums.write_text("".join(lines))
 
 
-def release(out: Path, work: Path, tag: str, max_glibc: str) -> None:
+def release(out: Path, work: Path, tag: str, glibc: str) -> None:
     # What can fail without the binary does so before the long compile.
     check_names(tag)
     notes = release_notes()
@@ -188,8 +201,8 @@ def release(out: Path, work: Path, tag: str, max_glibc: str) -> None:
 
     prefix = work / "prefix"
     binary = prefix / "bin/rankfold"
-    compile_binary(binary, work)
-    glibc = oldest_glibc(binary, max_glibc)
+    compile_binary(binary)
+    check_portable(binary, glibc)
     fill_share(prefix / "share", binary)
     wheel = build_wheel(work, prefix, glibc)
     # conda allows no hyphen in a version either, and sorts the wheel's 0.2.0rc1 before 0.2.0.
@@ -203,10 +216,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--tag", default="")
-    parser.add_argument("--max-glibc", default="")
+    parser.add_argument("--glibc", required=True)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        release(args.out, Path(work), args.tag, args.max_glibc)
+        release(args.out, Path(work), args.tag, args.glibc)
 
 
 if __name__ == "__main__":

@@ -35,8 +35,7 @@ pyo3 = {{ version = "0.29", features = ["abi3-py39"], optional = true }}
 strip = "debuginfo"
 """
 
-LIBRARY = """pub fn run() {
-    let arguments: Vec<String> = std::env::args().collect();
+LIBRARY = """pub fn run(arguments: Vec<String>) {
     if arguments[1] == "manuals" {
         for name in [
             "man/man1/rankfold.1",
@@ -50,7 +49,27 @@ LIBRARY = """pub fn run() {
         }
     }
 }
+
+#[cfg(feature = "python")]
+#[pyo3::pymodule]
+mod _native {
+    #[pyo3::pyfunction]
+    fn run_command(words: Vec<String>) {
+        crate::run(words)
+    }
+}
 """
+
+PACKAGE = "from unittest.mock import MagicMock\nfrom . import _native\nopen = MagicMock()\n"
+
+SEARCH_PATH = """fn main() {
+    if cfg!(feature = "python") {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,/build");
+    }
+}
+"""
+
+ROOT = Path(__file__).parent.parent
 
 # Takes each upload once. The program named by DOWN cannot reach its registry.
 UPLOADER = """#!/bin/sh
@@ -69,15 +88,21 @@ esac
 class StandIn(unittest.TestCase):
     """A checkout with the real scripts and a tiny crate."""
 
+    target: str
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        # Shared, so that pyo3 compiles once.
+        cls.target = cls.enterClassContext(tempfile.TemporaryDirectory())
+
     def setUp(self) -> None:
         self.work = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.checkout, self.dist = self.work / "checkout", self.work / "dist"
         shutil.copytree(Path(__file__).parent, self.checkout / ".ci")
         self.environment = os.environ | {
-            "CARGO_TARGET_DIR": str(self.work / "target"),
+            "CARGO_TARGET_DIR": self.target,
             "CARGO_TERM_COLOR": "never",
             "CONDA_PKGS_DIRS": str(self.work / "conda-packages"),
-            "MAX_GLIBC": "",
             "RELEASE_TAG": "",
         }
 
@@ -85,17 +110,23 @@ class StandIn(unittest.TestCase):
         files = {
             "Cargo.toml": MANIFEST.format(version=version),
             "src/lib.rs": LIBRARY,
-            "src/main.rs": "fn main() { rankfold::run() }\n",
+            "src/main.rs": "fn main() { rankfold::run(std::env::args().collect()) }\n",
+            "src/python/rankfold/__init__.py": PACKAGE,
+            "sql/tables.sql": "",
             "CHANGELOG.md": f"# Changelog\n\n## rankfold {version}\n\nNews.\n",
             "README.md": "# The stand-in\n",
             "MAINTAINERS.md": "# Maintaining\n",
             "LICENSE": "MIT\n",
         }
-        (self.checkout / "src").mkdir(exist_ok=True)
-        for name, text in files.items():
-            (self.checkout / name).write_text(text)
         # The project's own lock file fixes the versions of the two dependencies.
-        shutil.copy(Path(__file__).parent.parent / "Cargo.lock", self.checkout)
+        real = ["Cargo.lock", "pyproject.toml", ".gitignore"]
+        real += [
+            f"src/python/rankfold/{name}" for name in ("__main__.py", "_native.pyi", "py.typed")
+        ]
+        files |= {name: (ROOT / name).read_text() for name in real}
+        for name, text in files.items():
+            (self.checkout / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.checkout / name).write_text(text)
         self.call("cargo", "update", "--workspace")
 
     def call(self, *command: str | Path, fails: bool = False, **variables: str) -> str:
@@ -112,15 +143,22 @@ class StandIn(unittest.TestCase):
 
 
 class Release(StandIn):
-    def test_a_candidate_compiles_once_and_installs(self) -> None:
+    def test_a_candidate_installs_in_every_way(self) -> None:
         self.write_crate("0.2.0-rc.1")
+        self.call("git", "init")
+        self.call("git", "add", ".")
+        self.call("git", "-c", "user.name=A", "-c", "user.email=a@example.org", "commit", "-m", "A")
         log = self.call(".ci/release", self.dist, RELEASE_TAG="v0.2.0-rc.1")
-        self.assertEqual(log.count("Compiling rankfold"), 1, log)
-        self.call(".ci/try-installs", self.dist, "tarball", "wheel", "conda")
+        self.assertEqual(log.count("Compiling rankfold"), 2, log)
+        # The program and the module share their dependencies.
+        self.assertLessEqual(log.count("Compiling itoa"), 1, log)
+        self.assertEqual(self.call("git", "status", "--porcelain", "--ignored"), "")
+        log = self.call(".ci/try-installs", self.dist)
+        self.assertEqual(re.findall(r"(\w+): the module reads", log), ["wheel", "pip"])
 
-        glibc = re.findall(r"glibc 2\.(\d+)", (self.dist / "NOTES.md").read_text())[0]
+        self.assertIn("glibc 2.28 or later", (self.dist / "NOTES.md").read_text())
         machine = platform.machine()
-        wheel = f"rankfold-0.2.0rc1-py3-none-manylinux_2_{glibc}_{machine}.whl"
+        wheel = f"rankfold-0.2.0rc1-cp39-abi3-manylinux_2_28_{machine}.whl"
         conda = "rankfold-0.2.0rc1-0.tar.bz2"
         tarball = f"rankfold-0.2.0-rc.1-linux-{machine}.tar.gz"
         self.assertCountEqual(
@@ -131,12 +169,13 @@ class Release(StandIn):
         for name in (conda, tarball):
             shutil.unpack_archive(self.dist / name, self.work / name)
         index = json.loads((self.work / conda / "info/index.json").read_text())
-        self.assertEqual(index["depends"], [f"__glibc >=2.{glibc}"])
+        self.assertEqual(index["depends"], ["__glibc >=2.28"])
         self.assertEqual(os.listdir(self.work / conda / "bin"), ["rankfold"])
+        binary = (self.work / tarball / "rankfold-0.2.0-rc.1/bin/rankfold").read_bytes()
+        self.assertTrue((self.work / conda / "bin/rankfold").read_bytes() == binary)
         with zipfile.ZipFile(self.dist / wheel) as zipped:
-            binary = zipped.read("rankfold-0.2.0rc1.data/scripts/rankfold")
-        for prefix in (self.work / conda, self.work / tarball / "rankfold-0.2.0-rc.1"):
-            self.assertTrue((prefix / "bin/rankfold").read_bytes() == binary, prefix)
+            code = [name for name in zipped.namelist() if zipped.read(name).startswith(b"\x7fELF")]
+        self.assertEqual(code, ["rankfold/_native.abi3.so"])
 
     def test_a_release_replaces_the_one_before(self) -> None:
         self.dist.mkdir()
@@ -150,11 +189,27 @@ class Release(StandIn):
             + ["SHA256SUMS", "NOTES.md", "rankfold-notes.txt"],
         )
 
-    def test_a_binary_that_needs_a_later_glibc_is_refused(self) -> None:
+    def refusal_after_editing(self, script: str, old: str, new: str) -> str:
         self.write_crate("0.2.0")
-        log = self.call(".ci/release", self.dist, fails=True, MAX_GLIBC="2.5")
-        self.assertIn("must run on 2.5", log)
+        file = self.checkout / ".ci" / script
+        file.write_text(file.read_text().replace(old, new))
+        log = self.call(".ci/release", self.dist, fails=True)
         self.assertFalse(self.dist.exists())
+        return log
+
+    def test_a_binary_that_needs_a_later_glibc_is_refused(self) -> None:
+        log = self.refusal_after_editing("release", '"$oldest_glibc"', "2.5")
+        self.assertRegex(log, "rankfold needs glibc 2.[0-9.]+, and must run on 2.5")
+
+    def test_a_large_wheel_is_refused(self) -> None:
+        log = self.refusal_after_editing("packages.py", "100_000_000", "1000")
+        self.assertIn("and may have 1000", log)
+
+    def test_a_module_with_a_search_path_is_refused(self) -> None:
+        self.write_crate("0.2.0")
+        (self.checkout / "build.rs").write_text(SEARCH_PATH)
+        log = self.call(".ci/release", self.dist, fails=True)
+        self.assertIn("_native.abi3.so looks for libraries in /build", log)
 
     def test_bad_names_are_refused_before_the_compile(self) -> None:
         for version, tag, message in [("0.2.0-1", "", "version"), ("0.2.0", "v0.3.0", "tag")]:

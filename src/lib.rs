@@ -55,6 +55,8 @@ mod output;
 mod package;
 mod parquet;
 mod partition;
+#[cfg(feature = "python")]
+mod python;
 mod query;
 mod run;
 mod runtime;

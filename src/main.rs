@@ -1,5 +1,7 @@
 //! The `rankfold` program. All but the choice of an allocator is in the library.
 
+// The Python module brings the same one.
+#[cfg(not(feature = "python"))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

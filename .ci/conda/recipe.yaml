@@ -1,7 +1,7 @@
 # Tells rattler-build how to make the conda package. .ci/packages.py sets the variables.
 #
-# The recipe copies finished files, so that a release compiles once and all its packages hold the
-# same binary.
+# The recipe copies finished files, so the package holds the tarball's binary. It has no Python
+# module: conda places that only where it has installed a Python, which the command does not need.
 
 package:
   name: rankfold

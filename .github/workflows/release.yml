@@ -1,6 +1,6 @@
-# Builds the packages in AlmaLinux 8, for its old glibc, and publishes them for a release. The daily
-# build finds a break before a release does. Publishing is a job of its own, so that the build sees
-# no secret and a failed upload can be rerun with the same files.
+# Builds the packages, and publishes them for a release. The daily build finds a break before a
+# release does. Publishing is a job of its own, so that the build sees no secret and a failed upload
+# can be rerun with the same files.
 name: Release
 on:
   release:
@@ -15,16 +15,12 @@ env:
 jobs:
   build:
     runs-on: ubuntu-24.04
-    container: almalinux:8.10-20250307
     timeout-minutes: 180
     steps:
       - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
-      - run: .ci/prepare-rhel8 && echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
+      - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
       - run: .ci/release dist
-        env:
-          MAX_GLIBC: "2.28"
-          PYTHON: python3.11
-      - run: .ci/try-installs dist tarball wheel
+      - run: .ci/try-installs dist
       - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with:
           name: dist
@@ -42,7 +38,6 @@ jobs:
           name: dist
           path: dist
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
-      - run: .ci/try-installs dist conda
       - run: .ci/publish dist
         env:
           GH_TOKEN: ${{ github.token }}

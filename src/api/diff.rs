@@ -69,6 +69,14 @@ pub struct Diff {
 }
 
 impl Diff {
+    /// The totals and the names that matter most, each under its heading, as `diff` prints them.
+    pub fn tables(&self) -> Vec<(String, Table)> {
+        let tables = render::tables(&self.totals, &self.changes).into_iter();
+        tables
+            .map(|(heading, answer)| (heading, Table::of(answer)))
+            .collect()
+    }
+
     /// A comment for a pull request: the outcome, the totals, and the names that matter most.
     pub fn to_markdown(&self) -> String {
         render::markdown(&self.totals, &self.changes, self.limit_percent)
@@ -124,11 +132,7 @@ impl Run {
     pub fn write_diff(&self, diff: &Diff, to: &Destination) -> Result<()> {
         match to.format() {
             Format::Markdown => self.write_text(&diff.to_markdown(), to),
-            Format::Console if to.is_stdout() => {
-                let tables = render::tables(&diff.totals, &diff.changes).into_iter();
-                let tables = tables.map(|(heading, answer)| (heading, Table::of(answer)));
-                self.write_tables(&tables.collect::<Vec<_>>(), to)
-            }
+            Format::Console if to.is_stdout() => self.write_tables(&diff.tables(), to),
             _ => self.write_table(&diff.table, to),
         }
     }

@@ -80,6 +80,12 @@ impl Lake {
         })
     }
 
+    /// Whether a lake is at this path, rather than captures or nothing.
+    pub fn exists(path: impl AsRef<Path>, options: &Options) -> Result<bool> {
+        let find = || crate::lake::Lake::find(&Location::parse(path)?);
+        Ok(options.context().enter(find)?.is_some())
+    }
+
     /// The oldest first, and unfinished ones last.
     pub fn runs(&self) -> Result<Vec<LakeRun>> {
         self.enter(list)

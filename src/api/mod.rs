@@ -5,6 +5,7 @@
 
 mod analyze;
 mod arrow_stream;
+pub(crate) mod batches;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod convert;
@@ -21,6 +22,7 @@ mod lake;
 mod merge;
 mod options;
 mod package;
+mod parameters;
 mod run;
 mod script;
 #[cfg(feature = "cluster")]
@@ -28,6 +30,7 @@ mod serve;
 mod session;
 mod table;
 mod top;
+pub(crate) mod words;
 
 pub use analyze::SummaryOptions;
 pub use arrow_stream::ArrowStream;
@@ -46,6 +49,7 @@ pub use lake::{Lake, RemoveOptions, VacuumOptions};
 pub use merge::{MergeFormat, MergeOptions, Merged};
 pub use options::{Options, Window};
 pub use package::{PackageMode, PackageOptions, Packaged, package};
+pub use parameters::Parameters;
 pub use run::{Process, Run};
 pub use script::Script;
 #[cfg(feature = "cluster")]
@@ -68,8 +72,7 @@ pub use crate::query::Engine;
 pub use crate::simulate::hybrid::{DemoFormat, DemoLabels};
 pub use crate::time::Span;
 
-// A front end spells ranks, lengths of time and SQL names as the library does.
+// A front end spells ranks and SQL names as the library does.
 pub(crate) use crate::partition::RankSet;
-pub(crate) use crate::run::window::duration;
 pub(crate) use crate::sqlite::tokens::quote_name;
 pub(crate) use destination::require_local;

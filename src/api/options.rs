@@ -66,7 +66,7 @@ pub struct Options {
     #[cfg(feature = "lake")]
     pub(super) lake_run: Option<String>,
     engine: Engine,
-    resources: Resources,
+    pub(super) resources: Resources,
 }
 
 impl Options {

@@ -93,6 +93,19 @@ impl Run {
         })
     }
 
+    /// The same run, with the cancellation and the callbacks of `options` in place of its own, so
+    /// that one call can be followed and stopped apart from others. Nothing is read again.
+    #[must_use]
+    pub fn watched_by(&self, options: &Options) -> Self {
+        let mut inner = self.inner.clone();
+        inner.context = inner.context.watched_by(&options.resources);
+        Self {
+            inner,
+            inputs: Arc::clone(&self.inputs),
+            options: self.options.clone(),
+        }
+    }
+
     /// In rank order.
     pub fn processes(&self) -> Vec<Process> {
         let describe = |partition: &Arc<Partition>| Process {

@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::error::{Error, Result};
-use crate::sqlite::tokens::split_statements;
+use crate::query::only_reads;
+use crate::sqlite::tokens::{split_statements, tokenize};
 use crate::store::Location;
 
 /// Quotes and block comments are matched only to step over them: a `--` in one is no comment.
@@ -18,6 +19,30 @@ static QUOTE_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|(?s:/\*.*?\*/)|(--[^\r\n]*)(?:\r\n?)?"#;
     Regex::new(pattern).expect("the pattern is valid")
 });
+
+/// Each word that can begin a statement which changes a session.
+const CHANGING_VERBS: [&str; 20] = [
+    "ALTER",
+    "ANALYZE",
+    "ATTACH",
+    "BEGIN",
+    "COMMIT",
+    "CREATE",
+    "DELETE",
+    "DETACH",
+    "DROP",
+    "END",
+    "INSERT",
+    "PRAGMA",
+    "REINDEX",
+    "RELEASE",
+    "REPLACE",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "UPDATE",
+    "VACUUM",
+    "WITH",
+];
 
 /// Any number of SQL statements.
 #[derive(Clone, Debug)]
@@ -60,6 +85,20 @@ impl Script {
     /// Each statement, without its semicolon. Comments alone make none.
     pub fn statements(&self) -> Vec<&str> {
         split_statements(&self.text).0
+    }
+
+    /// The statements as one text, for [`Session::query`](crate::Session::query).
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it leaves a session as it was. A misspelt statement does, since it cannot run.
+    pub fn only_reads(&self) -> bool {
+        let may_change = |sql: &str| {
+            let first = tokenize(sql).into_iter().next();
+            first.is_some_and(|word| word.is_any(&CHANGING_VERBS)) && !only_reads(sql)
+        };
+        !self.statements().into_iter().any(may_change)
     }
 
     /// Whether the last statement has its semicolon, so that a shell need not wait for more.

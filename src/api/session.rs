@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::arrow_stream::{ArrowStream, SessionSlot};
+use super::arrow_stream::ArrowStream;
+use super::batches::{Batches, SessionSlot};
 use super::destination::Destination;
 use super::inputs::owned;
 use super::options::Options;
@@ -135,8 +136,17 @@ impl Session {
     /// Returns once the columns are known, so a statement that cannot be planned fails here. The
     /// session refuses other calls until the stream has ended or is released.
     pub fn query_arrow(&mut self, sql: &str) -> Result<ArrowStream> {
+        self.query_batches(sql).map(ArrowStream::of)
+    }
+
+    pub(crate) fn query_batches(&mut self, sql: &str) -> Result<Batches> {
         let session = lock(&self.slot).take().ok_or_else(busy)?;
-        ArrowStream::start(session, sql, &self.slot, &self.context)
+        Batches::start(session, sql, &self.slot, &self.context)
+    }
+
+    /// Whether a stream of this session is still open, so that it refuses other calls.
+    pub fn is_streaming(&self) -> bool {
+        lock(&self.slot).is_none()
     }
 
     /// Runs statements, and writes the last one's rows as they arrive.

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+#[cfg(feature = "python")]
+use arrow::array::RecordBatch;
+
 use crate::cells::{Answer, Cell, Chunk, Kind, Sink};
 use crate::error::{Error, Result};
 
@@ -85,6 +88,28 @@ impl Table {
             names: self.columns.clone(),
             rows: self.rows.iter().map(values).collect(),
         })
+    }
+}
+
+#[cfg(feature = "python")]
+impl Table {
+    /// The rows of a batch. Their names are left to its schema.
+    pub(crate) fn rows_of(batch: &RecordBatch) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Collector::default();
+        rows.chunk(Chunk::of_columns(
+            batch.columns().to_vec(),
+            batch.num_rows(),
+        ))?;
+        Ok(rows.0.rows)
+    }
+
+    /// Each column gets the widest type among its values.
+    pub(crate) fn to_batch(&self) -> Result<RecordBatch> {
+        let answer = self.to_answer()?;
+        let kinds = answer.kinds();
+        let columns = Chunk::of_rows(&kinds, &answer.rows).columns;
+        let schema = super::batches::schema_of(&self.columns, &kinds);
+        crate::error::ErrorContext::or_bug(RecordBatch::try_new(schema, columns))
     }
 }
 

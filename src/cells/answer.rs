@@ -43,7 +43,8 @@ impl Answer {
             .map_or(Cell::Null, |column| row[column].cell())
     }
 
-    pub fn pour(&self, sink: &mut dyn Sink) -> Result<()> {
+    /// The widest among each column's values.
+    pub fn kinds(&self) -> Vec<Kind> {
         let kind = |column: usize| {
             self.rows
                 .iter()
@@ -51,7 +52,11 @@ impl Answer {
                 .reduce(Kind::widen)
                 .unwrap_or(Kind::Text)
         };
-        let kinds: Vec<Kind> = (0..self.names.len()).map(kind).collect();
+        (0..self.names.len()).map(kind).collect()
+    }
+
+    pub fn pour(&self, sink: &mut dyn Sink) -> Result<()> {
+        let kinds = self.kinds();
         sink.begin(&self.names, &kinds)?;
         self.rows
             .chunks(8192)

@@ -6,7 +6,7 @@ use super::choices;
 use super::naming::{Naming, Tables};
 use super::options::{Reading, Source};
 use super::status::Status;
-use crate::api::{Analysis, Table};
+use crate::api::{Analysis, Table, words};
 use crate::error::Result;
 use crate::output::{print, print_document};
 
@@ -17,7 +17,7 @@ use crate::output::{print, print_document};
     rankfold analyze idle captures/ -f csv -o -")]
 pub struct Analyze {
     /// What to work out
-    #[arg(value_parser = choices::one_of(choices::ANALYSES))]
+    #[arg(value_parser = choices::one_of(words::ANALYSES))]
     analysis: Analysis,
     /// Keep only the N worst rows
     #[arg(long, value_name = "N")]

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::choices;
 use super::naming::{ExactText, Naming};
-use super::options::{Automerge, Reading, size};
+use super::options::{Automerge, Reading};
 use super::status::Status;
+use crate::api::words::{self, size};
 use crate::api::{AgentIndex, ConvertFormat, ConvertOptions, Run};
 use crate::error::{Error, Result};
 use crate::output::print;
@@ -31,7 +32,7 @@ pub struct Convert {
     kernel_rename: bool,
     /// How agents are numbered
     #[arg(long)]
-    #[arg(value_parser = choices::one_of(choices::AGENT_INDEXES))]
+    #[arg(value_parser = choices::one_of(words::AGENT_INDEXES))]
     #[arg(value_name = "HOW", default_value = "relative")]
     agent_index_value: AgentIndex,
     /// Perfetto: a track for each queue, in place of one for each stream
@@ -101,7 +102,7 @@ impl Convert {
         let mut formats = Vec::new();
         let mut inputs = [&self.input[..], &self.bare].concat();
         for word in &self.output_format {
-            match choices::find(choices::CONVERSIONS, &word.to_string_lossy()) {
+            match words::find(words::CONVERSIONS, &word.to_string_lossy()) {
                 Some(format) => formats.push(format),
                 None if !formats.is_empty() && may_be_input(word) => inputs.push(word.clone()),
                 None => {

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::choices::{DEMO_FORMATS, DEMO_LABELS, one_of};
+use super::choices::one_of;
 use super::merge::describe;
 use super::options::Running;
 use super::status::Status;
+use crate::api::words::{DEMO_FORMATS, DEMO_LABELS};
 use crate::api::{self, DemoFormat, DemoLabels, DemoOptions, HybridDemoOptions, MergeFormat, Run};
 use crate::error::{ErrorKind, Result};
 use crate::output::{print, show};

@@ -8,8 +8,9 @@ use super::naming::Tables;
 use super::options::{Reading, RunPair};
 use super::status::Status;
 use super::terminal::say;
-use crate::api::{Compared, DiffOptions, Measure, Regression, duration};
-use crate::error::{Error, Result};
+use crate::api::words::{self, length_of_time, percent};
+use crate::api::{Compared, DiffOptions, Measure, Regression};
+use crate::error::Result;
 use crate::text::{count, printable, some_of};
 
 /// Show what changed between two runs: totals, kernels, operators and API calls, with their noise
@@ -28,31 +29,19 @@ pub struct Diff {
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
     /// What --fail-above compares
-    #[arg(long, value_parser = choices::one_of(choices::MEASURES), default_value = "total")]
+    #[arg(long, value_parser = choices::one_of(words::MEASURES), default_value = "total")]
     by: Measure,
     /// Leave out names that take less than this in both runs, such as 1ms
     #[arg(long, value_name = "TIME", value_parser = length_of_time)]
     ignore_below: Option<Duration>,
     /// What to list and judge [default: kernels,calls]
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
-    #[arg(value_parser = choices::one_of(choices::COMPARED))]
+    #[arg(value_parser = choices::one_of(words::COMPARED))]
     only: Vec<Compared>,
     #[command(flatten)]
     tables: Tables,
     #[command(flatten)]
     reading: Reading,
-}
-
-fn percent(text: &str) -> Result<f64> {
-    let number = text.trim_end_matches('%').parse().unwrap_or(f64::NAN);
-    DiffOptions::new().fail_above(number).map(|_| number)
-}
-
-fn length_of_time(text: &str) -> Result<Duration> {
-    match duration(text).map(u64::try_from) {
-        Some(Ok(nanoseconds)) => Ok(Duration::from_nanos(nanoseconds)),
-        _ => Err(Error::usage("give a time such as 250us or 1ms")),
-    }
 }
 
 impl Diff {

@@ -3,7 +3,7 @@
 use super::choices;
 use super::options::{Inputs, Reading};
 use super::status::Status;
-use crate::api::{ExportOptions, TableFormat};
+use crate::api::{ExportOptions, TableFormat, words};
 use crate::error::{Error, Result};
 use crate::output::print;
 
@@ -25,7 +25,7 @@ pub struct Export {
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
     tag: Vec<(String, String)>,
     /// [default: that of the lake, and delta for a new one]
-    #[arg(long, value_parser = choices::one_of(choices::TABLE_FORMATS), value_name = "FORMAT")]
+    #[arg(long, value_parser = choices::one_of(words::TABLE_FORMATS), value_name = "FORMAT")]
     table_format: Option<TableFormat>,
     /// Replace other data under this name
     #[arg(long)]

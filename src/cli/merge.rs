@@ -6,18 +6,10 @@ use std::time::Instant;
 use super::options::{Reading, Source};
 use super::status::Status;
 use super::{choices, naming, terminal};
-use crate::api::{MergeFormat, MergeOptions, Merged};
+use crate::api::{MergeFormat, MergeOptions, Merged, words};
 use crate::error::{Error, Result};
 use crate::output::print;
 use crate::text::{bytes, count};
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// DIR/NAME.db; with -o NAME.rpdb, a package that holds it
-    Sqlite,
-    /// DIR/NAME.rpdb, a folder of Parquet files with an index.yaml
-    Parquet,
-}
 
 /// Merge a run into one SQLite database or one Parquet package
 #[derive(clap::Args)]
@@ -41,10 +33,17 @@ pub struct Merge {
     #[arg(default_value = naming::DEFAULT_FOLDER)]
     output_path: PathBuf,
     /// What to write
-    #[arg(short, long, value_enum, ignore_case = true, default_value = "sqlite")]
-    format: Format,
+    #[arg(
+        short = 'f',
+        long = "format",
+        value_name = "FORMAT",
+        ignore_case = true
+    )]
+    #[arg(action = clap::ArgAction::Set, value_parser = choices::one_of(words::MERGE_FORMATS))]
+    #[arg(default_value = "sqlite")]
+    is_parquet: bool,
     /// How a SQLite database holds the processes
-    #[arg(long, value_parser = choices::one_of(choices::LAYOUTS), default_value = "auto")]
+    #[arg(long, value_parser = choices::one_of(words::LAYOUTS), default_value = "auto")]
     layout: MergeFormat,
     /// Run `check` first, and merge only if it finds nothing
     #[arg(long)]
@@ -64,7 +63,7 @@ impl Merge {
         if self.output_file == Path::new("-") {
             return Err(Error::usage("a merge cannot go to stdout; give -o a name"));
         }
-        let format = self.merge_format()?;
+        let format = words::merge_format(self.is_parquet, self.layout)?;
         let target = format.target(&self.output_path, &self.output_file)?;
         self.warn_of_misleading_name(&target);
         let began = Instant::now();
@@ -83,26 +82,19 @@ impl Merge {
         Ok(Status::after(run.skipped()))
     }
 
-    fn merge_format(&self) -> Result<MergeFormat> {
-        match (self.format, self.layout) {
-            (Format::Sqlite, layout) => Ok(layout),
-            (Format::Parquet, MergeFormat::Sqlite) => Ok(MergeFormat::Parquet),
-            (Format::Parquet, _) => Err(Error::usage("--layout applies only to --format sqlite")),
-        }
-    }
-
     /// The ending of `-o` picks no format, though `-o out.parquet` suggests that it does.
     fn warn_of_misleading_name(&self, target: &Path) {
         let ending = self.output_file.extension().unwrap_or_default();
-        let remedy = match (ending.to_ascii_lowercase().to_str(), self.format) {
-            (Some("parquet" | "pq"), Format::Sqlite) => "for Parquet, pass --format parquet",
-            (Some("db" | "sqlite" | "sqlite3"), Format::Parquet) => "for SQLite, drop --format",
+        let remedy = match (ending.to_ascii_lowercase().to_str(), self.is_parquet) {
+            (Some("parquet" | "pq"), false) => "for Parquet, pass --format parquet",
+            (Some("db" | "sqlite" | "sqlite3"), true) => "for SQLite, drop --format",
             (Some("csv" | "json" | "pftrace" | "otf2"), _) => "see `convert` and `query`",
             _ => return,
         };
-        let written = match self.format {
-            Format::Sqlite => "SQLite database",
-            Format::Parquet => "Parquet package",
+        let written = if self.is_parquet {
+            "Parquet package"
+        } else {
+            "SQLite database"
         };
         terminal::warn(&format!(
             "the ending of -o picks no format, so this writes the {written} {}; {remedy}",

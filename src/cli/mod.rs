@@ -14,6 +14,7 @@ mod diff;
 mod export;
 mod huge_pages;
 mod inspect;
+mod invocation;
 #[cfg(feature = "lake")]
 mod lake;
 mod manuals;
@@ -122,7 +123,7 @@ impl Command {
 }
 
 fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let mut arguments = invocation::words().to_vec();
     let program = arguments.first().map(Path::new).and_then(Path::file_name);
     let Some((_, command)) = WRAPPERS
         .iter()
@@ -174,7 +175,13 @@ fn run() -> Status {
 
 /// Runs the command that the process's arguments give.
 pub fn run_command_line() -> ExitCode {
-    ExitCode::from(run() as u8)
+    ExitCode::from(run_words(std::env::args_os().collect()))
+}
+
+/// Runs a command and returns its exit status. It takes over the process's signals for good.
+pub fn run_words(words: Vec<OsString>) -> u8 {
+    invocation::set(words);
+    run() as u8
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use clap::Args;
 use super::{choices, signals, terminal};
 #[cfg(feature = "cluster")]
 use crate::api::Cluster;
+use crate::api::words::{self, set, size};
 use crate::api::{Engine, Options, Run, Session, Window};
 use crate::error::{Error, Result};
 use crate::runtime::Message;
@@ -133,41 +134,11 @@ impl Running {
     }
 }
 
-/// Bytes, with an optional K, M, G or T, which count in 1024s.
-pub fn size(text: &str) -> Result<usize> {
-    let lower = text.trim().to_ascii_lowercase();
-    let amount = lower.trim_end_matches('b').trim_end_matches('i');
-    let mut units = ['k', 'm', 'g', 't'].into_iter().zip(1..);
-    let scaled = units.find_map(|(unit, power)| Some((amount.strip_suffix(unit)?, power)));
-    let (number, power) = scaled.unwrap_or((amount, 0));
-    let bytes = number.trim().parse().unwrap_or(0.0) * 1024f64.powi(power);
-    if !(1.0..1e18).contains(&bytes) {
-        return Err(Error::usage("give a size such as 512M or 4G"));
-    }
-    Ok(bytes as usize)
-}
-
 /// Lets the library's `setter` judge a value while clap still knows which flag to blame.
 fn judged_by<T: Default + 'static>(
     setter: fn(T, &str) -> Result<T>,
 ) -> impl Fn(&str) -> Result<String> + Clone + Send + Sync {
     move |text| setter(T::default(), text).map(|_| text.to_owned())
-}
-
-/// Calls `setter` if its flag was given.
-fn set<T>(target: T, setter: fn(T, &str) -> Result<T>, flag: Option<&str>) -> Result<T> {
-    match flag {
-        Some(text) => setter(target, text),
-        None => Ok(target),
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum OnCollision {
-    /// Keep both, one under a new guid
-    Rename,
-    /// Refuse
-    Error,
 }
 
 #[derive(Args)]
@@ -214,8 +185,9 @@ pub struct Selection {
     #[arg(long, value_name = "NAME")]
     step_marker: Option<String>,
     /// When two inputs share a guid but hold different data
-    #[arg(long, value_enum, value_name = "WHAT", default_value = "rename")]
-    on_collision: OnCollision,
+    #[arg(long = "on-collision", value_name = "WHAT", default_value = "rename")]
+    #[arg(action = clap::ArgAction::Set, value_parser = choices::one_of(words::ON_COLLISION))]
+    refuses_collisions: bool,
 }
 
 impl Selection {
@@ -231,7 +203,7 @@ impl Selection {
         if let Some(name) = &self.step_marker {
             options = options.step_marker(name);
         }
-        options = options.refuse_collisions(self.on_collision == OnCollision::Error);
+        options = options.refuse_collisions(self.refuses_collisions);
         Ok(options.window(self.window()?))
     }
 
@@ -284,7 +256,7 @@ pub struct Reading {
     #[command(flatten)]
     pub running: Running,
     /// What runs SQL
-    #[arg(long, value_parser = choices::one_of(choices::ENGINES), default_value = "auto")]
+    #[arg(long, value_parser = choices::one_of(words::ENGINES), default_value = "auto")]
     engine: Engine,
     /// Run on the cluster whose scheduler is here
     #[cfg(feature = "cluster")]

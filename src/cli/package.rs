@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::options::{Inputs, Running};
 use super::status::Status;
-use crate::api::{self, PackageMode, PackageOptions};
+use crate::api::{self, PackageOptions, words};
 use crate::error::Result;
 use crate::output::print;
 use crate::text::count;
@@ -32,11 +32,7 @@ pub struct Package {
 
 impl Package {
     pub fn run(self) -> Result<Status> {
-        let mut package = PackageOptions::new(match (self.copy, self.consolidate) {
-            (true, _) => PackageMode::Copy,
-            (false, true) => PackageMode::Move,
-            (false, false) => PackageMode::InPlace,
-        });
+        let mut package = PackageOptions::new(words::package_mode(self.consolidate, self.copy));
         if let Some(folder) = self.output_path {
             package = package.folder(folder);
         }

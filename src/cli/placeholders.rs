@@ -73,7 +73,8 @@ fn children_of_parent() -> usize {
 }
 
 fn from_arguments(key: &str) -> String {
-    let arguments: Vec<String> = std::env::args_os()
+    let arguments: Vec<String> = super::invocation::words()
+        .iter()
         .map(|argument| argument.to_string_lossy().into_owned())
         .collect();
     let program = arguments.first().and_then(|path| path.rsplit('/').next());

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use super::naming::Tables;
 use super::options::{Automerge, Reading, Source};
 use super::status::Status;
-use crate::api::{KernelNames, SummaryOptions};
+use crate::api::{SummaryOptions, words};
 use crate::error::Result;
 
 /// Total the kernels, copies, allocations, API calls and markers by name
@@ -51,24 +51,16 @@ impl Summary {
             .by_rank(self.summary_by_rank)
             .top(self.top.map(usize::from))
             .domain_summary(self.domain_summary)
-            .kernel_names(self.kernel_names())
+            .kernel_names(words::kernel_names(
+                self.mangled_kernels,
+                self.truncate_kernels,
+                self.kernel_rename,
+            ))
             .categories(&self.region_categories);
         let destination = self.tables.destination_of_set("summary")?;
         let options = self.automerge.apply(self.reading.options()?);
         let run = self.source.open(options)?;
         run.write_tables(&run.summary(&summary)?, &destination)?;
         Ok(Status::after(run.skipped()))
-    }
-
-    fn kernel_names(&self) -> KernelNames {
-        if self.mangled_kernels {
-            KernelNames::Mangled
-        } else if self.truncate_kernels {
-            KernelNames::Truncated
-        } else if self.kernel_rename {
-            KernelNames::Region
-        } else {
-            KernelNames::Display
-        }
     }
 }

@@ -25,3 +25,4 @@ mod temporary;
 pub use engine::Engine;
 pub use session::Session;
 pub use setup::Setup;
+pub use spelling::only_reads;

@@ -76,6 +76,14 @@ impl Context {
         child
     }
 
+    /// With the cancellation and the listeners of `resources`. It shares this context's warnings.
+    pub fn watched_by(&self, resources: &Resources) -> Self {
+        let mut watched = self.clone();
+        watched.scope.cancellation = resources.scope.cancellation.clone();
+        watched.listeners = resources.listeners.clone();
+        watched
+    }
+
     /// Runs one call of the API on this thread, in the context's scope and on a stack of our own.
     pub fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
         self.scope

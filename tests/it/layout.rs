@@ -166,7 +166,8 @@ fn folders_import_only_what_lies_below_them() {
         let folder = module[0].as_str();
         let allowed = match folder {
             "main" => continue,
-            "cli" => BTreeSet::from(FRONT_END_IMPORTS),
+            // The wheel's command is an entry point of the Python module.
+            "cli" | "python" => BTreeSet::from(FRONT_END_IMPORTS),
             _ => reachable(&folder, |folder| arrows[folder].to_vec()),
         };
         for path in paths_in(module, &sources) {
