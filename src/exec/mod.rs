@@ -11,6 +11,7 @@ pub mod operator;
 mod optimiser;
 mod own;
 mod physical;
+mod plan_node;
 pub mod reports;
 pub mod scan;
 pub mod source;

@@ -1,35 +1,29 @@
 //! Our own nodes in a DataFusion physical plan, written as blocking code.
 //!
 //! Reading pages and writing files never wait for anything that a runtime could overlap. So an
-//! [`Operator`] gives a plain iterator, and [`OperatorExec`] adds all else that `ExecutionPlan`
-//! asks for. Such a plan runs on our threads or in Ballista's tasks, one partition at a time.
+//! [`Operator`] gives a plain iterator, and [`plan`] makes a node of it. Such a plan runs on our
+//! threads or in Ballista's tasks, one partition at a time.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result as EngineResult};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
-};
+use datafusion::execution::TaskContext;
 use futures::{FutureExt, StreamExt};
 use tokio::task::unconstrained;
 
+use super::plan_node::{self, Node};
+pub use super::plan_node::{Plan, Task, partition_count};
+use super::source::Stream;
 use super::stop::Stop;
 use crate::error::{Error, Result};
 use crate::runtime::{Scope, cancel};
 
-pub type Plan = Arc<dyn ExecutionPlan>;
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-pub trait Operator: Any + Send + Sync {
+pub trait Operator: Send + Sync + 'static {
     /// Such as `PageCopyExec`.
     fn name(&self) -> &'static str;
 
@@ -46,14 +40,6 @@ pub trait Operator: Any + Send + Sync {
     fn execute(&self, task: Task) -> Result<Batches>;
 }
 
-/// One partition of an operator, with the means to read its inputs.
-#[derive(Clone)]
-pub struct Task {
-    pub partition: usize,
-    pub inputs: Arc<[Plan]>,
-    pub context: Arc<TaskContext>,
-}
-
 impl Task {
     /// The same partition of the only input.
     pub fn input(&self) -> Result<Batches> {
@@ -62,21 +48,16 @@ impl Task {
 }
 
 pub fn plan(operator: impl Operator, inputs: Vec<Plan>) -> Plan {
-    Arc::new(OperatorExec::new(
-        Arc::new(operator),
-        inputs,
-        Scope::current(),
-    ))
+    let node = Blocking {
+        operator: Arc::new(operator),
+        scope: Scope::current(),
+    };
+    plan_node::plan(Arc::new(node), inputs)
 }
 
 /// Undoes [`plan`], if the node is an operator of this type.
 pub fn downcast<O: Operator>(plan: &Plan) -> Option<&O> {
-    let operator: &dyn Any = &*plan.downcast_ref::<OperatorExec>()?.operator;
-    operator.downcast_ref()
-}
-
-pub fn partition_count(plan: &Plan) -> usize {
-    plan.properties().output_partitioning().partition_count()
+    Some(&plan_node::downcast::<Blocking<O>>(plan)?.operator)
 }
 
 pub fn single(batch: RecordBatch) -> Batches {
@@ -133,85 +114,36 @@ pub fn failure_of(stop: Stop) -> Error {
     }
 }
 
-pub struct OperatorExec {
-    operator: Arc<dyn Operator>,
-    inputs: Arc<[Plan]>,
-    properties: Arc<PlanProperties>,
+struct Blocking<O> {
+    operator: Arc<O>,
     /// That of the call that made the plan, which Ballista's threads do not inherit.
     scope: Scope,
 }
 
-impl OperatorExec {
-    fn new(operator: Arc<dyn Operator>, inputs: Vec<Plan>, scope: Scope) -> Self {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(operator.schema(&inputs)),
-            Partitioning::UnknownPartitioning(operator.partitions(&inputs)),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
-        Self {
-            operator,
-            inputs: inputs.into(),
-            properties: Arc::new(properties),
-            scope,
-        }
-    }
-}
-
-impl fmt::Debug for OperatorExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.fmt_as(DisplayFormatType::Default, f)
-    }
-}
-
-impl DisplayAs for OperatorExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.operator.name(), self.operator.describe())
-    }
-}
-
-impl ExecutionPlan for OperatorExec {
-    fn name(&self) -> &str {
+impl<O: Operator> Node for Blocking<O> {
+    fn name(&self) -> &'static str {
         self.operator.name()
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
+    fn line(&self) -> String {
+        format!("{}: {}", self.operator.name(), self.operator.describe())
     }
 
-    fn children(&self) -> Vec<&Plan> {
-        self.inputs.iter().collect()
+    fn schema(&self, inputs: &[Plan]) -> SchemaRef {
+        self.operator.schema(inputs)
     }
 
-    /// A partition is a unit of the output, such as a file, and must stay as it was planned.
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false; self.inputs.len()]
+    fn partitions(&self, inputs: &[Plan]) -> usize {
+        self.operator.partitions(inputs)
     }
 
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
-    ) -> EngineResult<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> EngineResult<Plan> {
-        let operator = Arc::clone(&self.operator);
-        Ok(Arc::new(Self::new(operator, inputs, self.scope.clone())))
+    fn is_sized_like_input(&self) -> bool {
+        false
     }
 
     /// The work starts only when the stream is first polled.
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> EngineResult<SendableRecordBatchStream> {
+    fn start(&self, task: Task) -> EngineResult<Stream> {
         let operator = Arc::clone(&self.operator);
-        let task = Task {
-            partition,
-            inputs: Arc::clone(&self.inputs),
-            context,
-        };
         let start = move || {
             let started = operator.execute(task);
             started.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
@@ -219,10 +151,6 @@ impl ExecutionPlan for OperatorExec {
         let mut batches = std::iter::once_with(start).flatten();
         let scope = self.scope.clone();
         let next = move || Some(scope.enter(|| batches.next())?.map_err(to_engine));
-        let stream = futures::stream::iter(std::iter::from_fn(next));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            stream,
-        )))
+        Ok(futures::stream::iter(std::iter::from_fn(next)).boxed())
     }
 }

@@ -75,9 +75,7 @@ pub fn replace(node: &Plan, may_hold_all: bool) -> Option<Plan> {
         schema,
         is_whole,
     });
-    let inputs = vec![Arc::clone(theirs.input())];
-    let properties = Arc::clone(node.properties());
-    Some(StreamingExec::with_properties(operator, inputs, properties))
+    Some(StreamingExec::in_place_of(node, operator))
 }
 
 impl Grouping {

@@ -9,11 +9,13 @@ mod lookup;
 mod name_filter;
 mod odd_cells;
 mod provider;
+mod pruning;
 mod reading;
 mod scanner;
+mod table;
 
 pub use data_file::DataFile;
 pub use odd_cells::OddCells;
-pub use provider::{Rows, Scan};
 pub use reading::{Reading, Task};
 pub use scanner::Scanner;
+pub use table::{Rows, Scan};
