@@ -5,18 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
-use super::analyses::{self, Analyses};
-use super::files::{FileSink, TableFiles};
-use super::ledger::{Delivery, LakeState, NewTable, RUNS, name_is_taken, refuse_other_types};
+use super::ledger::{Delivery, LakeState, name_is_taken};
 use super::open::{Lake, TableFormat};
-use super::piece::{self, Piece};
 use super::root::{self, Root};
 use super::runs::{self, Labels, RunRow};
+use super::table_writer::TableWriter;
 use super::ticket::{self, Ticket, Work};
-use super::{packages, vacuum};
-use crate::cells::{ColumnRequest, Kind, Value};
+use super::{packages, piece, vacuum};
 use crate::error::{Error, ErrorContext, ErrorKind, Result};
 use crate::exec::Remote;
 use crate::merge;
@@ -268,110 +264,4 @@ fn warn_of_ambiguous_name(run: &Run, name: &str) {
              value or NULL, and spell it otherwise; begin it with a word"
         ));
     }
-}
-
-/// Writes a run's part of each table into a local folder.
-struct TableWriter<'w> {
-    run: &'w Run,
-    folder: &'w Path,
-    /// What errors call the output.
-    lake: &'w Path,
-    /// The tables whose columns the new files must have too.
-    known: &'w LakeState,
-}
-
-impl TableWriter<'_> {
-    fn known_columns(&self, table: &str) -> &[ColumnRequest] {
-        self.known.table(table).map_or(&[], |table| &table.columns)
-    }
-
-    fn events(&self, remote: Option<&dyn Remote>) -> Result<Vec<NewTable>> {
-        let run = self.run;
-        let subjects = piece::subjects(&run.schema)?;
-        let group_size = run
-            .partitions
-            .len()
-            .div_ceil(piece::pieces_per_table(remote, &run.context));
-        let groups = run.partitions.chunks(group_size);
-        let mut pieces = Vec::new();
-        for subject in &subjects {
-            pieces.extend(groups.clone().map(|partitions| Piece {
-                select: subject.select().to_owned(),
-                columns: self.known_columns(&subject.name).to_vec(),
-                partitions: partitions.to_vec(),
-                schema: Arc::clone(&run.schema),
-                folder: self.folder.to_owned(),
-                name: self.lake.join(&subject.name),
-            }));
-        }
-        let mut written = piece::write_all(pieces, remote, &run.context)?.into_iter();
-        let mut tables = Vec::new();
-        for subject in &subjects {
-            let pieces = written.by_ref().take(groups.len());
-            tables.push(join_pieces(run, self.lake, &subject.name, pieces)?);
-        }
-        Ok(tables)
-    }
-
-    fn analyses(&self, are_skipped: bool) -> Result<Vec<NewTable>> {
-        let progress = self
-            .run
-            .context
-            .progress("analysing", analyses::TABLES.len());
-        let mut analyses = Analyses::new(self.run, are_skipped)?;
-        let mut tables = Vec::new();
-        for table in analyses::TABLES {
-            let name = self.lake.join(table);
-            let sink = || {
-                FileSink::new(self.folder, &name, &self.run.partitions)
-                    .leading_with(self.known_columns(table))
-            };
-            let (files, is_unknown) = analyses.write(table, sink)?;
-            tables.push(NewTable {
-                is_unknown,
-                ..join_pieces(self.run, self.lake, table, [files])?
-            });
-            progress.advance(1);
-        }
-        Ok(tables)
-    }
-
-    /// The only cell that may be NULL is a count.
-    fn row(&self, cells: Vec<(String, Value)>) -> Result<NewTable> {
-        let kind = |value: &Value| value.cell().kind().unwrap_or(Kind::Integer);
-        let columns = cells.iter().map(|(name, value)| (&**name, kind(value)));
-        let row = cells.iter().map(|(_, value)| value.clone()).collect();
-        let sink =
-            FileSink::new(self.folder, self.lake, &[]).leading_with(self.known_columns(RUNS));
-        let files = sink.write_rows(&Vec::from_iter(columns), &[row])?;
-        join_pieces(self.run, self.lake, RUNS, [files])
-    }
-}
-
-fn join_pieces(
-    run: &Run,
-    lake: &Path,
-    name: &str,
-    pieces: impl IntoIterator<Item = TableFiles>,
-) -> Result<NewTable> {
-    let mut table = NewTable {
-        name: name.to_owned(),
-        columns: Vec::new(),
-        files: Vec::new(),
-        is_unknown: false,
-    };
-    for piece in pieces {
-        refuse_other_types(lake.join(name), &table.columns, &piece.columns)?;
-        table.columns = piece.columns;
-        table.files.extend(piece.files);
-        for warning in piece.warnings {
-            run.context.warn(warning);
-        }
-    }
-    if table.files.iter().any(|file| file.rows > 0) {
-        table.files.retain(|file| file.rows > 0);
-    } else {
-        table.files.truncate(1);
-    }
-    Ok(table)
 }

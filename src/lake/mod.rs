@@ -3,7 +3,7 @@
 //! A run spans many tables, and neither table format can change several tables in one step. So one
 //! of them, `runs`, vouches for the others: a run counts once it has its row there. An export
 //!
-//! 1. writes all of its files aside (`piece`, `analyses`, `packages`),
+//! 1. writes all of its files aside (`table_writer`, `packages`),
 //! 2. says that it is at work, so that `remove` and `vacuum` leave its files alone (`ticket`),
 //! 3. claims the run's name, under a number that is higher than any before,
 //! 4. takes an earlier run of that name out of `runs`, and keeps a note by which we still read it,
@@ -25,6 +25,7 @@ pub mod piece;
 pub mod remove;
 mod root;
 mod runs;
+mod table_writer;
 mod ticket;
 pub mod vacuum;
 
