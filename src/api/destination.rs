@@ -54,8 +54,7 @@ impl Destination {
     pub fn template(mut self, file: impl AsRef<Path>) -> Result<Self> {
         let template = Location::parse(&file)?.read_text()?;
         let name = file.as_ref().display();
-        html::page(Some(&template), "")
-            .map_err(|error| Error::usage(format!("{name}: {error}")))?;
+        html::page(&template, "").map_err(|error| Error::usage(format!("{name}: {error}")))?;
         self.style.template = Some(template);
         Ok(self.protect([file]))
     }

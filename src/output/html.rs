@@ -12,6 +12,12 @@ use crate::error::{Error, ErrorContext, Result};
 /// A whole page that needs no network. It takes the variables of `rocpd`'s dashboard templates.
 const PAGE: &str = include_str!("page.html");
 
+/// For a page that holds one long table.
+const DASHBOARD_RULES: &str = "\
+th { position: sticky; top: 0; }
+td:first-child { overflow-wrap: anywhere; }
+";
+
 const BODY: &str = "table_html";
 
 pub fn escape(text: &str) -> String {
@@ -22,9 +28,13 @@ pub fn escape(text: &str) -> String {
         .replace('\'', "&#39;")
 }
 
+/// Our own template, with more CSS rules after those that all pages share.
+pub fn template_with(rules: &str) -> String {
+    PAGE.replace("</style>", &format!("{rules}</style>"))
+}
+
 /// What stands before and after the body of a page.
-pub fn page(template: Option<&str>, title: &str) -> Result<(String, String)> {
-    let template = template.unwrap_or(PAGE);
+pub fn page(template: &str, title: &str) -> Result<(String, String)> {
     let variable = Regex::new(r"\{\{\s*(\w+)\s*(?:\|\s*safe\s*)?\}\}").or_bug()?;
     let (bodies, others): (Vec<_>, Vec<_>) = variable
         .captures_iter(template)
@@ -71,7 +81,8 @@ impl Table {
     }
 
     pub fn in_page(names: &[String], style: &Style, out: &mut Vec<u8>) -> Result<Self> {
-        let (before, after) = page(style.template.as_deref(), &style.title)?;
+        let own = template_with(DASHBOARD_RULES);
+        let (before, after) = page(style.template.as_deref().unwrap_or(&own), &style.title)?;
         out.extend_from_slice(before.as_bytes());
         Self::bare(names, out);
         Ok(Self { after })

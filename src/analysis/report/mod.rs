@@ -26,7 +26,7 @@ use crate::output::html;
 use crate::query::Setup;
 use crate::run::Run;
 
-const PAGE: &str = include_str!("page.html");
+const RULES: &str = include_str!("page.css");
 
 pub fn render(run: &Run, setup: &Setup) -> Result<String> {
     let facts = Facts::collect(run, setup)?;
@@ -63,6 +63,6 @@ pub fn render(run: &Run, setup: &Setup) -> Result<String> {
     for sentence in facts.anomalies.iter().chain(&facts.blind_spots) {
         run.context.warn(sentence);
     }
-    let (before, after) = html::page(Some(PAGE), "GPU profile report")?;
+    let (before, after) = html::page(&html::template_with(RULES), "GPU profile report")?;
     Ok(before + &body + &after)
 }
