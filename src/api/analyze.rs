@@ -2,15 +2,12 @@
 
 use std::path::Path;
 
-use super::destination::require_local;
 use super::run::Run;
 use super::table::Table;
 use super::top;
 use crate::analysis::summary::{self, Request};
 use crate::analysis::{Analysis, KernelNames, report};
 use crate::error::Result;
-use crate::package::overwrite::check_file;
-use crate::store::staged::write_file;
 
 /// Options for [`Run::summary`].
 #[derive(Clone, Debug, Default)]
@@ -100,10 +97,6 @@ impl Run {
 
     /// Writes [`Run::report`] to a file, which appears only when it is whole.
     pub fn write_report(&self, target: impl AsRef<Path>) -> Result<()> {
-        let target = target.as_ref();
-        require_local(target)?;
-        check_file(target, self.files())?;
-        let page = self.report()?;
-        self.context().enter(|| write_file(target, page.as_bytes()))
+        self.write_rendered(target.as_ref(), || self.report())
     }
 }

@@ -150,6 +150,20 @@ impl Run {
     }
 }
 
+impl Run {
+    /// Checks `target` before the work of `render` begins. The file appears only when it is whole.
+    pub(super) fn write_rendered(
+        &self,
+        target: &Path,
+        render: impl FnOnce() -> Result<String>,
+    ) -> Result<()> {
+        require_local(target)?;
+        check_file(target, self.files())?;
+        let text = render()?;
+        self.context().enter(|| write_file(target, text.as_bytes()))
+    }
+}
+
 pub(crate) fn require_local(target: &Path) -> Result<()> {
     if Location::parse(target)?.is_remote() {
         return Err(Error::usage(

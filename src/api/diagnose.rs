@@ -2,13 +2,10 @@
 
 use std::path::Path;
 
-use super::destination::require_local;
 use super::run::Run;
 use crate::diagnosis::{self, Diagnosis};
 use crate::error::Result;
 use crate::job::anomalies::Subject;
-use crate::package::overwrite::check_file;
-use crate::store::staged::write_file;
 
 impl Run {
     /// Names the causes of lost time, and prices each by replaying the job without it.
@@ -26,10 +23,6 @@ impl Run {
 
     /// Writes [`Run::diagnose`] as JSON to a file, which appears only when it is whole.
     pub fn write_diagnosis(&self, target: impl AsRef<Path>) -> Result<()> {
-        let target = target.as_ref();
-        require_local(target)?;
-        check_file(target, self.files())?;
-        let json = self.diagnose()?.to_json() + "\n";
-        self.context().enter(|| write_file(target, json.as_bytes()))
+        self.write_rendered(target.as_ref(), || Ok(self.diagnose()?.to_json() + "\n"))
     }
 }
