@@ -10,7 +10,9 @@ use super::{choices, signals, terminal};
 use crate::api::Cluster;
 use crate::api::words::{self, set, size};
 use crate::api::{Engine, Options, Run, Session, Window};
-use crate::error::{Error, Result};
+#[cfg(feature = "lake")]
+use crate::error::Error;
+use crate::error::Result;
 use crate::runtime::Message;
 
 #[derive(Args)]
