@@ -8,9 +8,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use super::series::Series;
+use crate::job::forest;
 use crate::job::interval::Interval;
 use crate::job::line::Line;
-use crate::job::sets::Sets;
 
 /// The drift of an ordinary quartz. It holds a short run's slope, which is mostly noise, near 0.
 const USUAL_DRIFT: f64 = 50e-6;
@@ -257,29 +257,16 @@ impl Network {
     }
 }
 
+/// What each host adds to reach the times of host 0. `None` where no series lead there.
 fn along_tree(series: &[Series], hosts: usize) -> Vec<Option<f64>> {
-    let mut linked = Sets::new(hosts);
-    let mut neighbours = vec![Vec::new(); hosts];
-    for series in series {
+    let pairs = series.iter().map(|series| {
         let [first, second] = series.hosts;
-        if linked.join(first, second) {
-            neighbours[first].push((second, -series.centre.y));
-            neighbours[second].push((first, series.centre.y));
-        }
-    }
-    let mut offsets = vec![None; hosts];
-    let mut pending = vec![(0, 0.0)];
-    while let Some((host, offset)) = pending.pop() {
-        if offsets[host].is_none() {
-            offsets[host] = Some(offset);
-            pending.extend(
-                neighbours[host]
-                    .iter()
-                    .map(|(next, by)| (*next, offset + by)),
-            );
-        }
-    }
+        [(first, series.centre.y), (second, -series.centre.y)]
+    });
+    let offsets = forest::to_references(hosts, pairs, |near: f64, far| near + far).into_iter();
     offsets
+        .map(|(reference, offset)| (reference == 0).then_some(offset))
+        .collect()
 }
 
 fn combine(a: &[Correction], b: &[Correction], how: impl Fn(f64, f64) -> f64) -> Vec<Correction> {

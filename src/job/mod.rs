@@ -6,6 +6,7 @@
 //! run aligns it by what is found here.
 
 pub mod anomalies;
+pub mod forest;
 mod id_map;
 pub mod interval;
 mod layout;

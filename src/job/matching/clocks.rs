@@ -11,6 +11,7 @@ use super::links::Link;
 use super::pairing::{MAX_DRIFT, Pairing, TOLERANCE_NS};
 use super::rhythm::{self, CLEAR_MARGIN};
 use crate::error::Result;
+use crate::job::forest;
 use crate::job::line::Line;
 use crate::job::model::{Gpu, RoughClock};
 use crate::job::sets::Sets;
@@ -176,29 +177,15 @@ fn vote(proposals: &mut [Proposal]) -> Option<(Proposal, f64)> {
 
 /// Takes `edges` in order, as far as they join GPUs that are still apart.
 fn along_tree(gpus: usize, edges: &[Edge]) -> Vec<RoughClock> {
-    let mut linked = Sets::new(gpus);
-    let mut neighbours = vec![Vec::new(); gpus];
-    for edge in edges {
+    let pairs = edges.iter().map(|edge| {
         let [first, second] = edge.gpus;
-        if linked.join(first, second) {
-            neighbours[first].push((second, edge.line.inverse()));
-            neighbours[second].push((first, edge.line));
-        }
-    }
-    let mut clocks = vec![None; gpus];
-    for reference in 0..gpus {
-        let mut pending = vec![(reference, Line::default())];
-        while let Some((gpu, to_reference)) = pending.pop() {
-            if clocks[gpu].is_some() {
-                continue;
-            }
-            clocks[gpu] = Some(RoughClock {
-                reference,
-                to_reference,
-            });
-            let onward = |&(next, back): &(usize, Line)| (next, back.then(to_reference));
-            pending.extend(neighbours[gpu].iter().map(onward));
-        }
-    }
-    clocks.into_iter().flatten().collect()
+        [(first, edge.line), (second, edge.line.inverse())]
+    });
+    let clocks = forest::to_references(gpus, pairs, Line::then).into_iter();
+    clocks
+        .map(|(reference, to_reference)| RoughClock {
+            reference,
+            to_reference,
+        })
+        .collect()
 }
