@@ -30,6 +30,14 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// The first `letters`, and an ellipsis if there are more.
+pub fn clipped(text: &str, letters: usize) -> String {
+    match text.char_indices().nth(letters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 pub fn bytes(size: u64) -> String {
     indicatif::BinaryBytes(size).to_string()
 }

@@ -2,7 +2,7 @@
 
 use super::change::{Change, Compared, Verdict};
 use crate::cells::{Answer, Value};
-use crate::text::{count, nanoseconds, printable, some_of};
+use crate::text::{clipped, count, nanoseconds, printable, some_of};
 
 /// These keep a comment short enough to read, and far below what code hosts allow.
 const COMMENT_ROWS: usize = 20;
@@ -129,10 +129,7 @@ fn pipe_table<'c>(columns: &[&str], changes: impl Iterator<Item = &'c Change>) -
 /// Within a code span, a code host makes no link, mention or emoji of a name. Nothing escapes a
 /// backtick there, and parsers differ on a backslash before a pipe, so both are replaced.
 fn code_span(name: &str) -> String {
-    let mut shown: String = name.chars().take(NAME_LETTERS).collect();
-    if shown.len() < name.len() {
-        shown.push('…');
-    }
+    let shown = clipped(name, NAME_LETTERS);
     let shown = printable(&shown).replace('`', "'").replace("\\|", "∖|");
     format!("`{}`", shown.replace('|', "\\|"))
 }

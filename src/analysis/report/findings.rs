@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::facts::Facts;
-use super::markup::clipped;
 use super::tables::shown;
 use super::usage::Usage;
 use crate::cells::{Answer, Cell, Value};
 use crate::inspect::info::missing_ranks;
 use crate::partition::RankSet;
 use crate::run::Run;
-use crate::text::{count, nanoseconds, some_of};
+use crate::text::{clipped, count, nanoseconds, some_of};
 
 const LONGEST_KERNEL_NAME: usize = 120;
 const MAX_OMISSIONS: usize = 64;

@@ -1,15 +1,9 @@
 //! The pieces of HTML that the report's sections share. They escape all text that they are given.
 
 use crate::output::html::escape;
+use crate::text::clipped;
 
 const LONGEST_TEXT: usize = 1200;
-
-pub fn clipped(text: &str, letters: usize) -> String {
-    match text.char_indices().nth(letters) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
 
 /// `opening` is a tag's name with its attributes, such as `p class="aside"`.
 pub fn element(opening: &str, text: &str) -> String {

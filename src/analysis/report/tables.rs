@@ -1,9 +1,9 @@
 //! The report's tables. They come worst first and are cut short, so they suit any number of ranks.
 
-use super::markup::{clipped, section};
+use super::markup::section;
 use crate::cells::{Answer, Cell};
 use crate::output::html::Table;
-use crate::text::nanoseconds;
+use crate::text::{clipped, nanoseconds};
 
 const SHOWN_ROWS: usize = 16;
 const LONGEST_CELL: usize = 300;
