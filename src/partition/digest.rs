@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::{Partition, TimeColumns};
-use crate::cells::{Cell, Chunk, Chunks, ColumnCells, ColumnRequest};
+use crate::cells::{Cell, Chunk, Chunks, ColumnCells, ColumnRequest, all_equal};
 use crate::error::Result;
 use crate::source::{METADATA, Table, WHOLE};
 use crate::sqlite::record::Encoder;
@@ -118,7 +118,7 @@ fn words(array: &ArrayRef) -> Vec<[u8; 8]> {
     }
     // Most texts are the same in all rows, and then they mostly share a view.
     if let (Some(texts), 0) = (array.as_string_view_opt(), array.null_count())
-        && texts.views().iter().all(|view| *view == texts.views()[0])
+        && all_equal(texts.views()).is_some()
     {
         return vec![word(0).to_le_bytes(); array.len()];
     }
