@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use super::process::{Partition, SAMPLE, STRING, TRACK};
+use super::process::{Partition, SAMPLE, TRACK};
 use crate::cells::{ColumnRequest, FastMap, Kind};
 use crate::error::{Error, Result};
 use crate::text::{nearest, some_of};
@@ -92,7 +92,7 @@ fn hint(name: &str, markers: &[(String, Span)]) -> String {
 
 /// Ranges and instants with their names, in order of their start.
 fn markers(partition: &Partition) -> Result<Vec<(String, Span)>> {
-    let strings = strings(partition)?;
+    let strings = partition.strings()?;
     let messages = marker_events(partition, &strings)?;
     let mut track_names: FastMap<i64, i64> = FastMap::default();
     partition.each_row(TRACK, &ColumnRequest::integers(&["id", "name_id"]), |row| {
@@ -127,19 +127,6 @@ fn markers(partition: &Partition) -> Result<Vec<(String, Span)>> {
     })?;
     found.sort_by_key(|(_, span)| span.start);
     Ok(found)
-}
-
-fn strings(partition: &Partition) -> Result<FastMap<i64, String>> {
-    let columns = [
-        ColumnRequest::new("id", Kind::Integer),
-        ColumnRequest::new("string", Kind::Text),
-    ];
-    let mut strings = FastMap::default();
-    partition.each_row(STRING, &columns, |row| {
-        strings.extend(row[0].integer().map(|id| (id, row[1].to_string())));
-        Ok(())
-    })?;
-    Ok(strings)
 }
 
 /// The ids of the events that are markers, each with its message if it has one.

@@ -1,8 +1,8 @@
 //! Reads a partition's rows as the run sees them: rewritten, and then filtered by the window.
 
-use super::process::Partition;
+use super::process::{Partition, STRING};
 use super::time_columns::TimeColumns;
-use crate::cells::{Cell, Chunk, Chunks, ColumnRequest, RangeFilter};
+use crate::cells::{Cell, Chunk, Chunks, ColumnRequest, FastMap, Kind, RangeFilter};
 use crate::error::Result;
 use crate::source::{Piece, Table, WHOLE};
 
@@ -62,6 +62,20 @@ impl Partition {
             chunk.each_row(|_, cells| visit(cells))?;
         }
         Ok(())
+    }
+
+    /// All of `rocpd_string`, by id.
+    pub fn strings(&self) -> Result<FastMap<i64, String>> {
+        let columns = [
+            ColumnRequest::new("id", Kind::Integer),
+            ColumnRequest::new("string", Kind::Text),
+        ];
+        let mut strings = FastMap::default();
+        self.each_row(STRING, &columns, |row| {
+            strings.extend(row[0].integer().map(|id| (id, row[1].to_string())));
+            Ok(())
+        })?;
+        Ok(strings)
     }
 
     /// Fails if any cell is unreadable.

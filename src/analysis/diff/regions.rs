@@ -39,16 +39,10 @@ pub struct Regions {
 
 impl Regions {
     pub fn read(partition: &Partition, timeline: &Timeline) -> Result<Self> {
-        let mut regions = Self::default();
-        let columns = [
-            ColumnRequest::new("id", Kind::Integer),
-            ColumnRequest::new("string", Kind::Text),
-        ];
-        partition.each_row("rocpd_string", &columns, |row| {
-            let entry = row[0].integer().map(|id| (id, row[1].to_string()));
-            regions.strings.extend(entry);
-            Ok(())
-        })?;
+        let mut regions = Self {
+            strings: partition.strings()?,
+            ..Self::default()
+        };
         let classes = regions.read_classes(partition)?;
         let columns = ColumnRequest::integers(&["event_id", "name_id", "tid", "start", "end"]);
         partition.each_row("rocpd_region", &columns, |row| {
