@@ -15,7 +15,7 @@ use datafusion::functions_aggregate::stddev::{stddev_pop_udaf, stddev_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_aggregate::variance::{var_pop_udaf, var_samp_udaf};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, cast, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 
 use super::binder::Binder;
 use super::functions::{Function, Gathering};
@@ -202,13 +202,7 @@ impl Binder<'_> {
             if call.distinct && key.expr != value.expr {
                 return decline("DISTINCT with an ORDER BY on other columns");
             }
-            if key.varies() {
-                order.push(SortExpr::new(
-                    key.expr,
-                    ordering.ascending,
-                    ordering.nulls_first,
-                ));
-            }
+            order.extend(key.sorted_as(ordering));
         }
         let mut value = match value.of.kind() {
             Kind::Integer | Kind::Text => value.clone(),

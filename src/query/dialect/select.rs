@@ -314,13 +314,7 @@ impl Binder<'_> {
             let expr = &ordering.expr;
             let result = by_number(expr, results).or_else(|| by_alias(expr, results));
             let key = self.key(expr, result, scope)?;
-            if key.varies() {
-                order.push(SortExpr::new(
-                    key.expr,
-                    ordering.ascending,
-                    ordering.nulls_first,
-                ));
-            }
+            order.extend(key.sorted_as(ordering));
         }
         Ok(order)
     }

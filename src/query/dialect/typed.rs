@@ -5,9 +5,10 @@
 //! DataFusion.
 
 use datafusion::common::{Column, ScalarValue};
-use datafusion::logical_expr::{Case, Expr, cast, lit};
+use datafusion::logical_expr::{Case, Expr, SortExpr, cast, lit};
 
 use super::functions::{EXACT_AS_REAL, Function, check_non_numeric};
+use super::syntax::ast::Ordering;
 use crate::cells::{Kind, Value};
 use crate::exec::{PlanResult, decline};
 
@@ -103,6 +104,12 @@ impl Typed {
     /// Whether sorting or grouping by this can make any difference.
     pub fn varies(&self) -> bool {
         self.of != Type::Null && self.constant().is_none()
+    }
+
+    /// As the key of a term of `ORDER BY`, unless it makes no difference.
+    pub fn sorted_as(self, ordering: &Ordering) -> Option<SortExpr> {
+        self.varies()
+            .then(|| SortExpr::new(self.expr, ordering.ascending, ordering.nulls_first))
     }
 
     /// As a value that can be stored or computed with.

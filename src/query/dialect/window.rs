@@ -151,13 +151,7 @@ impl Binder<'_> {
             if frame.is_by_value() && !(key.of == INTEGER && key.varies()) {
                 return decline("a window frame by values that are not integers");
             }
-            if key.varies() {
-                order_by.push(SortExpr::new(
-                    key.expr,
-                    ordering.ascending,
-                    ordering.nulls_first,
-                ));
-            }
+            order_by.extend(key.sorted_as(ordering));
         }
         // Without an order, all rows are peers.
         if order_by.is_empty() && !frame.counts_rows {
