@@ -1,4 +1,7 @@
 //! Recognises a lake, and reads which runs it holds while exports may be changing it.
+//!
+//! Readers take no lock, so that a lake can be read without the right to write to it. They read
+//! `runs` before and after the other tables, and begin again if it has changed.
 
 use std::path::Path;
 use std::sync::Arc;

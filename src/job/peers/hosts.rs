@@ -1,4 +1,7 @@
 //! Finds the hosts that launch too slowly, and tells those from hosts that now and then pause.
+//!
+//! A few long pauses raise a host's mean gap between launches just as a slow host does. So pauses
+//! are set apart first, by the longest gap of an ordinary step, and the rest is compared.
 
 use super::stages::Stage;
 use crate::job::median::{lower_median, lower_quartile, mean};
