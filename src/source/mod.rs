@@ -20,6 +20,7 @@ mod stored;
 mod table;
 mod torch;
 mod trace;
+mod wildcards;
 
 #[cfg(feature = "cluster")]
 pub use files::share_files;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::registry::{capture_patterns, has_known_extension, is_capture};
 use super::stored::Input;
+use super::wildcards;
 use crate::error::{Error, ErrorContext, Result};
 use crate::package::index::{self, Index};
 use crate::package::manifest::{DatabaseListing, Layout, MANIFEST_TABLE};
@@ -105,29 +106,16 @@ impl Resolver<'_> {
             .last()
             .map(|index| format!(", but {} lists it", index.display()))
             .unwrap_or_default();
-        let text = name.to_string_lossy();
-        if !text.contains(['*', '?', '[']) {
+        if !wildcards::has_wildcards(name.as_os_str()) {
             return Err(Error::input(path, format!("does not exist{listed}")));
         }
-        let pattern = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy())).join(&*text);
-        let options = glob::MatchOptions {
-            require_literal_leading_dot: true,
-            ..Default::default()
-        };
-        let mut found = Vec::new();
-        for entry in glob::glob_with(&pattern.to_string_lossy(), options)
-            .into_iter()
-            .flatten()
-        {
-            found.push(entry.reading(path)?);
-        }
+        let mut found = wildcards::expand(folder, name).reading(path)?;
         let is_companion = |path: &PathBuf| {
             ["-wal", "-shm", "-journal"]
                 .iter()
                 .any(|ending| path.to_string_lossy().ends_with(ending))
         };
         found.retain(|path| !is_companion(path) && !self.open_indexes.contains(&real_path(path)));
-        found.sort();
         if found.is_empty() {
             Err(Error::input(
                 path,
