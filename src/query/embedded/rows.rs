@@ -1,7 +1,8 @@
 //! Hands SQLite's rows to a sink, in chunks.
 //!
 //! SQLite types each value, so a column's kind is known only after its last row. Kinds widen as
-//! rows come; for a sink that needs them first, the statement runs twice.
+//! rows come. For a sink that needs them first the rows are held, or if they are many and the
+//! statement only reads, it runs twice.
 
 use rusqlite::Statement;
 
@@ -11,6 +12,7 @@ use crate::cells::{Cell, Chunk, Kind, Sink, Value};
 use crate::error::Result;
 
 const CHUNK_ROWS: usize = 4096;
+const MAX_HELD_BYTES: usize = 16 << 20;
 
 /// For each column, the kind that fits its cells so far. `None` while all are null.
 struct Kinds(Vec<Option<Kind>>);
@@ -38,13 +40,43 @@ impl Embedded {
             return executed.map(drop).map_err(query_error);
         }
         let mut kinds = Kinds(vec![None; names.len()]);
-        if sink.needs_settled_kinds() {
-            each_chunk(&mut statement, &mut kinds, |_, _| Ok(()))?;
+        if !sink.needs_settled_kinds() {
+            sink.begin(&names, &kinds.settled())?;
+            return each_chunk(&mut statement, &mut kinds, |kinds, rows| {
+                sink.chunk(Chunk::of_rows(&kinds.settled(), rows))
+            });
         }
-        sink.begin(&names, &kinds.settled())?;
-        each_chunk(&mut statement, &mut kinds, |kinds, rows| {
-            sink.chunk(Chunk::of_rows(&kinds.settled(), rows))
-        })
+        let held = hold(&mut statement, &mut kinds)?;
+        let settled = kinds.settled();
+        sink.begin(&names, &settled)?;
+        let mut give = |rows: &[Vec<Value>]| sink.chunk(Chunk::of_rows(&settled, rows));
+        match held {
+            Some(rows) => rows.chunks(CHUNK_ROWS).try_for_each(give),
+            None => each_chunk(&mut statement, &mut kinds, |_, rows| give(rows)),
+        }
+    }
+}
+
+/// Runs the statement to its end. `None` if it is better run again than held.
+fn hold(statement: &mut Statement<'_>, kinds: &mut Kinds) -> Result<Option<Vec<Vec<Value>>>> {
+    let may_run_again = statement.readonly();
+    let mut held = Some(Vec::new());
+    let mut bytes = 0;
+    each_chunk(statement, kinds, |_, rows| {
+        bytes += rows.iter().flatten().map(bytes_of).sum::<usize>();
+        match &mut held {
+            Some(held) if bytes <= MAX_HELD_BYTES || !may_run_again => held.extend_from_slice(rows),
+            _ => held = None,
+        }
+        Ok(())
+    })?;
+    Ok(held)
+}
+
+fn bytes_of(value: &Value) -> usize {
+    match value.cell() {
+        Cell::Text(bytes) | Cell::Blob(bytes) => size_of::<Value>() + bytes.len(),
+        _ => size_of::<Value>(),
     }
 }
 
