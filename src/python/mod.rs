@@ -55,7 +55,9 @@ fn run_command(py: Python<'_>, words: Vec<OsString>) {
 #[expect(unsafe_code, reason = "pyo3 has no wrapper")]
 fn clean_up_at_exit() {
     extern "C" fn clean_up() {
-        leftovers::remove_all();
+        if owned::is_owner() {
+            leftovers::remove_all();
+        }
     }
     // SAFETY: we hold the GIL, the function calls no Python, and a module is never unloaded.
     unsafe { pyo3::ffi::Py_AtExit(Some(clean_up)) };

@@ -1,48 +1,52 @@
-//! A value that only the process that made it may use.
+//! Keeps a forked child away from the engine, once its parent has used that.
 //!
-//! A forked child inherits a run or a stream without the threads behind it, and perhaps with a lock
-//! that one of them held. To use it could hang. To drop it would wait for those threads, and remove
-//! temporary files that the parent still reads.
+//! The child inherits the locks and wait queues of threads that it does not have, also those within
+//! our libraries. Any work there could hang or crash. To drop a run would wait for those threads,
+//! and remove temporary files that the parent still reads.
+
+use std::sync::OnceLock;
 
 use crate::error::{Error, Result};
 
-pub struct Owned<T> {
-    /// `None` only during the drop.
-    value: Option<T>,
-    process: u32,
+/// Whether this process was the first to ask.
+pub fn is_owner() -> bool {
+    static OWNER: OnceLock<u32> = OnceLock::new();
+    *OWNER.get_or_init(std::process::id) == std::process::id()
 }
+
+/// Comes before any work.
+pub fn claim() -> Result<()> {
+    is_owner().then_some(()).ok_or_else(forked)
+}
+
+/// A value that a forked child neither uses nor drops.
+pub struct Owned<T>(Option<T>);
 
 impl<T> Owned<T> {
     pub fn new(value: T) -> Self {
-        Self {
-            value: Some(value),
-            process: std::process::id(),
-        }
+        Self(Some(value))
     }
 
     pub fn get(&self) -> Result<&T> {
-        let is_ours = self.is_ours();
-        self.value.as_ref().filter(|_| is_ours).ok_or_else(forked)
+        self.0.as_ref().filter(|_| is_owner()).ok_or_else(forked)
     }
 
     pub fn get_mut(&mut self) -> Result<&mut T> {
-        let is_ours = self.is_ours();
-        self.value.as_mut().filter(|_| is_ours).ok_or_else(forked)
-    }
-
-    fn is_ours(&self) -> bool {
-        self.process == std::process::id()
+        self.0.as_mut().filter(|_| is_owner()).ok_or_else(forked)
     }
 }
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        if !self.is_ours() {
-            std::mem::forget(self.value.take());
+        if !is_owner() {
+            std::mem::forget(self.0.take());
         }
     }
 }
 
 fn forked() -> Error {
-    Error::usage("the run was opened before this process was forked; open it again here")
+    Error::usage(
+        "this process was forked from one that had used rankfold, and lacks its threads; start \
+         workers with multiprocessing.get_context(\"spawn\")",
+    )
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 
+use super::owned;
 use crate::api::Options;
 use crate::error::{Error, Result};
 use crate::runtime::parallel::caught;
@@ -62,6 +63,7 @@ impl Watch {
         listener: &Bound<'_, PyAny>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
+        owned::claim()?;
         let (sender, receiver) = channel();
         std::thread::Builder::new()
             .spawn(move || drop(sender.send(caught(work))))

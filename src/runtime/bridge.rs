@@ -4,14 +4,14 @@
 //! `block_on`.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::Thread;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use super::{PerProcess, Scope, cancel};
+use super::{Scope, cancel};
 use crate::error::{Error, Result};
 
 /// Deeply nested plans recurse.
@@ -42,7 +42,7 @@ pub fn stop(runtime: Runtime) {
 
 /// Network work has threads of its own, so a query's threads may block on it.
 pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
-    static NETWORK: PerProcess<Result<Runtime>> = PerProcess::new();
+    static NETWORK: OnceLock<Result<Runtime>> = OnceLock::new();
     let network = NETWORK.get_or_init(|| start(2, Scope::default()));
     wait_for(network.as_ref().map_err(Error::clone)?, future)
 }

@@ -9,16 +9,15 @@ use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 
 use tempfile::TempDir;
 
-use super::per_process::PerProcess;
 use super::system::lock;
 use crate::error::{ErrorContext, Result};
 
-static FOLDERS: PerProcess<Mutex<Vec<PathBuf>>> = PerProcess::new();
+static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 static PUBLISHING: RwLock<()> = RwLock::new(());
 
 /// For a folder with a random name, so that no one else has the name once its owner removed it.
 pub fn track(folder: &Path) {
-    let mut folders = lock(FOLDERS.get_or_init(Mutex::default));
+    let mut folders = lock(&FOLDERS);
     if folders.len() == folders.capacity() {
         folders.retain(|folder| folder.exists());
         let room = folders.len();
@@ -35,7 +34,7 @@ pub fn hold_off() -> RwLockReadGuard<'static, ()> {
 /// Only for a process that is about to exit: from now on, no output can take its final name.
 pub fn remove_all() {
     std::mem::forget(PUBLISHING.write());
-    for folder in lock(FOLDERS.get_or_init(Mutex::default)).drain(..) {
+    for folder in lock(&FOLDERS).drain(..) {
         // Once it is renamed, an owner that still runs finds nothing, rather than half its files.
         let mut doomed = folder.clone().into_os_string();
         doomed.push("-removed");

@@ -8,7 +8,6 @@ pub mod cancel;
 mod context;
 pub mod leftovers;
 pub mod parallel;
-mod per_process;
 mod progress;
 mod scope;
 mod system;
@@ -16,7 +15,6 @@ mod token;
 
 pub use cached::Cached;
 pub use context::{Context, Resources};
-pub use per_process::PerProcess;
 pub use progress::{Message, Progress};
 pub use scope::Scope;
 pub use system::{hostname, lock};

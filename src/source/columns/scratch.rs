@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tempfile::TempDir;
 
 use crate::error::{Error, ErrorContext, Result};
-use crate::runtime::{PerProcess, leftovers, lock};
+use crate::runtime::{leftovers, lock};
 
 /// Later traces go to a new file, so that a long-lived program gets its space back.
 const FULL_BYTES: u64 = 1 << 30;
@@ -34,8 +34,8 @@ struct Shared {
 impl Scratch {
     /// The file that this process is filling.
     pub fn current() -> Result<Self> {
-        static CURRENT: PerProcess<Mutex<Weak<Shared>>> = PerProcess::new();
-        let mut current = lock(CURRENT.get_or_init(Mutex::default));
+        static CURRENT: Mutex<Weak<Shared>> = Mutex::new(Weak::new());
+        let mut current = lock(&CURRENT);
         let has_room = |shared: &Arc<Shared>| shared.length.load(Ordering::Relaxed) < FULL_BYTES;
         if let Some(shared) = current.upgrade().filter(has_room) {
             return Ok(Self(shared));

@@ -9,14 +9,14 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use futures::future::select;
 use object_store::path::Path as Key;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use crate::runtime::{PerProcess, Scope, lock};
+use crate::runtime::{Scope, lock};
 
 const SMALL_REQUEST_BYTES: u64 = 256 << 10;
 /// Enough for an upload's four parts at 300 kbit/s.
@@ -32,11 +32,12 @@ pub struct Bucket {
 impl Bucket {
     /// Clients are kept, with their connections.
     pub fn named(name: &str) -> Result<Self, String> {
-        static KNOWN: PerProcess<Mutex<HashMap<(String, bool), Bucket>>> = PerProcess::new();
+        static KNOWN: LazyLock<Mutex<HashMap<(String, bool), Bucket>>> =
+            LazyLock::new(Mutex::default);
 
         let may_ask_instance = Scope::current().allows_instance_credentials;
         let identity = (name.to_owned(), may_ask_instance);
-        let mut known = lock(KNOWN.get_or_init(Mutex::default));
+        let mut known = lock(&KNOWN);
         if let Some(bucket) = known.get(&identity) {
             return Ok(bucket.clone());
         }
