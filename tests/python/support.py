@@ -16,9 +16,11 @@ LARGE = (
 COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
 # Neither ends. The first gives no row, and the second falls silent after many.
 ENDLESS = COUNTING + "SELECT max(i) FROM n"
-STALLING = COUNTING + f"SELECT i FROM n WHERE i < {LARGE_ROWS}"
+STALLING = f"""SELECT start FROM ({LARGE})
+    UNION ALL SELECT max(a.id - b.id + c.id) FROM kernels a, kernels b, kernels c"""
 # The absolute value of the least integer overflows.
-FAILING_LATE = COUNTING + f"SELECT abs(-9223372036854775807 - (i = {LARGE_ROWS})) AS x FROM n"
+FAILING_LATE = f"""SELECT start FROM ({LARGE})
+    UNION ALL SELECT abs(-9223372036854775807 - (count(*) > 0)) FROM kernels"""
 
 
 def python(code, *arguments, **options):

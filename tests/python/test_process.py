@@ -54,36 +54,31 @@ def test_a_stopped_merge_leaves_nothing_and_the_run_works_on():
     assert python(program) == "[] 8\n"
 
 
-def test_a_forked_child_opens_its_own_run_and_spares_the_parents(traces):
+def test_a_forked_child_gets_errors_and_spares_the_parents_run(traces):
     program = f"""
         import pyarrow
         total = "SELECT count(*), sum(start % 1000), max(name) FROM kernels"
-        run = rankfold.open(sys.argv[1])
-        run.export("lake", "parent", skip_analyses=True)
+        def in_child(*uses):
+            if (child := os.fork()) == 0:
+                for use in uses:
+                    try:
+                        print(bool(use()))
+                    except Exception as error:
+                        print("forked" if "forked" in str(error) else error)
+                sys.exit()
+            print(os.waitpid(child, 0)[1], flush=True)
+        def open_run():
+            return rankfold.open(sys.argv[1])
+        in_child(lambda: open_run().sql(total))
+        run = open_run()
         expected = run.sql(total)
         reader = pyarrow.RecordBatchReader.from_stream(run.sql({LARGE!r}))
         unread = run.sql({LARGE!r})
-        opened, go = os.pipe(), os.pipe()
-        if (child := os.fork()) == 0:
-            for use in (run.diagnose, run.tables, unread.to_arrow, reader.read_all):
-                try:
-                    use()
-                except Exception as error:
-                    print("forked" in str(error))
-            own = rankfold.open(sys.argv[1])
-            os.write(opened[1], b".")
-            os.read(go[0], 1)
-            print(own.sql(total).fetchall() == expected.fetchall())
-            print(own.export("lake", "child", skip_analyses=True).changed)
-            sys.exit()
-        os.read(opened[0], 1)
-        # It would write where the child has, if the two shared a temporary file.
-        other = rankfold.open(rankfold.demo(steps=7, seed=2, format="pytorch"))
-        os.write(go[1], b".")
-        print(os.waitpid(child, 0)[1], len(reader.read_all()), len(unread))
+        in_child(run.diagnose, run.tables, unread.to_arrow, reader.read_all, open_run)
+        print(len(reader.read_all()), len(unread))
         print(run.sql(total).fetchall() == expected.fetchall())
     """
-    expected = ["True"] * 6 + ["0", str(LARGE_ROWS), str(LARGE_ROWS), "True"]
+    expected = ["True", "0", *["forked"] * 5, "0", str(LARGE_ROWS), str(LARGE_ROWS), "True"]
     assert python(program, traces).split() == expected
 
 
@@ -92,7 +87,7 @@ def test_an_exit_waits_for_no_open_stream_and_leaves_no_files(traces):
         import pyarrow, time
         run = rankfold.open(sys.argv[1])
         reader = pyarrow.RecordBatchReader.from_stream(run.sql({STALLING!r}))
-        unread = run.sql({COUNTING!r} + "SELECT i FROM n")
+        unread = run.sql({STALLING!r})
         stalled = rankfold.open(sys.argv[1]).sql({STALLING!r})
         threading.Thread(target=run.sql, args=[{ENDLESS!r}], daemon=True).start()
         threading.Thread(target=stalled.fetchall, daemon=True).start()

@@ -8,7 +8,7 @@ import polars
 import pyarrow
 import pytest
 import rankfold
-from support import COUNTING, FAILING_LATE, LARGE, LARGE_ROWS, python
+from support import FAILING_LATE, LARGE, LARGE_ROWS, STALLING, python
 
 TYPES = """SELECT 1700000000000000001 AS i, 0.5 AS r, 'é' AS t, x'00' AS b
     UNION ALL SELECT NULL, NULL, NULL, NULL"""
@@ -65,13 +65,12 @@ def test_a_large_result_can_be_read_again_and_again(run):
 
 
 def test_a_stream_is_computed_as_it_is_read(run):
-    endless = run.sql(COUNTING + "SELECT i FROM n")
+    endless = run.sql(STALLING)
     with pyarrow.RecordBatchReader.from_stream(endless) as reader:
         count = 0
         while count < LARGE_ROWS:
-            batch = reader.read_next_batch()
-            assert batch["i"][0].as_py() == count + 1
-            count += len(batch)
+            count += len(reader.read_next_batch())
+        assert count == LARGE_ROWS
         assert run.sql("SELECT 1").fetchall() == [(1,)]
 
 

@@ -143,3 +143,16 @@ def test_deep_statements_spare_a_small_stack(captures):
     assert len(outcomes) == 9
     assert outcomes[:3] == ["1"] * 3
     assert outcomes[6:] == ["refused"] * 3
+
+
+def test_a_statement_that_writes_and_returns_rows_runs_once(run):
+    run.sql("CREATE TEMP TABLE seen(x)")
+    assert run.sql("INSERT INTO seen VALUES (1), (2) RETURNING x").fetchall() == [(1,), (2,)]
+    assert run.sql("SELECT count(*) FROM seen").fetchall() == [(2,)]
+
+
+def test_views_go_by_any_letter_case_and_a_closed_run_has_none(run):
+    assert "KERNELS" in run
+    assert "kernelz" not in run
+    run.close()
+    assert not hasattr(run, "kernels")

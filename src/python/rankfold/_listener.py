@@ -44,7 +44,7 @@ class Reporting:
 
     def draws(self) -> bool:
         if self.progress is not None:
-            return self.progress is True
+            return self.progress is True and not self.quiet
         is_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
         return not self.quiet and (is_terminal or "ipykernel" in sys.modules)
 

@@ -88,13 +88,13 @@ class Run:
 
     def __getattr__(self, name: str) -> Result:
         """The same as `view`, for the names that no method has."""
-        if name.startswith("_") or name not in self.tables():
+        if name.startswith("_") or self._sessions.is_closed or name not in self:
             raise AttributeError(f"a run has no attribute, table or view named {name!r}")
         return self.view(name)
 
     def __contains__(self, name: str) -> bool:
-        """Whether there is such a table or view."""
-        return name in self.tables()
+        """Whether there is such a table or view, in any letter case."""
+        return str(name).lower() in map(str.lower, self.tables())
 
     def _ipython_key_completions_(self) -> list[str]:
         return self.tables()
@@ -106,7 +106,7 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        """All that the run has warned of so far."""
+        """All that the run has warned of so far. A whole lake keeps no such list."""
         return self._opened.warnings()
 
     def info(self) -> dict[str, Any]:
@@ -211,6 +211,7 @@ class Run:
     ) -> Path:
         """Indexes the run's files where they are, or gathers them. Returns the `index.yaml`.
 
+        The paths that `open` got are looked at anew, as the command would.
         Files are taken whole, so a run with a window, `ranks`, `align` or `redact` is refused.
 
         Args:
