@@ -18,7 +18,9 @@ pub mod source;
 pub mod split;
 mod stop;
 
-pub use executor::{Deliver, Executor, Planned, Remote};
+#[cfg(feature = "cluster")]
+pub use executor::Deliver;
+pub use executor::{Executor, Planned, Remote};
 pub use own::{KeyIndex, numbers_all_rows, ordered_integers, with_positions};
 pub use split::Split;
 pub use stop::{PlanResult, Stop, decline, spill_error};

@@ -146,13 +146,25 @@ fn marker_events(
         if let (Some(id), Some(category)) = (row[0].integer(), row[1].integer())
             && categories.contains(&category)
         {
-            let extdata: serde_json::Value =
-                serde_json::from_str(&row[2].to_string()).unwrap_or_default();
-            messages.insert(id, extdata["message"].as_str().map(str::to_owned));
+            messages.insert(id, marker_message(&row[2].to_string()));
         }
         Ok(())
     })?;
     Ok(messages)
+}
+
+/// The message in a marker's `extdata`.
+pub fn marker_message(extdata: &str) -> Option<String> {
+    // Nearly all have this one form, and a run may have millions.
+    let is_plain = |byte: u8| byte >= b' ' && byte != b'"' && byte != b'\\';
+    if let Some(rest) = extdata.strip_prefix(r#"{"message":""#)
+        && let Some(message) = rest.strip_suffix(r#""}"#)
+        && message.bytes().all(is_plain)
+    {
+        return Some(message.to_owned());
+    }
+    let extdata: serde_json::Value = serde_json::from_str(extdata).ok()?;
+    extdata["message"].as_str().map(str::to_owned)
 }
 
 /// Whether the rows of a category are markers. SQL has the same rule in `sql/macros.sql`.

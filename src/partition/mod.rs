@@ -23,7 +23,7 @@ mod watch;
 
 pub use event_times::EventTimes;
 pub use filter::{RowFilter, WindowRule};
-pub use markers::{Marker, is_marker_category};
+pub use markers::{Marker, is_marker_category, marker_message};
 pub use predicate::Predicate;
 pub use process::{Host, Partition, warn_of_secrets};
 pub use rank_set::RankSet;

@@ -4,7 +4,8 @@
 use crate::cells::{ColumnRequest, FastMap, Kind};
 use crate::error::Result;
 use crate::job::interval::Interval;
-use crate::job::timeline::{Timeline, marker_message};
+use crate::job::timeline::Timeline;
+use crate::partition::marker_message;
 use crate::partition::{Partition, is_marker_category};
 use crate::time::Span;
 

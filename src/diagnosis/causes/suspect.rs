@@ -8,6 +8,7 @@ use crate::job::peers::Comparison;
 use crate::job::{Model, Workload, short_name};
 use crate::partition::RankSet;
 use crate::run::Run;
+use crate::text::clipped;
 
 const MAX_NAME_LETTERS: usize = 60;
 
@@ -88,8 +89,5 @@ impl Scene<'_> {
 /// A kernel's name within a sentence.
 pub fn brief(name: &str) -> String {
     let short = short_name(name).replace(['\n', '\t'], " ");
-    match short.char_indices().nth(MAX_NAME_LETTERS) {
-        Some((cut, _)) => format!("{}…", &short[..cut]),
-        None => short,
-    }
+    clipped(&short, MAX_NAME_LETTERS)
 }

@@ -16,6 +16,8 @@ mod table;
 
 pub use data_file::DataFile;
 pub use odd_cells::OddCells;
+#[cfg(feature = "cluster")]
 pub use reading::{Reading, Task};
+#[cfg(feature = "cluster")]
 pub use scanner::Scanner;
 pub use table::{Rows, Scan};

@@ -12,9 +12,9 @@ use crate::cells::{ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
 use crate::job::id_map::IdMap;
 use crate::job::settings::StepNames;
-use crate::job::timeline::{Strings, marker_message};
+use crate::job::timeline::Strings;
 use crate::job::times::PossibleTimes;
-use crate::partition::Partition;
+use crate::partition::{Partition, marker_message};
 use crate::source::Table;
 use crate::text::nanoseconds;
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::job::interval::Interval;
 use crate::job::operation::Operation;
 use crate::job::settings::StepNames;
-use crate::partition::{Partition, is_marker_category};
+use crate::partition::{Partition, is_marker_category, marker_message};
 use crate::source::WHOLE;
 use crate::time::Span;
 
@@ -225,19 +225,6 @@ impl Host {
         self.steps = in_sequence(steps);
         Ok(())
     }
-}
-
-pub fn marker_message(extdata: &str) -> Option<String> {
-    // Nearly all have this one form, and a run may have millions.
-    let is_plain = |byte: u8| byte >= b' ' && byte != b'"' && byte != b'\\';
-    if let Some(rest) = extdata.strip_prefix(r#"{"message":""#)
-        && let Some(message) = rest.strip_suffix(r#""}"#)
-        && message.bytes().all(is_plain)
-    {
-        return Some(message.to_owned());
-    }
-    let extdata: serde_json::Value = serde_json::from_str(extdata).ok()?;
-    extdata["message"].as_str().map(str::to_owned)
 }
 
 /// Where some steps have numbers, those without are ranges within them. A step that lies within

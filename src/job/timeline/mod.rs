@@ -12,7 +12,7 @@ mod process;
 pub mod sequence;
 pub mod shares;
 
-pub use host::{Strings, marker_message};
+pub use host::Strings;
 pub use kernels::{Device, Kernel};
 pub use launches::Stacks;
 pub use process::{Depth, Timeline};
