@@ -1,5 +1,6 @@
 //! Collects cells into one Arrow array. This is the inner loop of every scan.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -21,7 +22,8 @@ pub struct ColumnBuilder {
     bytes: Vec<u8>,
     /// Where the last long value starts in `bytes`, and its view: neighbours often repeat.
     last_long: (usize, u128),
-    null_rows: Vec<usize>,
+    /// Stretches of rows.
+    null_rows: Vec<Range<usize>>,
     odd: Vec<(usize, Value)>,
 }
 
@@ -59,7 +61,7 @@ impl ColumnBuilder {
                 self.push_bytes(bytes);
             }
             (Cell::Blob(bytes), Kind::Blob) => self.push_bytes(bytes),
-            (Cell::Null, _) => self.push_null(),
+            (Cell::Null, _) => self.push_nulls(1),
             _ => self.push_odd(cell),
         }
     }
@@ -75,12 +77,17 @@ impl ColumnBuilder {
         }
     }
 
-    fn push_null(&mut self) {
-        self.null_rows.push(self.rows());
+    #[inline]
+    pub fn push_nulls(&mut self, count: usize) {
+        let rows = self.rows()..self.rows() + count;
         match self.kind {
-            Kind::Integer => self.integers.push(0),
-            Kind::Real => self.reals.push(0.0),
-            Kind::Text | Kind::Blob => self.views.push(0),
+            Kind::Integer => self.integers.resize(rows.end, 0),
+            Kind::Real => self.reals.resize(rows.end, 0.0),
+            Kind::Text | Kind::Blob => self.views.resize(rows.end, 0),
+        }
+        match self.null_rows.last_mut() {
+            Some(last) if last.end == rows.start => last.end = rows.end,
+            _ => self.null_rows.push(rows),
         }
     }
 
@@ -106,7 +113,7 @@ impl ColumnBuilder {
         self.odd.push((self.rows(), cell.to_value()));
         match cell.cast(self.kind) {
             cast if cast.cell().kind() == Some(self.kind) => self.push(cast.cell()),
-            _ => self.push_null(),
+            _ => self.push_nulls(1),
         }
     }
 
@@ -115,10 +122,11 @@ impl ColumnBuilder {
     pub fn finish(self) -> (ArrayRef, Vec<(usize, Value)>) {
         let nulls = (!self.null_rows.is_empty()).then(|| {
             let mut valid = BooleanBufferBuilder::new(self.rows());
-            valid.append_n(self.rows(), true);
-            self.null_rows
-                .iter()
-                .for_each(|&row| valid.set_bit(row, false));
+            for nulls in &self.null_rows {
+                valid.append_n(nulls.start - valid.len(), true);
+                valid.append_n(nulls.len(), false);
+            }
+            valid.append_n(self.rows() - valid.len(), true);
             NullBuffer::new(valid.finish())
         });
         let buffers = |bytes: Vec<u8>| {
@@ -144,16 +152,6 @@ impl ColumnBuilder {
         };
         (array, self.odd)
     }
-}
-
-/// One text, stored once, in every row.
-#[expect(unsafe_code, reason = "checking the UTF-8 again would cost every scan")]
-pub fn repeat_text(text: &str, rows: usize) -> ArrayRef {
-    let views = vec![make_view(text.as_bytes(), 0, 0); rows];
-    // SAFETY: every view is of the whole of the one buffer, which is a `str`.
-    Arc::new(unsafe {
-        StringViewArray::new_unchecked(views.into(), vec![Buffer::from(text.as_bytes())], None)
-    })
 }
 
 /// `==`, without a call for texts about as long as a guid.

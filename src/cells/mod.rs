@@ -7,15 +7,19 @@
 mod answer;
 mod builder;
 mod chunk;
+mod digits;
 mod id_set;
 mod kind;
 mod range_filter;
+mod repeated;
 mod value;
 
 pub use answer::{Answer, Forward, Sink};
-pub use builder::{ColumnBuilder, all_equal, repeat_text, same_bytes};
+pub use builder::{ColumnBuilder, all_equal, same_bytes};
 pub use chunk::{Chunk, Chunks, ColumnCells, ColumnRequest, Integers, OddCell};
+pub use digits::append_integer;
 pub use id_set::{FastMap, IdSet};
 pub use kind::Kind;
 pub use range_filter::RangeFilter;
+pub use repeated::{is_repeated, repeat_text};
 pub use value::{Cell, Value, with_sqlite};

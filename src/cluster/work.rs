@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cells::{ColumnRequest, Kind};
 use crate::error::{Error, ErrorContext, Result};
-use crate::exec::executor::kind_of;
+use crate::exec::batch::kind_of;
 use crate::exec::operator::{self, Plan};
 use crate::exec::scan::{OddCells, Reading, Scanner, Task};
 use crate::exec::source::{self, Batches, Producer, Stream};

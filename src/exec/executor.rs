@@ -16,7 +16,6 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-pub use super::batch::kind_of;
 use super::memory::Pool;
 use super::physical::{Adjustments, plan_physically};
 use super::{
@@ -28,6 +27,7 @@ use crate::runtime::{Context, cancel};
 
 /// How far a later partition may run ahead of the one that is being delivered.
 const BATCHES_AHEAD: usize = 16;
+const KEPT_BATCHES_AHEAD: usize = 256;
 
 pub struct Planned {
     pub plan: LogicalPlan,
@@ -37,6 +37,8 @@ pub struct Planned {
     pub may_run_by_process: bool,
     /// Joins sort both sides, which can spill, in place of hashing one, which is much faster.
     pub joins_by_sorting: bool,
+    /// All rows will stay in memory anyway, so later partitions need not wait for earlier ones.
+    pub is_kept: bool,
 }
 
 pub type Deliver<'d> = &'d mut dyn FnMut(RecordBatch) -> PlanResult<()>;
@@ -125,13 +127,19 @@ impl Executor {
         if planned.may_run_by_process && !planned.is_sequential && !planned.joins_by_sorting {
             optimised = by_process::rewrite(optimised, &state)?;
         }
-        self.run_here(&state, &optimised, deliver)
+        let ahead = if planned.is_kept {
+            KEPT_BATCHES_AHEAD
+        } else {
+            BATCHES_AHEAD
+        };
+        self.run_here(&state, &optimised, ahead, deliver)
     }
 
     /// The values of a small plan's one column, if they are texts.
     fn texts_of(&self, list: &LogicalPlan, planned: &Planned) -> Option<HashSet<String>> {
         let mut texts = HashSet::new();
-        let outcome = self.run_here(&self.state(None, planned), list, &mut |rows| {
+        let state = self.state(None, planned);
+        let outcome = self.run_here(&state, list, BATCHES_AHEAD, &mut |rows| {
             let Some(column) = rows.column(0).as_string_view_opt() else {
                 return decline("a list of other values");
             };
@@ -149,7 +157,7 @@ impl Executor {
         deliver: Deliver<'_>,
     ) -> PlanResult<()> {
         let optimised = interruptible::rewrite(state.optimize(plan)?)?;
-        self.run_here(state, &optimised, deliver)
+        self.run_here(state, &optimised, BATCHES_AHEAD, deliver)
     }
 
     fn state(&self, remote: Option<&dyn Remote>, planned: &Planned) -> SessionState {
@@ -180,16 +188,17 @@ impl Executor {
             .build()
     }
 
-    pub fn run_here(
+    fn run_here(
         &self,
         state: &SessionState,
         optimised: &LogicalPlan,
+        batches_ahead: usize,
         deliver: Deliver<'_>,
     ) -> PlanResult<()> {
         self.wait(async {
             let plan = plan_physically(state, optimised).await?;
             let partitions = execute_stream_partitioned(plan, state.task_ctx())?;
-            deliver_in_order(partitions, deliver).await
+            deliver_in_order(partitions, batches_ahead, deliver).await
         })?
     }
 }
@@ -203,12 +212,13 @@ impl Drop for Executor {
 /// Partitions run at once but are delivered in order, so a plain scan gives its rows as stored.
 async fn deliver_in_order(
     partitions: Vec<SendableRecordBatchStream>,
+    batches_ahead: usize,
     deliver: Deliver<'_>,
 ) -> PlanResult<()> {
     let mut tasks = JoinSet::new();
     let mut receivers = Vec::new();
     for mut partition in partitions {
-        let (sender, receiver) = mpsc::channel(BATCHES_AHEAD);
+        let (sender, receiver) = mpsc::channel(batches_ahead);
         receivers.push(receiver);
         tasks.spawn(async move {
             while let Some(batch) = partition.next().await {

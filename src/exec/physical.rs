@@ -69,6 +69,7 @@ impl Adjustments {
         yielding(node)
             .or_else(|| spilling(node, self.memory_limit? / BYTES_PER_KEPT_ROW))
             .or_else(|| own::replace_aggregation(node, may_hold_all).filter(|_| self.may_stand_in))
+            .or_else(|| own::replace_filter(node).filter(|_| self.may_stand_in && may_hold_all))
             .or_else(|| at_once(node).filter(|_| self.has_few_processes && may_hold_all))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::cells::Cell;
+use crate::cells::{Cell, append_integer};
 use crate::runtime::Context;
 
 pub trait Layout {
@@ -28,11 +28,10 @@ pub fn distinct(names: &[String]) -> Vec<String> {
 }
 
 /// A cell as text, without the cost of a formatter for the common ones.
+#[inline]
 pub fn append(cell: Cell<'_>, out: &mut Vec<u8>) {
     match cell {
-        Cell::Integer(number) => {
-            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-        }
+        Cell::Integer(number) => append_integer(number, out),
         other => out.extend_from_slice(other.to_string().as_bytes()),
     }
 }

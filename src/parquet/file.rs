@@ -18,6 +18,7 @@ use crate::store::Location;
 
 /// A local file without checksums of its blocks is hashed whole, up to this size.
 const ALWAYS_VERIFIED_BYTES: u64 = 32 << 20;
+const MAX_KEPT_BYTES: u64 = 16 << 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct File {
@@ -34,6 +35,9 @@ pub struct File {
     footer: OnceLock<ArrowReaderMetadata>,
     #[serde(skip)]
     verified: OnceLock<()>,
+    /// All row groups, if they are tiny. Every process reads its few rows of such a table.
+    #[serde(skip)]
+    kept: OnceLock<Bytes>,
 }
 
 impl File {
@@ -53,6 +57,7 @@ impl File {
             columns,
             footer: OnceLock::new(),
             verified: OnceLock::new(),
+            kept: OnceLock::new(),
         })
     }
 
@@ -128,13 +133,14 @@ impl File {
         let Some(tail) = tail else {
             return self.path.read_ranges(ranges);
         };
-        let footer = self.footer()?.metadata();
         let stretches = blocks::around(ranges, tail);
-        let read = self.path.read_ranges(&stretches)?;
-        for (bytes, Range { start, end }) in read.iter().zip(&stretches) {
-            if !blocks::are_intact(footer, *start, bytes) {
-                return Err(self.damaged(format!("bytes {start} to {end} fail their checksum")));
-            }
+        let is_tiny = tail.offset <= MAX_KEPT_BYTES && stretches.first() == Some(&(0..tail.offset));
+        let read = match self.kept.get().filter(|_| is_tiny) {
+            Some(kept) => vec![kept.clone()],
+            None => self.read_blocks(&stretches)?,
+        };
+        if is_tiny {
+            self.kept.get_or_init(|| read[0].clone());
         }
         let part = |range: &Range<u64>| {
             let stretch = stretches.partition_point(|stretch| stretch.end < range.end);
@@ -142,6 +148,17 @@ impl File {
             read[stretch].slice(within(range.start)..within(range.end))
         };
         Ok(ranges.iter().map(part).collect())
+    }
+
+    fn read_blocks(&self, stretches: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let footer = self.footer()?.metadata();
+        let read = self.path.read_ranges(stretches)?;
+        for (bytes, Range { start, end }) in read.iter().zip(stretches) {
+            if !blocks::are_intact(footer, *start, bytes) {
+                return Err(self.damaged(format!("bytes {start} to {end} fail their checksum")));
+            }
+        }
+        Ok(read)
     }
 
     fn check_count(&self, unit: &str, found: i128, listed: u64) -> Result<()> {

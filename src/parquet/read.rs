@@ -175,8 +175,9 @@ struct GroupReader {
 enum Origin {
     /// A position among the columns that are read.
     Stored(usize),
-    /// The same in every row, and as long as any batch.
-    Constant(ArrayRef),
+    Constant(String),
+    /// As long as any batch.
+    Missing(ArrayRef),
 }
 
 impl GroupReader {
@@ -201,8 +202,8 @@ impl GroupReader {
         let longest = wanted.len().min(BATCH_ROWS);
         let origin = |request: &ColumnRequest| match (position(request), &request.constant) {
             (Some(column), _) => Origin::Stored(stored.partition_point(|other| *other < column)),
-            (None, Some(text)) => Origin::Constant(repeat_text(text, longest)),
-            (None, None) => Origin::Constant(new_null_array(&request.kind.arrow(), longest)),
+            (None, Some(text)) => Origin::Constant(text.clone()),
+            (None, None) => Origin::Missing(new_null_array(&request.kind.arrow(), longest)),
         };
         let origins = requests.iter().map(origin).collect();
         let mut cells = Vec::new();
@@ -242,7 +243,8 @@ impl GroupReader {
         self.next_row += rows as u64;
         let array = |origin: &Origin| match origin {
             Origin::Stored(position) => Arc::clone(&stored[*position]),
-            Origin::Constant(array) => array.slice(0, rows),
+            Origin::Constant(text) => repeat_text(text, rows),
+            Origin::Missing(nulls) => nulls.slice(0, rows),
         };
         let first_rowid = (self.file.first_row + first) as i64;
         let rowids: Vec<i64> = (first_rowid..first_rowid + rows as i64).collect();

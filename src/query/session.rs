@@ -35,6 +35,8 @@ enum Purpose {
     Distributed,
     /// For the user, on this machine.
     Local,
+    /// To fill a temporary table of the user's.
+    Keep,
     /// To fill a table of embedded SQLite. The user's temporary views are not seen.
     Copy,
 }
@@ -195,7 +197,7 @@ impl Session {
         let names = self.embedded.column_names(query)?;
         let mut rows = self.tables.collector();
         match (
-            self.in_datafusion(query, &names, Purpose::Local, &mut rows),
+            self.in_datafusion(query, &names, Purpose::Keep, &mut rows),
             rows.obstacle,
         ) {
             (_, Some(obstacle)) => return decline(obstacle),
@@ -232,7 +234,7 @@ impl Session {
     ) -> PlanResult<Planned> {
         let temporary = match purpose {
             Purpose::Copy => HashMap::new(),
-            Purpose::Distributed | Purpose::Local => self.embedded.temporary()?,
+            Purpose::Distributed | Purpose::Local | Purpose::Keep => self.embedded.temporary()?,
         };
         let context = BindContext {
             catalog: &self.catalog,
@@ -258,6 +260,7 @@ impl Session {
         loop {
             let planned = Planned {
                 joins_by_sorting,
+                is_kept: purpose == Purpose::Keep && self.context.memory_limit.is_none(),
                 ..self.plan(sql, &guesses, purpose)?
             };
             match self.run_plan(&planned, names, purpose, sink) {

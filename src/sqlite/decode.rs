@@ -155,6 +155,10 @@ impl<'d> ChunkBuilder<'d> {
                 builder.push_integers(integers);
                 continue;
             }
+            if let (Action::Build(builder), Some(count)) = (&mut *action, shapes.nulls(column)) {
+                builder.push_nulls(count);
+                continue;
+            }
             if let Action::Expect { text, .. } = action {
                 let is_expected = |field: Field| match field.cell(leaf.bytes) {
                     Some(Cell::Text(found)) => same_bytes(found, text),

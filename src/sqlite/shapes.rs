@@ -33,6 +33,7 @@ struct Column {
     fields: Vec<Field>,
     /// `None` once some shape has anything but an integer here.
     integers: Option<Vec<IntegerField>>,
+    is_always_null: bool,
 }
 
 pub struct Shapes {
@@ -52,6 +53,7 @@ impl Shapes {
                 stored,
                 fields: Vec::new(),
                 integers: Some(Vec::new()),
+                is_always_null: true,
             })
             .collect();
         Self {
@@ -128,6 +130,7 @@ impl Shapes {
         for column in &mut self.columns {
             let field = all[column.stored];
             column.fields.push(field);
+            column.is_always_null &= field.serial == 0;
             let integer = match field.serial {
                 1..=6 => Some(IntegerField {
                     start: field.start as u32,
@@ -168,6 +171,12 @@ impl Shapes {
                 .unwrap_or_default();
             (i64::from_be_bytes(word) >> field.unused_bits) & field.mask | field.constant
         }))
+    }
+
+    /// The page's number of rows, if a column has held only NULL.
+    pub fn nulls(&self, column: usize) -> Option<usize> {
+        let is_null = self.columns[column].is_always_null && !self.rows.is_empty();
+        is_null.then_some(self.rows.len())
     }
 
     /// Each row's field of a column, placed on the page.

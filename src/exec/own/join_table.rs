@@ -8,7 +8,7 @@ use arrow::array::{Array, Int64Array};
 
 use super::pair_ids::UNKNOWN;
 
-const NO_ROW: u32 = u32::MAX;
+const NO_ROW: u32 = super::join_output::UNMATCHED;
 
 pub struct JoinTable {
     /// Where each key's rows begin in `rows`, and where the last one's end.
@@ -16,7 +16,8 @@ pub struct JoinTable {
     rows: Vec<u32>,
     /// Beside `rows`, or empty.
     intervals: Vec<Interval>,
-    pub has_unique_keys: bool,
+    /// Where no key has several rows: each key's row, and last `NO_ROW` for unknown keys.
+    only_rows: Option<Vec<u32>>,
 }
 
 struct Interval {
@@ -28,7 +29,7 @@ struct Interval {
 
 impl JoinTable {
     /// For the table itself, and for what it is built from.
-    pub const BYTES_PER_ROW: usize = 3 * size_of::<u32>();
+    pub const BYTES_PER_ROW: usize = 4 * size_of::<u32>();
     pub const BYTES_PER_INTERVAL: usize = size_of::<Interval>();
 
     /// `ids` has each row's key, or `UNKNOWN` where it can match nothing.
@@ -55,8 +56,13 @@ impl JoinTable {
             starts,
             rows,
             intervals: Vec::new(),
-            has_unique_keys,
+            only_rows: None,
         };
+        if has_unique_keys && bounds.is_none() {
+            let only_row = |key| table.rows_of(key).first().copied().unwrap_or(NO_ROW);
+            let rows = (0..keys as u32).map(only_row).chain([NO_ROW]);
+            table.only_rows = Some(rows.collect());
+        }
         if let Some([lows, highs]) = bounds {
             table.sort_intervals(lows.values(), highs.values());
         }
@@ -78,6 +84,19 @@ impl JoinTable {
                 let low = lows[row as usize];
                 self.intervals.push(Interval { low, high, higher });
                 before = place;
+            }
+        }
+    }
+
+    pub fn has_unique_keys(&self) -> bool {
+        self.only_rows.is_some()
+    }
+
+    /// Turns each key into its row or `UNMATCHED`, given that keys are unique.
+    pub fn to_only_rows(&self, keys: &mut [u32]) {
+        if let Some(rows @ [.., _]) = self.only_rows.as_deref() {
+            for key in keys {
+                *key = rows[(*key as usize).min(rows.len() - 1)];
             }
         }
     }

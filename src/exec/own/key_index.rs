@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use foldhash::HashMap;
 
 use super::pair_ids::{Pair, PairIds, UNKNOWN};
-use crate::cells::all_equal;
+use crate::cells::{all_equal, is_repeated};
 
 /// Marks the id of the earlier columns where this one is null. Ids stay below it.
 const NULL: u32 = 1 << 31;
@@ -75,7 +75,10 @@ impl KeyIndex {
             let texts = key.as_string_view_opt();
             let texts = texts.map(|texts| text_ids(texts, |text| column.add_text(text)));
             column.ids.coming = rows;
-            ids = refine(ids, number, key, texts, |pair| column.ids.add(pair));
+            ids = match lone_integers(&ids, key) {
+                Some(numbers) => Ids::Each(column.ids.add_all(numbers)),
+                None => refine(ids, number, key, texts, |pair| column.ids.add(pair)),
+            };
         }
         let numbered = match (keys, self.columns.last()) {
             ([only], Some(column)) if only.as_string_view_opt().is_some() => column.text_count(),
@@ -95,7 +98,10 @@ impl KeyIndex {
         for (number, (column, key)) in self.columns.iter().zip(keys).enumerate() {
             let texts = key.as_string_view_opt();
             let texts = texts.map(|texts| text_ids(texts, |text| column.find_text(text)));
-            ids = refine(ids, number, key, texts, |pair| column.ids.find(pair));
+            ids = match lone_integers(&ids, key) {
+                Some(numbers) => Ids::Each(column.ids.find_all(numbers)),
+                None => refine(ids, number, key, texts, |pair| column.ids.find(pair)),
+            };
         }
         ids.of_rows(rows)
     }
@@ -134,10 +140,10 @@ fn slot_of(hash: u64, slots: usize) -> usize {
 
 /// There is at least one text.
 fn text_ids(texts: &StringViewArray, mut id_of: impl FnMut(Option<&str>) -> u32) -> Ids {
-    let nulls = texts.nulls().filter(|nulls| nulls.null_count() > 0);
-    if nulls.is_none() && all_equal(texts.views()).is_some() {
+    if is_repeated(texts) {
         return Ids::Same(id_of(Some(texts.value(0))));
     }
+    let nulls = texts.nulls().filter(|nulls| nulls.null_count() > 0);
     // No view has this length.
     let mut cached_views = [u128::MAX; CACHED_VIEWS];
     let mut cached_ids = [UNKNOWN; CACHED_VIEWS];
@@ -156,6 +162,12 @@ fn text_ids(texts: &StringViewArray, mut id_of: impl FnMut(Option<&str>) -> u32)
         *id = cached_ids[slot];
     }
     all_equal(&ids).map_or(Ids::Each(ids), Ids::Same)
+}
+
+/// The column's values, if they are integers and no earlier column tells the rows apart.
+fn lone_integers<'k>(earlier: &Ids, key: &'k ArrayRef) -> Option<&'k [i64]> {
+    let numbers = key.as_primitive_opt::<Int64Type>()?;
+    (matches!(earlier, Ids::Same(0)) && numbers.null_count() == 0).then(|| &numbers.values()[..])
 }
 
 /// Turns the ids of the first `earlier` columns into those with one more.
@@ -184,7 +196,6 @@ fn refine(
                     };
                     through_cache(ids.of_rows(rows).into_iter().zip(&numbers).map(pair), id_of)
                 }
-                Ids::Same(0) => Ids::Each(values.map(|number| id_of((0, number))).collect()),
                 Ids::Same(id) => through_cache(values.map(|number| (id, number)), id_of),
                 Ids::Each(ids) => through_cache(ids.into_iter().zip(values), id_of),
             }

@@ -3,6 +3,7 @@
 //! But for `positions`, they only stand in for parts of a plan that DataFusion can run too. So they
 //! are put in last, and never on a cluster or in the plain plan that tests compare with.
 
+mod filter;
 mod first_rows;
 mod groups;
 mod join_choice;
@@ -19,6 +20,7 @@ use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
+pub use filter::replace as replace_filter;
 pub use first_rows::cuts_ranks;
 pub use groups::replace as replace_aggregation;
 pub use key_index::{KeyIndex, ordered_integers};

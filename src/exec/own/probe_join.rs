@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
-use arrow::compute::{concat_batches, filter_record_batch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::Int64Type;
 use datafusion::common::{DFSchema, DataFusionError, Result as EngineResult};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -13,6 +13,7 @@ use datafusion::physical_plan::execute_stream;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 
+use super::filter;
 use super::join_output::{Columns, Pairs, UNMATCHED, are_matched};
 use super::join_table::{JoinTable, exclude_nulls};
 use super::key_index::KeyIndex;
@@ -221,7 +222,7 @@ impl ProbeJoin {
         let mut ids = (self.probing).ids(&batch, |keys, rows| held.index.find(keys, rows))?;
         let has_one_match_at_most = self.filter.is_none()
             && self.probing.bounds.is_none()
-            && (held.rows.as_ref()).is_none_or(|(_, table)| table.has_unique_keys);
+            && (held.rows.as_ref()).is_none_or(|(_, table)| table.has_unique_keys());
         if has_one_match_at_most {
             let output = self.probe_for_one(ids, &batch, &held);
             return Ok(futures::stream::iter([output]).boxed());
@@ -256,12 +257,10 @@ impl ProbeJoin {
         batch: &RecordBatch,
         held: &Held,
     ) -> EngineResult<RecordBatch> {
-        for id in &mut ids {
-            *id = match &held.rows {
-                _ if *id == UNKNOWN => UNMATCHED,
-                Some((_, table)) => table.rows_of(*id).first().copied().unwrap_or(UNMATCHED),
-                None => 0,
-            };
+        // Without rows, it only matters that an unknown key looks unmatched.
+        const { assert!(UNKNOWN == UNMATCHED) };
+        if let Some((_, table)) = &held.rows {
+            table.to_only_rows(&mut ids);
         }
         let kept = match self.kind {
             JoinType::Left => return self.output.of_each(batch, ids, held.batch()),
@@ -269,7 +268,7 @@ impl ProbeJoin {
             _ => are_matched(&ids),
         };
         let all = self.output.of_each(batch, ids, held.batch())?;
-        Ok(filter_record_batch(&all, &BooleanArray::from(kept))?)
+        filter::kept_rows(&all, &BooleanArray::from(kept))
     }
 
     /// Adds the held rows that match one probing row, which has `key` and these `bounds`.

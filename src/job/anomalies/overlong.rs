@@ -24,6 +24,9 @@ const COLUMNS: [&str; 6] = [
 const MIN_WITHIN: usize = 2;
 /// Only so many of the later kernels are tried, which keeps the search linear.
 const MAX_TRIED: usize = 32;
+/// These get room for all kernels at once, since the allocator keeps what a growing list leaves.
+const RESERVING_QUEUES: usize = 2;
+const FEW_KERNELS: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Queue {
@@ -61,7 +64,7 @@ impl Detector for OverlongKernels {
         }
     }
 
-    fn add(&mut self, _: &Table, columns: &Columns<'_>) {
+    fn add(&mut self, table: &Table, columns: &Columns<'_>) {
         let [agents, queues, streams, dispatches, starts, ends] = columns.integers(COLUMNS);
         let queue_of = |row: usize| {
             let id = queues.get(row).filter(|id| *id != 0);
@@ -74,7 +77,15 @@ impl Detector for OverlongKernels {
         let mut row = 0;
         while row < columns.rows() {
             let queue = queue_of(row);
-            let kernels = self.queues.entry(queue).or_default();
+            let is_early = self.queues.len() < RESERVING_QUEUES;
+            let kernels = self.queues.entry(queue).or_insert_with(|| {
+                let mut kernels = Vec::new();
+                if is_early && columns.rows() > FEW_KERNELS {
+                    let rows = table.estimated_rows().unwrap_or(0) as usize;
+                    let _ = kernels.try_reserve_exact(rows);
+                }
+                kernels
+            });
             while row < columns.rows() && queue_of(row) == queue {
                 if let Some(span) = self.possible.span(starts.get(row), ends.get(row)) {
                     kernels.push(Kernel {

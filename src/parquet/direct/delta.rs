@@ -72,6 +72,13 @@ impl Deltas {
         let groups = self.miniblock_values / GROUP;
         let least = self.least_difference;
         let mut last = self.last;
+        // Ids count up evenly.
+        if width == 0 {
+            let steps = 1..self.miniblock_values as i64 + 1;
+            values.extend(steps.map(|step| last.wrapping_add(least.wrapping_mul(step))));
+            self.last = *values.last()?;
+            return Some(());
+        }
         bits::unpack(page.get(self.at..)?, width, groups, |differences| {
             let sums = differences.map(|difference| {
                 last = last.wrapping_add(least.wrapping_add(difference as i64));

@@ -93,7 +93,14 @@ impl GroupsAccumulator for AtExtreme {
             (false, _) => Rank::NoRow,
         };
         let mut improvements = Vec::new();
-        for (row, &group) in groups.iter().enumerate() {
+        let is_all_measured = measures.null_count() == 0;
+        for (row, (&group, &measure)) in groups.iter().zip(measures.values()).enumerate() {
+            // Nearly every row ends here.
+            if is_all_measured
+                && matches!(self.ranks[group], Rank::Measured(least, _) if least < measure)
+            {
+                continue;
+            }
             let rank = rank_of(row);
             if rank < self.ranks[group] {
                 self.ranks[group] = rank;

@@ -1,19 +1,23 @@
 //! `group_concat`, with its values in the order of their positions.
 //!
-//! A group's state is a run of entries, each a position, a length and a text. Merging two states
-//! appends one to the other, and the entries are sorted only at the end. Values that nothing
+//! A group's state is a run of entries, each a position, a length and a text. Merged states are
+//! only collected, and the entries are sorted only at the end. Values that nothing
 //! can come between share one entry, with the separator in it.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewBuilder, BooleanArray, Int64Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, BooleanArray, ByteView,
+    Int64Array,
+};
 use arrow::buffer::Buffer;
 use arrow::datatypes::Int64Type;
 use datafusion::common::Result as EngineResult;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use foldhash::HashSet;
 
+use crate::cells::{Cell, append_integer};
 use crate::exec::{KeyIndex, Stop, numbers_all_rows};
 
 /// SQLite refuses a longer text.
@@ -32,6 +36,8 @@ pub struct Concatenation {
 #[derive(Clone, Default)]
 struct Group {
     state: Vec<u8>,
+    /// Long states of others, which stay where they are.
+    merged: Vec<Buffer>,
     /// Where the last entry's text begins, and the position of its last value, while it may grow.
     open: Option<(usize, i64)>,
 }
@@ -39,7 +45,7 @@ struct Group {
 impl Group {
     /// No value that is still to come has a position from `complete_from` to this one.
     #[inline(always)]
-    fn push(&mut self, position: i64, text: &[u8], separator: &[u8], complete_from: i64) {
+    fn push(&mut self, position: i64, value: Cell<'_>, separator: &[u8], complete_from: i64) {
         let state = &mut self.state;
         let start = match self.open {
             Some((start, last))
@@ -58,10 +64,23 @@ impl Group {
                 state.len()
             }
         };
-        state.extend_from_slice(text);
+        match value {
+            Cell::Integer(number) => append_integer(number, state),
+            Cell::Text(text) => state.extend_from_slice(text),
+            _ => {}
+        }
         let length = (state.len() - start) as u32;
         state[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
         self.open = Some((start, position));
+    }
+
+    fn bytes(&self) -> usize {
+        self.state.capacity() + self.merged.iter().map(Buffer::len).sum::<usize>()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (i64, &[u8])> {
+        let merged = self.merged.iter().map(Buffer::as_slice);
+        merged.chain([&self.state[..]]).flat_map(entries)
     }
 }
 
@@ -76,6 +95,16 @@ fn append_owned(values: &mut BinaryViewBuilder, value: Vec<u8>) -> EngineResult<
     Ok(values.try_append_view(buffer, 0, length as u32)?)
 }
 
+/// Undoes [`append_owned`] for a long value, if it still has a buffer to itself.
+fn own_buffer(values: &BinaryViewArray, row: usize) -> Option<Buffer> {
+    let view = ByteView::from(values.views()[row]);
+    if values.is_null(row) || (view.length as usize) < OWN_BUFFER_BYTES {
+        return None;
+    }
+    let buffer = &values.data_buffers()[view.buffer_index as usize];
+    (buffer.len() == view.length as usize).then(|| buffer.clone())
+}
+
 fn too_long() -> Stop {
     Stop::Declined("a text of this length".to_owned())
 }
@@ -88,29 +117,6 @@ fn entries(mut state: &[u8]) -> impl Iterator<Item = (i64, &[u8])> {
         (text, state) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
         Some((i64::from_le_bytes(*position), text))
     })
-}
-
-/// Calls `visit` with the text of each of `rows`.
-fn each_text(
-    values: &ArrayRef,
-    rows: impl Iterator<Item = usize>,
-    mut visit: impl FnMut(usize, Option<&[u8]>),
-) {
-    if let Some(integers) = values.as_primitive_opt::<Int64Type>() {
-        let mut digits = itoa::Buffer::new();
-        for row in rows {
-            let number = integers.is_valid(row).then(|| integers.value(row));
-            visit(row, number.map(|number| digits.format(number).as_bytes()));
-        }
-    } else {
-        let texts = values.as_string_view();
-        for row in rows {
-            visit(
-                row,
-                texts.is_valid(row).then(|| texts.value(row).as_bytes()),
-            );
-        }
-    }
 }
 
 /// For each value of each group, the row with the least position.
@@ -141,12 +147,12 @@ impl Concatenation {
     }
 
     #[inline(always)]
-    fn push(&mut self, group: usize, position: i64, text: Option<&[u8]>) {
+    fn push(&mut self, group: usize, position: i64, value: Option<Cell<'_>>) {
         if self.unbroken.end != position || !numbers_all_rows(position) {
             self.unbroken.start = position - 1;
         }
         self.unbroken.end = position + 1;
-        let Some(text) = text else {
+        let Some(value) = value else {
             return;
         };
         // Distinct values stay apart, since they are compared once more at the end.
@@ -157,19 +163,41 @@ impl Concatenation {
         };
         let group = &mut self.groups[group];
         self.bytes -= group.state.capacity();
-        group.push(position, text, self.separator.as_bytes(), complete_from);
+        group.push(position, value, self.separator.as_bytes(), complete_from);
         self.bytes += group.state.capacity();
     }
 
-    fn take(&mut self, groups: EmitTo) -> Vec<Vec<u8>> {
-        let groups = groups.take_needed(&mut self.groups);
-        let states: Vec<_> = groups.into_iter().map(|group| group.state).collect();
-        self.bytes -= states.iter().map(Vec::capacity).sum::<usize>();
-        states
+    /// `values` are integers or texts.
+    fn push_rows(
+        &mut self,
+        values: &ArrayRef,
+        rows: impl Iterator<Item = usize>,
+        groups: &[usize],
+        positions: &[i64],
+    ) {
+        if let Some(integers) = values.as_primitive_opt::<Int64Type>() {
+            for row in rows {
+                let number = integers.is_valid(row).then(|| integers.value(row));
+                self.push(groups[row], positions[row], number.map(Cell::Integer));
+            }
+        } else {
+            let texts = values.as_string_view();
+            for row in rows {
+                let text = texts.is_valid(row).then(|| texts.value(row));
+                self.push(groups[row], positions[row], text.map(Cell::text));
+            }
+        }
     }
 
-    fn text(&self, state: &[u8]) -> Result<Vec<u8>, Stop> {
-        let mut entries: Vec<_> = entries(state).collect();
+    fn take(&mut self, groups: EmitTo) -> Vec<Group> {
+        let groups = groups.take_needed(&mut self.groups);
+        self.bytes -= groups.iter().map(Group::bytes).sum::<usize>();
+        groups
+    }
+
+    /// `None` for a group without values.
+    fn text(&self, group: &Group) -> Result<Option<Vec<u8>>, Stop> {
+        let mut entries: Vec<_> = group.entries().collect();
         entries.sort_by_key(|(position, _)| *position);
         if self.is_distinct {
             let mut seen = HashSet::default();
@@ -180,7 +208,7 @@ impl Concatenation {
         if lengths.sum::<usize>() > MAX_TEXT_BYTES {
             return Err(too_long());
         }
-        Ok(texts.join(self.separator.as_bytes()))
+        Ok((!texts.is_empty()).then(|| texts.join(self.separator.as_bytes())))
     }
 }
 
@@ -194,14 +222,13 @@ impl GroupsAccumulator for Concatenation {
     ) -> EngineResult<()> {
         self.groups.resize(count, Group::default());
         let positions = arguments[1].as_primitive::<Int64Type>().values();
-        let rows = if self.is_distinct {
-            first_rows(&arguments[0], groups, positions)
+        let values = &arguments[0];
+        if self.is_distinct {
+            let rows = first_rows(values, groups, positions);
+            self.push_rows(values, rows.into_iter(), groups, positions);
         } else {
-            (0..groups.len()).collect()
-        };
-        each_text(&arguments[0], rows.into_iter(), |row, text| {
-            self.push(groups[row], positions[row], text);
-        });
+            self.push_rows(values, 0..groups.len(), groups, positions);
+        }
         Ok(())
     }
 
@@ -223,31 +250,39 @@ impl GroupsAccumulator for Concatenation {
         count: usize,
     ) -> EngineResult<()> {
         self.groups.resize(count, Group::default());
-        for (other, &group) in states[0].as_binary_view().iter().zip(groups) {
+        let states = states[0].as_binary_view();
+        for (row, &group) in groups.iter().enumerate() {
             let group = &mut self.groups[group];
-            self.bytes -= group.state.capacity();
-            group.state.extend(other.unwrap_or_default());
-            group.open = None;
-            self.bytes += group.state.capacity();
+            if let Some(other) = own_buffer(states, row) {
+                self.bytes += other.len();
+                group.merged.push(other);
+            } else if states.is_valid(row) {
+                self.bytes -= group.state.capacity();
+                group.state.extend(states.value(row));
+                group.open = None;
+                self.bytes += group.state.capacity();
+            }
         }
         Ok(())
     }
 
     fn state(&mut self, groups: EmitTo) -> EngineResult<Vec<ArrayRef>> {
         let mut states = BinaryViewBuilder::new();
-        for state in self.take(groups) {
-            append_owned(&mut states, state)?;
+        for mut group in self.take(groups) {
+            for other in &group.merged {
+                group.state.extend_from_slice(other);
+            }
+            append_owned(&mut states, group.state)?;
         }
         Ok(vec![Arc::new(states.finish())])
     }
 
     fn evaluate(&mut self, groups: EmitTo) -> EngineResult<ArrayRef> {
         let mut texts = BinaryViewBuilder::new();
-        for state in self.take(groups) {
-            if state.is_empty() {
-                texts.append_null();
-            } else {
-                append_owned(&mut texts, self.text(&state)?)?;
+        for group in self.take(groups) {
+            match self.text(&group)? {
+                Some(text) => append_owned(&mut texts, text)?,
+                None => texts.append_null(),
             }
         }
         Ok(Arc::new(texts.finish().to_string_view()?))

@@ -1,6 +1,6 @@
 //! Arithmetic on integers where no row is in doubt, in loops that the compiler vectorises.
 //!
-//! Arrow's checked kernels branch on each row. Here a whole batch is tested first, and one with an
+//! Arrow's checked kernels branch on each row. Here a whole batch is tested at once, and one with an
 //! overflow or a division by zero is left to those kernels.
 
 use std::sync::Arc;
@@ -45,14 +45,14 @@ pub fn plain_arithmetic(operator: char, operands: &[ColumnarValue]) -> Option<Ar
         '+' => combine(sides, sum_doubt, i64::wrapping_add),
         '-' => combine(sides, difference_doubt, i64::wrapping_sub),
         '*' => combine(sides, product_doubt, i64::wrapping_mul),
-        '/' => combine(sides, divisor_doubt, i64::wrapping_div),
-        _ => combine(sides, divisor_doubt, i64::wrapping_rem),
+        '/' => combine(sides, divisor_doubt, |a, b| a / b.max(1)),
+        _ => combine(sides, divisor_doubt, |a, b| a % b.max(1)),
     }?;
     let nulls = NullBuffer::union(sides[0].nulls(), sides[1].nulls());
     Some(Arc::new(Int64Array::new(values.into(), nulls)))
 }
 
-/// `doubt` is negative for operands that `apply` must not get.
+/// `doubt` is negative for operands for which `apply` is wrong.
 fn combine(
     sides: [Operand<'_>; 2],
     doubt: impl Fn(i64, i64) -> i64,
@@ -74,12 +74,17 @@ fn combine(
 }
 
 fn over(
-    pairs: impl Iterator<Item = (i64, i64)> + Clone,
+    pairs: impl Iterator<Item = (i64, i64)>,
     doubt: impl Fn(i64, i64) -> i64,
     apply: impl Fn(i64, i64) -> i64,
 ) -> Option<Vec<i64>> {
-    let doubts = pairs.clone().fold(0, |all, (a, b)| all | doubt(a, b));
-    (doubts >= 0).then(|| pairs.map(|(a, b)| apply(a, b)).collect())
+    let mut doubts = 0;
+    let results = pairs.map(|(a, b)| {
+        doubts |= doubt(a, b);
+        apply(a, b)
+    });
+    let results = results.collect();
+    (doubts >= 0).then_some(results)
 }
 
 #[cfg(test)]
