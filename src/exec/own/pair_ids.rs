@@ -15,8 +15,8 @@ pub type Pair = (u32, i64);
 
 #[derive(Default)]
 pub struct PairIds {
-    /// The ids of `(0, first)`, `(0, first + 1)` and so on. The last entry is never used, and stands
-    /// for all that lie outside.
+    /// The ids of `(0, first)`, `(0, first + 1)` and so on. The last entry is never used, and
+    /// stands for all that lie outside.
     dense: Vec<u32>,
     first: i64,
     /// Set once a pair with 0 has been hashed, which a wider array would hide.

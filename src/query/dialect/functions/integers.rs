@@ -1,7 +1,7 @@
 //! Arithmetic on integers where no row is in doubt, in loops that the compiler vectorises.
 //!
-//! Arrow's checked kernels branch on each row. Here a whole batch is tested at once, and one with an
-//! overflow or a division by zero is left to those kernels.
+//! Arrow's checked kernels branch on each row. Here a whole batch is tested at once, and one with
+//! an overflow or a division by zero is left to those kernels.
 
 use std::sync::Arc;
 
