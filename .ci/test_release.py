@@ -107,8 +107,10 @@ class StandIn(unittest.TestCase):
         }
 
     def write_crate(self, version: str) -> None:
+        # maturin decides what to build by all targets, so the real examples are declared too.
+        examples = re.findall(r"^\[\[example]]\n(?:.+\n)+", (ROOT / "Cargo.toml").read_text(), re.M)
         files = {
-            "Cargo.toml": MANIFEST.format(version=version),
+            "Cargo.toml": "\n".join([MANIFEST.format(version=version), *examples]),
             "src/lib.rs": LIBRARY,
             "src/main.rs": "fn main() { rankfold::run(std::env::args().collect()) }\n",
             "src/python/rankfold/__init__.py": PACKAGE,
@@ -119,7 +121,7 @@ class StandIn(unittest.TestCase):
             "LICENSE": "MIT\n",
         }
         # The project's own lock file fixes the versions of the two dependencies.
-        real = ["Cargo.lock", "pyproject.toml", ".gitignore"]
+        real = ["Cargo.lock", "pyproject.toml", ".gitignore", "tests/python/native.rs"]
         real += [
             f"src/python/rankfold/{name}" for name in ("__main__.py", "_native.pyi", "py.typed")
         ]
