@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::{Partition, TimeColumns};
-use crate::cells::{Cell, Chunk, Chunks, ColumnCells, ColumnRequest, all_equal};
+use crate::cells::{Cell, Chunk, Chunks, ColumnCells, ColumnRequest, is_repeated};
 use crate::error::Result;
 use crate::source::{METADATA, Table, WHOLE};
 use crate::sqlite::record::Encoder;
@@ -117,9 +117,7 @@ fn words(array: &ArrayRef) -> Vec<[u8; 8]> {
         return vec![NULL.to_le_bytes(); array.len()];
     }
     // Most texts are the same in all rows, and then they mostly share a view.
-    if let (Some(texts), 0) = (array.as_string_view_opt(), array.null_count())
-        && all_equal(texts.views()).is_some()
-    {
+    if array.as_string_view_opt().is_some_and(is_repeated) {
         return vec![word(0).to_le_bytes(); array.len()];
     }
     (0..array.len())
