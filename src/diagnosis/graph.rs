@@ -20,6 +20,10 @@ use crate::job::workload::profile::{self, Names};
 use crate::job::workload::step_work::{self, StepWork};
 use crate::run::Run;
 use crate::runtime::{cancel, parallel};
+use crate::store::spill::{self, Spillable};
+
+/// The vertices in one piece of an [`Order`].
+const PIECE_VERTICES: usize = 1 << 18;
 
 /// A node, by its GPU and its position in that one's program.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +36,38 @@ pub struct Place {
 pub enum Vertex {
     Node(Place),
     Transfer(u32),
+}
+
+/// Each vertex after all that it waits for.
+#[derive(Default)]
+pub struct Order {
+    pieces: Vec<Spillable<Vertex>>,
+    /// How many circles of waiting had to be cut.
+    pub circles: usize,
+}
+
+impl Order {
+    fn push(&mut self, vertex: Vertex) {
+        match self.pieces.last_mut() {
+            Some(last) if last.len() < PIECE_VERTICES => last.to_mut().push(vertex),
+            full => {
+                full.into_iter().for_each(Spillable::spill);
+                Self::after_piece();
+                self.pieces.push(vec![vertex].into());
+            }
+        }
+    }
+
+    pub fn each(&self, mut visit: impl FnMut(Vertex)) {
+        for piece in &self.pieces {
+            piece.iter().copied().for_each(&mut visit);
+            Self::after_piece();
+        }
+    }
+
+    fn after_piece() {
+        spill::make_room(PIECE_VERTICES * size_of::<Node>());
+    }
 }
 
 pub struct Meeting {
@@ -57,7 +93,7 @@ pub struct Targets<'t> {
 pub struct Graph {
     pub model: Arc<Model>,
     /// These two have an entry for each GPU.
-    pub steps: Vec<Vec<StepWork>>,
+    pub steps: Vec<Spillable<StepWork>>,
     pub programs: Vec<Program>,
     /// For each transfer.
     pub meetings: Vec<Meeting>,
@@ -83,6 +119,7 @@ impl Graph {
         for program in &mut graph.programs {
             program.arrivals = Vec::new();
         }
+        spill::make_all_room();
         Ok(graph)
     }
 
@@ -100,7 +137,8 @@ impl Graph {
         run: &Run,
         joins: &Joins,
         targets: &Targets<'_>,
-    ) -> Result<Vec<(Program, Vec<StepWork>)>> {
+    ) -> Result<Vec<(Program, Spillable<StepWork>)>> {
+        spill::make_all_room();
         let names = Names::default();
         let processes: Vec<usize> = (0..run.partitions.len()).collect();
         let found = parallel::map(run.context.threads, &processes, |&process| {
@@ -140,7 +178,9 @@ impl Graph {
                     pause: &|gap| host.map_or(0.0, |host| host.pause_in(gap)),
                     excess: &excess,
                 };
-                gpus.push((program::build(device, &timeline, &known, &names), steps));
+                let program = program::build(device, &timeline, &known, &names);
+                gpus.push((program, Spillable::spilled(steps)));
+                spill::make_room(size_of_val(&self.model.gpus[gpu].parts[..]));
             }
             Ok(gpus)
         })?;
@@ -203,8 +243,7 @@ impl Graph {
         }
     }
 
-    /// Each vertex after all that it waits for, and the number of circles that had to be cut.
-    pub fn order(&self) -> Result<(Vec<Vertex>, usize)> {
+    pub fn order(&self) -> Result<Order> {
         #[derive(Clone, Copy, PartialEq)]
         enum State {
             New,
@@ -220,16 +259,15 @@ impl Graph {
             Vertex::Transfer(transfer) => transfer as usize,
         };
         let mut states = vec![State::New; firsts[self.programs.len()]];
-        let mut order = Vec::with_capacity(states.len());
-        let mut circles = 0;
+        let mut order = Order::default();
         // Transfers are in the order of time, so the search from each stays shallow.
         let transfers = (0..self.meetings.len() as u32).map(Vertex::Transfer);
         let nodes = (0..).zip(&self.programs).flat_map(|(gpu, program)| {
             (0..program.nodes.len() as u32).map(move |node| Vertex::Node(Place { gpu, node }))
         });
         let mut pending = Vec::new();
-        for root in transfers.chain(nodes) {
-            if order.len() % 4096 == 0 {
+        for (number, root) in transfers.chain(nodes).enumerate() {
+            if number % 4096 == 0 {
                 cancel::check()?;
             }
             pending.push((root, false));
@@ -242,12 +280,12 @@ impl Graph {
                     pending.push((vertex, true));
                     self.each_before(vertex, |before| match states[index(before)] {
                         State::New => pending.push((before, false)),
-                        State::Open => circles += 1,
+                        State::Open => order.circles += 1,
                         State::Done => {}
                     });
                 }
             }
         }
-        Ok((order, circles))
+        Ok(order)
     }
 }

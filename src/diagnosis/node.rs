@@ -4,10 +4,10 @@
 //! its recorded start is kept as a fixed delay, so unchanged durations replay to the recorded
 //! times.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::job::interval::Interval;
+use crate::store::spill::Spillable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -34,6 +34,28 @@ pub struct Issued {
     pub tail: f32,
 }
 
+/// Positions in one of a program's lists.
+#[derive(Clone, Copy, Default)]
+pub struct Positions {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Positions {
+    pub fn empty_at(start: u32) -> Self {
+        Self { start, end: start }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+
+    fn of(self, list: &[u32]) -> &[u32] {
+        &list[self.start as usize..self.end as usize]
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Node {
     pub kind: Kind,
     /// As recorded.
@@ -44,9 +66,9 @@ pub struct Node {
     pub name: u32,
     pub issued: Option<Issued>,
     /// In the program's edges.
-    pub after: Range<u32>,
+    pub after: Positions,
     /// In the program's joins. Without any, its end is its own affair.
-    pub joins: Range<u32>,
+    pub joins: Positions,
     pub delay: f32,
     /// The time of compute kernels.
     pub work: f32,
@@ -60,8 +82,8 @@ pub struct Node {
 #[derive(Default)]
 pub struct Program {
     /// In the order of their launches.
-    pub nodes: Vec<Node>,
-    pub edges: Vec<u32>,
+    pub nodes: Spillable<Node>,
+    pub edges: Spillable<u32>,
     /// The transfers that nodes end with.
     pub joins: Vec<u32>,
     /// Each transfer that waits for a node to start, with that node.
@@ -82,8 +104,8 @@ impl Node {
             step,
             name: 0,
             issued: None,
-            after: 0..0,
-            joins: 0..0,
+            after: Positions::default(),
+            joins: Positions::default(),
             delay: 0.0,
             work: 0.0,
             fixed: 0.0,
@@ -99,11 +121,11 @@ impl Node {
 
 impl Program {
     pub fn after(&self, node: &Node) -> &[u32] {
-        &self.edges[node.after.start as usize..node.after.end as usize]
+        node.after.of(&self.edges)
     }
 
     pub fn joins(&self, node: &Node) -> &[u32] {
-        &self.joins[node.joins.start as usize..node.joins.end as usize]
+        node.joins.of(&self.joins)
     }
 
     pub fn end(&self, node: u32) -> f64 {

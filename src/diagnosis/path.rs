@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::graph::{Graph, Place};
-use super::node::{Issued, Kind};
+use super::node::{Issued, Kind, Node};
 use super::step_times::Stopwatch;
 use crate::job::interval::Interval;
+use crate::store::spill;
 
 /// A shorter gap counts towards the kernel after it.
 const MIN_GAP_NS: f64 = 20_000.0;
@@ -107,6 +108,8 @@ impl Walk<'_> {
             .iter()
             .map(|program| program.nodes.len());
         for _ in 0..nodes.sum() {
+            // The nodes of all GPUs at about this time come into memory.
+            spill::make_room(self.graph.programs.len() * size_of::<Node>());
             self.go_to_last_member();
             match self.cross_node() {
                 Some(node) if self.left >= 1.0 => self.place.node = node,

@@ -2,7 +2,7 @@
 
 use super::causes::Suspect;
 use super::fix::Fix;
-use super::graph::{Graph, Vertex};
+use super::graph::{Graph, Order};
 use super::replay::Replay;
 use super::result::{Cause, Diagnosis, WORTH_FIXING_PERCENT, percent};
 use super::step_times::Stopwatch;
@@ -25,7 +25,8 @@ pub fn price(
     diagnosis: &mut Diagnosis,
     context: &Context,
 ) -> Result<()> {
-    let (order, circles) = graph.order()?;
+    let order = graph.order()?;
+    let circles = order.circles;
     let mut replays = Replays {
         graph,
         stopwatch,
@@ -101,7 +102,7 @@ fn reason_not_to_price(graph: &Graph, circles: usize, error_percent: f64) -> Opt
 struct Replays<'r> {
     graph: &'r Graph,
     stopwatch: &'r Stopwatch<'r>,
-    order: Vec<Vertex>,
+    order: Order,
     /// Holds in every replay.
     premise: Fix,
     /// The time of which gains are shares.

@@ -10,7 +10,7 @@
 use std::collections::VecDeque;
 
 use super::joins::{Joins, LostKernel};
-use super::node::{Issued, Kind, Node, Program};
+use super::node::{Issued, Kind, Node, Positions, Program};
 use crate::cells::FastMap;
 use crate::job::interval::Interval;
 use crate::job::model::{Member, Model};
@@ -57,12 +57,12 @@ pub fn build(
     let mut steps = (0..).zip(known.steps).peekable();
     for (position, issue) in known.sequence.issues.iter().enumerate() {
         while steps
-            .next_if(|(_, step)| step.issues.end <= position)
+            .next_if(|(_, step)| step.issues().end <= position)
             .is_some()
         {}
         let own = steps
             .peek()
-            .filter(|(_, step)| step.issues.contains(&position));
+            .filter(|(_, step)| step.issues().contains(&position));
         builder.step = own.map(|(number, _)| *number);
         match issue.action {
             Action::Wait(wait) => builder.wait(issue, known.sequence.wait_ends[wait as usize]),
@@ -78,7 +78,7 @@ pub fn build(
     }
     let mut program = builder.program;
     let mut numbers = FastMap::default();
-    for node in &mut program.nodes {
+    for node in program.nodes.to_mut() {
         node.name = *numbers.entry(node.name).or_insert_with(|| {
             program
                 .names
@@ -86,7 +86,8 @@ pub fn build(
             program.names.len() as u32 - 1
         });
     }
-    program.nodes.shrink_to_fit();
+    program.nodes.spill();
+    program.edges.spill();
     program
 }
 
@@ -197,12 +198,12 @@ impl<'k> Builder<'k> {
         let issued = issued.or(candidates.is_empty().then_some(start));
         node.delay = (start - issued.map_or(ready, |issued| ready.max(issued))) as f32;
         node.issued = issued.map(|time| self.issued(time));
-        let edges = &mut self.program.edges;
+        let edges = self.program.edges.to_mut();
         node.after.start = edges.len() as u32;
         candidates.dedup();
         edges.extend(candidates);
         node.after.end = edges.len() as u32;
-        self.program.nodes.push(node);
+        self.program.nodes.to_mut().push(node);
         self.run = None;
         number
     }
@@ -249,7 +250,8 @@ impl<'k> Builder<'k> {
                 head: 0.0,
             });
         }
-        let (Some(run), Some(node)) = (&mut self.run, self.program.nodes.last_mut()) else {
+        let (Some(run), Some(node)) = (&mut self.run, self.program.nodes.to_mut().last_mut())
+        else {
             return;
         };
         let length = kernel.time.length();
@@ -269,7 +271,8 @@ impl<'k> Builder<'k> {
     /// False if the kernel must start a node of its own.
     fn extend_run(&mut self, kernel: &Kernel, issued: Option<f64>) -> bool {
         let own = issued.map(|time| self.issued(time));
-        let (Some(run), Some(node)) = (&mut self.run, self.program.nodes.last_mut()) else {
+        let (Some(run), Some(node)) = (&mut self.run, self.program.nodes.to_mut().last_mut())
+        else {
             return false;
         };
         let gap = kernel.time.start - node.time.end;
@@ -314,7 +317,7 @@ impl<'k> Builder<'k> {
             let joins = self.program.joins.len() as u32;
             let node = Node {
                 name: kernel.name,
-                joins: joins..joins,
+                joins: Positions::empty_at(joins),
                 fixed: kernel.time.length() as f32,
                 ..Node::new(Kind::Unmatched, kernel.time, self.step)
             };
@@ -334,7 +337,7 @@ impl<'k> Builder<'k> {
                 gpu: gpu as u32,
                 part: part as u32,
             };
-            self.program.nodes[number as usize].kind = Kind::Transfer;
+            self.program.nodes.to_mut()[number as usize].kind = Kind::Transfer;
             self.program.arrivals.push((transfer, number));
             if let Some(lag) = self.known.joins.lag(model, member, transfer) {
                 self.join(number, transfer, lag);
@@ -344,7 +347,7 @@ impl<'k> Builder<'k> {
 
     /// The node is the last one. It ends `lag` after the latest of its transfers.
     fn join(&mut self, number: u32, transfer: u32, lag: f64) {
-        let node = &mut self.program.nodes[number as usize];
+        let node = &mut self.program.nodes.to_mut()[number as usize];
         node.fixed = node.fixed.min(lag as f32);
         node.joins.end += 1;
         self.program.joins.push(transfer);
@@ -378,7 +381,7 @@ impl<'k> Builder<'k> {
         };
         let joins = self.program.joins.len() as u32;
         let node = Node {
-            joins: joins..joins,
+            joins: Positions::empty_at(joins),
             ..Node::new(Kind::Transfer, time, self.step)
         };
         let number = self.push(node, issued, vec![before]);

@@ -1,7 +1,7 @@
 //! Computes all of a graph's times again, with some durations changed.
 
 use super::fix::Fix;
-use super::graph::{Graph, Place, Vertex};
+use super::graph::{Graph, Order, Place, Vertex};
 use super::node::{Kind, Node};
 
 /// Delays up to here are a stream's own, and stay also where the others are dropped.
@@ -22,7 +22,7 @@ struct Scales {
 }
 
 impl<'g> Replay<'g> {
-    pub fn of(graph: &'g Graph, order: &[Vertex], fix: &Fix) -> Self {
+    pub fn of(graph: &'g Graph, order: &Order, fix: &Fix) -> Self {
         let programs = graph.programs.iter();
         let mut replay = Self {
             graph,
@@ -36,26 +36,24 @@ impl<'g> Replay<'g> {
             host: *fix.host_scales.get(&gpu).unwrap_or(&1.0),
         };
         let scales: Vec<Scales> = (0..graph.programs.len()).map(scales).collect();
-        for &vertex in order {
-            match vertex {
-                Vertex::Node(place) => {
-                    let time = replay.run(place, fix, &scales[place.gpu as usize]);
-                    replay.nodes[place.gpu as usize][place.node as usize] = time;
-                }
-                Vertex::Transfer(id) => {
-                    let meeting = &graph.meetings[id as usize];
-                    let starts = meeting.arrivals.iter().map(|place| replay.arrival(*place));
-                    let scale = fix.transfer_scales.get(&(id as usize)).unwrap_or(&1.0);
-                    let length = if fix.ignores_absent {
-                        meeting.bare_length
-                    } else {
-                        meeting.length
-                    };
-                    let end = starts.fold(f64::MIN, f64::max) + length * scale;
-                    replay.transfers[id as usize] = end;
-                }
+        order.each(|vertex| match vertex {
+            Vertex::Node(place) => {
+                let time = replay.run(place, fix, &scales[place.gpu as usize]);
+                replay.nodes[place.gpu as usize][place.node as usize] = time;
             }
-        }
+            Vertex::Transfer(id) => {
+                let meeting = &graph.meetings[id as usize];
+                let starts = meeting.arrivals.iter().map(|place| replay.arrival(*place));
+                let scale = fix.transfer_scales.get(&(id as usize)).unwrap_or(&1.0);
+                let length = if fix.ignores_absent {
+                    meeting.bare_length
+                } else {
+                    meeting.length
+                };
+                let end = starts.fold(f64::MIN, f64::max) + length * scale;
+                replay.transfers[id as usize] = end;
+            }
+        });
         replay
     }
 

@@ -11,7 +11,7 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -27,7 +27,6 @@ use crate::runtime::{Context, cancel};
 
 /// How far a later partition may run ahead of the one that is being delivered.
 const BATCHES_AHEAD: usize = 16;
-const KEPT_BATCHES_AHEAD: usize = 256;
 
 pub struct Planned {
     pub plan: LogicalPlan,
@@ -37,11 +36,19 @@ pub struct Planned {
     pub may_run_by_process: bool,
     /// Joins sort both sides, which can spill, in place of hashing one, which is much faster.
     pub joins_by_sorting: bool,
-    /// All rows will stay in memory anyway, so later partitions need not wait for earlier ones.
-    pub is_kept: bool,
 }
 
 pub type Deliver<'d> = &'d mut dyn FnMut(RecordBatch) -> PlanResult<()>;
+
+/// Gets each batch with the number of its partition.
+type DeliverParts<'d> = &'d mut dyn FnMut(usize, RecordBatch) -> PlanResult<()>;
+
+#[derive(Clone, Copy)]
+enum Delivery {
+    /// One partition after another, so a plain scan gives its rows as stored.
+    InOrder,
+    AsTheyCome,
+}
 
 /// Somewhere else to run plans.
 pub trait Remote: Send + Sync {
@@ -114,32 +121,44 @@ impl Executor {
 
     pub fn run(&self, planned: &Planned, may_leave: bool, deliver: Deliver<'_>) -> PlanResult<()> {
         let remote = self.remote.as_deref().filter(|_| may_leave);
+        let (state, optimised) = self.optimise(remote, planned)?;
+        if let Some(remote) = remote {
+            let plan = self.wait(plan_physically(&state, &optimised))??;
+            return remote.execute(plan, deliver);
+        }
+        self.run_in_order(&state, &optimised, deliver)
+    }
+
+    /// On this machine, for a caller that keeps all rows, so that no partition waits for another.
+    pub fn run_in_parts(&self, planned: &Planned, deliver: DeliverParts<'_>) -> PlanResult<()> {
+        let (state, optimised) = self.optimise(None, planned)?;
+        self.run_here(&state, &optimised, Delivery::AsTheyCome, deliver)
+    }
+
+    fn optimise(
+        &self,
+        remote: Option<&dyn Remote>,
+        planned: &Planned,
+    ) -> PlanResult<(SessionState, LogicalPlan)> {
         let state = self.state(remote, planned);
         let mut optimised = state.optimize(&planned.plan)?;
         if planned.may_run_by_process {
             optimised = chosen_processes::rewrite(optimised, &|list| self.texts_of(list, planned))?;
         }
-        if let Some(remote) = remote {
-            let plan = self.wait(plan_physically(&state, &optimised))??;
-            return remote.execute(plan, deliver);
+        if remote.is_none() {
+            optimised = interruptible::rewrite(optimised)?;
+            if planned.may_run_by_process && !planned.is_sequential && !planned.joins_by_sorting {
+                optimised = by_process::rewrite(optimised, &state)?;
+            }
         }
-        optimised = interruptible::rewrite(optimised)?;
-        if planned.may_run_by_process && !planned.is_sequential && !planned.joins_by_sorting {
-            optimised = by_process::rewrite(optimised, &state)?;
-        }
-        let ahead = if planned.is_kept {
-            KEPT_BATCHES_AHEAD
-        } else {
-            BATCHES_AHEAD
-        };
-        self.run_here(&state, &optimised, ahead, deliver)
+        Ok((state, optimised))
     }
 
     /// The values of a small plan's one column, if they are texts.
     fn texts_of(&self, list: &LogicalPlan, planned: &Planned) -> Option<HashSet<String>> {
         let mut texts = HashSet::new();
         let state = self.state(None, planned);
-        let outcome = self.run_here(&state, list, BATCHES_AHEAD, &mut |rows| {
+        let outcome = self.run_in_order(&state, list, &mut |rows| {
             let Some(column) = rows.column(0).as_string_view_opt() else {
                 return decline("a list of other values");
             };
@@ -157,7 +176,7 @@ impl Executor {
         deliver: Deliver<'_>,
     ) -> PlanResult<()> {
         let optimised = interruptible::rewrite(state.optimize(plan)?)?;
-        self.run_here(state, &optimised, BATCHES_AHEAD, deliver)
+        self.run_in_order(state, &optimised, deliver)
     }
 
     fn state(&self, remote: Option<&dyn Remote>, planned: &Planned) -> SessionState {
@@ -188,17 +207,28 @@ impl Executor {
             .build()
     }
 
+    fn run_in_order(
+        &self,
+        state: &SessionState,
+        optimised: &LogicalPlan,
+        deliver: Deliver<'_>,
+    ) -> PlanResult<()> {
+        self.run_here(state, optimised, Delivery::InOrder, &mut |_, rows| {
+            deliver(rows)
+        })
+    }
+
     fn run_here(
         &self,
         state: &SessionState,
         optimised: &LogicalPlan,
-        batches_ahead: usize,
-        deliver: Deliver<'_>,
+        delivery: Delivery,
+        deliver: DeliverParts<'_>,
     ) -> PlanResult<()> {
         self.wait(async {
             let plan = plan_physically(state, optimised).await?;
             let partitions = execute_stream_partitioned(plan, state.task_ctx())?;
-            deliver_in_order(partitions, batches_ahead, deliver).await
+            drive(partitions, delivery, deliver).await
         })?
     }
 }
@@ -209,17 +239,18 @@ impl Drop for Executor {
     }
 }
 
-/// Partitions run at once but are delivered in order, so a plain scan gives its rows as stored.
-async fn deliver_in_order(
+/// Runs all partitions at once.
+async fn drive(
     partitions: Vec<SendableRecordBatchStream>,
-    batches_ahead: usize,
-    deliver: Deliver<'_>,
+    delivery: Delivery,
+    deliver: DeliverParts<'_>,
 ) -> PlanResult<()> {
     let mut tasks = JoinSet::new();
-    let mut receivers = Vec::new();
-    for mut partition in partitions {
-        let (sender, receiver) = mpsc::channel(batches_ahead);
-        receivers.push(receiver);
+    let mut outputs = Vec::new();
+    for (number, mut partition) in partitions.into_iter().enumerate() {
+        let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
+        let output = stream::poll_fn(move |waker| receiver.poll_recv(waker));
+        outputs.push(output.map(move |batch| (number, batch)));
         tasks.spawn(async move {
             while let Some(batch) = partition.next().await {
                 if sender.send(batch).await.is_err() {
@@ -228,11 +259,13 @@ async fn deliver_in_order(
             }
         });
     }
-    for mut receiver in receivers {
-        while let Some(batch) = receiver.recv().await {
-            cancel::check()?;
-            deliver(batch?)?;
-        }
+    let mut batches = match delivery {
+        Delivery::InOrder => stream::iter(outputs).flatten().left_stream(),
+        Delivery::AsTheyCome => stream::select_all(outputs).right_stream(),
+    };
+    while let Some((number, batch)) = batches.next().await {
+        cancel::check()?;
+        deliver(number, batch?)?;
     }
     while let Some(ended) = tasks.join_next().await {
         ended.map_err(|panic| Stop::Failed(Error::internal(panic)))?;

@@ -1,8 +1,7 @@
 //! Turns an optimised plan into operators, for a whole query or for a batch of processes.
 //!
-//! Our own operators stand in where they may. Three more of DataFusion's choices are changed: joins
-//! are made to yield, under a memory limit a sort for many first rows is made to spill, and a
-//! window over a few processes takes its rows all at once.
+//! Our own operators stand in where they may. Two more of DataFusion's choices are changed: joins
+//! are made to yield, and under a memory limit a sort for many first rows is made to spill.
 
 use std::sync::Arc;
 
@@ -14,11 +13,10 @@ use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, StandardWindowExpr, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, WindowExpr};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
@@ -70,7 +68,7 @@ impl Adjustments {
             .or_else(|| spilling(node, self.memory_limit? / BYTES_PER_KEPT_ROW))
             .or_else(|| own::replace_aggregation(node, may_hold_all).filter(|_| self.may_stand_in))
             .or_else(|| own::replace_filter(node).filter(|_| self.may_stand_in && may_hold_all))
-            .or_else(|| at_once(node).filter(|_| self.has_few_processes && may_hold_all))
+            .or_else(|| own::replace_window(node).filter(|_| self.has_few_processes))
     }
 }
 
@@ -105,20 +103,4 @@ fn spilling(node: &Operator, most_kept_rows: usize) -> Option<Operator> {
     let whole = SortExec::new(sort.expr().clone(), Arc::clone(sort.input()))
         .with_preserve_partitioning(sort.preserve_partitioning());
     Some(Arc::new(LocalLimitExec::new(Arc::new(whole), rows)))
-}
-
-/// A window that streams works out `lag` or `rank` row by row, and one that holds all does not.
-fn at_once(node: &Operator) -> Option<Operator> {
-    let window = node.downcast_ref::<BoundedWindowAggExec>()?;
-    let has_no_frame = |call: &Arc<dyn WindowExpr>| {
-        let call = call.as_any().downcast_ref::<StandardWindowExpr>();
-        let evaluator = call.and_then(|call| call.get_standard_func_expr().create_evaluator().ok());
-        evaluator.is_some_and(|evaluator| !evaluator.uses_window_frame())
-    };
-    let calls = window.window_expr();
-    if window.input_order_mode != InputOrderMode::Sorted || !calls.iter().all(has_no_frame) {
-        return None;
-    }
-    let whole = WindowAggExec::try_new(calls.to_vec(), Arc::clone(window.input()), false);
-    Some(Arc::new(whole.ok()?))
 }

@@ -9,6 +9,7 @@ use super::layout::Layout;
 use super::line::Line;
 use super::operation::Operation;
 use super::timeline::labels::Label;
+use crate::store::spill::Spillable;
 
 #[derive(Default)]
 pub struct Model {
@@ -34,7 +35,7 @@ pub struct Gpu {
     /// From its first kernel to its last.
     pub span: Interval,
     /// In order of their starts.
-    pub parts: Vec<Part>,
+    pub parts: Spillable<Part>,
     pub labels: Vec<Label>,
     pub clock: RoughClock,
 }

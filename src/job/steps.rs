@@ -32,7 +32,7 @@ impl JobSteps {
         for (gpu, own) in own.iter().enumerate() {
             let rank = model.gpus[gpu].rank;
             stepping.extend(own.iter().any(|step| step.is_steady).then_some(rank));
-            for step in own.iter().filter(|step| !step.issues.is_empty()) {
+            for step in own.iter().filter(|step| !step.issues().is_empty()) {
                 let ranks = steady.entry(steps.number(gpu, step)).or_default();
                 ranks.extend(step.is_steady.then_some(rank));
             }

@@ -73,13 +73,58 @@ impl Root {
     }
 
     fn key(&self, inner: &Path) -> Result<Key> {
-        Key::parse(inner.to_string_lossy()).reading(self.join(inner))
+        Key::parse(inner.to_string_lossy()).or_else(|error| Err(error).reading(self.join(inner)))
     }
 
     /// The files at any depth under a folder; none if it is missing.
     pub fn list(&self, folder: &Path) -> Result<Vec<ObjectMeta>> {
-        let files = self.store.list(Some(&self.key(folder)?));
-        block_on(files.try_collect())?.reading(self.join(folder))
+        if self.location.is_remote() {
+            let files = self.store.list(Some(&self.key(folder)?));
+            return block_on(files.try_collect())?.reading(self.join(folder));
+        }
+        let mut files = Vec::new();
+        self.list_on_disk(folder, &mut files)?;
+        Ok(files)
+    }
+
+    /// The store would make an address of each entry, which takes several times as long.
+    fn list_on_disk(&self, folder: &Path, files: &mut Vec<ObjectMeta>) -> Result<()> {
+        for entry in self.entries_on_disk(folder)? {
+            let inner = folder.join(entry.file_name());
+            let metadata = match entry.file_type() {
+                Ok(kind) if kind.is_dir() => {
+                    self.list_on_disk(&inner, files)?;
+                    continue;
+                }
+                Ok(kind) if kind.is_file() => entry.metadata(),
+                _ => fs::metadata(entry.path()),
+            };
+            let metadata = match metadata {
+                Err(error) if is_missing(&error) => continue,
+                other => other.reading(entry.path())?,
+            };
+            if metadata.is_dir() {
+                self.list_on_disk(&inner, files)?;
+            } else if metadata.is_file() && !is_being_put(&inner) {
+                files.push(ObjectMeta {
+                    location: self.key(&inner)?,
+                    last_modified: metadata.modified().reading(entry.path())?.into(),
+                    size: metadata.len(),
+                    e_tag: None,
+                    version: None,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// None if the folder is missing.
+    fn entries_on_disk(&self, folder: &Path) -> Result<Vec<fs::DirEntry>> {
+        let path = self.join(folder);
+        match fs::read_dir(&path).and_then(Iterator::collect) {
+            Err(error) if is_missing(&error) => Ok(Vec::new()),
+            other => other.reading(&path),
+        }
     }
 
     /// The files and folders that lie directly in a folder.
@@ -90,19 +135,13 @@ impl Root {
 
     /// The names of the folders that lie directly in a folder.
     pub fn folders(&self, folder: &Path) -> Result<Vec<String>> {
-        let Location::Local(path) = self.join(folder) else {
+        if self.location.is_remote() {
             let keys = self.entries(folder)?.common_prefixes;
             let names = keys.iter().filter_map(|key| key.filename());
             return Ok(names.map(str::to_owned).collect());
-        };
-        // The store would ask the disk about each entry, and make an address of it.
-        let entries = match fs::read_dir(&path) {
-            Err(error) if is_missing(&error) => return Ok(Vec::new()),
-            other => other.reading(&path)?,
-        };
+        }
         let mut names = Vec::new();
-        for entry in entries {
-            let entry = entry.reading(&path)?;
+        for entry in self.entries_on_disk(folder)? {
             if entry.file_type().is_ok_and(|kind| !kind.is_file()) {
                 names.extend(entry.file_name().into_string());
             }
@@ -230,4 +269,52 @@ impl Root {
 
 fn is_missing(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::NotFound
+}
+
+/// Whether the name ends in `#1` or the like, as that of a file which the store is still writing.
+fn is_being_put(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let number = name.split_once('#').map_or("", |(_, number)| number);
+    !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_of_a_disk_is_that_of_the_store() {
+        let lake = tempfile::tempdir().unwrap();
+        let files = [
+            "t/run=a%20b/1",
+            "t/run=é/deep/2",
+            "t/3#1",
+            "t/4#x",
+            "t/5#",
+            "u/6",
+        ];
+        for file in files.map(|file| lake.path().join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(&file, file.as_os_str().as_encoded_bytes()).unwrap();
+        }
+        for (target, link) in [
+            ("../u", "t/folder"),
+            ("4#x", "t/file"),
+            ("none", "t/broken"),
+        ] {
+            std::os::unix::fs::symlink(target, lake.path().join(link)).unwrap();
+        }
+        let root = Root::open(&Location::Local(lake.path().to_owned())).unwrap();
+        let sorted = |files: Vec<ObjectMeta>| {
+            let facts = |file: ObjectMeta| (file.location, file.size, file.last_modified);
+            std::collections::BTreeSet::from_iter(files.into_iter().map(facts))
+        };
+        for (folder, count) in [("t", 6), ("t/", 6), ("t/run=é", 1), ("missing", 0)] {
+            let theirs = root.store.list(Some(&Key::parse(folder).unwrap()));
+            let theirs = block_on(theirs.try_collect()).unwrap().unwrap();
+            let ours = root.list(Path::new(folder)).unwrap();
+            assert_eq!(ours.len(), count);
+            assert_eq!(sorted(ours), sorted(theirs));
+        }
+    }
 }

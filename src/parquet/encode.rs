@@ -49,6 +49,7 @@ const MAX_REPEATED_INTEGERS: u16 = 128;
 pub struct Encoding {
     schema: SchemaRef,
     properties: Arc<WriterProperties>,
+    takes_all_integers_as_deltas: bool,
 }
 
 /// One row group, compressed and in memory.
@@ -80,12 +81,7 @@ enum Column {
 }
 
 impl Column {
-    fn write(
-        &mut self,
-        field: &FieldRef,
-        array: &ArrayRef,
-        properties: &Arc<WriterProperties>,
-    ) -> Result<()> {
+    fn write(&mut self, field: &FieldRef, array: &ArrayRef, encoding: &Encoding) -> Result<()> {
         let is_taken = match self {
             Self::General(writer) => return write_array(writer, field, array),
             Self::Runs(runs) => runs.push(array),
@@ -98,9 +94,9 @@ impl Column {
         if is_taken {
             return Ok(());
         }
-        let next = self.next_form(field, properties)?;
+        let next = self.next_form(field, encoding)?;
         let earlier = std::mem::replace(self, next);
-        let mut write = |array: ArrayRef| self.write(field, &array, properties);
+        let mut write = |array: ArrayRef| self.write(field, &array, encoding);
         match earlier {
             Self::Runs(runs) => runs.arrays(field.data_type()).try_for_each(&mut write)?,
             Self::Words(words) => words.arrays(field.data_type()).try_for_each(&mut write)?,
@@ -109,14 +105,17 @@ impl Column {
         write(Arc::clone(array))
     }
 
-    fn next_form(&self, field: &FieldRef, properties: &Arc<WriterProperties>) -> Result<Self> {
+    fn next_form(&self, field: &FieldRef, encoding: &Encoding) -> Result<Self> {
         use DataType::{Int64, Utf8View};
         Ok(match (self, field.data_type(), field.name().as_str()) {
+            (_, Int64, _) if encoding.takes_all_integers_as_deltas => {
+                Self::Deltas(Deltas::default())
+            }
             (_, Int64, name) if CLIMBING.contains(&name) => Self::Deltas(Deltas::default()),
             (Self::Runs(_), Int64, DURATION) => Self::Words(Words::new(MAX_REPEATED_DURATIONS)),
             (_, Int64, DURATION) => Self::Deltas(Deltas::default()),
             (Self::Runs(_), Int64 | Utf8View, _) => Self::Words(Words::new(MAX_REPEATED_INTEGERS)),
-            _ => Self::General(Box::new(general_writer(field, properties)?)),
+            _ => Self::General(Box::new(general_writer(field, &encoding.properties)?)),
         })
     }
 
@@ -135,9 +134,9 @@ impl Column {
 
 impl RowGroup {
     pub fn push(&mut self, arrays: &[ArrayRef]) -> Result<()> {
-        let Encoding { schema, properties } = &self.encoding;
-        for ((column, field), array) in self.columns.iter_mut().zip(schema.fields()).zip(arrays) {
-            column.write(field, array, properties)?;
+        let fields = self.encoding.schema.fields();
+        for ((column, field), array) in self.columns.iter_mut().zip(fields).zip(arrays) {
+            column.write(field, array, &self.encoding)?;
         }
         self.rows += arrays.first().map_or(0, |array| array.len() as u64);
         Ok(())
@@ -191,7 +190,16 @@ impl Encoding {
         Ok(Self {
             schema,
             properties: Arc::new(properties.build()),
+            takes_all_integers_as_deltas: false,
         })
+    }
+
+    /// The quickest to write, for columns whose names tell nothing.
+    pub fn with_deltas_for_all_integers(self) -> Self {
+        Self {
+            takes_all_integers_as_deltas: true,
+            ..self
+        }
     }
 
     /// Begins a file for row groups of this encoding.

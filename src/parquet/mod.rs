@@ -19,9 +19,7 @@ mod tests;
 mod words;
 mod write;
 
-pub use encode::Encoding;
-#[cfg(feature = "lake")]
-pub use encode::RowGroup;
+pub use encode::{Encoding, RowGroup};
 #[cfg(feature = "lake")]
 pub use file::{columns, footer};
 pub use listing::Listing;

@@ -58,6 +58,10 @@ impl Table {
             .sum()
     }
 
+    pub fn has_side_files(&self) -> bool {
+        self.files.iter().any(|file| file.side.is_some())
+    }
+
     pub fn verify(&self) -> Result<()> {
         self.files
             .iter()

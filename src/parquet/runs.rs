@@ -15,7 +15,7 @@ use parquet::file::statistics::Statistics;
 use prost::encoding::encode_varint;
 
 use super::pages::{Compressed, Dictionary, Pages, append_text, levels};
-use crate::cells::{all_equal, repeat_text};
+use crate::cells::{all_equal, is_repeated, repeat_text};
 
 /// A longer text makes no run, and is no bound in the statistics.
 pub const LONGEST_TEXT: usize = 64;
@@ -47,8 +47,9 @@ impl Constant {
         if let Some(integers) = array.as_primitive_opt::<Int64Type>() {
             return all_equal(integers.values()).map(Self::Integer);
         }
-        let texts = array.as_string_view_opt()?;
-        all_equal(texts.views())?;
+        let texts = array
+            .as_string_view_opt()
+            .filter(|texts| is_repeated(texts))?;
         let text = texts.value(0);
         (text.len() <= LONGEST_TEXT).then(|| Self::Text(text.to_owned()))
     }

@@ -105,7 +105,7 @@ impl<W: Write + Send> FileWriter<W> {
     }
 
     /// A small file is checked whole, and needs none.
-    fn finish_with_block_checksums(mut self) -> Result<Listing> {
+    pub fn finish_with_block_checksums(mut self) -> Result<Listing> {
         if self.bytes() > SMALL_BYTES {
             self.file.flush().writing(&self.name)?;
             let checksums = self.file.inner_mut().blocks.end_blocks();

@@ -101,12 +101,10 @@ impl Partition {
                 changes.extend(change.map(|change| (position, column.kind, change)));
             }
         }
-        // A storage's statistics are on the clock from before the shift.
-        let mut filters = filters.to_vec();
-        filters.retain(|filter| {
-            let column = ColumnRequest::new(&filter.column, Kind::Integer);
-            self.rewrite_of(table, &column).is_none()
-        });
+        let filters = filters
+            .iter()
+            .filter_map(|filter| self.as_stored(table, filter));
+        let filters: Vec<RangeFilter> = filters.collect();
         let chunks = table.read(piece, columns, &filters)?;
         if changes.is_empty() {
             return Ok(chunks);
@@ -118,6 +116,26 @@ impl Partition {
             }
             Ok(chunk)
         })))
+    }
+
+    /// A storage's statistics are on the clock from before the shift.
+    fn as_stored(&self, table: &Table, filter: &RangeFilter) -> Option<RangeFilter> {
+        let column = ColumnRequest::new(&filter.column, Kind::Integer);
+        if self.rewrite_of(table, &column).is_none() {
+            return Some(filter.clone());
+        }
+        // Ticks, texts and the time 0 do not move.
+        if table.base() == SAMPLE || table.may_have_odd_cells() {
+            return None;
+        }
+        let mut values = self.shift.as_ref()?.undo(&filter.values);
+        if filter.values.contains(&0) {
+            values = 0.min(*values.start())..=0.max(*values.end());
+        }
+        Some(RangeFilter {
+            column: column.name,
+            values,
+        })
     }
 
     fn prepare(&self, rewrite: Rewrite, table: &Table) -> Result<Option<Change>> {

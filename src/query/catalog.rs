@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use super::caveats::{self, Caveats};
 use super::computed::{self, Computed};
+use super::kept_rows::KeptRows;
 use crate::cells::{Chunk, ColumnRequest};
 use crate::error::Result;
 use crate::exec::scan::{DataFile, OddCells, Rows, Scan};
@@ -25,7 +26,7 @@ pub struct Catalog {
     pub run: Option<Run>,
     pub views: Vec<View>,
     tables: Vec<CatalogTable>,
-    computed: Mutex<HashMap<Computed, Arc<Chunk>>>,
+    computed: Mutex<HashMap<Computed, KeptRows>>,
     pub odd_cells: OddCells,
     caveats: Caveats,
 }
@@ -42,7 +43,7 @@ pub enum Origin {
     Files(Arc<Vec<DataFile>>),
     Computed(Computed),
     /// A table of the user's.
-    Temporary(Arc<[Arc<Chunk>]>),
+    Temporary(KeptRows),
 }
 
 pub enum Entry<'c> {
@@ -222,8 +223,10 @@ impl Catalog {
         let rows = match &table.origin {
             Origin::Run(run) => Rows::Run(run.clone()),
             Origin::Files(files) => Rows::Files(Arc::clone(files)),
-            Origin::Computed(computed) => Rows::Memory([self.computed_rows(*computed)?].into()),
-            Origin::Temporary(chunks) => Rows::Memory(Arc::clone(chunks)),
+            Origin::Computed(computed) => {
+                return Ok(self.computed_rows(*computed)?.scan(&table.schema, names));
+            }
+            Origin::Temporary(rows) => return Ok(rows.scan(&table.schema, names)),
         };
 
         Ok(Scan::new(
@@ -234,24 +237,27 @@ impl Catalog {
         ))
     }
 
-    pub fn computed_rows(&self, computed: Computed) -> Result<Arc<Chunk>> {
+    fn computed_rows(&self, computed: Computed) -> Result<KeptRows> {
         let mut known = lock(&self.computed);
         if let Some(rows) = known.get(&computed) {
-            return Ok(Arc::clone(rows));
+            return Ok(rows.clone());
         }
-        let rows = match (computed, &self.run) {
+        let rows = self.compute(computed)?;
+        known.insert(computed, rows.clone());
+        Ok(rows)
+    }
+
+    fn compute(&self, computed: Computed) -> Result<KeptRows> {
+        Ok(KeptRows::of(match (computed, &self.run) {
+            (Computed::Job(table), Some(run)) => return table.rows(run),
             (Computed::Schema, _) => computed::schema_rows(&self.schema_entries()),
             (Computed::Partitions, Some(run)) => computed::partition_rows(run)?,
-            (Computed::Job(table), Some(run)) => table.rows(run)?,
             (Computed::Anomalies, Some(run)) => computed.chunk_of(&caveats::anomaly_rows(run)?),
             (Computed::PossibleTimes, Some(run)) => {
                 computed.chunk_of(&caveats::possible_times_rows(run)?)
             }
             (_, None) => computed.chunk_of(&[]),
-        };
-        let rows = Arc::new(rows);
-        known.insert(computed, Arc::clone(&rows));
-        Ok(rows)
+        }))
     }
 
     fn partitions(&self) -> impl Iterator<Item = &Arc<Partition>> {

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::kept_rows::{Keeper, KeptRows};
 use crate::cells::Cell::{self, Integer, Null, Real};
 use crate::cells::{Chunk, ColumnBuilder, Kind};
 use crate::diagnosis;
@@ -16,6 +17,11 @@ use crate::job::timeline::{Depth, Stacks, Timeline};
 use crate::partition::{Partition, RankSet};
 use crate::run::Run;
 use crate::runtime::parallel;
+use crate::store::spill;
+
+/// A larger table spills. These have a row for each step or transfer of every rank.
+const ROOM_BYTES: usize = 48 << 20;
+const CHUNK_ROWS: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum JobTable {
@@ -91,42 +97,62 @@ impl JobTable {
         }
     }
 
-    pub fn rows(self, run: &Run) -> Result<Chunk> {
-        let columns = self.columns().iter();
-        let mut rows = Rows {
-            columns: columns
-                .map(|(_, kind)| ColumnBuilder::new(*kind, 0))
-                .collect(),
-            count: 0,
-        };
+    pub fn rows(self, run: &Run) -> Result<KeptRows> {
+        let mut rows = Rows::new(self.columns().iter().map(|(_, kind)| *kind).collect());
         match self {
             Self::Collectives => collectives(&*run.model_with_warning()?, &mut rows),
-            Self::Steps => steps(run, &mut rows)?,
+            Self::Steps => steps(run, &mut rows),
             Self::Communicators => communicators(&*run.model_with_warning()?, &mut rows),
-            Self::Transfers => transfers(run, &mut rows)?,
-            Self::Waits => waits(run, &mut rows)?,
+            Self::Transfers => transfers(run, &mut rows),
+            Self::Waits => waits(run, &mut rows),
             Self::ClockQuality => clock_quality(run, &mut rows),
-            Self::CriticalPath => critical_path(run, &mut rows)?,
-        }
-        let columns = rows.columns.into_iter().map(|column| column.finish().0);
-        Ok(Chunk::of_columns(columns.collect(), rows.count))
+            Self::CriticalPath => critical_path(run, &mut rows),
+        }?;
+        rows.end_chunk()?;
+        rows.kept.finish()
     }
 }
 
 struct Rows {
+    kept: Keeper,
     columns: Vec<ColumnBuilder>,
     count: usize,
 }
 
 impl Rows {
+    fn new(kinds: Vec<Kind>) -> Self {
+        Self {
+            columns: builders(&kinds, 0),
+            kept: Keeper::new(kinds, ROOM_BYTES),
+            count: 0,
+        }
+    }
+
     /// A row that ends early is filled with NULL.
-    fn push<'c>(&mut self, cells: impl IntoIterator<Item = Cell<'c>>) {
+    fn push<'c>(&mut self, cells: impl IntoIterator<Item = Cell<'c>>) -> Result<()> {
+        if self.count > 0 && self.count.is_multiple_of(CHUNK_ROWS) {
+            self.end_chunk()?;
+        }
         let cells = cells.into_iter().chain(std::iter::repeat(Null));
         for (column, cell) in self.columns.iter_mut().zip(cells) {
             column.push(cell);
         }
         self.count += 1;
+        Ok(())
     }
+
+    fn end_chunk(&mut self) -> Result<()> {
+        let full = std::mem::replace(&mut self.columns, builders(&self.kept.kinds, CHUNK_ROWS));
+        let columns: Vec<_> = full.into_iter().map(|column| column.finish().0).collect();
+        let rows = columns[0].len();
+        spill::make_room(rows * columns.len() * size_of::<i64>());
+        self.kept.push(0, Chunk::of_columns(columns, rows))
+    }
+}
+
+fn builders(kinds: &[Kind], capacity: usize) -> Vec<ColumnBuilder> {
+    let builder = |kind: &Kind| ColumnBuilder::new(*kind, capacity);
+    kinds.iter().map(builder).collect()
 }
 
 fn count(number: usize) -> Cell<'static> {
@@ -153,17 +179,18 @@ fn times(gpu: &Gpu, part: &Part) -> [Cell<'static>; 2] {
     [part.time.start, part.time.end].map(|time| Integer(gpu.absolute(time)))
 }
 
-fn collectives(model: &Model, rows: &mut Rows) {
+fn collectives(model: &Model, rows: &mut Rows) -> Result<()> {
     for gpu in &model.gpus {
         for part in &gpu.parts {
             if let Some(id) = part.transfer
                 && model.transfers[id as usize].ends_together
             {
                 let [start, end] = times(gpu, part);
-                rows.push([count(gpu.process), Integer(id.into()), start, end]);
+                rows.push([count(gpu.process), Integer(id.into()), start, end])?;
             }
         }
     }
+    Ok(())
 }
 
 fn steps(run: &Run, rows: &mut Rows) -> Result<()> {
@@ -172,7 +199,7 @@ fn steps(run: &Run, rows: &mut Rows) -> Result<()> {
             let place = [count(workload.process), integer(workload.index)];
             let marker = [step.number, step.span.start, step.span.end].map(Integer);
             let shares = step.shares.parts().map(rounded);
-            rows.push(place.into_iter().chain(marker).chain(shares));
+            rows.push(place.into_iter().chain(marker).chain(shares))?;
         }
     }
     if rows.count == 0 {
@@ -181,7 +208,7 @@ fn steps(run: &Run, rows: &mut Rows) -> Result<()> {
     Ok(())
 }
 
-fn communicators(model: &Model, rows: &mut Rows) {
+fn communicators(model: &Model, rows: &mut Rows) -> Result<()> {
     let mut transfers = vec![0; model.communicators.len()];
     for transfer in &model.transfers {
         transfers[transfer.communicator] += 1;
@@ -200,8 +227,9 @@ fn communicators(model: &Model, rows: &mut Rows) {
             text(source),
             text(&group.axes),
             Integer(transfers),
-        ]);
+        ])?;
     }
+    Ok(())
 }
 
 /// The model keeps no ids, so that it stays small. They are read here.
@@ -237,7 +265,7 @@ fn transfers(run: &Run, rows: &mut Rows) -> Result<()> {
                     let mut row = vec![count(gpu.process), integer(index), integer(stack_id)];
                     row.extend(times(gpu, part));
                     describe_transfer(&model, member, &shortest, &mut row);
-                    rows.push(row);
+                    rows.push(row)?;
                 }
             }
             Ok(())
@@ -318,12 +346,12 @@ fn waits(run: &Run, rows: &mut Rows) -> Result<()> {
             matched
                 .into_iter()
                 .chain(judged.into_iter().filter(|_| waits.judged > 0)),
-        );
+        )?;
     }
     Ok(())
 }
 
-fn clock_quality(run: &Run, rows: &mut Rows) {
+fn clock_quality(run: &Run, rows: &mut Rows) -> Result<()> {
     let mut hosts = BTreeSet::new();
     for partition in run
         .partitions
@@ -332,7 +360,7 @@ fn clock_quality(run: &Run, rows: &mut Rows) {
     {
         let hostname = Cell::text(&partition.record.hostname);
         let Some(clock) = &partition.record.clock else {
-            rows.push([hostname, text("none"), Integer(0)]);
+            rows.push([hostname, text("none"), Integer(0)])?;
             continue;
         };
         rows.push([
@@ -345,8 +373,9 @@ fn clock_quality(run: &Run, rows: &mut Rows) {
                 .uncertainty_ns
                 .map_or(Null, |_| count(clock.via.len())),
             text(&clock.via.join(",")),
-        ]);
+        ])?;
     }
+    Ok(())
 }
 
 fn critical_path(run: &Run, rows: &mut Rows) -> Result<()> {
@@ -361,7 +390,7 @@ fn critical_path(run: &Run, rows: &mut Rows) -> Result<()> {
             text(stretch.kind.name()),
             text(&stretch.name),
             count(rows.count),
-        ]);
+        ])?;
     }
     Ok(())
 }

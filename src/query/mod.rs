@@ -14,6 +14,7 @@ mod embedded;
 mod engine;
 mod held_back;
 mod job_tables;
+mod kept_rows;
 mod native;
 mod nesting;
 mod session;

@@ -35,8 +35,6 @@ enum Purpose {
     Distributed,
     /// For the user, on this machine.
     Local,
-    /// To fill a temporary table of the user's.
-    Keep,
     /// To fill a table of embedded SQLite. The user's temporary views are not seen.
     Copy,
 }
@@ -196,10 +194,13 @@ impl Session {
         }
         let names = self.embedded.column_names(query)?;
         let mut rows = self.tables.collector();
-        match (
-            self.in_datafusion(query, &names, Purpose::Keep, &mut rows),
-            rows.obstacle,
-        ) {
+        let outcome = self.with_plans(query, Purpose::Local, &mut |planned| {
+            rows.begin(&names, &kinds_of(planned, &names)?)?;
+            self.executor.run_in_parts(planned, &mut |part, batch| {
+                Ok(rows.push(part, batch::chunk_of(&batch)?)?)
+            })
+        });
+        match (outcome, rows.obstacle) {
             (_, Some(obstacle)) => return decline(obstacle),
             (Err(stop), _) if stop.is_out_of_memory() => return decline("the memory limit"),
             (outcome, _) => outcome?,
@@ -234,7 +235,7 @@ impl Session {
     ) -> PlanResult<Planned> {
         let temporary = match purpose {
             Purpose::Copy => HashMap::new(),
-            Purpose::Distributed | Purpose::Local | Purpose::Keep => self.embedded.temporary()?,
+            Purpose::Distributed | Purpose::Local => self.embedded.temporary()?,
         };
         let context = BindContext {
             catalog: &self.catalog,
@@ -247,7 +248,6 @@ impl Session {
         dialect::plan(sql, &context)
     }
 
-    /// Plans again when an expression turns out to give another kind of value, once for each.
     fn in_datafusion(
         &self,
         sql: &str,
@@ -255,15 +255,26 @@ impl Session {
         purpose: Purpose,
         sink: &mut dyn Sink,
     ) -> PlanResult<()> {
+        self.with_plans(sql, purpose, &mut |planned| {
+            self.run_plan(planned, names, purpose, sink)
+        })
+    }
+
+    /// Plans again when an expression turns out to give another kind of value, once for each.
+    fn with_plans(
+        &self,
+        sql: &str,
+        purpose: Purpose,
+        run: &mut dyn FnMut(&Planned) -> PlanResult<()>,
+    ) -> PlanResult<()> {
         let mut guesses = HashMap::new();
         let mut joins_by_sorting = false;
         loop {
             let planned = Planned {
                 joins_by_sorting,
-                is_kept: purpose == Purpose::Keep && self.context.memory_limit.is_none(),
                 ..self.plan(sql, &guesses, purpose)?
             };
-            match self.run_plan(&planned, names, purpose, sink) {
+            match run(&planned) {
                 Err(stop) if self.may_retry(&stop) && !joins_by_sorting => joins_by_sorting = true,
                 Err(Stop::Misguessed(expression, kind)) if !guesses.contains_key(&expression) => {
                     guesses.insert(expression, kind);
@@ -285,11 +296,7 @@ impl Session {
         purpose: Purpose,
         sink: &mut dyn Sink,
     ) -> PlanResult<()> {
-        let kinds = batch::kinds_of(planned.plan.schema().fields());
-        if kinds.len() != names.len() {
-            return decline("its list of columns");
-        }
-        let mut held = HeldBack::new(sink, names, kinds);
+        let mut held = HeldBack::new(sink, names, kinds_of(planned, names)?);
         let may_leave = purpose == Purpose::Distributed;
         let outcome = self.executor.run(planned, may_leave, &mut |rows| {
             Ok(held.push(batch::chunk_of(&rows)?)?)
@@ -428,4 +435,13 @@ impl Session {
     fn with_suggestion(&self, error: Error, sql: &str) -> Error {
         suggestion::added(error, sql, self.names().unwrap_or_default(), &self.embedded)
     }
+}
+
+/// `names` are those that SQLite gives the statement's columns.
+fn kinds_of(planned: &Planned, names: &[String]) -> PlanResult<Vec<Kind>> {
+    let kinds = batch::kinds_of(planned.plan.schema().fields());
+    if kinds.len() != names.len() {
+        return decline("its list of columns");
+    }
+    Ok(kinds)
 }

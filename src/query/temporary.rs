@@ -5,13 +5,14 @@
 //! statement that may change a table makes all copies here stale.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
 
 use super::catalog::{CatalogTable, Origin};
 use super::embedded::Embedded;
+use super::kept_rows::{Keeper, KeptRows};
 use crate::cells::{Chunk, Kind, Sink};
 use crate::error::{Error, Result};
 use crate::exec::{PlanResult, decline};
@@ -19,7 +20,7 @@ use crate::run::schema::TableSchema;
 use crate::runtime::lock;
 use crate::sqlite::tokens::quote_name;
 
-/// What the copies may take without a memory limit.
+/// What the copies may take of memory, where it has no limit. Any more spills.
 const DEFAULT_BYTES: usize = 2 << 30;
 /// Under a limit, they get the same share as each of SQLite's caches.
 const SHARES_PER_LIMIT: usize = 8;
@@ -31,40 +32,53 @@ pub struct TemporaryTables {
 }
 
 struct TableCopy {
-    table: CatalogTable,
-    bytes: usize,
+    schema: TableSchema,
+    rows: KeptRows,
     is_owed: bool,
 }
 
-/// A result as columns. It fails once it outgrows its room, or if a column's values differ in type.
+impl TableCopy {
+    fn table(&self) -> CatalogTable {
+        CatalogTable {
+            schema: self.schema.clone(),
+            origin: Origin::Temporary(self.rows.clone()),
+        }
+    }
+}
+
+/// A result as columns. It fails if those cannot hold its values as SQLite does.
 pub struct Collected {
-    chunks: Vec<Arc<Chunk>>,
-    kinds: Vec<Kind>,
-    bytes: usize,
+    rows: Keeper,
     room: usize,
     /// Why it has failed, if it has.
     pub obstacle: Option<&'static str>,
 }
 
-impl Sink for Collected {
-    fn begin(&mut self, _: &[String], kinds: &[Kind]) -> Result<()> {
-        self.kinds = kinds.to_vec();
-        Ok(())
-    }
-
-    fn chunk(&mut self, chunk: Chunk) -> Result<()> {
-        let columns = chunk.columns.iter();
-        let bytes: usize = columns.map(|column| column.get_array_memory_size()).sum();
-        self.bytes += bytes + chunk.rows() * size_of::<i64>();
-        if self.bytes > self.room {
-            self.obstacle = Some("its size");
-        } else if !chunk.odd.is_empty() {
+impl Collected {
+    /// The table has its parts in the order of their numbers.
+    pub fn push(&mut self, part: usize, chunk: Chunk) -> Result<()> {
+        if !chunk.odd.is_empty() {
             self.obstacle = Some("its values of several types");
         } else if chunk.columns.iter().any(has_negative_zero) {
             self.obstacle = Some("its negative zero");
         }
-        self.chunks.push(Arc::new(chunk));
-        self.obstacle.map_or(Ok(()), |what| Err(Error::query(what)))
+        match self.obstacle {
+            Some(obstacle) => Err(Error::query(obstacle)),
+            None if chunk.rows() == 0 => Ok(()),
+            None => self.rows.push(part, chunk),
+        }
+    }
+}
+
+impl Sink for Collected {
+    /// Forgets any earlier rows.
+    fn begin(&mut self, _: &[String], kinds: &[Kind]) -> Result<()> {
+        self.rows = Keeper::new(kinds.to_vec(), self.room);
+        Ok(())
+    }
+
+    fn chunk(&mut self, chunk: Chunk) -> Result<()> {
+        self.push(0, chunk)
     }
 
     fn needs_settled_kinds(&self) -> bool {
@@ -72,9 +86,7 @@ impl Sink for Collected {
     }
 
     fn restart(&mut self) -> Result<bool> {
-        self.chunks.clear();
-        self.bytes = 0;
-        Ok(true)
+        self.begin(&[], &[]).map(|()| true)
     }
 }
 
@@ -94,11 +106,13 @@ impl TemporaryTables {
     }
 
     pub fn collector(&self) -> Collected {
-        let used: usize = lock(&self.copies).values().map(|copy| copy.bytes).sum();
+        let copies = lock(&self.copies);
+        let used: usize = copies
+            .values()
+            .map(|copy| copy.rows.bytes_in_memory())
+            .sum();
         Collected {
-            chunks: Vec::new(),
-            kinds: Vec::new(),
-            bytes: 0,
+            rows: Keeper::new(Vec::new(), 0),
             room: self.room.saturating_sub(used),
             obstacle: None,
         }
@@ -107,18 +121,18 @@ impl TemporaryTables {
     /// Gives `rows` to a table that SQLite has just created, and left empty.
     pub fn fill(&self, name: &str, rows: Collected, embedded: &Embedded) -> Result<()> {
         let copy = copy_of(name, rows, embedded, true)?;
-        let mut columns = copy.table.schema.columns.iter();
+        let mut columns = copy.schema.columns.iter();
         if columns.all(|column| is_kept_as_it_is(column.kind, &column.declared)) {
             lock(&self.copies).insert(name.to_owned(), copy);
             return Ok(());
         }
-        insert(name, &copy, embedded)
+        embedded.fill_temporary(name, &copy.rows)
     }
 
     /// Reads the table out of SQLite, unless there is a copy.
     pub fn table(&self, name: &str, embedded: &Embedded) -> PlanResult<CatalogTable> {
         if let Some(copy) = lock(&self.copies).get(name) {
-            return Ok(copy.table.clone());
+            return Ok(copy.table());
         }
         if !embedded.is_plain_table(name)? {
             return decline(format!("the definition of the temporary table {name}"));
@@ -131,7 +145,7 @@ impl TemporaryTables {
         }
         outcome?;
         let copy = copy_of(name, rows, embedded, false)?;
-        let table = copy.table.clone();
+        let table = copy.table();
         lock(&self.copies).insert(name.to_owned(), copy);
         Ok(table)
     }
@@ -140,7 +154,7 @@ impl TemporaryTables {
     pub fn settle(&self, embedded: &Embedded, is_read: impl Fn(&str) -> bool) -> Result<()> {
         for (name, copy) in lock(&self.copies).iter_mut() {
             if copy.is_owed && is_read(name) {
-                insert(name, copy, embedded)?;
+                embedded.fill_temporary(name, &copy.rows)?;
                 copy.is_owed = false;
             }
         }
@@ -158,14 +172,13 @@ impl TemporaryTables {
 fn copy_of(name: &str, rows: Collected, embedded: &Embedded, is_owed: bool) -> Result<TableCopy> {
     let declared = embedded.columns_of(name)?;
     let names = declared.iter().map(|(name, _)| name.as_str());
-    let mut schema = TableSchema::plain(name, names.zip(rows.kinds));
+    let mut schema = TableSchema::plain(name, names.zip(rows.rows.kinds.iter().copied()));
     for (column, (_, declared)) in schema.columns.iter_mut().zip(declared) {
         column.declared = declared;
     }
-    let origin = Origin::Temporary(rows.chunks.into());
     Ok(TableCopy {
-        table: CatalogTable { schema, origin },
-        bytes: rows.bytes,
+        schema,
+        rows: rows.rows.finish()?,
         is_owed,
     })
 }
@@ -179,11 +192,4 @@ fn is_kept_as_it_is(kind: Kind, declared: &str) -> bool {
             | ("REAL", Kind::Real)
             | ("TEXT", Kind::Text)
     )
-}
-
-fn insert(name: &str, copy: &TableCopy, embedded: &Embedded) -> Result<()> {
-    match &copy.table.origin {
-        Origin::Temporary(chunks) => embedded.fill_temporary(name, chunks),
-        _ => Err(Error::internal("a temporary table has no rows of its own")),
-    }
 }

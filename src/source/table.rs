@@ -117,6 +117,14 @@ impl Table {
         }
     }
 
+    /// False only where the storage lists the cells of another storage class, and has none.
+    pub fn may_have_odd_cells(&self) -> bool {
+        match &self.storage {
+            Storage::Parquet { table, .. } => table.has_side_files(),
+            _ => true,
+        }
+    }
+
     /// Compares the checksums of its files, if it has any.
     pub fn verify(&self) -> Result<()> {
         match &self.storage {

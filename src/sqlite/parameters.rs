@@ -1,36 +1,36 @@
 //! Fills the `$name$` parameters of the statements in `sql/`.
 //!
 //! It takes one pass, so a value that holds `$name$`, as a user's pattern may, stays as it is.
-
-use std::sync::LazyLock;
-
-use regex::Regex;
+//! Every query fills all views first, and compiling a regular expression would take longer than that.
 
 use crate::error::{Error, Result};
 
 /// Names without their dollar signs, each with a piece of SQL.
 pub type Parameters<'a> = &'a [(&'a str, &'a str)];
 
-#[expect(clippy::expect_used, reason = "the pattern is a constant")]
-static PARAMETER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$[a-z_]+\$").expect("a valid pattern"));
-
 /// Fails if `sql` has a parameter without a value.
 pub fn fill(sql: &str, parameters: Parameters<'_>) -> Result<String> {
     let mut filled = String::with_capacity(sql.len());
-    let mut copied = 0;
-    for found in PARAMETER.find_iter(sql) {
-        let name = found.as_str().trim_matches('$');
+    let mut rest = sql;
+    while let Some((before, after)) = rest.split_once('$') {
+        filled.push_str(before);
+        let is_of_name = |letter: char| letter.is_ascii_lowercase() || letter == '_';
+        let beyond = after.trim_start_matches(is_of_name);
+        let name = &after[..after.len() - beyond.len()];
+        let Some(beyond) = beyond.strip_prefix('$').filter(|_| !name.is_empty()) else {
+            filled.push('$');
+            rest = after;
+            continue;
+        };
         let Some((_, value)) = parameters.iter().find(|(known, _)| *known == name) else {
             return Err(Error::internal(format!(
                 "the SQL parameter ${name}$ has no value"
             )));
         };
-        filled.push_str(&sql[copied..found.start()]);
         filled.push_str(value);
-        copied = found.end();
+        rest = beyond;
     }
-    Ok(filled + &sql[copied..])
+    Ok(filled + rest)
 }
 
 #[cfg(test)]

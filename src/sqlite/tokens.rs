@@ -53,6 +53,33 @@ impl<'a> Token<'a> {
 /// Comments and spaces are dropped. An unclosed quote runs to the end, for SQLite to complain
 /// about.
 pub fn tokenize(sql: &str) -> Vec<Token<'_>> {
+    tokens(sql).collect()
+}
+
+/// As [`tokenize`], one at a time.
+pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        while at < sql.len() {
+            let start = at;
+            let class;
+            (class, at) = piece_at(sql, start);
+            if let Some(class) = class {
+                let text = &sql[start..at];
+                return Some(Token {
+                    class,
+                    text,
+                    at: start,
+                });
+            }
+        }
+        None
+    })
+}
+
+/// The class of what starts at a byte, with none for a space or a comment, and where it ends.
+#[inline]
+fn piece_at(sql: &str, at: usize) -> (Option<Class>, usize) {
     let bytes = sql.as_bytes();
     let in_word = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..);
     let past = |from: usize, mark: &str| {
@@ -60,72 +87,63 @@ pub fn tokenize(sql: &str) -> Vec<Token<'_>> {
             .find(mark)
             .map_or(sql.len(), |at| from + at + mark.len())
     };
-    let mut tokens = Vec::new();
-    let mut at = 0;
-    while let Some(&first) = bytes.get(at) {
-        let second = bytes.get(at + 1).copied().unwrap_or(0);
-        let mut end = at + 1;
-        let class = match (first, second) {
-            _ if first.is_ascii_whitespace() => None,
-            (b'-', b'-') | (b'/', b'*') => {
-                end = past(at + 2, if first == b'-' { "\n" } else { "*/" });
-                None
+    let first = bytes[at];
+    let second = bytes.get(at + 1).copied().unwrap_or(0);
+    let mut end = at + 1;
+    let class = match (first, second) {
+        _ if first.is_ascii_whitespace() => None,
+        (b'-', b'-') | (b'/', b'*') => {
+            end = past(at + 2, if first == b'-' { "\n" } else { "*/" });
+            None
+        }
+        (b'[', _) => {
+            end = past(end, "]");
+            Some(Class::Quoted)
+        }
+        (b'\'' | b'"' | b'`', _) => {
+            end = past(end, &sql[at..=at]);
+            while bytes.get(end) == Some(&first) {
+                end = past(end + 1, &sql[at..=at]);
             }
-            (b'[', _) => {
-                end = past(end, "]");
-                Some(Class::Quoted)
+            Some(if first == b'\'' {
+                Class::String
+            } else {
+                Class::Quoted
+            })
+        }
+        (b'0'..=b'9', _) | (b'.', b'0'..=b'9') => {
+            let signed_exponent = |end: usize| {
+                matches!(bytes[end], b'+' | b'-')
+                    && bytes[end - 1] | 32 == b'e'
+                    && second | 32 != b'x'
+            };
+            while end < bytes.len()
+                && (in_word(bytes[end]) || bytes[end] == b'.' || signed_exponent(end))
+            {
+                end += 1;
             }
-            (b'\'' | b'"' | b'`', _) => {
-                end = past(end, &sql[at..=at]);
-                while bytes.get(end) == Some(&first) {
-                    end = past(end + 1, &sql[at..=at]);
-                }
-                Some(if first == b'\'' {
-                    Class::String
-                } else {
-                    Class::Quoted
-                })
+            Some(Class::Number)
+        }
+        _ if in_word(first) => {
+            end += bytes[end..]
+                .iter()
+                .take_while(|&&byte| in_word(byte))
+                .count();
+            Some(Class::Word)
+        }
+        _ => {
+            let long = ["->>", "->", "||", "<<", ">>", "<=", ">=", "<>", "!=", "=="];
+            if matches!(first, b'-' | b'|' | b'<' | b'>' | b'!' | b'=') {
+                end = at
+                    + long
+                        .iter()
+                        .find(|symbol| sql[at..].starts_with(**symbol))
+                        .map_or(1, |s| s.len());
             }
-            (b'0'..=b'9', _) | (b'.', b'0'..=b'9') => {
-                let signed_exponent = |end: usize| {
-                    matches!(bytes[end], b'+' | b'-')
-                        && bytes[end - 1] | 32 == b'e'
-                        && second | 32 != b'x'
-                };
-                while end < bytes.len()
-                    && (in_word(bytes[end]) || bytes[end] == b'.' || signed_exponent(end))
-                {
-                    end += 1;
-                }
-                Some(Class::Number)
-            }
-            _ if in_word(first) => {
-                end += bytes[end..]
-                    .iter()
-                    .take_while(|&&byte| in_word(byte))
-                    .count();
-                Some(Class::Word)
-            }
-            _ => {
-                let long = ["->>", "->", "||", "<<", ">>", "<=", ">=", "<>", "!=", "=="];
-                if matches!(first, b'-' | b'|' | b'<' | b'>' | b'!' | b'=') {
-                    end = at
-                        + long
-                            .iter()
-                            .find(|symbol| sql[at..].starts_with(**symbol))
-                            .map_or(1, |s| s.len());
-                }
-                Some(Class::Symbol)
-            }
-        };
-        tokens.extend(class.map(|class| Token {
-            class,
-            text: &sql[at..end],
-            at,
-        }));
-        at = end;
-    }
-    tokens
+            Some(Class::Symbol)
+        }
+    };
+    (class, end)
 }
 
 /// Copies `sql` with the tokens that `replacement` picks, by position, replaced.

@@ -7,6 +7,7 @@ mod location;
 pub mod owner;
 pub mod s3;
 pub mod sorter;
+pub mod spill;
 pub mod staged;
 mod workspace;
 

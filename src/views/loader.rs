@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use crate::error::{Error, Result};
 use crate::run::schema::Schema;
 use crate::sqlite::parameters::{Parameters, fill};
-use crate::sqlite::tokens::{split_statements, tokenize};
+use crate::sqlite::tokens::{split_statements, tokens};
 
 const MACROS: &str = include_str!("../../sql/macros.sql");
 
@@ -68,8 +68,8 @@ fn as_parameters<'m>(macros: &'m [(&str, String)]) -> Vec<(&'m str, &'m str)> {
 
 /// The name in `CREATE … name AS body`, and where the body starts.
 fn name_and_body(statement: &str) -> Result<(&str, usize)> {
-    match &tokenize(statement)[..] {
-        [_create, _kind, name, keyword, body, ..] if keyword.is("AS") => Ok((name.text, body.at)),
+    match &tokens(statement).take(5).collect::<Vec<_>>()[..] {
+        [_create, _kind, name, keyword, body] if keyword.is("AS") => Ok((name.text, body.at)),
         _ => Err(Error::internal(format!("not a definition: {statement}"))),
     }
 }

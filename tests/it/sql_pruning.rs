@@ -117,4 +117,13 @@ fn a_condition_on_a_name_or_a_time_leaves_row_groups_unread() {
     sandbox.write(file, bytes);
     assert_eq!(sandbox.number(PACKAGE, &by_time), 1000);
     sandbox.try_query(PACKAGE, count).exits(1).says("checksum");
+
+    sandbox.write("offsets.txt", "node000 -5000000000\n");
+    let shifted = format!("{PACKAGE} --align offsets:offsets.txt");
+    let moved = sandbox.number(RUN, first_late) - 5_000_000_000;
+    assert_eq!(sandbox.number(&shifted, first_late), moved);
+    assert_eq!(
+        sandbox.number(&shifted, &format!("{count} WHERE start >= {moved}")),
+        1000
+    );
 }

@@ -116,13 +116,62 @@ fn a_temporary_table_is_the_same_in_both_engines() {
 }
 
 #[test]
-fn a_temporary_table_that_outgrows_its_share_of_memory_is_left_to_sqlite() {
+fn a_temporary_table_that_outgrows_its_share_of_memory_spills() {
     let sandbox = Sandbox::with_run(1, 10);
-    let sql = format!("CREATE TABLE t AS SELECT * FROM {PAIRS}; SELECT count(*) FROM t");
-    assert_eq!(
-        sandbox.number(&format!("{RUN} --memory-limit 16M"), &sql),
-        176_400
-    );
+    let create = "CREATE TABLE t AS SELECT a.id * 1000 + b.id AS run, b.name AS \"1\", a.id,
+            nullif(a.duration % 3, 0) AS \"0\", b.duration / 7.0 AS share, x'00ff' AS bytes, b.id
+        FROM kernels a, kernels b ORDER BY 1";
+    let totals = "SELECT \"1\", count(\"0\"), sum(run), max(share), sum(\"id:1\"), hex(min(bytes))
+        FROM t WHERE run > 9000 GROUP BY 1 ORDER BY 1";
+    for statements in [
+        totals.to_owned(),
+        "SELECT run, share FROM t LIMIT 3 OFFSET 150000".to_owned(),
+        format!("DELETE FROM t WHERE id = 20; {totals}"),
+    ] {
+        let sql = format!("{create}; {statements}");
+        assert_eq!(
+            sandbox.query(
+                &format!("{RUN} --memory-limit 32M --engine datafusion"),
+                &sql
+            ),
+            sandbox.query(&format!("{RUN} --engine sqlite"), &sql),
+        );
+    }
+    let explained = format!("{create}; EXPLAIN {totals}");
+    let limited = sandbox.try_query(&format!("{RUN} --memory-limit 32M"), &explained);
+    limited.exits(0).prints("file_type=rocpd");
+    assert_eq!(sandbox.names_in("tmp"), [""; 0]);
+}
+
+#[test]
+fn a_temporary_table_has_its_rows_as_they_are_stored() {
+    let sandbox = Sandbox::with_run(4, 300);
+    let sql = "CREATE TABLE t AS SELECT guid, id, extdata FROM rocpd_event;
+        SELECT guid, id FROM t WHERE id % 5000 = 0";
+    let expected = sandbox.query(&format!("{RUN} --engine sqlite"), sql);
+    assert!(expected.len() > 8);
+    for options in ["--threads 8", "--threads 2 --memory-limit 8M"] {
+        let options = format!("{RUN} --engine datafusion {options}");
+        assert_eq!(sandbox.query(&options, sql), expected);
+    }
+}
+
+#[test]
+fn a_window_over_each_process_is_the_same_in_order_out_of_order_and_over_the_limit() {
+    let sandbox = Sandbox::with_run(4, 500);
+    for order in ["start", "duration DESC, id"] {
+        let sql = format!(
+            "SELECT name, sum(gap), sum(place * (id % 7)) FROM (
+                 SELECT name, id, start - lag(end) OVER w AS gap, row_number() OVER w AS place
+                 FROM kernels WINDOW w AS (PARTITION BY guid ORDER BY {order}))
+             GROUP BY name ORDER BY name"
+        );
+        let expected = sandbox.query(&format!("{RUN} --engine sqlite"), &sql);
+        for options in ["--threads 2", "--memory-limit 1G", "--memory-limit 2M"] {
+            let options = format!("{RUN} --engine datafusion {options}");
+            assert_eq!(sandbox.query(&options, &sql), expected, "{options}");
+        }
+    }
 }
 
 #[test]

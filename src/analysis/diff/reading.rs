@@ -81,7 +81,7 @@ impl Steps {
         let all = devices.first().map_or(&[][..], Vec::as_slice);
         for (position, step) in all.iter().enumerate() {
             let on_devices = || devices.iter().map(|steps| &steps[position]);
-            steps.busy += usize::from(on_devices().any(|step| !step.issues.is_empty()));
+            steps.busy += usize::from(on_devices().any(|step| !step.issues().is_empty()));
             if on_devices().any(|step| step.is_steady) {
                 let next = all.get(position + 1).filter(|next| next.interval == 0.0);
                 steps.steady.push(Interval {

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result as EngineResult, ScalarValue};
@@ -21,6 +20,7 @@ use datafusion::logical_expr::{
 };
 use futures::StreamExt;
 
+use super::filter::kept_rows;
 use super::key_index::{KeyIndex, ordered_integers};
 use super::node::{Compile, Node, Step};
 use super::streaming::{Physical, Streaming, evaluate, evaluate_all};
@@ -242,7 +242,7 @@ impl FirstRows {
         }
         let may_pass = |row: usize| values[row] <= best.bounds[groups[row] as usize];
         let kept = BooleanArray::from(BooleanBuffer::collect_bool(rows, may_pass));
-        Ok(filter_record_batch(batch, &kept)?)
+        kept_rows(batch, &kept)
     }
 }
 

@@ -17,12 +17,11 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use futures::{StreamExt, TryStreamExt};
 
 use super::key_index::KeyIndex;
-use super::streaming::{Physical, Streaming, StreamingExec, batch_of, evaluate_all};
+use super::streaming::{Physical, Streaming, StreamingExec, batch_of, evaluate_all, in_batches};
 use crate::exec::Stop;
 use crate::exec::operator::{Plan, Task};
 use crate::exec::source::Stream;
 
-const BATCH_ROWS: usize = 8192;
 const MAX_BYTES: usize = 8 << 20;
 /// With fewer rows than this for each group, grouping here saves the next operator too little.
 const MIN_ROWS_PER_GROUP: f64 = 1.25;
@@ -190,12 +189,7 @@ impl Streaming for Grouping {
         let end = futures::stream::iter([Ok(None)]);
         let step = move |batch| std::future::ready(self.step(batch, &mut groups));
         let output = rows.map_ok(Some).chain(end).try_filter_map(step);
-        Ok(output.map_ok(in_batches).try_flatten().boxed())
+        let sliced = |all| futures::stream::iter(in_batches(all).map(Ok));
+        Ok(output.map_ok(sliced).try_flatten().boxed())
     }
-}
-
-fn in_batches(all: RecordBatch) -> Stream {
-    let starts = (0..all.num_rows()).step_by(BATCH_ROWS);
-    let batch = move |start: usize| Ok(all.slice(start, BATCH_ROWS.min(all.num_rows() - start)));
-    futures::stream::iter(starts.map(batch)).boxed()
 }

@@ -15,6 +15,7 @@ mod pair_ids;
 mod positions;
 mod probe_join;
 mod streaming;
+mod whole_window;
 
 use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::Transformed;
@@ -26,6 +27,7 @@ pub use groups::replace as replace_aggregation;
 pub use key_index::{KeyIndex, ordered_integers};
 pub use node::{Planner, numbered_input};
 pub use positions::{numbers_all_rows, with_positions};
+pub use whole_window::replace as replace_window;
 
 /// Among a session's extensions, it says that our operators may stand in.
 pub struct Allowed;

@@ -10,6 +10,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use crate::exec::plan_node::{self, Node, Plan, Task, partition_count};
 use crate::exec::source::Stream;
 
+const BATCH_ROWS: usize = 8192;
+
 pub type Physical = Arc<dyn PhysicalExpr>;
 
 pub trait Streaming: Send + Sync + 'static {
@@ -31,8 +33,16 @@ impl StreamingExec {
     }
 
     pub fn in_place_of(theirs: &Plan, operator: Arc<dyn Streaming>) -> Plan {
+        Self::like(
+            theirs,
+            operator,
+            theirs.children().into_iter().cloned().collect(),
+        )
+    }
+
+    /// It gives what `theirs` would, from other inputs.
+    pub fn like(theirs: &Plan, operator: Arc<dyn Streaming>, inputs: Vec<Plan>) -> Plan {
         let schema = theirs.schema();
-        let inputs = theirs.children().into_iter().cloned().collect();
         let properties = Arc::clone(theirs.properties());
         plan_node::plan_with(Arc::new(Self { operator, schema }), inputs, properties)
     }
@@ -82,4 +92,10 @@ pub fn batch_of(
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     let batch = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options);
     Ok(batch?)
+}
+
+/// In slices that fit the processor's cache.
+pub fn in_batches(all: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let starts = (0..all.num_rows()).step_by(BATCH_ROWS);
+    starts.map(move |start| all.slice(start, BATCH_ROWS.min(all.num_rows() - start)))
 }

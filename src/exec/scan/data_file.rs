@@ -9,7 +9,8 @@ use crate::cells::{Chunks, ColumnRequest, RangeFilter};
 use crate::error::Result;
 use crate::parquet;
 
-/// A Parquet file of a lake, which keeps the name of its run in its path alone.
+/// A Parquet file of a lake, which keeps the name of its run in its path alone, or one of a spilled
+/// table, which has no column `run`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DataFile {
     pub table: Arc<parquet::Table>,

@@ -53,9 +53,12 @@ pub fn build<P: Borrow<Partition> + Sync>(
         }
         (None, None) => builder.match_by_timing(world_size)?,
     }
-    let model = builder.finish();
+    let mut model = builder.finish();
     if let Some(layout) = &settings.layout {
         claims::check_pipeline(layout, &model)?;
+    }
+    for gpu in &mut model.gpus {
+        gpu.parts.spill();
     }
     Ok(model)
 }
@@ -215,6 +218,7 @@ impl Builder<'_> {
 
     /// Numbers the transfers, and tells each part its own.
     fn finish(self) -> Model {
+        drop(self.lanes);
         let mut model = self.model;
         let mut transfers = std::mem::take(&mut model.transfers);
         for transfer in &mut transfers {
@@ -230,7 +234,7 @@ impl Builder<'_> {
         for (number, transfer) in (0..).zip(&transfers) {
             for member in &transfer.members {
                 let gpu = &mut model.gpus[member.gpu as usize];
-                gpu.parts[member.part as usize].transfer = Some(number);
+                gpu.parts.to_mut()[member.part as usize].transfer = Some(number);
             }
         }
         model.transfers = transfers;

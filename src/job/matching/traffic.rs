@@ -81,7 +81,7 @@ fn of_process(
             timeline: 0,
             origin: timeline.origin,
             span: device.span,
-            parts,
+            parts: parts.into(),
             labels,
             clock: RoughClock::default(),
         });

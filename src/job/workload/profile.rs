@@ -96,7 +96,7 @@ pub fn of(
     }
     let compared = steps.iter().rev().filter(|step| step.is_whole);
     for (position, step) in compared.take(COMPARED_STEPS).enumerate() {
-        for (signature, kernel) in compute(step.issues.clone()) {
+        for (signature, kernel) in compute(step.issues()) {
             if let Some(samples) = samples.get_mut(&signature) {
                 samples.by_step.resize(position + 1, Vec::new());
                 samples.by_step[position].push(kernel.time.length());

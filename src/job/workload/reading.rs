@@ -13,6 +13,7 @@ use crate::job::timeline::shares::{Occupancy, OtherWork, Shares};
 use crate::job::timeline::{Depth, Timeline};
 use crate::partition::Partition;
 use crate::runtime::{Context, parallel};
+use crate::store::spill::{self, Spillable};
 
 pub struct Workload {
     /// A position among the run's processes.
@@ -21,7 +22,7 @@ pub struct Workload {
     pub index: Option<i64>,
     /// From its first kernel to its last.
     pub shares: Shares,
-    pub steps: Vec<StepWork>,
+    pub steps: Spillable<StepWork>,
     /// Its compute, in order of the signatures.
     pub kernels: Vec<KernelTimes>,
     /// `None` where launches are not traced.
@@ -53,6 +54,7 @@ pub fn read(
     settings: &Settings,
     context: &Context,
 ) -> Result<Vec<Workload>> {
+    spill::make_all_room();
     let names = Names::default();
     let processes: Vec<usize> = (0..partitions.len()).collect();
     let found = parallel::map(context.threads, &processes, |&process| {
@@ -84,7 +86,7 @@ fn of_process(
             kernels: profile::of(device, timeline, &sequence, &steps, names),
             pace: Pace::of(device, &sequence, &steps),
             streams: streams::of(device, &sequence),
-            steps,
+            steps: Spillable::spilled(steps),
         });
     }
     workloads

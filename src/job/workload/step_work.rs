@@ -14,6 +14,7 @@ const MIN_WHOLE_SHARE: f64 = 0.9;
 /// Steps at the start that take this many times the usual are still warm-up.
 const MAX_WARM_RATIO: f64 = 2.0;
 
+#[derive(Clone, Copy)]
 pub struct StepWork {
     pub number: i64,
     /// Whether the trace gave the number.
@@ -22,14 +23,22 @@ pub struct StepWork {
     pub time: Interval,
     /// Within the marker's range.
     pub shares: Shares,
-    /// Positions in the GPU's sequence.
-    pub issues: Range<usize>,
+    /// Its first issue in the GPU's sequence, and the one after its last.
+    first_issue: usize,
+    end_issue: usize,
     /// The time of the compute kernels that it launched.
     pub compute: f64,
     /// The time before it, where that is so long that the job was not stepping.
     pub interval: f64,
     pub is_whole: bool,
     pub is_steady: bool,
+}
+
+impl StepWork {
+    /// Positions in the GPU's sequence.
+    pub fn issues(&self) -> Range<usize> {
+        self.first_issue..self.end_issue
+    }
 }
 
 pub fn of(
@@ -42,14 +51,14 @@ pub fn of(
     let mut steps: Vec<StepWork> = Vec::with_capacity(timeline.host.steps.len());
     for step in &timeline.host.steps {
         let time = Interval::since(timeline.origin, step.span);
-        let issues = position(time.start)..position(time.end);
+        let first_issue = position(time.start);
         let mut interval = 0.0;
         if let Some(last) = steps.last_mut() {
             let between = time.start - last.time.end;
             if between > time.length() {
                 interval = between;
             } else {
-                last.issues.end = issues.start;
+                last.end_issue = first_issue;
             }
         }
         steps.push(StepWork {
@@ -58,7 +67,8 @@ pub fn of(
             span: step.span,
             time,
             shares: occupancy.within(time),
-            issues,
+            first_issue,
+            end_issue: position(time.end),
             compute: 0.0,
             interval,
             is_whole: false,
@@ -67,7 +77,7 @@ pub fn of(
     }
     let mut counts = Vec::new();
     for step in &mut steps {
-        let issues = sequence.issues[step.issues.clone()].iter();
+        let issues = sequence.issues[step.issues()].iter();
         let kernels = issues.filter_map(|issue| issue.kernel(device));
         let compute = kernels.filter(|kernel| !kernel.communicates);
         counts.push(compute.clone().count() as f64);
@@ -101,9 +111,7 @@ fn mark_steady(steps: &mut [StepWork], counts: &[f64]) {
 /// The issues that figures come from: those of each steady step, or else all as one.
 pub fn steady_ranges(steps: &[StepWork], sequence: &Sequence) -> Vec<(Range<usize>, f64)> {
     let steady = steps.iter().filter(|step| step.is_steady);
-    let mut ranges: Vec<_> = steady
-        .map(|step| (step.issues.clone(), step.interval))
-        .collect();
+    let mut ranges: Vec<_> = steady.map(|step| (step.issues(), step.interval)).collect();
     if ranges.is_empty() {
         ranges.push((0..sequence.issues.len(), 0.0));
     }

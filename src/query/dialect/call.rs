@@ -11,7 +11,7 @@ use super::functions::{Choice, Function};
 use super::scope::Scope;
 use super::sqlite_call;
 use super::syntax::ast::{self, Call};
-use super::typed::{REAL, Typed, choice};
+use super::typed::{INTEGER, REAL, TEXT, Typed, choice};
 use crate::cells::{Kind, Value};
 use crate::exec::{PlanResult, decline};
 
@@ -82,6 +82,12 @@ impl Binder<'_> {
                 let arm = (test.clone().truth()?, result.clone());
                 return Ok(choice(vec![arm], otherwise.first().cloned()));
             }
+            ("length", [text]) if text.of == TEXT && has_known_type(text) => {
+                return Ok(Typed::new(
+                    Function::Length.call(vec![text.expr.clone()]),
+                    INTEGER,
+                ));
+            }
             ("min", [a, b]) if have_one_known_type(a, b) => return of_two(Choice::Least, a, b),
             ("max", [a, b]) if have_one_known_type(a, b) => return of_two(Choice::Greatest, a, b),
             ("nullif", [a, b]) if have_one_known_type(a, b) => return of_two(Choice::NullIf, a, b),
@@ -97,9 +103,13 @@ impl Binder<'_> {
     }
 }
 
+/// The kind of SQLite's own result is only a guess.
+fn has_known_type(value: &Typed) -> bool {
+    sqlite_call::parts(&value.expr).is_none()
+}
+
 fn have_one_known_type(a: &Typed, b: &Typed) -> bool {
-    let is_known = |value: &Typed| sqlite_call::parts(&value.expr).is_none();
-    a.of == b.of && is_known(a) && is_known(b)
+    a.of == b.of && has_known_type(a) && has_known_type(b)
 }
 
 /// Whether a first argument of -0.0 may give another number than 0.0, as in `pow(x, -1)`.
@@ -118,8 +128,7 @@ fn with_known_sign(written: &ast::Expr, value: Typed) -> Typed {
     if let Some(real) = written.real_number() {
         return Typed::literal(&Value::Real(real));
     }
-    // The kind of SQLite's own result is only a guess.
-    if value.of != REAL && sqlite_call::parts(&value.expr).is_none() {
+    if value.of != REAL && has_known_type(&value) {
         return value;
     }
     Typed::new(Function::NonZero.call(vec![value.expr]), value.of)

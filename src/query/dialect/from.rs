@@ -15,7 +15,7 @@ use super::syntax::ast::{self, FromItem, JoinCondition, JoinKind, NamedSelect, S
 use super::syntax::parse_view;
 use super::typed::Type;
 use crate::exec::{PlanResult, decline};
-use crate::query::catalog::{CatalogTable, Entry};
+use crate::query::catalog::{CatalogTable, Entry, Origin};
 
 /// A relation that further joins may still be folded into.
 struct JoinInput {
@@ -163,6 +163,9 @@ impl Binder<'_> {
         }
         let columns = fields.iter().map(|field| field.column.clone());
         let scan = self.context.catalog.scan(table, columns)?;
+        if matches!(table.origin, Origin::Computed(_)) && scan.rows_in_memory().is_none() {
+            self.stay_local(&format!("the size of {}", table.schema.base))?;
+        }
         Ok(JoinInput {
             tree: JoinTree::Scan(scan, Vec::new()),
             fields,

@@ -47,7 +47,6 @@ impl Binder<'_> {
             is_sequential: self.is_sequential,
             may_run_by_process: self.context.folds_lookups,
             joins_by_sorting: false,
-            is_kept: false,
         })
     }
 

@@ -1,11 +1,10 @@
 //! Creates and fills those of the user's tables whose rows come from DataFusion.
 
-use std::sync::Arc;
-
 use super::connection::Embedded;
 use super::failure::query_error;
-use crate::cells::{Chunk, Forward};
+use crate::cells::Forward;
 use crate::error::Result;
+use crate::query::kept_rows::KeptRows;
 use crate::query::spelling::mentioned_names;
 use crate::runtime::cancel;
 use crate::sqlite::tokens::quote_name;
@@ -22,12 +21,12 @@ impl Embedded {
     }
 
     /// The table must be empty, and is so again after a failure.
-    pub fn fill_temporary(&self, name: &str, chunks: &[Arc<Chunk>]) -> Result<()> {
+    pub fn fill_temporary(&self, name: &str, rows: &KeptRows) -> Result<()> {
         let marks = vec!["?"; self.columns_of(name)?.len()].join(", ");
         let sql = format!("INSERT INTO temp.{} VALUES ({marks})", quote_name(name));
         let mut insert = self.sqlite.prepare(&sql).map_err(query_error)?;
         cancel::suspended(|| self.execute("SAVEPOINT filling"))?;
-        let filled = chunks.iter().try_for_each(|chunk| {
+        let filled = rows.each_chunk(&mut |chunk| {
             cancel::check()?;
             // An interruption would also end a transaction of the user's.
             cancel::suspended(|| {

@@ -14,7 +14,7 @@ mod sqlite;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, new_null_array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, new_null_array};
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType, Int64Type};
 pub use choice::Choice;
@@ -47,6 +47,8 @@ pub enum Function {
     Only,
     /// An aggregate's real result, with null for NaN.
     Real,
+    /// The characters of a text before any NUL. SQLite itself would copy each text first.
+    Length,
     /// A percentile, from a list of a group's values and a share.
     Percentile,
     /// A value that the plan assumes never to be a real zero.
@@ -113,6 +115,7 @@ impl Function {
             Self::Wide => Ok(numbers::widened(&first()?)),
             Self::Integer => numbers::integers(&first()?),
             Self::Real => Ok(numbers::normalised(&first()?)),
+            Self::Length => Ok(lengths(&first()?)),
             Self::Percentile => Ok(numbers::percentiles(&arrays()?)),
             Self::NonZero => numbers::non_zero(first()?),
             Self::NonNumeric => numbers::non_numeric(first()?),
@@ -142,7 +145,7 @@ impl ScalarUDFImpl for Udf {
             }
             Function::Choice(choice) => choice.return_type(&arguments[0]),
             Function::ExactReal | Function::Real | Function::Percentile => DataType::Float64,
-            Function::Integer => DataType::Int64,
+            Function::Integer | Function::Length => DataType::Int64,
             Function::Never(_) => DataType::Boolean,
             Function::Wide => numbers::WIDE,
             Function::Absent(kind) | Function::Sqlite { kind, .. } => kind.arrow(),
@@ -160,6 +163,15 @@ impl ScalarUDFImpl for Udf {
         }
         Ok(ColumnarValue::Array(result))
     }
+}
+
+fn lengths(texts: &ArrayRef) -> ArrayRef {
+    let length = |text: &str| {
+        let end = memchr::memchr(0, text.as_bytes()).unwrap_or(text.len());
+        text[..end].chars().count() as i64
+    };
+    let lengths = texts.as_string_view().iter().map(|text| text.map(length));
+    Arc::new(lengths.collect::<Int64Array>())
 }
 
 fn only_value(evidence: &[ArrayRef]) -> PlanResult<ArrayRef> {

@@ -1,7 +1,7 @@
 //! Aggregates over a frame that slides along a sorted partition, in one pass.
 //!
-//! Both edges of the frame only move forwards. So a count or sum is the difference of two running
-//! totals, and the candidates for an extreme are a queue.
+//! Both edges of the frame only move forwards. So a count or sum changes by the rows that enter
+//! and leave, and the candidates for an extreme are a queue.
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
@@ -9,9 +9,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Int64Array, UInt64Array, make_comparator,
+    Array, ArrayRef, AsArray, Decimal128Array, Int64Array, NullBufferBuilder, UInt64Array,
+    make_comparator,
 };
-use arrow::compute::{SortOptions, take};
+use arrow::compute::{SortOptions, max, min, take};
 use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Int64Type};
 use datafusion::common::Result as EngineResult;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
@@ -45,42 +46,38 @@ impl Sliding {
         }))
     }
 
-    /// Where each row lies, ascending.
-    fn places(&self, arguments: &[ArrayRef], rows: usize) -> PlanResult<Vec<i128>> {
+    /// The key that rows are sorted by, and how, if distances are values of it.
+    fn key<'a>(&self, arguments: &'a [ArrayRef]) -> PlanResult<Option<Key<'a>>> {
         let Some(order) = self.by_value else {
-            return Ok((0..rows as i128).collect());
-        };
-        let edges = self.start.into_iter().chain(self.end);
-        let reach = edges.map(i64::abs).max().unwrap_or(0);
-        let sign = if order.descending { -1 } else { 1 };
-        let place = |key: Option<i64>| match key {
-            None if order.nulls_first => Ok(-FAR),
-            None => Ok(FAR),
-            // SQLite would go on in reals.
-            Some(key) if key.checked_add(reach).and(key.checked_sub(reach)).is_none() => {
-                decline("arithmetic that overflows")
-            }
-            Some(key) => Ok(sign * i128::from(key)),
+            return Ok(None);
         };
         let keys = arguments[1].as_primitive::<Int64Type>();
-        keys.iter().map(place).collect()
+        let edges = self.start.into_iter().chain(self.end);
+        let reach = edges.map(i64::abs).max().unwrap_or(0);
+        // SQLite would go on in reals.
+        let overflows = |key: i64| key.checked_add(reach).and(key.checked_sub(reach)).is_none();
+        if min(keys).into_iter().chain(max(keys)).any(overflows) {
+            return decline("arithmetic that overflows");
+        }
+        Ok(Some((keys, order)))
     }
 
-    fn frames(&self, places: &[i128]) -> impl Iterator<Item = Range<usize>> {
+    fn frames(&self, key: Option<Key<'_>>, rows: usize) -> impl Iterator<Item = Range<usize>> {
         let mut first = 0;
         let mut end = 0;
-        places.iter().map(move |&place| {
+        (0..rows).map(move |row| {
+            let own = place(key, row);
             // At any distance from a null lie just the nulls.
-            let at = |distance: i64| match place.abs() {
-                FAR => place,
-                _ => place + i128::from(distance),
+            let at = |distance: i64| match own.abs() {
+                FAR => own,
+                _ => own + i128::from(distance),
             };
             let least = self.start.map_or(i128::MIN, at);
             let most = self.end.map_or(i128::MAX, at);
-            while places.get(first).is_some_and(|place| *place < least) {
+            while first < rows && place(key, first) < least {
                 first += 1;
             }
-            while places.get(end).is_some_and(|place| *place <= most) {
+            while end < rows && place(key, end) <= most {
                 end += 1;
             }
             first..end.max(first)
@@ -88,17 +85,40 @@ impl Sliding {
     }
 }
 
-/// The total before each row, and that of all.
-fn running<T: Copy + Default + std::ops::Add<Output = T>>(
-    terms: impl Iterator<Item = T>,
-) -> Vec<T> {
-    let mut totals = vec![T::default()];
-    let mut total = T::default();
-    totals.extend(terms.map(|term| {
-        total = total + term;
-        total
-    }));
-    totals
+type Key<'a> = (&'a Int64Array, SortOptions);
+
+/// Where a row lies. These ascend.
+#[inline(always)]
+fn place(key: Option<Key<'_>>, row: usize) -> i128 {
+    match key {
+        None => row as i128,
+        Some((keys, order)) if keys.is_null(row) && order.nulls_first => -FAR,
+        Some((keys, _)) if keys.is_null(row) => FAR,
+        Some((keys, order)) if order.descending => -i128::from(keys.value(row)),
+        Some((keys, _)) => i128::from(keys.value(row)),
+    }
+}
+
+/// For each frame, the number of its rows that have a term, and the sum of those.
+fn totals(
+    frames: impl Iterator<Item = Range<usize>>,
+    term: impl Fn(usize) -> Option<i128>,
+) -> impl Iterator<Item = (i64, i128)> {
+    let mut before = 0..0;
+    let mut count = 0;
+    let mut sum = 0;
+    frames.map(move |frame| {
+        for entering in (before.end..frame.end).filter_map(&term) {
+            count += 1;
+            sum += entering;
+        }
+        for leaving in (before.start..frame.start).filter_map(&term) {
+            count -= 1;
+            sum -= leaving;
+        }
+        before = frame;
+        (count, sum)
+    })
 }
 
 /// `wanted` is how the extreme compares with the other values.
@@ -130,25 +150,25 @@ fn extremes(
 impl PartitionEvaluator for Sliding {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], rows: usize) -> EngineResult<ArrayRef> {
         let values = &arguments[0];
-        let places = self.places(arguments, rows)?;
-        let frames = self.frames(&places);
-        let counts = || running((0..rows).map(|row| i64::from(values.is_valid(row))));
+        let frames = self.frames(self.key(arguments)?, rows);
         match self.aggregate.as_str() {
             "min" => extremes(values, frames, Ordering::Less),
             "max" => extremes(values, frames, Ordering::Greater),
             "count" => {
-                let counts = counts();
-                let within = frames.map(|frame| counts[frame.end] - counts[frame.start]);
-                Ok(Arc::new(Int64Array::from_iter_values(within)))
+                let totals = totals(frames, |row| values.is_valid(row).then_some(0));
+                Ok(Arc::new(Int64Array::from_iter_values(
+                    totals.map(|(count, _)| count),
+                )))
             }
             _ => {
-                let counts = counts();
-                let terms = values.as_primitive::<Decimal128Type>().iter();
-                let sums = running(terms.map(Option::unwrap_or_default));
-                let sum = |Range { start, end }: Range<usize>| {
-                    (counts[end] > counts[start]).then(|| sums[end] - sums[start])
-                };
-                let within: Decimal128Array = frames.map(sum).collect();
+                let terms = values.as_primitive::<Decimal128Type>();
+                let mut nulls = NullBufferBuilder::new(rows);
+                let totals = totals(frames, |row| terms.is_valid(row).then(|| terms.value(row)));
+                let sums = totals.map(|(count, sum)| {
+                    nulls.append(count > 0);
+                    sum
+                });
+                let within = Decimal128Array::new(sums.collect(), nulls.finish());
                 Ok(Arc::new(within.with_data_type(SUM)))
             }
         }

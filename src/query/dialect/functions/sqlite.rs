@@ -3,9 +3,7 @@
 //! Names and ids repeat, so with one argument each distinct value is evaluated once, and the
 //! results are then spread over the rows.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
+use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::take;
 use rusqlite::Statement;
 
@@ -21,12 +19,6 @@ struct Evaluation {
 }
 
 pub fn evaluate(sql: &str, kind: Kind, arguments: &[ArrayRef]) -> PlanResult<ArrayRef> {
-    if let ("length(?)", Kind::Integer, Some(texts)) =
-        (sql, kind, arguments[0].as_string_view_opt())
-    {
-        let lengths: Int64Array = texts.iter().map(|text| text.map(length)).collect();
-        return Ok(Arc::new(lengths));
-    }
     let rows = arguments[0].len();
     let columns: Vec<ColumnCells<'_>> = arguments.iter().map(ColumnCells::new).collect();
     let mut evaluation = Evaluation {
@@ -46,12 +38,6 @@ pub fn evaluate(sql: &str, kind: Kind, arguments: &[ArrayRef]) -> PlanResult<Arr
         return decline("text that is not UTF-8");
     }
     take(&results, &UInt32Array::from(evaluation.positions), None).or_else(decline)
-}
-
-/// SQLite's, which counts the characters before any NUL. It would copy each text first.
-fn length(text: &str) -> i64 {
-    let end = memchr::memchr(0, text.as_bytes()).unwrap_or(text.len());
-    text[..end].chars().count() as i64
 }
 
 impl Evaluation {
