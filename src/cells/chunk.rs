@@ -75,14 +75,20 @@ impl Chunk {
                 builder.push(row[column].cell());
             }
             let (array, odd) = builder.finish();
-            chunk.columns.push(array);
-            chunk.odd.extend(
-                odd.into_iter()
-                    .map(|(row, value)| OddCell { row, column, value }),
-            );
+            chunk.push_column(array, odd);
         }
-        chunk.odd.sort_by_key(|cell| cell.row);
         chunk
+    }
+
+    /// `odd` has the column's odd cells, each after its row.
+    pub fn push_column(&mut self, array: ArrayRef, odd: Vec<(usize, Value)>) {
+        let column = self.columns.len();
+        self.columns.push(array);
+        if !odd.is_empty() {
+            let cell = |(row, value)| OddCell { row, column, value };
+            self.odd.extend(odd.into_iter().map(cell));
+            self.odd.sort_by_key(|cell| cell.row);
+        }
     }
 
     pub fn rows(&self) -> usize {

@@ -4,7 +4,8 @@
 //! the processor's cache, and memory does not grow with the number of ranks.
 //!
 //! Each such part is cut out, and a scan takes its place whose "files" are batches of processes.
-//! Opening one plans the part anew, over just those processes and for one thread.
+//! Opening one runs the part over just those processes, on one thread. A part with several scans is
+//! planned anew for each.
 
 use std::sync::Arc;
 
@@ -17,13 +18,16 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result as EngineResult, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScanBuilder, TableType};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryFutureExt};
+use tokio::sync::OnceCell;
 
+use super::batch_scan::{self, BatchScan};
 use super::locality::{self, scan_of};
 use super::physical::{Adjustments, plan_physically};
+use super::plan_node::Plan;
 use super::scan::Scan;
 use super::source::{self, Producer, Stream};
 use super::{PlanResult, optimiser, own, split};
@@ -72,6 +76,8 @@ struct LocalPart {
     batches: Arc<Vec<(Run, u64)>>,
     /// For one thread.
     state: Arc<SessionState>,
+    /// For a part with one scan: its plan for several processes, and that for one.
+    reused: Option<Arc<[OnceCell<Plan>; 2]>>,
 }
 
 impl std::fmt::Debug for LocalPart {
@@ -119,19 +125,47 @@ impl LocalPart {
             plan: Arc::new(node.clone()),
             batches: Arc::new(batches),
             state: Arc::new(state),
+            reused: (scans.len() == 1).then(Arc::default),
         }))
     }
 
-    fn plan_for(&self, batch: &Run) -> EngineResult<LogicalPlan> {
+    async fn run(self, number: usize) -> EngineResult<SendableRecordBatchStream> {
+        let (batch, _) = &self.batches[number];
+        let is_one_process = batch.partitions.len() == 1;
+        let Some(reused) = &self.reused else {
+            let shared = Arc::default();
+            let over_batch = |scan: Scan| Arc::new(scan.over(batch).sharing(&shared)) as _;
+            let plan = self.plan_with(is_one_process, over_batch).await?;
+            return execute_stream(plan, self.state.task_ctx());
+        };
+        let over_any_batch = |scan| {
+            let state = Arc::clone(&self.state);
+            Arc::new(BatchScan { scan, state }) as _
+        };
+        let plan = reused[usize::from(is_one_process)]
+            .get_or_try_init(|| self.plan_with(is_one_process, over_any_batch))
+            .await?;
+        execute_stream(
+            Arc::clone(plan),
+            batch_scan::context_for(batch, &self.state),
+        )
+    }
+
+    /// `table_for` gives what takes each scan's place.
+    async fn plan_with(
+        &self,
+        is_one_process: bool,
+        table_for: impl Fn(Scan) -> Arc<dyn TableProvider>,
+    ) -> EngineResult<Plan> {
         let mut plan = LogicalPlan::clone(&self.plan);
-        if batch.partitions.len() == 1 {
+        if is_one_process {
             plan = plan.transform_down(without_guid_keys)?.data;
         }
         let narrowed = plan.transform_up(|mut node| {
-            locality::scan_over(&mut node, batch);
+            locality::replace_scan(&mut node, &table_for);
             Ok(Transformed::yes(node))
-        });
-        Ok(narrowed?.data)
+        })?;
+        plan_physically(&self.state, &narrowed.data).await
     }
 }
 
@@ -172,7 +206,7 @@ impl TableProvider for LocalPart {
         _: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
-    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+    ) -> EngineResult<Plan> {
         let files = self.batches.iter().enumerate().map(|(number, (_, rows))| {
             PartitionedFile::new("processes", *rows).with_extension(number)
         });
@@ -205,13 +239,8 @@ impl Producer for LocalPart {
         let Some(&number) = file.extension::<usize>() else {
             return Err(Error::internal("a batch has lost its number").into());
         };
-        let (processes, _) = &self.batches[number];
-        let plan = self.plan_for(processes)?;
-        let state = Arc::clone(&self.state);
         let schema = Producer::schema(self);
-        let start =
-            async move { execute_stream(plan_physically(&state, &plan).await?, state.task_ctx()) };
-        Ok(start
+        Ok((self.clone().run(number))
             .try_flatten_stream()
             .map(move |rows| with_schema(&rows?, &schema))
             .boxed())

@@ -86,7 +86,7 @@ fn narrow(
         if let Some(run) = scan_of(&node).and_then(|scan| scan.run().cloned()) {
             let mut chosen = run.partitions.clone();
             chosen.retain(|partition| guids.contains(partition.guid()));
-            locality::scan_over(&mut node, &run.subset(&chosen));
+            locality::replace_scan(&mut node, |scan| Arc::new(scan.over(&run.subset(&chosen))));
         }
         Ok(Transformed::yes(node))
     });

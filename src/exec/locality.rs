@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Window};
@@ -13,7 +14,6 @@ use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Window};
 use super::PlanResult;
 use super::own::numbered_input;
 use super::scan::Scan;
-use crate::run::Run;
 
 /// The columns that hold the guid of their row's process.
 type Guids = HashSet<String>;
@@ -28,10 +28,10 @@ pub fn scan_of(node: &LogicalPlan) -> Option<Scan> {
         .cloned()
 }
 
-/// Makes a scan read these processes. Any other node stays as it is.
-pub fn scan_over(node: &mut LogicalPlan, run: &Run) {
+/// Any other node than a scan stays as it is.
+pub fn replace_scan(node: &mut LogicalPlan, table_for: impl Fn(Scan) -> Arc<dyn TableProvider>) {
     if let (Some(scan), LogicalPlan::TableScan(table)) = (scan_of(node), node) {
-        table.source = provider_as_source(Arc::new(scan.over(run)));
+        table.source = provider_as_source(table_for(scan));
     }
 }
 

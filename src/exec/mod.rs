@@ -1,6 +1,7 @@
 //! Runs DataFusion plans over a run, here or on a cluster. Both queries and merges are built on it.
 
 pub mod batch;
+mod batch_scan;
 mod by_process;
 mod chosen_processes;
 pub mod executor;

@@ -27,15 +27,21 @@ pub trait Node: Any + Send + Sync {
     fn name(&self) -> &'static str;
 
     /// Its line in a printed plan.
-    fn line(&self) -> String;
+    fn line(&self) -> String {
+        self.name().to_owned()
+    }
 
     fn schema(&self, inputs: &[Plan]) -> SchemaRef;
 
-    fn partitions(&self, inputs: &[Plan]) -> usize;
+    fn partitions(&self, inputs: &[Plan]) -> usize {
+        inputs.first().map_or(1, partition_count)
+    }
 
     /// Whether its first input's size is a fair guess at its own. A join above picks its smaller
     /// side by that.
-    fn is_sized_like_input(&self) -> bool;
+    fn is_sized_like_input(&self) -> bool {
+        false
+    }
 
     fn start(&self, task: Task) -> EngineResult<Stream>;
 }

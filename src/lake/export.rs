@@ -1,7 +1,8 @@
 //! Adds a run to a lake, unless it is there already.
 //!
 //! All files are written aside before the lake is touched, so a bad input or a full disk most
-//! likely stops an export while it has changed nothing.
+//! likely stops an export while it has changed nothing. The run's package comes first, and the
+//! tables are made from that, since a few of its columns or rows are far quicker to read.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -63,14 +64,14 @@ pub fn export(
         warn_of_ambiguous_name(run, request.name);
     }
     let known = lake.ledger().schemas(&piece::subject_names()?)?;
+    merge::write_package_aside(run, &folder.join(PACKAGE), request.to.as_ref(), remote)?;
     let writer = TableWriter {
-        run,
+        run: &run.read_from(&folder.join(PACKAGE))?,
         folder: &folder,
         lake: request.to.as_ref(),
         known: &known,
     };
     let mut subjects = writer.events(remote)?;
-    merge::write_package_aside(run, &folder.join(PACKAGE), writer.lake, remote)?;
     subjects.extend(writer.analyses(request.skips_analyses)?);
     let package = packages::new_id();
     let delivery = Delivery {

@@ -27,9 +27,10 @@ use crate::views::{self, View};
 const OF_COUNTER_VALUES: [&str; 2] = ["counters", "readings"];
 const COUNTER_VALUES: &str = "rocpd_pmc_event";
 /// How many of those a statement gets at a time.
-const SLICE_ROWS: u64 = 1 << 18;
-/// Each slice scans the whole table, so time would otherwise grow with the square of its size.
-const MAX_SLICES: u64 = 64;
+const SLICE_ROWS: u64 = 1 << 17;
+/// A slice skips the row groups of other events. Where those are mixed it scans the whole table,
+/// and time would then grow with the square of its size.
+const MAX_SLICES: u64 = 256;
 
 /// The view from which each table of events is made.
 pub fn subjects(schema: &Schema) -> Result<Vec<View>> {

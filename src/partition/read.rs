@@ -22,6 +22,21 @@ impl Partition {
         Ok(chunks)
     }
 
+    /// As [`Self::read`], for a caller that needs rowids only where a chunk has odd cells.
+    pub fn read_cells(
+        &self,
+        table: &Table,
+        piece: &Piece,
+        columns: &[ColumnRequest],
+        filters: &[RangeFilter],
+    ) -> Result<Chunks> {
+        let piece = Piece {
+            may_skip_rowids: self.window.is_none() && self.rewrites(table).is_empty(),
+            ..piece.clone()
+        };
+        self.read(table, &piece, columns, filters)
+    }
+
     fn read_windowed(
         &self,
         table: &Table,

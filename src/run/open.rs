@@ -136,6 +136,25 @@ impl Run {
         }
     }
 
+    /// The same run, with its rows taken from a package that it has just been merged into.
+    #[cfg(feature = "lake")]
+    pub fn read_from(&self, package: &std::path::Path) -> Result<Self> {
+        let resolved = source::resolve(&[package.to_owned()], &self.context);
+        let (mut copies, _) = open_inputs(&resolved, false, &self.context)?;
+        let guids = self.partitions.iter().map(|own| own.guid());
+        if !guids.eq(copies.iter().map(Partition::guid)) {
+            return Err(Error::internal(
+                "a package has other processes than its run",
+            ));
+        }
+        for (copy, own) in copies.iter_mut().zip(&self.partitions) {
+            // Messages go on naming the user's files.
+            copy.stored.file.clone_from(&own.stored.file);
+            copy.record.clone_from(&own.record);
+        }
+        Ok(self.subset(&Vec::from_iter(copies.into_iter().map(Arc::new))))
+    }
+
     /// The same run with fewer partitions. It keeps all columns, so its views are those of the
     /// whole.
     pub fn subset(&self, partitions: &[Arc<Partition>]) -> Self {

@@ -67,12 +67,21 @@ pub struct Piece {
     /// Rowids or row numbers, as the storage counts.
     pub range: RangeInclusive<i64>,
     pub estimated_rows: u64,
+    /// Its reader needs rowids only to tell odd cells apart, and Parquet must decode them.
+    pub may_skip_rowids: bool,
 }
 
-pub const WHOLE: Piece = Piece {
-    range: ALL_ROWS,
-    estimated_rows: 0,
-};
+impl Piece {
+    pub const fn new(range: RangeInclusive<i64>, estimated_rows: u64) -> Self {
+        Self {
+            range,
+            estimated_rows,
+            may_skip_rowids: false,
+        }
+    }
+}
+
+pub const WHOLE: Piece = Piece::new(ALL_ROWS, 0);
 
 impl Table {
     pub fn base(&self) -> &str {
@@ -155,23 +164,19 @@ impl Table {
                     pieces.map_err(|error| error.within(format!("table {}", self.base())))?;
                 Ok(pieces
                     .into_iter()
-                    .map(|(range, estimated_rows)| Piece {
-                        range,
-                        estimated_rows,
-                    })
+                    .map(|(range, rows)| Piece::new(range, rows))
                     .collect())
             }
             Storage::Parquet { table, rows } => {
-                let piece = |rows: Range<u64>| Piece {
-                    range: rows.start as i64..=rows.end as i64 - 1,
-                    estimated_rows: rows.end - rows.start,
+                let piece = |Range { start, end }: Range<u64>| {
+                    Piece::new(start as i64..=end as i64 - 1, end - start)
                 };
                 Ok(table.split(rows)?.into_iter().map(piece).collect())
             }
             Storage::Columns(table) => {
-                let piece = |range: RangeInclusive<i64>| Piece {
-                    estimated_rows: range.end().abs_diff(*range.start()) + 1,
-                    range,
+                let piece = |range: RangeInclusive<i64>| {
+                    let rows = range.end().abs_diff(*range.start()) + 1;
+                    Piece::new(range, rows)
                 };
                 Ok(table.split(rows).into_iter().map(piece).collect())
             }
@@ -183,10 +188,7 @@ impl Table {
     pub fn piece_with_ids(&self, ids: RangeInclusive<i64>) -> Option<Piece> {
         match &self.storage {
             Storage::Columns(table) if !table.is_numbered_by_id() => Some(WHOLE),
-            Storage::Pages { .. } | Storage::Columns(_) => Some(Piece {
-                range: ids,
-                estimated_rows: 0,
-            }),
+            Storage::Pages { .. } | Storage::Columns(_) => Some(Piece::new(ids, 0)),
             Storage::Parquet { .. } => Some(WHOLE),
             Storage::Flat { .. } => None,
         }
@@ -236,23 +238,27 @@ impl Table {
                 process,
             } => {
                 let leaves = Leaves::open(database, *root, range)?;
-                self.read_shared(columns, process << FLAT_ROW_BITS, |columns| {
+                self.read_shared(columns, Some(process << FLAT_ROW_BITS), |columns| {
                     Ok(Box::new(Decoder::new(leaves, Arc::clone(shared), columns)))
                 })
             }
             Storage::Parquet { table, rows } => {
-                self.read_shared(columns, rows.start as i64 - 1, |columns| {
-                    table.read(&row_numbers(&range), columns, filters)
-                })
+                let needs_rowids = !piece.may_skip_rowids || table.has_side_files();
+                self.read_shared(
+                    columns,
+                    needs_rowids.then_some(rows.start as i64 - 1),
+                    |columns| table.read(&row_numbers(&range), columns, filters),
+                )
             }
         }
     }
 
-    /// `rowid_offset` is what the storage adds to the number of each row.
+    /// `rowid_offset` is what the storage adds to the number of each row. Without one, the rows keep
+    /// the storage's numbers.
     fn read_shared(
         &self,
         mut columns: Vec<ColumnRequest>,
-        rowid_offset: i64,
+        rowid_offset: Option<i64>,
         read: impl FnOnce(Vec<ColumnRequest>) -> Result<Chunks>,
     ) -> Result<Chunks> {
         let definition = &self.definition;
@@ -267,13 +273,15 @@ impl Table {
         let requested = columns.len();
         let key = definition
             .rowid_column
+            .filter(|_| rowid_offset.is_some())
             .map(|key| &definition.columns[key].name);
         let key = key.map(|name| position_or_append(&mut columns, name));
         let restore = move |mut chunk: Chunk| {
-            chunk.rowids = match key {
-                Some(key) => chunk.exact_integers(key),
-                None => chunk.rowids.unary(|rowid| rowid - rowid_offset),
-            };
+            if let Some(key) = key {
+                chunk.rowids = chunk.exact_integers(key);
+            } else if let Some(offset) = rowid_offset {
+                chunk.rowids = chunk.rowids.unary(|rowid| rowid - offset);
+            }
             chunk.truncate(requested);
             for &(position, kind) in &lacking {
                 insert_nulls(&mut chunk, position, kind);

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, new_null_array};
 
 use super::definition::Definition;
-use super::record::{Field, Fields};
+use super::record::Fields;
 use super::shapes::Shapes;
 use super::tree::{Leaf, Leaves, Row};
 use crate::cells::{
-    Cell, Chunk, ColumnBuilder, ColumnRequest, Kind, OddCell, Value, repeat_text, same_bytes,
+    Cell, Chunk, ColumnBuilder, ColumnRequest, Kind, Value, repeat_text, same_bytes,
 };
 use crate::error::Result;
 
@@ -159,14 +159,10 @@ impl<'d> ChunkBuilder<'d> {
                 builder.push_nulls(count);
                 continue;
             }
-            if let Action::Expect { text, .. } = action {
-                let is_expected = |field: Field| match field.cell(leaf.bytes) {
-                    Some(Cell::Text(found)) => same_bytes(found, text),
-                    _ => false,
-                };
-                if shapes.fields(column).all(is_expected) {
-                    continue;
-                }
+            if let Action::Expect { text, .. } = action
+                && shapes.all_have(column, leaf.bytes, text)
+            {
+                continue;
             }
             for (field, row) in shapes.fields(column).zip(first_row..) {
                 let malformed = || leaf.damaged("a malformed record");
@@ -233,13 +229,8 @@ impl<'d> ChunkBuilder<'d> {
                     (new_null_array(&request.kind.arrow(), rows), Vec::new())
                 }
             };
-            chunk.columns.push(array);
-            chunk.odd.extend(
-                odd.into_iter()
-                    .map(|(row, value)| OddCell { row, column, value }),
-            );
+            chunk.push_column(array, odd);
         }
-        chunk.odd.sort_by_key(|cell| cell.row);
         chunk
     }
 }

@@ -63,6 +63,12 @@ static SMALL_SIZES: [u32; 128] = {
     sizes
 };
 
+/// The serial type of a text of so many bytes.
+#[inline(always)]
+pub fn text_serial(bytes: usize) -> u64 {
+    13 + 2 * bytes as u64
+}
+
 /// Walks the fields of one record.
 pub struct Fields<'a> {
     header: &'a [u8],

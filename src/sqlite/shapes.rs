@@ -7,8 +7,9 @@
 //! The header `03 01 04` says: three bytes of header, a one-byte integer, a four-byte integer. So
 //! in every row of that shape, the second column ends 8 bytes after the record starts.
 
-use super::record::{Field, Fields};
+use super::record::{Field, Fields, text_serial};
 use super::tree::Leaf;
+use crate::cells::same_bytes;
 
 const MAX_HEADER_BYTES: usize = 32;
 const SLOTS: usize = 256;
@@ -171,6 +172,16 @@ impl Shapes {
                 .unwrap_or_default();
             (i64::from_be_bytes(word) >> field.unused_bits) & field.mask | field.constant
         }))
+    }
+
+    /// Whether each row of the page has this text in a column.
+    #[inline(never)]
+    pub fn all_have(&self, column: usize, page: &[u8], text: &[u8]) -> bool {
+        let serial = text_serial(text.len());
+        self.fields(column).all(|field| {
+            let found = page.get(field.start..field.start + text.len());
+            field.serial == serial && found.is_some_and(|found| same_bytes(found, text))
+        })
     }
 
     /// The page's number of rows, if a column has held only NULL.

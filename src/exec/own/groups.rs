@@ -23,6 +23,10 @@ use crate::exec::operator::{Plan, Task};
 use crate::exec::source::Stream;
 
 const MAX_BYTES: usize = 8 << 20;
+/// Large states, as of `group_concat`, are handed on sooner. That costs nothing, where growing them
+/// copies them into fresh memory.
+const MAX_BYTES_OF_FEW_GROUPS: usize = 1 << 20;
+const LARGE_STATE_BYTES: usize = 64 << 10;
 /// With fewer rows than this for each group, grouping here saves the next operator too little.
 const MIN_ROWS_PER_GROUP: f64 = 1.25;
 
@@ -168,7 +172,9 @@ impl Grouping {
             return Ok(None);
         }
         let accumulated: usize = groups.accumulators.iter().map(|each| each.size()).sum();
-        if groups.index.bytes() + accumulated > MAX_BYTES {
+        let has_large_states =
+            accumulated > MAX_BYTES_OF_FEW_GROUPS.max(LARGE_STATE_BYTES * groups.index.len());
+        if has_large_states || groups.index.bytes() + accumulated > MAX_BYTES {
             return self.hand_on(groups);
         }
         Ok(None)

@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result as EngineResult;
 use datafusion::physical_expr::PhysicalExpr;
 
-use crate::exec::plan_node::{self, Node, Plan, Task, partition_count};
+use crate::exec::plan_node::{self, Node, Plan, Task};
 use crate::exec::source::Stream;
 
 const BATCH_ROWS: usize = 8192;
@@ -53,16 +53,8 @@ impl Node for StreamingExec {
         self.operator.name()
     }
 
-    fn line(&self) -> String {
-        self.name().to_owned()
-    }
-
     fn schema(&self, _: &[Plan]) -> SchemaRef {
         Arc::clone(&self.schema)
-    }
-
-    fn partitions(&self, inputs: &[Plan]) -> usize {
-        partition_count(&inputs[0])
     }
 
     fn is_sized_like_input(&self) -> bool {

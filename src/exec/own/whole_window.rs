@@ -14,6 +14,7 @@ use datafusion::common::Result as EngineResult;
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::{SortExec, sort_batch};
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, StandardWindowExpr, WindowAggExec};
@@ -45,18 +46,25 @@ pub fn replace(window: &Plan) -> Option<Plan> {
         }
         None => window.downcast_ref::<WindowAggExec>()?.window_expr(),
     };
-    let sort = *window.children().first()?;
-    let sorting = sort
-        .downcast_ref::<SortExec>()
-        .filter(|_| sort.fetch().is_none())?;
+    let sorted = *window.children().first()?;
     let operator = WholeWindow {
         calls: calls.to_vec(),
-        order: sorting.expr().clone(),
-        input_schema: sort.schema(),
+        order: sorted.properties().output_ordering()?.clone(),
+        input_schema: sorted.schema(),
         window: Arc::clone(window),
     };
-    let input = Arc::clone(sorting.input());
+    let input = without_sort(sorted)?;
     Some(StreamingExec::like(window, Arc::new(operator), vec![input]))
+}
+
+/// The same rows before their sort, which the optimiser may have moved below a projection.
+fn without_sort(sorted: &Plan) -> Option<Plan> {
+    if let Some(columns) = sorted.downcast_ref::<ProjectionExec>() {
+        let input = without_sort(columns.input())?;
+        return replace_children_if_necessary(Arc::clone(sorted), vec![input]).ok();
+    }
+    let sort = sorted.downcast_ref::<SortExec>()?;
+    sort.fetch().is_none().then(|| Arc::clone(sort.input()))
 }
 
 fn has_no_frame(call: &Arc<dyn WindowExpr>) -> bool {
@@ -202,20 +210,8 @@ impl Node for Resumed {
         "ResumedExec"
     }
 
-    fn line(&self) -> String {
-        self.name().to_owned()
-    }
-
     fn schema(&self, _: &[Plan]) -> SchemaRef {
         Arc::clone(&self.schema)
-    }
-
-    fn partitions(&self, _: &[Plan]) -> usize {
-        1
-    }
-
-    fn is_sized_like_input(&self) -> bool {
-        false
     }
 
     fn start(&self, _: Task) -> EngineResult<Stream> {

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, new_null_array};
 use arrow::compute::concat;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
 
 use super::id_index::{ABSENT, IdIndex};
 use super::odd_cells::OddCells;
@@ -26,12 +28,19 @@ const NARROW: u64 = 1 << 12;
 const MAX_REREADS: u64 = 4;
 /// With more ids than this for each key, the rows between the keys are dropped.
 const SPARSE: u64 = 8;
+/// A table that could be loaded in parts is loaded whole only up to this size, and up to this share
+/// of a memory limit.
+const MAX_WHOLE_BYTES: usize = 64 << 20;
+const WHOLE_TABLES_PER_LIMIT: usize = 16;
+/// With its id, and with room for a view.
+const CELL_BYTES: usize = 24;
 
+#[derive(Clone)]
 pub struct Lookup {
     pub process: usize,
     pub columns: Vec<ArrayRef>,
-    pub ids: IdIndex,
-    _memory: MemoryReservation,
+    pub ids: Arc<IdIndex>,
+    _memory: Arc<MemoryReservation>,
 }
 
 /// Locked while its table loads.
@@ -68,14 +77,30 @@ impl Cache {
         if let Some(lookup) = slot.upgrade() {
             return Ok(lookup);
         }
-        let chunks = split
-            .partition
-            .table(&step.base)
-            .map(|table| split.partition.read(table, &WHOLE, &step.requests, &[]))
-            .transpose()?;
-        let lookup = Arc::new(self.load(split, step, chunks.into_iter().flatten(), odd_cells)?);
+        let lookup = Arc::new(self.load_whole(split, step, odd_cells)?);
         *slot = Arc::downgrade(&lookup);
         Ok(lookup)
+    }
+
+    pub fn load_whole(
+        &self,
+        split: &Split,
+        step: &TableRead,
+        odd_cells: &OddCells,
+    ) -> PlanResult<Lookup> {
+        let table = split.partition.table(&step.base);
+        let read = |table| split.partition.read(table, &WHOLE, &step.requests, &[]);
+        let chunks = table.map(read).transpose()?;
+        self.load(split, step, chunks.into_iter().flatten(), odd_cells)
+    }
+
+    pub fn has_room_for_whole(&self, split: &Split, step: &TableRead) -> Result<bool, Error> {
+        let room = match self.pool.memory_limit() {
+            MemoryLimit::Finite(limit) => MAX_WHOLE_BYTES.min(limit / WHOLE_TABLES_PER_LIMIT),
+            MemoryLimit::Infinite | MemoryLimit::Unknown => MAX_WHOLE_BYTES,
+        };
+        let rows = split.table(&step.base)?.estimated_rows()?;
+        Ok(rows <= (room / CELL_BYTES / step.requests.len().max(1)) as u64)
     }
 
     /// Only the rows that one task needs of a table, which keeps memory flat. Writers hand out ids
@@ -180,8 +205,8 @@ impl Cache {
         Ok(Lookup {
             process: split.position,
             columns,
-            ids,
-            _memory: memory,
+            ids: Arc::new(ids),
+            _memory: Arc::new(memory),
         })
     }
 }

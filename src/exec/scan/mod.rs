@@ -12,6 +12,7 @@ mod provider;
 mod pruning;
 mod reading;
 mod scanner;
+mod shared_lookups;
 mod table;
 
 pub use data_file::DataFile;

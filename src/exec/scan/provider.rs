@@ -128,11 +128,15 @@ impl TableProvider for Scan {
                 .filter_map(|filter| self.range_filter(filter))
                 .collect(),
         );
-        let scanner = Scanner::new(
+        let mut scanner = Scanner::new(
             reading,
             Arc::clone(&state.runtime_env().memory_pool),
             self.odd_cells.clone(),
         );
+        // A scan that skips rows needs only a part of what it looks up.
+        if let Some(shared) = self.shared.as_ref().filter(|_| filters.is_empty()) {
+            scanner.share(shared);
+        }
         Ok(scanner.into_plan(
             self.tasks(filters, state).map_err(Stop::from)?,
             state.config().target_partitions(),

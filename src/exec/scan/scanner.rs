@@ -15,6 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::lookup::{self, Cache, Lookup};
 use super::odd_cells::OddCells;
 use super::reading::{Reading, TableRead, Task};
+use super::shared_lookups::SharedLookups;
 use crate::cells::{Chunk, Chunks};
 use crate::error::{Error, ErrorContext, Result};
 use crate::exec::source::{self, Batches, Producer, Stream};
@@ -28,6 +29,7 @@ pub struct Scanner {
     cache: Arc<Cache>,
     /// Keeps a process's lookups alive for the next task.
     held: Arc<Mutex<Vec<Arc<Lookup>>>>,
+    shared: Option<Arc<SharedLookups>>,
 }
 
 impl Scanner {
@@ -37,7 +39,15 @@ impl Scanner {
             odd_cells,
             cache: Arc::new(Cache::new(pool)),
             held: Arc::default(),
+            shared: None,
         }
+    }
+
+    pub(super) fn share(&mut self, shared: &Arc<SharedLookups>) {
+        for step in &self.reading.steps[1..] {
+            shared.announce(step);
+        }
+        self.shared = Some(Arc::clone(shared));
     }
 
     pub(super) fn into_plan(self, tasks: Vec<Task>, parts: usize) -> Arc<dyn ExecutionPlan> {
@@ -82,9 +92,10 @@ impl Scanner {
         let Some(table) = split.partition.table(&steps[0].base) else {
             return Ok((Box::new(std::iter::empty()), Vec::new()));
         };
-        let chunks = split
-            .partition
-            .read(table, &split.piece, &steps[0].requests, filters)?;
+        let chunks =
+            split
+                .partition
+                .read_cells(table, &split.piece, &steps[0].requests, filters)?;
         let mut chunks = chunks.fuse();
         if steps.len() == 1 {
             return Ok((Box::new(chunks), Vec::new()));
@@ -116,7 +127,7 @@ impl Scanner {
     ) -> PlanResult<Vec<Arc<Lookup>>> {
         lock(&self.held).retain(|lookup| lookup.process == split.position);
         let mut lookups = Vec::new();
-        let mut shared = Vec::new();
+        let mut held = Vec::new();
         for (number, step) in self.reading.steps.iter().enumerate().skip(1) {
             if are_narrow[number - 1]
                 && let Some(own) = self.narrow_lookup(split, step, chunks)?
@@ -124,11 +135,11 @@ impl Scanner {
                 lookups.push(Arc::new(own));
             } else {
                 let whole = self.cache.whole(split, number, step, &self.odd_cells)?;
-                shared.push(Arc::clone(&whole));
+                held.push(Arc::clone(&whole));
                 lookups.push(whole);
             }
         }
-        *lock(&self.held) = shared;
+        *lock(&self.held) = held;
         Ok(lookups)
     }
 
@@ -138,6 +149,11 @@ impl Scanner {
         step: &TableRead,
         chunks: &[Chunk],
     ) -> PlanResult<Option<Lookup>> {
+        if let Some(shared) = &self.shared
+            && let Some(whole) = shared.get(split, step, &self.cache, &self.odd_cells)?
+        {
+            return Ok(Some(whole));
+        }
         let Some((0, column)) = step.key else {
             return Ok(None);
         };

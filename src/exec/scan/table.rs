@@ -6,6 +6,7 @@ use arrow::datatypes::Field;
 
 use super::DataFile;
 use super::odd_cells::OddCells;
+use super::shared_lookups::SharedLookups;
 use crate::cells::{Chunk, ColumnRequest, Kind};
 use crate::error::Result;
 use crate::run::Run;
@@ -27,6 +28,7 @@ pub struct Scan {
     /// Each looked-up table, with the position in `columns` of its key.
     pub(super) lookups: Vec<(String, usize)>,
     pub(super) odd_cells: OddCells,
+    pub(super) shared: Option<Arc<SharedLookups>>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +82,7 @@ impl Scan {
             columns: columns.collect(),
             lookups: Vec::new(),
             odd_cells,
+            shared: None,
         }
     }
 
@@ -163,6 +166,14 @@ impl Scan {
                 && column.stored.kind == kind
         })?;
         Some(&column.name)
+    }
+
+    /// For the scans of one plan, which must all be over the same processes.
+    pub fn sharing(self, lookups: &Arc<SharedLookups>) -> Self {
+        Self {
+            shared: Some(Arc::clone(lookups)),
+            ..self
+        }
     }
 
     pub fn over(self, run: &Run) -> Self {

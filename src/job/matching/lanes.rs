@@ -9,6 +9,7 @@ use super::pairing::Beat;
 use crate::job::model::{Gpu, Member, Part};
 use crate::job::operation::Operation;
 use crate::job::timeline::labels::Label;
+use crate::store::spill;
 
 /// The transfers that all members issue in one order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,6 +103,7 @@ impl Lanes {
                 lanes.all.push(lane(position, gpu, channel, parts));
             }
             lanes.unlabelled.push(unlabelled);
+            spill::make_room(size_of_val(&gpu.parts[..]));
         }
         lanes
     }

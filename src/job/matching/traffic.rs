@@ -14,6 +14,7 @@ use crate::job::timeline::labels::{Group, Labeller};
 use crate::job::timeline::{Depth, Timeline};
 use crate::partition::Partition;
 use crate::runtime::{Context, parallel};
+use crate::store::spill::Spillable;
 
 /// A model without transfers.
 pub fn read<P: Borrow<Partition> + Sync>(
@@ -81,7 +82,7 @@ fn of_process(
             timeline: 0,
             origin: timeline.origin,
             span: device.span,
-            parts: parts.into(),
+            parts: Spillable::spilled(parts),
             labels,
             clock: RoughClock::default(),
         });

@@ -34,6 +34,35 @@ impl<'a> Operand<'a> {
     }
 }
 
+/// Divides by a constant through a multiplication, which is several times as quick.
+#[derive(Clone, Copy)]
+struct Divisor {
+    number: u64,
+    /// In units of 2^-64, rounded down.
+    reciprocal: u64,
+}
+
+impl Divisor {
+    fn of(number: i64) -> Option<Self> {
+        let number = u64::try_from(number).ok()?;
+        let reciprocal = u64::MAX.checked_div(number)?;
+        Some(Self { number, reciprocal })
+    }
+
+    #[inline(always)]
+    fn quotient(self, dividend: i64) -> i64 {
+        let size = dividend.unsigned_abs();
+        // Up to 2^63, this is too small by one at most.
+        let estimate = ((u128::from(size) * u128::from(self.reciprocal)) >> u64::BITS) as u64;
+        let quotient = (estimate + u64::from(size - estimate * self.number >= self.number)) as i64;
+        if dividend < 0 {
+            quotient.wrapping_neg()
+        } else {
+            quotient
+        }
+    }
+}
+
 /// `None` unless both operands are integers, and every row has a plain result.
 pub fn plain_arithmetic(operator: char, operands: &[ColumnarValue]) -> Option<ArrayRef> {
     let sides = [Operand::of(&operands[0])?, Operand::of(&operands[1])?];
@@ -41,11 +70,17 @@ pub fn plain_arithmetic(operator: char, operands: &[ColumnarValue]) -> Option<Ar
     let difference_doubt = |a: i64, b: i64| (a ^ b) & (a ^ a.wrapping_sub(b));
     let product_doubt = |a: i64, b: i64| -i64::from(a.overflowing_mul(b).1);
     let divisor_doubt = |_: i64, b: i64| b | b.wrapping_sub(1);
-    let values = match operator {
-        '+' => combine(sides, sum_doubt, i64::wrapping_add),
-        '-' => combine(sides, difference_doubt, i64::wrapping_sub),
-        '*' => combine(sides, product_doubt, i64::wrapping_mul),
-        '/' => combine(sides, divisor_doubt, |a, b| a / b.max(1)),
+    let divisor = match sides[1] {
+        Operand::Same(number) => Divisor::of(number),
+        Operand::Each(_) => None,
+    };
+    let values = match (operator, divisor) {
+        ('/', Some(divisor)) => combine(sides, |_, _| 0, |a, _| divisor.quotient(a)),
+        ('%', Some(divisor)) => combine(sides, |_, _| 0, |a, b| a - divisor.quotient(a) * b),
+        ('+', _) => combine(sides, sum_doubt, i64::wrapping_add),
+        ('-', _) => combine(sides, difference_doubt, i64::wrapping_sub),
+        ('*', _) => combine(sides, product_doubt, i64::wrapping_mul),
+        ('/', _) => combine(sides, divisor_doubt, |a, b| a / b.max(1)),
         _ => combine(sides, divisor_doubt, |a, b| a % b.max(1)),
     }?;
     let nulls = NullBuffer::union(sides[0].nulls(), sides[1].nulls());
@@ -91,6 +126,20 @@ fn over(
 mod tests {
     use super::super::numbers::arithmetic;
     use super::*;
+
+    #[test]
+    fn a_constant_divisor_gives_the_quotient_of_a_division() {
+        let mut random = fastrand::Rng::with_seed(17);
+        for _ in 0..200_000 {
+            let number = (random.i64(0..) >> random.u8(..63)).max(1);
+            let divisor = Divisor::of(number).unwrap();
+            let any = random.i64(..) >> random.u8(..64);
+            let multiple = any / number * number;
+            for dividend in [any, multiple, multiple.wrapping_sub(1), i64::MIN, i64::MAX] {
+                assert_eq!(divisor.quotient(dividend), dividend / number);
+            }
+        }
+    }
 
     #[test]
     fn any_result_is_that_of_the_checked_kernels() {

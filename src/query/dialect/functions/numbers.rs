@@ -53,14 +53,20 @@ pub fn normalised(numbers: &ArrayRef) -> ArrayRef {
 }
 
 pub fn exact_reals(integers: &ArrayRef) -> PlanResult<ArrayRef> {
-    let exact = |number: i64| {
-        if number.unsigned_abs() > EXACT_AS_REAL {
-            return decline("a comparison of a real with an integer above 2^53");
-        }
-        Ok(number as f64)
-    };
     let integers = integers.as_primitive::<Int64Type>();
-    Ok(Arc::new(integers.try_unary::<_, Float64Type, _>(exact)?))
+    // It is 0 for a batch within the bound. Only another one needs a look at each row.
+    let beyond = |number: &i64| (*number as u64).wrapping_add(EXACT_AS_REAL) / (2 * EXACT_AS_REAL);
+    let doubts = integers
+        .values()
+        .iter()
+        .fold(0, |doubts, number| doubts | beyond(number));
+    let is_inexact = |number: i64| number.unsigned_abs() > EXACT_AS_REAL;
+    if doubts != 0 && integers.iter().flatten().any(is_inexact) {
+        return decline("a comparison of a real with an integer above 2^53");
+    }
+    Ok(Arc::new(
+        integers.unary::<_, Float64Type>(|number| number as f64),
+    ))
 }
 
 pub fn widened(integers: &ArrayRef) -> ArrayRef {
