@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::layout::{Layout, append};
-use crate::cells::Cell;
+use crate::cells::{Cell, append_integer};
 use crate::runtime::Context;
 use crate::text::count;
 
@@ -38,7 +38,9 @@ impl Csv {
     pub fn line(&self, cells: &[Cell<'_>], out: &mut Vec<u8>) {
         for cell in cells {
             match *cell {
-                Cell::Integer(_) | Cell::Real(_) => append(*cell, out),
+                Cell::Integer(number) => append_integer(number, out),
+                Cell::Real(_) => append(*cell, out),
+                Cell::Null => out.extend_from_slice(b"\"\""),
                 Cell::Text(bytes) if is_plain(bytes) => {
                     out.push(b'"');
                     out.extend_from_slice(bytes);
@@ -87,7 +89,11 @@ impl Layout for Csv {
 /// A quick test for the usual text, which needs nothing but its quotes.
 fn is_plain(text: &[u8]) -> bool {
     let may_open_formula = matches!(text.first(), Some(b'=' | b'+' | b'-' | b'@' | ..=b' '));
-    !may_open_formula && text.is_ascii() && !text.contains(&b'"')
+    // A fold has no early exit, so the compiler can vectorise it.
+    let is_special = |byte: &u8| !byte.is_ascii() | (*byte == b'"');
+    !text
+        .iter()
+        .fold(may_open_formula, |any, byte| any | is_special(byte))
 }
 
 /// A signed number, or a sign alone, is read as it stands. Some importers drop leading blanks.

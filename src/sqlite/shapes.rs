@@ -19,13 +19,12 @@ const MAX_SHAPES: usize = 1024;
 type Header = [u64; MAX_HEADER_BYTES / 8];
 
 /// Where an integer lies and how to get it without a branch, whatever its width.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct IntegerField {
     start: u32,
     unused_bits: u32,
-    /// All ones, but none for 0 and 1, which take no bytes.
+    /// All ones, unless it is 0 or 1. Those take no bytes, and are the last bit of their serial type.
     mask: i64,
-    constant: i64,
 }
 
 /// One stored column, in each shape.
@@ -137,12 +136,17 @@ impl Shapes {
                     start: field.start as u32,
                     unused_bits: 64 - 8 * (field.end - field.start) as u32,
                     mask: -1,
-                    constant: 0,
                 }),
-                8 | 9 => Some(IntegerField {
-                    constant: field.serial as i64 - 8,
-                    ..IntegerField::default()
-                }),
+                8 | 9 => {
+                    let in_header = record
+                        .iter()
+                        .position(|byte| u64::from(*byte) == field.serial);
+                    in_header.map(|start| IntegerField {
+                        start: start as u32,
+                        unused_bits: 64 - 8,
+                        mask: 1,
+                    })
+                }
                 _ => None,
             };
             match (&mut column.integers, integer) {
@@ -170,7 +174,7 @@ impl Shapes {
             let word = page[at..at + size_of::<i64>()]
                 .try_into()
                 .unwrap_or_default();
-            (i64::from_be_bytes(word) >> field.unused_bits) & field.mask | field.constant
+            (i64::from_be_bytes(word) >> field.unused_bits) & field.mask
         }))
     }
 

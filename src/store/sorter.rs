@@ -13,6 +13,8 @@ use crate::error::{ErrorContext, Result};
 use crate::runtime::cancel;
 
 const RUN_BYTES: usize = if cfg!(test) { 4 << 10 } else { 32 << 20 };
+/// A buffer that outgrows this gets room for a whole run, since each doubling would copy it.
+const SMALL_BYTES: usize = RUN_BYTES / 64;
 
 #[derive(Default)]
 pub struct Sorter {
@@ -35,6 +37,9 @@ fn pair(arena: &[u8], at: usize) -> (&[u8], &[u8]) {
 
 impl Sorter {
     pub fn push(&mut self, key: &[u8], record: &[u8]) -> Result<()> {
+        if self.arena.len() > SMALL_BYTES && self.arena.capacity() < RUN_BYTES {
+            self.arena.reserve_exact(RUN_BYTES);
+        }
         let mut prefix = [0; 16];
         let shared = key.len().min(prefix.len());
         prefix[..shared].copy_from_slice(&key[..shared]);

@@ -24,9 +24,8 @@ const COLUMNS: [&str; 6] = [
 const MIN_WITHIN: usize = 2;
 /// Only so many of the later kernels are tried, which keeps the search linear.
 const MAX_TRIED: usize = 32;
-/// These get room for all kernels at once, since the allocator keeps what a growing list leaves.
-const RESERVING_QUEUES: usize = 2;
-const FEW_KERNELS: usize = 4096;
+/// Small blocks serve one process after another, where each long list would take fresh memory.
+const BLOCK_KERNELS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Queue {
@@ -36,15 +35,46 @@ struct Queue {
     stream: Option<i64>,
 }
 
+#[derive(Clone, Copy)]
 struct Kernel {
     start: i64,
     end: i64,
     dispatch_id: i64,
 }
 
+#[derive(Default)]
+struct QueuedKernels {
+    full_blocks: Vec<Vec<Kernel>>,
+    latest: Vec<Kernel>,
+    /// No kernel lies within another as long as each starts and ends after the one before it.
+    may_nest: bool,
+}
+
+impl QueuedKernels {
+    #[inline]
+    fn push(&mut self, kernel: Kernel) {
+        if let Some(last) = self.latest.last() {
+            self.may_nest |= kernel.start < last.start || kernel.end < last.end;
+        }
+        if self.latest.len() == BLOCK_KERNELS {
+            let next = Vec::with_capacity(BLOCK_KERNELS);
+            self.full_blocks
+                .push(std::mem::replace(&mut self.latest, next));
+        }
+        self.latest.push(kernel);
+    }
+
+    fn by_start(mut self) -> Vec<Kernel> {
+        self.full_blocks.push(self.latest);
+        let mut kernels = self.full_blocks.concat();
+        kernels.sort_unstable_by_key(|kernel| kernel.start);
+        kernels
+    }
+}
+
 pub struct OverlongKernels {
     possible: PossibleTimes,
-    queues: FastMap<Queue, Vec<Kernel>>,
+    queues: FastMap<Queue, QueuedKernels>,
 }
 
 impl OverlongKernels {
@@ -64,7 +94,7 @@ impl Detector for OverlongKernels {
         }
     }
 
-    fn add(&mut self, table: &Table, columns: &Columns<'_>) {
+    fn add(&mut self, _: &Table, columns: &Columns<'_>) {
         let [agents, queues, streams, dispatches, starts, ends] = columns.integers(COLUMNS);
         let queue_of = |row: usize| {
             let id = queues.get(row).filter(|id| *id != 0);
@@ -77,15 +107,7 @@ impl Detector for OverlongKernels {
         let mut row = 0;
         while row < columns.rows() {
             let queue = queue_of(row);
-            let is_early = self.queues.len() < RESERVING_QUEUES;
-            let kernels = self.queues.entry(queue).or_insert_with(|| {
-                let mut kernels = Vec::new();
-                if is_early && columns.rows() > FEW_KERNELS {
-                    let rows = table.estimated_rows().unwrap_or(0) as usize;
-                    let _ = kernels.try_reserve_exact(rows);
-                }
-                kernels
-            });
+            let kernels = self.queues.entry(queue).or_default();
             while row < columns.rows() && queue_of(row) == queue {
                 if let Some(span) = self.possible.span(starts.get(row), ends.get(row)) {
                     kernels.push(Kernel {
@@ -101,8 +123,8 @@ impl Detector for OverlongKernels {
 
     fn finish(self: Box<Self>, observations: &mut Observations) -> Result<()> {
         let mut cases = Cases::default();
-        for mut kernels in self.queues.into_values() {
-            kernels.sort_unstable_by_key(|kernel| kernel.start);
+        for queue in self.queues.into_values().filter(|queue| queue.may_nest) {
+            let kernels = queue.by_start();
             for (position, kernel) in kernels.iter().enumerate() {
                 let later = &kernels[position + 1..];
                 if !is_overlong(kernel, later) {
