@@ -16,6 +16,11 @@ pub trait Sink {
         false
     }
 
+    /// True if [`Self::restart`] never fails, so that no rows need be held back from it.
+    fn can_always_restart(&self) -> bool {
+        false
+    }
+
     /// Forgets everything since before `begin`. False if that is impossible.
     fn restart(&mut self) -> Result<bool>;
 }

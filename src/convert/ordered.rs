@@ -156,6 +156,10 @@ impl Sink for SortingSink<'_> {
         })
     }
 
+    fn can_always_restart(&self) -> bool {
+        true
+    }
+
     fn restart(&mut self) -> Result<bool> {
         if let Some(is_live) = self.ordered.is_live.last_mut() {
             *is_live = false;

@@ -25,6 +25,8 @@ const STATEMENTS: &str = include_str!("../../sql/convert/events.sql");
 /// The columns of a statement that come before those of its record.
 const LEADING_COLUMNS: usize = 2;
 const EVENT_ID: usize = 1;
+/// The events of so many rows, over all tables, mostly fit the sorter's memory.
+const BATCH_ROWS: u64 = 1 << 20;
 
 /// Returns the texts that the events refer to.
 pub fn write_events(
@@ -46,11 +48,16 @@ pub fn write_events(
         let session = setup.session_with(batch, context)?;
         SortedEvents::select(batch, session, &statements, left_out)
     };
-    sort_ahead(run, &setup.batches(run)?, sort, |batch, events| {
-        feed.write_batch(batch, events)?;
-        progress.advance(batch.partitions.len() as u64);
-        Ok(())
-    })?;
+    sort_ahead(
+        run,
+        &setup.batches_of(run, BATCH_ROWS)?,
+        sort,
+        |batch, events| {
+            feed.write_batch(batch, events)?;
+            progress.advance(batch.partitions.len() as u64);
+            Ok(())
+        },
+    )?;
     feed.warn(&run.context);
     Ok(feed.names)
 }

@@ -27,6 +27,8 @@ use crate::runtime::{Context, cancel};
 
 /// How far a later partition may run ahead of the one that is being delivered.
 const BATCHES_AHEAD: usize = 16;
+/// The first waits for no other, so it only needs to even out its reader's pace.
+const FIRST_BATCHES_AHEAD: usize = 3;
 
 pub struct Planned {
     pub plan: LogicalPlan,
@@ -248,7 +250,12 @@ async fn drive(
     let mut tasks = JoinSet::new();
     let mut outputs = Vec::new();
     for (number, mut partition) in partitions.into_iter().enumerate() {
-        let (sender, mut receiver) = mpsc::channel(BATCHES_AHEAD);
+        let ahead = if number == 0 {
+            FIRST_BATCHES_AHEAD
+        } else {
+            BATCHES_AHEAD
+        };
+        let (sender, mut receiver) = mpsc::channel(ahead);
         let output = stream::poll_fn(move |waker| receiver.poll_recv(waker));
         outputs.push(output.map(move |batch| (number, batch)));
         tasks.spawn(async move {

@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -155,6 +156,25 @@ struct Opener<P>(P);
 impl<P: Producer> FileOpener for Opener<P> {
     fn open(&self, file: PartitionedFile) -> EngineResult<FileOpenFuture> {
         let producer = self.0.clone();
-        Ok(async move { Ok(producer.produce(&file)?) }.boxed())
+        let open = async move {
+            let_woken_tasks_run().await;
+            Ok(producer.produce(&file)?)
+        };
+        Ok(open.boxed())
     }
+}
+
+/// Tokio keeps a task that this one has woken for this thread, where it would wait out a whole
+/// scan while other threads idle. That follows each wait for a shared result, such as the held side
+/// of a join. A task that wakes itself, unlike one in `yield_now`, can go on on any thread.
+async fn let_woken_tasks_run() {
+    let mut has_yielded = false;
+    let yield_once = |context: &mut Context<'_>| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(yield_once).await;
 }

@@ -39,7 +39,7 @@ impl<'s> HeldBack<'s> {
             Some(chunks) => chunks.push(chunk),
             None => self.sink.chunk(chunk)?,
         }
-        if self.rows > MAX_HELD_ROWS {
+        if self.rows > MAX_HELD_ROWS || self.sink.can_always_restart() {
             self.release()?;
         }
         Ok(())

@@ -38,11 +38,16 @@ impl Setup {
     /// Cuts a run for work that never crosses processes, since a few at a time keep memory flat. A
     /// cluster takes them all at once.
     pub fn batches(&self, run: &Run) -> Result<Vec<Run>> {
+        self.batches_of(run, BATCH_ROWS)
+    }
+
+    /// As [`Self::batches`], with about so many rows in each.
+    pub fn batches_of(&self, run: &Run, rows: u64) -> Result<Vec<Run>> {
         if self.remote.is_some() {
             return Ok(vec![run.clone()]);
         }
         let sizes = split::sizes(run, |_| true)?;
-        let batches = split::cut(run, &sizes, BATCH_ROWS);
+        let batches = split::cut(run, &sizes, rows);
         Ok(batches.into_iter().map(|(batch, _)| batch).collect())
     }
 }

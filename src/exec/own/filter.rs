@@ -4,11 +4,10 @@
 //! each text a view of its own, where grouping profits from few distinct views. Ours may hold on to
 //! more than its rows need, so it stands in only where memory has no limit.
 
-use std::cell::LazyCell;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{prep_null_mask_filter, take};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::{FilterBuilder, FilterPredicate};
 use arrow::datatypes::DataType;
 use datafusion::common::Result as EngineResult;
 use datafusion::physical_plan::filter::FilterExec;
@@ -43,41 +42,22 @@ pub fn replace(node: &Plan) -> Option<Plan> {
 
 /// The rows for which `passes` is true.
 pub fn kept_rows(batch: &RecordBatch, passes: &BooleanArray) -> EngineResult<RecordBatch> {
-    let passes = match passes.null_count() {
-        0 => passes.values().clone(),
-        _ => prep_null_mask_filter(passes).values().clone(),
-    };
-    let count = passes.count_set_bits();
-    if count == batch.num_rows() {
-        return Ok(batch.clone());
+    let mut choice = FilterBuilder::new(passes);
+    if batch.num_columns() > 1 {
+        choice = choice.optimize();
     }
-    // Arrow's filter copies stretches where most rows pass, which is slow for short ones.
-    let rows = LazyCell::new(|| {
-        let mut rows = passes.set_indices_u32();
-        UInt32Array::from(Vec::from_iter((0..count).map(|_| rows.next().unwrap_or(0))))
-    });
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|column| kept(column, count, || &rows));
-    batch_of(
-        batch.schema_ref(),
-        columns.collect::<EngineResult<_>>()?,
-        count,
-    )
+    let choice = choice.build();
+    let columns = batch.columns().iter().map(|column| kept(column, &choice));
+    let columns = columns.collect::<EngineResult<_>>()?;
+    batch_of(batch.schema_ref(), columns, choice.count())
 }
 
-/// `rows` gives the positions, of which there are `count`.
-fn kept<'r>(
-    column: &ArrayRef,
-    count: usize,
-    rows: impl Fn() -> &'r UInt32Array,
-) -> EngineResult<ArrayRef> {
-    let is_sparse = MAX_WASTE * count < column.len();
+fn kept(column: &ArrayRef, choice: &FilterPredicate) -> EngineResult<ArrayRef> {
+    let is_sparse = MAX_WASTE * choice.count() < column.len();
     if !is_sparse && column.as_string_view_opt().is_some_and(is_repeated) {
-        return Ok(column.slice(0, count));
+        return Ok(column.slice(0, choice.count()));
     }
-    let left = take(column, rows(), None)?;
+    let left = choice.filter(column)?;
     if is_sparse && let Some(texts) = left.as_string_view_opt() {
         let held: usize = texts.data_buffers().iter().map(|bytes| bytes.len()).sum();
         if MAX_WASTE * texts.total_buffer_bytes_used() < held {

@@ -23,6 +23,7 @@ use crate::exec::{KeyIndex, Stop, numbers_all_rows};
 /// SQLite refuses a longer text.
 const MAX_TEXT_BYTES: usize = 1_000_000_000;
 const OWN_BUFFER_BYTES: usize = 32 << 10;
+const MAX_VALUES_PER_BUFFER: usize = 32;
 
 pub struct Concatenation {
     separator: String,
@@ -46,32 +47,39 @@ impl Group {
     /// No value that is still to come has a position from `complete_from` to this one.
     #[inline(always)]
     fn push(&mut self, position: i64, value: Cell<'_>, separator: &[u8], complete_from: i64) {
-        let state = &mut self.state;
-        let start = match self.open {
+        match &mut self.open {
             Some((start, last))
-                if (complete_from..position).contains(&last)
-                    && state.len() - start < MAX_TEXT_BYTES =>
+                if (complete_from..position).contains(last)
+                    && self.state.len() - *start < MAX_TEXT_BYTES =>
             {
+                *last = position;
                 match separator {
-                    [byte] => state.push(*byte),
-                    other => state.extend_from_slice(other),
+                    [byte] => self.state.push(*byte),
+                    other => self.state.extend_from_slice(other),
                 }
-                start
             }
-            _ => {
-                state.extend_from_slice(&position.to_le_bytes());
-                state.extend_from_slice(&0u32.to_le_bytes());
-                state.len()
-            }
-        };
+            _ => self.open_entry(position),
+        }
         match value {
-            Cell::Integer(number) => append_integer(number, state),
-            Cell::Text(text) => state.extend_from_slice(text),
+            Cell::Integer(number) => append_integer(number, &mut self.state),
+            Cell::Text(text) => self.state.extend_from_slice(text),
             _ => {}
         }
-        let length = (state.len() - start) as u32;
-        state[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
-        self.open = Some((start, position));
+    }
+
+    fn open_entry(&mut self, position: i64) {
+        self.close_entry();
+        self.state.extend_from_slice(&position.to_le_bytes());
+        self.state.extend_from_slice(&0u32.to_le_bytes());
+        self.open = Some((self.state.len(), position));
+    }
+
+    /// An entry has no length before this.
+    fn close_entry(&mut self) {
+        if let Some((start, _)) = self.open.take() {
+            let length = (self.state.len() - start) as u32;
+            self.state[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -95,14 +103,16 @@ fn append_owned(values: &mut BinaryViewBuilder, value: Vec<u8>) -> EngineResult<
     Ok(values.try_append_view(buffer, 0, length as u32)?)
 }
 
-/// Undoes [`append_owned`] for a long value, if it still has a buffer to itself.
-fn own_buffer(values: &BinaryViewArray, row: usize) -> Option<Buffer> {
+/// A long value as it lies, unless that would keep a far larger buffer alive.
+fn long_value(values: &BinaryViewArray, row: usize) -> Option<Buffer> {
     let view = ByteView::from(values.views()[row]);
-    if values.is_null(row) || (view.length as usize) < OWN_BUFFER_BYTES {
+    let length = view.length as usize;
+    if values.is_null(row) || length < OWN_BUFFER_BYTES {
         return None;
     }
     let buffer = &values.data_buffers()[view.buffer_index as usize];
-    (buffer.len() == view.length as usize).then(|| buffer.clone())
+    let is_fair_share = buffer.len() <= MAX_VALUES_PER_BUFFER * length;
+    is_fair_share.then(|| buffer.slice_with_length(view.offset as usize, length))
 }
 
 fn too_long() -> Stop {
@@ -162,9 +172,11 @@ impl Concatenation {
             self.unbroken.start
         };
         let group = &mut self.groups[group];
-        self.bytes -= group.state.capacity();
+        let capacity = group.state.capacity();
         group.push(position, value, self.separator.as_bytes(), complete_from);
-        self.bytes += group.state.capacity();
+        if group.state.capacity() > capacity {
+            self.bytes += group.state.capacity() - capacity;
+        }
     }
 
     /// `values` are integers or texts.
@@ -190,7 +202,8 @@ impl Concatenation {
     }
 
     fn take(&mut self, groups: EmitTo) -> Vec<Group> {
-        let groups = groups.take_needed(&mut self.groups);
+        let mut groups = groups.take_needed(&mut self.groups);
+        groups.iter_mut().for_each(Group::close_entry);
         self.bytes -= groups.iter().map(Group::bytes).sum::<usize>();
         groups
     }
@@ -253,13 +266,13 @@ impl GroupsAccumulator for Concatenation {
         let states = states[0].as_binary_view();
         for (row, &group) in groups.iter().enumerate() {
             let group = &mut self.groups[group];
-            if let Some(other) = own_buffer(states, row) {
+            if let Some(other) = long_value(states, row) {
                 self.bytes += other.len();
                 group.merged.push(other);
             } else if states.is_valid(row) {
                 self.bytes -= group.state.capacity();
+                group.close_entry();
                 group.state.extend(states.value(row));
-                group.open = None;
                 self.bytes += group.state.capacity();
             }
         }
