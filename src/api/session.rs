@@ -79,7 +79,8 @@ impl Session {
         if let Some(session) = Self::over_lake(&paths, options)? {
             return Ok(session);
         }
-        Run::open_paths(paths, options)?.session()
+        let open = || Run::open_paths(paths, options);
+        query::while_warming_up(&options.context(), open)?.session()
     }
 
     #[cfg(feature = "lake")]

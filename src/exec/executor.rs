@@ -20,6 +20,7 @@ use super::memory::Pool;
 use super::physical::{Adjustments, plan_physically};
 use super::{
     PlanResult, Stop, by_process, chosen_processes, decline, interruptible, optimiser, own,
+    repeated_scans,
 };
 use crate::error::{Error, ErrorContext, Result};
 use crate::runtime::bridge::{self, wait_for};
@@ -64,6 +65,7 @@ pub struct Executor {
     runtime: Option<Runtime>,
     environment: Arc<RuntimeEnv>,
     threads: usize,
+    memory_limit: Option<usize>,
     pub remote: Option<Arc<dyn Remote>>,
 }
 
@@ -96,6 +98,7 @@ impl Executor {
             runtime: Some(bridge::start(context.threads, context.scope.clone())?),
             environment: environment(context)?,
             threads: context.threads,
+            memory_limit: context.memory_limit,
             remote,
         })
     }
@@ -150,6 +153,7 @@ impl Executor {
         if remote.is_none() {
             optimised = interruptible::rewrite(optimised)?;
             if planned.may_run_by_process && !planned.is_sequential && !planned.joins_by_sorting {
+                optimised = repeated_scans::rewrite(optimised, self.memory_limit)?;
                 optimised = by_process::rewrite(optimised, &state)?;
             }
         }

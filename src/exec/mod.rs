@@ -13,6 +13,7 @@ mod optimiser;
 mod own;
 mod physical;
 mod plan_node;
+mod repeated_scans;
 pub mod reports;
 pub mod scan;
 pub mod source;

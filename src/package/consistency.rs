@@ -86,6 +86,7 @@ fn check_rows(table: &TableListing) -> Result<(), String> {
 /// A table's columns are just those that its processes define.
 fn check_columns(manifest: &Manifest) -> Result<(), String> {
     let mut definitions: HashMap<String, Vec<Arc<Definition>>> = HashMap::new();
+    Definition::prepare(manifest.shapes.iter().flatten());
     for template in manifest.shapes.iter().flatten() {
         let definition = Definition::shared(template.clone())?;
         definitions

@@ -12,8 +12,9 @@ use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::direct::{self, ColumnReader};
+use super::direct;
 use super::file::File;
+use super::parked::Readers;
 use crate::cells::Kind;
 use crate::error::{ErrorContext, Result};
 
@@ -27,7 +28,8 @@ pub struct Columns {
 }
 
 enum Decoder {
-    Direct(Vec<Box<dyn ColumnReader>>),
+    /// `None` once all rows are read.
+    Direct(Option<Readers>),
     General(Box<ParquetPushDecoder>),
 }
 
@@ -40,7 +42,7 @@ impl Columns {
         rows: Range<usize>,
     ) -> Result<Self> {
         let decoder = match direct_readers(file, group, columns, rows.start)? {
-            Some(readers) => Decoder::Direct(readers),
+            Some(readers) => Decoder::Direct(Some(readers)),
             None => Decoder::General(Box::new(general(file, group, columns, rows.clone())?)),
         };
         Ok(Self {
@@ -54,13 +56,22 @@ impl Columns {
     pub fn next_batch(&mut self) -> Result<Option<(Vec<ArrayRef>, usize)>> {
         let file = &self.file;
         match &mut self.decoder {
-            Decoder::Direct(_) if self.remaining_rows == 0 => Ok(None),
-            Decoder::Direct(readers) => {
+            Decoder::Direct(slot) => {
+                let Some(mut open) = slot.take().filter(|_| self.remaining_rows > 0) else {
+                    return Ok(None);
+                };
                 let rows = self.remaining_rows.min(BATCH_ROWS);
-                self.remaining_rows -= rows;
-                let arrays = readers.iter_mut().map(|reader| reader.read(rows));
+                let arrays = open.readers.iter_mut().map(|reader| reader.read(rows));
                 let arrays = arrays.collect::<Option<_>>();
-                Ok(Some((arrays.ok_or_else(|| file.damaged(MALFORMED))?, rows)))
+                let arrays = arrays.ok_or_else(|| file.damaged(MALFORMED))?;
+                open.next_row += rows;
+                self.remaining_rows -= rows;
+                if self.remaining_rows > 0 {
+                    *slot = Some(open);
+                } else {
+                    open.park();
+                }
+                Ok(Some((arrays, rows)))
             }
             Decoder::General(decoder) => loop {
                 match decoder.try_decode().map_err(|cause| file.damaged(cause))? {
@@ -88,13 +99,28 @@ fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
 }
 
 fn direct_readers(
-    file: &File,
+    file: &Arc<File>,
     group: usize,
     columns: &[usize],
     first_row: usize,
-) -> Result<Option<Vec<Box<dyn ColumnReader>>>> {
+) -> Result<Option<Readers>> {
+    let mut open = Readers::resume(file, group, columns, first_row);
+    if open.is_none() {
+        open = new_readers(file, group, columns)?;
+    }
+    if let Some(open) = &mut open {
+        for reader in &mut open.readers {
+            let skipped = reader.skip(first_row - open.next_row);
+            skipped.ok_or_else(|| file.damaged(MALFORMED))?;
+        }
+        open.next_row = first_row;
+    }
+    Ok(open)
+}
+
+fn new_readers(file: &Arc<File>, number: usize, columns: &[usize]) -> Result<Option<Readers>> {
     let footer = file.footer()?;
-    let group = footer.metadata().row_group(group);
+    let group = footer.metadata().row_group(number);
     let fields = footer.schema().fields();
     let is_flat = fields.iter().all(|field| !field.data_type().is_nested());
     if !is_flat {
@@ -108,13 +134,18 @@ fn direct_readers(
         let rows = group.num_rows() as usize;
         let kind = Kind::of_arrow(fields[column].data_type());
         let reader = kind.and_then(|kind| direct::open(group.column(column), bytes, rows, kind));
-        let Some(mut reader) = reader else {
+        let Some(reader) = reader else {
             return Ok(None);
         };
-        (reader.skip(first_row)).ok_or_else(|| file.damaged(MALFORMED))?;
         readers.push(reader);
     }
-    Ok(Some(readers))
+    Ok(Some(Readers {
+        file: Arc::downgrade(file),
+        group: number,
+        columns: columns.to_vec(),
+        next_row: 0,
+        readers,
+    }))
 }
 
 fn general(

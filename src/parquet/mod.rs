@@ -12,6 +12,7 @@ mod exact;
 mod file;
 mod listing;
 mod pages;
+mod parked;
 mod read;
 mod runs;
 #[cfg(test)]

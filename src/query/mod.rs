@@ -25,5 +25,5 @@ mod temporary;
 
 pub use engine::Engine;
 pub use session::Session;
-pub use setup::Setup;
+pub use setup::{Setup, while_warming_up};
 pub use spelling::only_reads;

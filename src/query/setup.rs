@@ -1,6 +1,7 @@
 //! The options from which a command makes its sessions, of which it may need one for each worker.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Session;
 use super::catalog::Catalog;
@@ -9,9 +10,14 @@ use crate::error::Result;
 use crate::exec::{Remote, split};
 use crate::run::Run;
 use crate::runtime::Context;
+use crate::runtime::parallel::caught;
 
 /// The rows of a batch of processes, over all its tables.
 const BATCH_ROWS: u64 = 1 << 21;
+
+/// It reads the one table that every catalog has, and uses the commonest operators.
+const REHEARSAL: &str = "SELECT type, count(*), sum(rootpage - 1) FROM rankfold_schema \
+                         WHERE rootpage - 1 > 0 GROUP BY type";
 
 /// How and where statements run.
 #[derive(Clone, Default)]
@@ -50,4 +56,26 @@ impl Setup {
         let batches = split::cut(run, &sizes, rows);
         Ok(batches.into_iter().map(|(batch, _)| batch).collect())
     }
+}
+
+/// Runs `open`, while another thread runs a statement over nothing.
+///
+/// A program's first statement takes some milliseconds longer, in which the code of both engines is
+/// paged in. That is a tenth of a short query, and opening leaves a thread idle anyway.
+pub fn while_warming_up<R>(context: &Context, open: impl FnOnce() -> R) -> R {
+    static IS_WARM: AtomicBool = AtomicBool::new(false);
+    if context.threads < 2 || IS_WARM.swap(true, Ordering::Relaxed) {
+        return open();
+    }
+    let context = &context.with_threads(2);
+    let rehearse = || {
+        let session = Setup::default().session_over(Catalog::of_tables(Vec::new()), context);
+        session?.answer(REHEARSAL)
+    };
+    std::thread::scope(|scope| {
+        // Whatever fails here fails again in the user's session, which reports it.
+        let _ =
+            std::thread::Builder::new().spawn_scoped(scope, || context.enter(|| caught(rehearse)));
+        open()
+    })
 }

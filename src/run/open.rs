@@ -16,7 +16,7 @@ use crate::job::peers::Comparison;
 use crate::job::{Model, Settings, Workload};
 use crate::partition::{Partition, RankSet};
 use crate::runtime::{Cached, Context, parallel};
-use crate::source::{self, Input, Resolved};
+use crate::source::{self, Input, Resolved, StoredPartition};
 use crate::text::{count, some_of};
 
 /// After this, a hint says how to save the wait.
@@ -209,10 +209,9 @@ fn open_inputs(
     // With fewer files than threads, each file gets several.
     let of_one_file = context.with_threads(context.threads.div_ceil(resolved.inputs.len().max(1)));
     let open = |input: &Input| {
-        let partitions = source::open(input, &of_one_file)?
-            .into_iter()
-            .map(Partition::new)
-            .collect::<Result<Vec<_>>>()?;
+        let stored = source::open(input, &of_one_file)?;
+        let describe = |stored: &StoredPartition| Partition::new(stored.clone());
+        let partitions = parallel::map(of_one_file.threads, &stored, describe)?;
         // Damage that showed only halfway through a job could no longer be skipped.
         if skip_bad {
             partitions.iter().try_for_each(Partition::read_everything)?;

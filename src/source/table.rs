@@ -253,8 +253,8 @@ impl Table {
         }
     }
 
-    /// `rowid_offset` is what the storage adds to the number of each row. Without one, the rows keep
-    /// the storage's numbers.
+    /// `rowid_offset` is what the storage adds to the number of each row. Without one, the rows
+    /// keep the storage's numbers.
     fn read_shared(
         &self,
         mut columns: Vec<ColumnRequest>,

@@ -17,7 +17,7 @@ use crate::cells::{
 };
 use crate::error::Result;
 
-/// With twice as many, a column of texts would take a size of block that the allocator seldom reuses.
+/// With twice as many, a column of texts would take a block that the allocator seldom reuses.
 const CHUNK_ROWS: usize = 4096;
 /// Rows that overflow their page can be huge, so they end a chunk early.
 const CHUNK_OVERFLOW_BYTES: usize = 8 << 20;

@@ -4,7 +4,7 @@
 //! of processes share a few dozen definitions. SQLite parses each distinct one once, in an empty
 //! in-memory database that allows nothing but creating that table and its indexes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rusqlite::Connection;
@@ -14,11 +14,14 @@ use serde::{Deserialize, Serialize};
 use super::index::{Collation, KeyColumn};
 use super::tokens::{self, Class, Token, quote_name, tokenize};
 use crate::cells::{Cell, Kind, Value};
-use crate::runtime::lock;
+use crate::runtime::{lock, parallel};
 
 /// `$` is a letter to SQLite, so a template is valid SQL as it stands.
 const SUFFIX: &str = "$suffix$";
 const GUID: &str = "$guid$";
+const PARSING_THREADS: usize = 2;
+
+static KNOWN: LazyLock<Mutex<HashMap<Template, Arc<Definition>>>> = LazyLock::new(Mutex::default);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Template {
@@ -105,8 +108,6 @@ pub fn to_template(sql: &str, suffix: &str, base_of: &dyn Fn(&str) -> Option<Str
 
 impl Definition {
     pub fn shared(template: Template) -> Result<Arc<Self>, String> {
-        static KNOWN: LazyLock<Mutex<HashMap<Template, Arc<Definition>>>> =
-            LazyLock::new(Mutex::default);
         let mut known = lock(&KNOWN);
         if let Some(definition) = known.get(&template) {
             return Ok(Arc::clone(definition));
@@ -114,6 +115,18 @@ impl Definition {
         let definition = Arc::new(Self::try_from(template.clone())?);
         known.insert(template, Arc::clone(&definition));
         Ok(definition)
+    }
+
+    /// Parses side by side those that are new, which would otherwise be a fifth of opening a run.
+    /// [`Self::shared`] reports any fault.
+    pub fn prepare<'t>(templates: impl Iterator<Item = &'t Template>) {
+        let mut known = lock(&KNOWN);
+        let new: HashSet<&Template> = templates.filter(|each| !known.contains_key(each)).collect();
+        let parse = |template: &&Template| Ok(Self::parse((*template).clone()).ok());
+        let parsed = parallel::map(PARSING_THREADS, &Vec::from_iter(new), parse);
+        for definition in parsed.into_iter().flatten().flatten() {
+            known.insert(definition.template.clone(), Arc::new(definition));
+        }
     }
 
     /// A table with these columns, given as `(name, declared type)`, and no constraints.

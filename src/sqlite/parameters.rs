@@ -1,7 +1,7 @@
 //! Fills the `$name$` parameters of the statements in `sql/`.
 //!
 //! It takes one pass, so a value that holds `$name$`, as a user's pattern may, stays as it is.
-//! Every query fills all views first, and compiling a regular expression would take longer than that.
+//! Every query fills all views first, and a regular expression would take longer to compile.
 
 use crate::error::{Error, Result};
 

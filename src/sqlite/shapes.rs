@@ -2,7 +2,7 @@
 //!
 //! A record's header gives the width of each field, and most rows of a table have one of a few
 //! headers, here called shapes. Each shape is worked out once. For a row, there is then only its
-//! header to look up in a small hash table.
+//! header to compare with that of the last row of its length, or else to look up in a hash table.
 //!
 //! The header `03 01 04` says: three bytes of header, a one-byte integer, a four-byte integer. So
 //! in every row of that shape, the second column ends 8 bytes after the record starts.
@@ -16,6 +16,7 @@ const SLOTS: usize = 256;
 /// Texts of many lengths make many headers, which are then not worth keeping.
 const MAX_SHAPES: usize = 1024;
 
+/// Padded with zeros. Its first byte is its length, so padding confuses no two.
 type Header = [u64; MAX_HEADER_BYTES / 8];
 
 /// Where an integer lies and how to get it without a branch, whatever its width.
@@ -23,7 +24,7 @@ type Header = [u64; MAX_HEADER_BYTES / 8];
 struct IntegerField {
     start: u32,
     unused_bits: u32,
-    /// All ones, unless it is 0 or 1. Those take no bytes, and are the last bit of their serial type.
+    /// All ones, but for 0 and 1. Those take no bytes, and are the last bit of their serial type.
     mask: i64,
 }
 
@@ -36,10 +37,27 @@ struct Column {
     is_always_null: bool,
 }
 
+struct Shape {
+    header: Header,
+    /// Ones in the header's bytes.
+    mask: Header,
+    record_length: usize,
+}
+
+impl Shape {
+    #[inline(always)]
+    fn fits(&self, start: &Header, record_length: usize) -> bool {
+        let differs = |word: usize| (start[word] & self.mask[word]) ^ self.header[word];
+        let differences = (0..start.len()).fold(0, |all, word| all | differs(word));
+        differences == 0 && record_length == self.record_length
+    }
+}
+
 pub struct Shapes {
-    /// Each header, with the length of its records.
-    headers: Vec<(Header, usize)>,
-    slots: [u16; SLOTS],
+    known: Vec<Shape>,
+    /// Both hold guesses at a position among those.
+    by_length: [u16; SLOTS],
+    by_hash: [u16; SLOTS],
     columns: Vec<Column>,
     /// For each row of the current page, where its record starts and which shape it has.
     rows: Vec<(u32, u32)>,
@@ -57,8 +75,9 @@ impl Shapes {
             })
             .collect();
         Self {
-            headers: Vec::new(),
-            slots: [0; SLOTS],
+            known: Vec::new(),
+            by_length: [0; SLOTS],
+            by_hash: [0; SLOTS],
             columns,
             rows: Vec::new(),
         }
@@ -67,7 +86,7 @@ impl Shapes {
     /// Adds the page's rowids. False, with none added, if some row needs the general path.
     #[inline(never)]
     pub fn survey(&mut self, leaf: &Leaf<'_>, rowids: &mut Vec<i64>) -> bool {
-        if self.headers.len() > MAX_SHAPES {
+        if self.known.len() > MAX_SHAPES {
             let columns = std::mem::take(&mut self.columns);
             *self = Self::new(columns.iter().map(|column| column.stored));
         }
@@ -93,29 +112,46 @@ impl Shapes {
     /// Of the record of `length` bytes with which `onwards` begins.
     #[inline(always)]
     fn shape(&mut self, onwards: &[u8], length: usize) -> Option<usize> {
-        let header = header_of(onwards)?;
+        let start = words_of(onwards.first_chunk()?);
+        let guess = usize::from(self.by_length[length % SLOTS]);
+        if self
+            .known
+            .get(guess)
+            .is_some_and(|shape| shape.fits(&start, length))
+        {
+            return Some(guess);
+        }
+        self.look_up(onwards, length)
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, onwards: &[u8], length: usize) -> Option<usize> {
+        let start = words_of(onwards.first_chunk()?);
+        let mask = words_of(HEADER_MASKS.get(usize::from(onwards[0]))?);
+        let header: Header = std::array::from_fn(|word| start[word] & mask[word]);
         let folded = header[0]
             ^ header[1].rotate_left(13)
             ^ header[2].rotate_left(29)
             ^ header[3].rotate_left(43);
         let slot = (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize;
-        let known = usize::from(self.slots[slot]);
-        let is_same = |found: &Header| {
-            (0..found.len()).fold(0, |differences, word| {
-                differences | found[word] ^ header[word]
-            }) == 0
-        };
-        match self.headers.get(known) {
-            Some((found, usual_length)) if is_same(found) && *usual_length == length => Some(known),
-            _ => self.learn(onwards, length, slot),
+        let guess = self.known.get(usize::from(self.by_hash[slot]));
+        if !guess.is_some_and(|shape| shape.fits(&start, length)) {
+            self.learn_fields(onwards, length)?;
+            self.by_hash[slot] = self.known.len() as u16;
+            self.known.push(Shape {
+                header,
+                mask,
+                record_length: length,
+            });
         }
+        self.by_length[length % SLOTS] = self.by_hash[slot];
+        Some(self.by_hash[slot].into())
     }
 
     /// `None` for a record that is malformed, or older than a column.
     #[cold]
     #[inline(never)]
-    fn learn(&mut self, onwards: &[u8], length: usize, slot: usize) -> Option<usize> {
-        let header = header_of(onwards)?;
+    fn learn_fields(&mut self, onwards: &[u8], length: usize) -> Option<()> {
         let record = onwards.get(..length)?;
         let mut walk = Fields::new(record)?;
         let all: Vec<Field> = std::iter::from_fn(|| walk.next_field()).collect();
@@ -154,9 +190,7 @@ impl Shapes {
                 _ => column.integers = None,
             }
         }
-        self.slots[slot] = self.headers.len() as u16;
-        self.headers.push((header, length));
-        Some(self.headers.len() - 1)
+        Some(())
     }
 
     /// The page's values of a column that has held only integers. `column` counts the columns that
@@ -221,12 +255,7 @@ static HEADER_MASKS: [[u8; MAX_HEADER_BYTES]; MAX_HEADER_BYTES + 1] = {
     masks
 };
 
-/// A record's header, padded with zeros. Its first byte is its length, so padding confuses no two.
 #[inline(always)]
-fn header_of(onwards: &[u8]) -> Option<Header> {
-    let bytes: &[u8; MAX_HEADER_BYTES] = onwards.first_chunk()?;
-    let mask = HEADER_MASKS.get(usize::from(bytes[0]))?;
-    let word =
-        |bytes: &[u8; MAX_HEADER_BYTES], at: usize| u64::from_le_bytes(bytes.as_chunks().0[at]);
-    Some(std::array::from_fn(|at| word(bytes, at) & word(mask, at)))
+fn words_of(bytes: &[u8; MAX_HEADER_BYTES]) -> Header {
+    std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]))
 }

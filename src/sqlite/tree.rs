@@ -20,8 +20,8 @@ const MAX_DEPTH: usize = 32;
 const MAX_ROW_BYTES: u64 = i32::MAX as u64;
 /// One read covers this much at most, which stays in the processor's cache.
 const READ_BYTES: usize = 256 << 10;
-/// Reading over a few foreign pages is cheaper than another system call.
-const MAX_GAP_PAGES: u32 = 3;
+/// Reading over one foreign page is cheaper than another system call.
+const MAX_GAP_PAGES: u32 = 2;
 /// So many bytes can be read from any place on a leaf, since its buffer goes on beyond it.
 pub const REACH: usize = 48;
 

@@ -1,9 +1,9 @@
 //! Long lists that move to a temporary file once they are finished, and are still read as slices.
 //!
 //! The model of a job and its graph grow with the job's steps, and each pass over them runs from
-//! start to end. So a spilled list is mapped, and a pass calls [`make_room`] as it goes, which hands
-//! the pages behind it back to the kernel. The file has no name and is never written again, so
-//! unlike an input it cannot shrink under its mapping.
+//! start to end. So a spilled list is mapped, and a pass calls [`make_room`] as it goes, which
+//! hands the pages behind it back to the kernel. The file has no name and is never written again,
+//! so unlike an input it cannot shrink under its mapping.
 
 #![expect(unsafe_code, reason = "no dependency maps files")]
 

@@ -102,7 +102,7 @@ fn a_condition_on_a_name_or_a_time_leaves_row_groups_unread() {
          FROM n, (SELECT * FROM rocpd_region@ WHERE id = 1)",
     );
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
-    let count = "SELECT count(*) FROM regions";
+    let count = "SELECT count(id) FROM regions";
     let late = format!("{count} WHERE name = 'late'");
     assert!(pieces_read(&sandbox, PACKAGE, count) > 1);
     assert_eq!(pieces_read(&sandbox, PACKAGE, &late), 1);

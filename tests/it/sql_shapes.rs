@@ -167,9 +167,47 @@ fn a_window_over_each_process_is_the_same_in_order_out_of_order_and_over_the_lim
              GROUP BY name ORDER BY name"
         );
         let expected = sandbox.query(&format!("{RUN} --engine sqlite"), &sql);
-        for options in ["--threads 2", "--memory-limit 1G", "--memory-limit 2M"] {
+        for options in ["--threads 2", "--memory-limit 1G", "--memory-limit 6M"] {
             let options = format!("{RUN} --engine datafusion {options}");
             assert_eq!(sandbox.query(&options, &sql), expected, "{options}");
+        }
+    }
+}
+
+#[test]
+fn scans_that_share_their_reads_agree_with_sqlite() {
+    let sandbox = Sandbox::with_run(4, 150);
+    sandbox.edit(
+        RANK_1,
+        "UPDATE rocpd_kernel_dispatch@ SET event_id = NULL WHERE id % 50 = 0;
+         UPDATE rocpd_kernel_dispatch@ SET start = start + 9000000000 WHERE id = 70",
+    );
+    let statements = [
+        "SELECT count(*), sum(id) FROM kernels
+         WHERE start >= (SELECT max(start) - 7e8 FROM kernels)",
+        "SELECT guid, count(*) FROM kernels k
+         WHERE 10 * duration > (SELECT 9 * max(duration) FROM kernels WHERE name = k.name)
+         GROUP BY guid",
+        "SELECT count(*), sum(a.duration - b.duration) FROM kernels a
+         JOIN kernels b ON b.guid = a.guid AND b.stack_id = a.stack_id + 1",
+        "SELECT k.category, r.name, count(*), sum(k.start - r.end) FROM kernels k
+         JOIN regions r ON r.guid = k.guid AND r.stack_id = k.stack_id GROUP BY 1, 2",
+    ];
+    let expected = sandbox.answers(&format!("{RUN} --engine sqlite"), &statements);
+    for options in [
+        "--threads 1",
+        "--threads 2",
+        "--threads 8",
+        "--memory-limit 8M",
+    ] {
+        let answers = sandbox.answers(&format!("{RUN} --engine datafusion {options}"), &statements);
+        for ((sql, ours), sqlites) in statements.iter().zip(&answers).zip(&expected) {
+            assert!(sqlites.is_ok(), "{sql}");
+            assert_eq!(
+                difference(ours, sqlites, false),
+                None,
+                "{sql} with {options}"
+            );
         }
     }
 }

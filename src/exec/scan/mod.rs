@@ -11,6 +11,7 @@ mod odd_cells;
 mod provider;
 mod pruning;
 mod reading;
+mod repeated_reads;
 mod scanner;
 mod shared_lookups;
 mod table;
@@ -19,6 +20,7 @@ pub use data_file::DataFile;
 pub use odd_cells::OddCells;
 #[cfg(feature = "cluster")]
 pub use reading::{Reading, Task};
+pub use repeated_reads::RepeatedReads;
 #[cfg(feature = "cluster")]
 pub use scanner::Scanner;
 pub use table::{Rows, Scan};

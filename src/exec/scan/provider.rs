@@ -19,7 +19,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::reading::{ColumnIndex, Reading, TableRead};
 use super::scanner::Scanner;
 use super::table::{Rows, Scan, ScanColumn};
-use crate::cells::RangeFilter;
+use crate::cells::{ColumnRequest, RangeFilter};
 use crate::exec::Stop;
 
 impl Scan {
@@ -29,6 +29,14 @@ impl Scan {
             provider_as_source(Arc::new(self)),
             None,
         )
+    }
+
+    /// The columns of the scanned table itself that a projection needs.
+    pub fn own_requests(&self, projection: &[usize]) -> Vec<ColumnRequest> {
+        self.reading(projection, Vec::new())
+            .steps
+            .swap_remove(0)
+            .requests
     }
 
     fn reading(&self, projection: &[usize], filters: Vec<RangeFilter>) -> Reading {
@@ -133,6 +141,7 @@ impl TableProvider for Scan {
             Arc::clone(&state.runtime_env().memory_pool),
             self.odd_cells.clone(),
         );
+        scanner.repeated.clone_from(&self.repeated);
         // A scan that skips rows needs only a part of what it looks up.
         if let Some(shared) = self.shared.as_ref().filter(|_| filters.is_empty()) {
             scanner.share(shared);

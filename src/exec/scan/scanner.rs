@@ -15,6 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::lookup::{self, Cache, Lookup};
 use super::odd_cells::OddCells;
 use super::reading::{Reading, TableRead, Task};
+use super::repeated_reads::RepeatedReads;
 use super::shared_lookups::SharedLookups;
 use crate::cells::{Chunk, Chunks};
 use crate::error::{Error, ErrorContext, Result};
@@ -30,6 +31,7 @@ pub struct Scanner {
     /// Keeps a process's lookups alive for the next task.
     held: Arc<Mutex<Vec<Arc<Lookup>>>>,
     shared: Option<Arc<SharedLookups>>,
+    pub(super) repeated: Option<Arc<RepeatedReads>>,
 }
 
 impl Scanner {
@@ -40,6 +42,7 @@ impl Scanner {
             cache: Arc::new(Cache::new(pool)),
             held: Arc::default(),
             shared: None,
+            repeated: None,
         }
     }
 
@@ -88,15 +91,8 @@ impl Scanner {
     }
 
     fn read_split(&self, split: &Split) -> PlanResult<(Chunks, Vec<Arc<Lookup>>)> {
-        let Reading { steps, filters, .. } = &*self.reading;
-        let Some(table) = split.partition.table(&steps[0].base) else {
-            return Ok((Box::new(std::iter::empty()), Vec::new()));
-        };
-        let chunks =
-            split
-                .partition
-                .read_cells(table, &split.piece, &steps[0].requests, filters)?;
-        let mut chunks = chunks.fuse();
+        let steps = &self.reading.steps;
+        let mut chunks = self.read_piece(split)?.fuse();
         if steps.len() == 1 {
             return Ok((Box::new(chunks), Vec::new()));
         }
@@ -116,6 +112,22 @@ impl Scanner {
             self.lookups(split, &are_narrow, &first)?
         };
         Ok((Box::new(first.into_iter().map(Ok).chain(chunks)), lookups))
+    }
+
+    fn read_piece(&self, split: &Split) -> Result<Chunks> {
+        let Reading { steps, filters, .. } = &*self.reading;
+        let Some(table) = split.partition.table(&steps[0].base) else {
+            return Ok(Box::new(std::iter::empty()));
+        };
+        let columns = &steps[0].requests;
+        if let Some(repeated) = &self.repeated
+            && let Some(chunks) = repeated.read(split, table, columns)?
+        {
+            return Ok(chunks);
+        }
+        split
+            .partition
+            .read_cells(table, &split.piece, columns, filters)
     }
 
     /// If any lookup may be narrow, `chunks` are the whole piece.

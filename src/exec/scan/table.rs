@@ -6,6 +6,7 @@ use arrow::datatypes::Field;
 
 use super::DataFile;
 use super::odd_cells::OddCells;
+use super::repeated_reads::RepeatedReads;
 use super::shared_lookups::SharedLookups;
 use crate::cells::{Chunk, ColumnRequest, Kind};
 use crate::error::Result;
@@ -29,6 +30,7 @@ pub struct Scan {
     pub(super) lookups: Vec<(String, usize)>,
     pub(super) odd_cells: OddCells,
     pub(super) shared: Option<Arc<SharedLookups>>,
+    pub(super) repeated: Option<Arc<RepeatedReads>>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +85,7 @@ impl Scan {
             lookups: Vec::new(),
             odd_cells,
             shared: None,
+            repeated: None,
         }
     }
 
@@ -172,6 +175,14 @@ impl Scan {
     pub fn sharing(self, lookups: &Arc<SharedLookups>) -> Self {
         Self {
             shared: Some(Arc::clone(lookups)),
+            ..self
+        }
+    }
+
+    /// For the scans of one table in one statement.
+    pub fn repeating(self, reads: &Arc<RepeatedReads>) -> Self {
+        Self {
+            repeated: Some(Arc::clone(reads)),
             ..self
         }
     }

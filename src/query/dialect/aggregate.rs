@@ -18,7 +18,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 
 use super::binder::Binder;
-use super::functions::{Function, Gathering};
+use super::functions::{Function, Gathering, integer_sum};
 use super::scope::{Extreme, Scope};
 use super::syntax::ast::Call;
 use super::typed::{INTEGER, REAL, TEXT, Typed, arithmetic, choice};
@@ -106,6 +106,14 @@ fn wide_sum(integer: Typed, compute: Compute<'_>) -> Expr {
     compute(sum_udaf(), vec![Function::Wide.call(vec![integer.expr])])
 }
 
+/// The terms of a [`wide_sum`].
+fn unwidened(argument: &Expr) -> Option<Expr> {
+    let Expr::ScalarFunction(call) = argument else {
+        return None;
+    };
+    (*Function::of(&call.func)? == Function::Wide).then(|| call.args[0].clone())
+}
+
 fn real_sum(value: Typed, compute: Compute<'_>) -> Typed {
     let sum = if value.of == REAL {
         compute(sum_udaf(), vec![value.expr])
@@ -176,7 +184,11 @@ impl Binder<'_> {
         }
         translate(&call.name, arguments, filter, &mut |function, arguments| {
             let label = function.name().to_owned();
-            let aggregate = over_group(function, arguments, call.distinct);
+            let is_plain = !call.distinct && !self.context.is_distributed;
+            let aggregate = match unwidened(&arguments[0]).filter(|_| is_plain) {
+                Some(terms) => integer_sum().call(vec![terms]),
+                None => over_group(function, arguments, call.distinct),
+            };
             scope.aggregates.add(aggregate, || self.unique_name(&label))
         })
     }

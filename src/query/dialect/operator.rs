@@ -5,7 +5,7 @@
 
 use datafusion::common::ScalarValue;
 
-use datafusion::logical_expr::{Operator, binary_expr};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use super::binder::Binder;
 use super::functions::Function;
@@ -47,6 +47,8 @@ impl Binder<'_> {
             "%" if are_integers => arithmetic('%', left, right),
             _ => match comparison(operator) {
                 Some(comparison) if !needs_sqlite_to_compare(&left, &right) => {
+                    let right = as_whole_bound(&left, Some(comparison), right);
+                    let left = as_whole_bound(&right, comparison.swap(), left);
                     let (left, right) = comparable_pair(left, right)?;
                     Typed::condition(binary_expr(left, comparison, right))
                 }
@@ -107,4 +109,21 @@ fn needs_sqlite_to_compare(left: &Typed, right: &Typed) -> bool {
         .iter()
         .all(|side| is_lookup(side) || side.constant().is_some());
     lack_affinity && sides.into_iter().any(is_lookup)
+}
+
+/// Integers are above a subquery's 2.5 just if they are above 2. That spares each row a conversion,
+/// which would not even be exact for a timestamp.
+fn as_whole_bound(subject: &Typed, comparison: Option<Operator>, bound: Typed) -> Typed {
+    let rounds_up = match comparison {
+        Some(Operator::Gt | Operator::LtEq) => false,
+        Some(Operator::GtEq | Operator::Lt) => true,
+        _ => return bound,
+    };
+    if subject.of != INTEGER || bound.of != REAL || !matches!(bound.expr, Expr::ScalarSubquery(_)) {
+        return bound;
+    }
+    Typed::new(
+        Function::Whole { rounds_up }.call(vec![bound.expr]),
+        INTEGER,
+    )
 }

@@ -1,12 +1,13 @@
 //! The scalar functions that give DataFusion SQLite's semantics, and stop a plan where they cannot.
 //!
 //! They are one enum, so that a plan can carry any of them to a cluster as plain data. Our
-//! aggregates (`gathering`) and window frames (`sliding`) run only on this machine.
+//! aggregates (`gathering`, `integer_sum`) and window frames (`sliding`) run only on this machine.
 
 mod at_extreme;
 mod choice;
 mod concatenation;
 mod gathering;
+mod integer_sum;
 mod integers;
 mod numbers;
 mod sliding;
@@ -23,6 +24,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 pub use gathering::Gathering;
+pub use integer_sum::integer_sum;
 pub use numbers::{EXACT_AS_REAL, check_non_numeric};
 use serde::{Deserialize, Serialize};
 pub use sliding::Sliding;
@@ -41,6 +43,10 @@ pub enum Function {
     Wide,
     /// A real or a wide sum as an integer.
     Integer,
+    /// A real as the next integer above or below it.
+    Whole {
+        rounds_up: bool,
+    },
     /// A value that the plan assumes never to occur.
     Absent(Kind),
     /// A bare column of a group, from its minimum, maximum, count of values and count of rows.
@@ -114,6 +120,7 @@ impl Function {
             Self::ExactReal => numbers::exact_reals(&first()?),
             Self::Wide => Ok(numbers::widened(&first()?)),
             Self::Integer => numbers::integers(&first()?),
+            Self::Whole { rounds_up } => numbers::whole(&first()?, *rounds_up),
             Self::Real => Ok(numbers::normalised(&first()?)),
             Self::Length => Ok(lengths(&first()?)),
             Self::Percentile => Ok(numbers::percentiles(&arrays()?)),
@@ -145,7 +152,7 @@ impl ScalarUDFImpl for Udf {
             }
             Function::Choice(choice) => choice.return_type(&arguments[0]),
             Function::ExactReal | Function::Real | Function::Percentile => DataType::Float64,
-            Function::Integer | Function::Length => DataType::Int64,
+            Function::Integer | Function::Whole { .. } | Function::Length => DataType::Int64,
             Function::Never(_) => DataType::Boolean,
             Function::Wide => numbers::WIDE,
             Function::Absent(kind) | Function::Sqlite { kind, .. } => kind.arrow(),

@@ -19,6 +19,7 @@ use crate::query::embedded::statistics::percentile;
 pub const EXACT_AS_REAL: u64 = 1 << 53;
 
 pub const WIDE: DataType = DataType::Decimal128(20, 0);
+pub const WIDE_SUM: DataType = DataType::Decimal128(38, 0);
 
 pub fn arithmetic(operator: char, operands: &[ArrayRef]) -> PlanResult<ArrayRef> {
     let left = &operands[0];
@@ -85,6 +86,17 @@ pub fn integers(numbers: &ArrayRef) -> PlanResult<ArrayRef> {
             .unary(|real| real as i64),
     };
     Ok(Arc::new(integers))
+}
+
+pub fn whole(reals: &ArrayRef, rounds_up: bool) -> PlanResult<ArrayRef> {
+    let whole = |real: f64| {
+        if real.abs() >= i64::MAX as f64 {
+            return decline("a comparison of integers with a real beyond them all");
+        }
+        Ok(if rounds_up { real.ceil() } else { real.floor() } as i64)
+    };
+    let reals = reals.as_primitive::<Float64Type>();
+    Ok(Arc::new(reals.try_unary::<_, Int64Type, _>(whole)?))
 }
 
 pub fn percentiles(arguments: &[ArrayRef]) -> ArrayRef {

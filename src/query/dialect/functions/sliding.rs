@@ -20,9 +20,9 @@ use datafusion::logical_expr::{
     PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
 };
 
+use super::numbers::WIDE_SUM;
 use crate::exec::{PlanResult, decline};
 
-const SUM: DataType = DataType::Decimal128(38, 0);
 /// Where nulls lie among the integers that a frame is measured in: out of any distance's reach.
 const FAR: i128 = 1 << 100;
 
@@ -169,7 +169,7 @@ impl PartitionEvaluator for Sliding {
                     sum
                 });
                 let within = Decimal128Array::new(sums.collect(), nulls.finish());
-                Ok(Arc::new(within.with_data_type(SUM)))
+                Ok(Arc::new(within.with_data_type(WIDE_SUM)))
             }
         }
     }
@@ -201,7 +201,7 @@ impl WindowUDFImpl for Udwf {
     fn field(&self, call: WindowUDFFieldArgs) -> EngineResult<FieldRef> {
         let of = match self.function.aggregate.as_str() {
             "count" => DataType::Int64,
-            "sum" => SUM,
+            "sum" => WIDE_SUM,
             _ => call.input_fields()[0].data_type().clone(),
         };
         Ok(Arc::new(Field::new(call.name(), of, true)))
