@@ -115,7 +115,7 @@ impl LocalPart {
         let mut config = state.config().clone().with_target_partitions(1);
         config.options_mut().execution.sort_in_place_threshold_bytes = SORTED_AT_ONCE_BYTES;
         let mut adjustments = Adjustments::new(&config, state.runtime_env());
-        adjustments.has_few_processes = true;
+        adjustments.batches_at_once = Some(threads as usize);
         let state = SessionStateBuilder::new()
             .with_config(config)
             .with_physical_optimizer_rules(optimiser::physical_rules(adjustments))

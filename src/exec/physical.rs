@@ -45,8 +45,8 @@ pub async fn plan_physically(
 pub struct Adjustments {
     memory_limit: Option<usize>,
     may_stand_in: bool,
-    /// Whether plans read only one batch of processes.
-    pub has_few_processes: bool,
+    /// If plans read only one batch of processes, how many of them run at once.
+    pub batches_at_once: Option<usize>,
 }
 
 impl Adjustments {
@@ -58,8 +58,13 @@ impl Adjustments {
         Self {
             memory_limit,
             may_stand_in: own::are_allowed(config),
-            has_few_processes: false,
+            batches_at_once: None,
         }
+    }
+
+    /// A third of the limit leaves room for sorts, joins and lookups.
+    fn room_for_windows(&self) -> usize {
+        self.memory_limit.map_or(usize::MAX, |limit| limit / 3)
     }
 
     fn replacement(&self, node: &Operator) -> Option<Operator> {
@@ -68,7 +73,7 @@ impl Adjustments {
             .or_else(|| spilling(node, self.memory_limit? / BYTES_PER_KEPT_ROW))
             .or_else(|| own::replace_aggregation(node, may_hold_all).filter(|_| self.may_stand_in))
             .or_else(|| own::replace_filter(node).filter(|_| self.may_stand_in && may_hold_all))
-            .or_else(|| own::replace_window(node).filter(|_| self.has_few_processes))
+            .or_else(|| own::replace_window(node, self.room_for_windows() / self.batches_at_once?))
     }
 }
 

@@ -102,18 +102,19 @@ fn a_condition_on_a_name_or_a_time_leaves_row_groups_unread() {
          FROM n, (SELECT * FROM rocpd_region@ WHERE id = 1)",
     );
     sandbox.ok(&format!("merge {RUN} -d out -f parquet"));
-    let count = "SELECT count(id) FROM regions";
+    let count = "SELECT count(duration) FROM regions";
     let late = format!("{count} WHERE name = 'late'");
     assert!(pieces_read(&sandbox, PACKAGE, count) > 1);
     assert_eq!(pieces_read(&sandbox, PACKAGE, &late), 1);
     assert_eq!(sandbox.number(PACKAGE, &late), 1000);
 
-    // Damage near the start of the file goes unseen only if its first row group is not read.
+    // Damage in the first row group goes unseen only if that is not read.
     let first_late = "SELECT min(start) FROM regions WHERE name = 'late'";
     let by_time = format!("{count} WHERE start >= {}", sandbox.number(RUN, first_late));
     let file = "out/merged.rpdb/rocpd_region/part-00000.parquet";
     let mut bytes = std::fs::read(sandbox.path(file)).unwrap();
-    bytes[10] ^= 1;
+    let among_first_ends = bytes.len() / 3;
+    bytes[among_first_ends] ^= 1;
     sandbox.write(file, bytes);
     assert_eq!(sandbox.number(PACKAGE, &by_time), 1000);
     sandbox.try_query(PACKAGE, count).exits(1).says("checksum");

@@ -158,7 +158,7 @@ fn a_temporary_table_has_its_rows_as_they_are_stored() {
 
 #[test]
 fn a_window_over_each_process_is_the_same_in_order_out_of_order_and_over_the_limit() {
-    let sandbox = Sandbox::with_run(4, 500);
+    let sandbox = Sandbox::with_run(4, 700);
     for order in ["start", "duration DESC, id"] {
         let sql = format!(
             "SELECT name, sum(gap), sum(place * (id % 7)) FROM (
@@ -167,7 +167,7 @@ fn a_window_over_each_process_is_the_same_in_order_out_of_order_and_over_the_lim
              GROUP BY name ORDER BY name"
         );
         let expected = sandbox.query(&format!("{RUN} --engine sqlite"), &sql);
-        for options in ["--threads 2", "--memory-limit 1G", "--memory-limit 6M"] {
+        for options in ["--threads 2", "--memory-limit 1G", "--memory-limit 7M"] {
             let options = format!("{RUN} --engine datafusion {options}");
             assert_eq!(sandbox.query(&options, &sql), expected, "{options}");
         }
@@ -175,7 +175,7 @@ fn a_window_over_each_process_is_the_same_in_order_out_of_order_and_over_the_lim
 }
 
 #[test]
-fn scans_that_share_their_reads_agree_with_sqlite() {
+fn scans_that_share_their_reads_agree_with_the_plain_plan() {
     let sandbox = Sandbox::with_run(4, 150);
     sandbox.edit(
         RANK_1,
@@ -193,7 +193,7 @@ fn scans_that_share_their_reads_agree_with_sqlite() {
         "SELECT k.category, r.name, count(*), sum(k.start - r.end) FROM kernels k
          JOIN regions r ON r.guid = k.guid AND r.stack_id = k.stack_id GROUP BY 1, 2",
     ];
-    let expected = sandbox.answers(&format!("{RUN} --engine sqlite"), &statements);
+    let expected = sandbox.answers(&format!("{RUN} --engine unfolded"), &statements);
     for options in [
         "--threads 1",
         "--threads 2",
@@ -201,13 +201,9 @@ fn scans_that_share_their_reads_agree_with_sqlite() {
         "--memory-limit 8M",
     ] {
         let answers = sandbox.answers(&format!("{RUN} --engine datafusion {options}"), &statements);
-        for ((sql, ours), sqlites) in statements.iter().zip(&answers).zip(&expected) {
-            assert!(sqlites.is_ok(), "{sql}");
-            assert_eq!(
-                difference(ours, sqlites, false),
-                None,
-                "{sql} with {options}"
-            );
+        for ((sql, ours), plain) in statements.iter().zip(&answers).zip(&expected) {
+            assert!(plain.is_ok(), "{sql}");
+            assert_eq!(difference(ours, plain, false), None, "{sql} with {options}");
         }
     }
 }

@@ -32,12 +32,14 @@ struct WholeWindow {
     calls: Vec<Arc<dyn WindowExpr>>,
     order: LexOrdering,
     input_schema: SchemaRef,
+    /// In bytes.
+    room: usize,
     /// DataFusion's operator.
     window: Plan,
 }
 
-/// For a plan of one partition that has passed the physical optimiser.
-pub fn replace(window: &Plan) -> Option<Plan> {
+/// For a plan of one partition that has passed the physical optimiser. `room` is in bytes.
+pub fn replace(window: &Plan, room: usize) -> Option<Plan> {
     let calls = match window.downcast_ref::<BoundedWindowAggExec>() {
         Some(streaming) => {
             let calls = streaming.window_expr();
@@ -51,6 +53,7 @@ pub fn replace(window: &Plan) -> Option<Plan> {
         calls: calls.to_vec(),
         order: sorted.properties().output_ordering()?.clone(),
         input_schema: sorted.schema(),
+        room,
         window: Arc::clone(window),
     };
     let input = without_sort(sorted)?;
@@ -82,14 +85,13 @@ fn joined(arrays: impl Iterator<Item = ArrayRef>) -> EngineResult<ArrayRef> {
 
 impl WholeWindow {
     async fn run(self: Arc<Self>, mut rows: Stream, task: Task) -> EngineResult<Stream> {
-        let consumer = MemoryConsumer::new(self.name()).with_can_spill(true);
-        let memory = consumer.register(task.context.memory_pool());
+        let memory = MemoryConsumer::new(self.name()).register(task.context.memory_pool());
         let mut batches = Vec::new();
         while let Some(batch) = rows.next().await.transpose()? {
             // As much again holds the columns that are read, and the results.
             let bytes = 2 * get_record_batch_memory_size(&batch);
             batches.extend((batch.num_rows() > 0).then_some(batch));
-            if memory.try_grow(bytes).is_err() {
+            if memory.size() + bytes > self.room || memory.try_grow(bytes).is_err() {
                 return self.leave_to_datafusion(batches, rows, &task);
             }
         }
