@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::concat_batches;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result as EngineResult, ScalarValue};
@@ -18,7 +19,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, SortExpr, Window,
 };
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::filter::kept_rows;
 use super::key_index::{KeyIndex, ordered_integers};
@@ -31,6 +32,7 @@ use crate::exec::source::Stream;
 const MAX_RANK: i64 = 1 << 12;
 /// With more than this in memory, all that was seen is forgotten, which only lets more rows pass.
 const MAX_BYTES: usize = 8 << 20;
+const MIN_BATCH_ROWS: usize = 2048;
 
 #[derive(Clone, Debug)]
 struct Cut {
@@ -253,6 +255,53 @@ impl Streaming for FirstRows {
 
     fn stream(self: Arc<Self>, rows: Stream, _: Task) -> EngineResult<Stream> {
         let mut best = Best::default();
-        Ok(rows.map(move |batch| self.thin(&batch?, &mut best)).boxed())
+        let thinned = rows.map(move |batch| self.thin(&batch?, &mut best));
+        let has_rows = |batch: &RecordBatch| std::future::ready(batch.num_rows() > 0);
+        Ok(gathered(thinned.try_filter(has_rows).boxed()))
+    }
+}
+
+/// Joins small batches. DataFusion's next operator may reserve a MiB for the texts of each, however
+/// few they are, and thousands of those would use up a memory limit.
+fn gathered(rows: Stream) -> Stream {
+    let mut waiting: Vec<RecordBatch> = Vec::new();
+    let mut waiting_rows = 0;
+    let mut step = move |batch: Option<RecordBatch>| -> EngineResult<Option<RecordBatch>> {
+        let is_end = batch.is_none();
+        waiting_rows += batch.as_ref().map_or(0, RecordBatch::num_rows);
+        waiting.extend(batch);
+        if waiting.is_empty() || waiting_rows < MIN_BATCH_ROWS && !is_end {
+            return Ok(None);
+        }
+        waiting_rows = 0;
+        let parts = std::mem::take(&mut waiting);
+        Ok(Some(concat_batches(parts[0].schema_ref(), &parts)?))
+    };
+    let batches = rows.map_ok(Some).chain(futures::stream::iter([Ok(None)]));
+    let joined = batches.try_filter_map(move |batch| std::future::ready(step(batch)));
+    joined.boxed()
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, AsArray, Int64Array};
+    use arrow::datatypes::Int64Type;
+
+    use super::*;
+    use crate::runtime::bridge::block_on;
+
+    #[test]
+    fn thousands_of_lone_rows_go_on_in_order_and_in_few_batches() {
+        let lone = |number: i64| {
+            let column: ArrayRef = Arc::new(Int64Array::from(vec![number]));
+            Ok(RecordBatch::try_from_iter([("n", column)]).unwrap())
+        };
+        let rows = futures::stream::iter(0..5000).map(lone).boxed();
+        let batches: Vec<RecordBatch> = block_on(gathered(rows).try_collect()).unwrap().unwrap();
+        assert_eq!(batches.len(), 3);
+        let columns = batches
+            .iter()
+            .map(|batch| batch.column(0).as_primitive::<Int64Type>());
+        assert!(columns.flatten().flatten().eq(0..5000));
     }
 }
