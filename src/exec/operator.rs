@@ -137,10 +137,6 @@ impl<O: Operator> Node for Blocking<O> {
         self.operator.partitions(inputs)
     }
 
-    fn is_sized_like_input(&self) -> bool {
-        false
-    }
-
     /// The work starts only when the stream is first polled.
     fn start(&self, task: Task) -> EngineResult<Stream> {
         let operator = Arc::clone(&self.operator);

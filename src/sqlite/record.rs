@@ -63,10 +63,10 @@ static SMALL_SIZES: [u32; 128] = {
     sizes
 };
 
-/// The serial type of a text of so many bytes.
+/// The serial type of a text or blob of so many bytes.
 #[inline(always)]
-pub fn text_serial(bytes: usize) -> u64 {
-    13 + 2 * bytes as u64
+pub fn serial_of_bytes(length: usize, is_text: bool) -> u64 {
+    12 + 2 * length as u64 + u64::from(is_text)
 }
 
 /// Walks the fields of one record.
@@ -223,7 +223,7 @@ impl Encoder {
             }
             Cell::Text(bytes) | Cell::Blob(bytes) => {
                 self.body.extend_from_slice(bytes);
-                12 + 2 * bytes.len() as u64 + u64::from(matches!(cell, Cell::Text(_)))
+                serial_of_bytes(bytes.len(), matches!(cell, Cell::Text(_)))
             }
         }
     }

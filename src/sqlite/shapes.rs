@@ -7,7 +7,7 @@
 //! The header `03 01 04` says: three bytes of header, a one-byte integer, a four-byte integer. So
 //! in every row of that shape, the second column ends 8 bytes after the record starts.
 
-use super::record::{Field, Fields, text_serial};
+use super::record::{Field, Fields, serial_of_bytes};
 use super::tree::Leaf;
 use crate::cells::same_bytes;
 
@@ -215,7 +215,7 @@ impl Shapes {
     /// Whether each row of the page has this text in a column.
     #[inline(never)]
     pub fn all_have(&self, column: usize, page: &[u8], text: &[u8]) -> bool {
-        let serial = text_serial(text.len());
+        let serial = serial_of_bytes(text.len(), true);
         self.fields(column).all(|field| {
             let found = page.get(field.start..field.start + text.len());
             field.serial == serial && found.is_some_and(|found| same_bytes(found, text))
