@@ -21,5 +21,5 @@ pub use digits::append_integer;
 pub use id_set::{FastMap, IdSet};
 pub use kind::Kind;
 pub use range_filter::RangeFilter;
-pub use repeated::{is_repeated, repeat_text};
+pub use repeated::{is_constant, is_repeated, repeat_text};
 pub use value::{Cell, Value, with_sqlite};

@@ -6,8 +6,9 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringViewArray, make_view};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, make_view};
 use arrow::buffer::Buffer;
+use arrow::datatypes::Int64Type;
 
 use super::builder::all_equal;
 
@@ -46,10 +47,19 @@ pub fn is_repeated(texts: &StringViewArray) -> bool {
     texts.null_count() == 0 && !texts.is_empty() && (is_ours || all_equal(texts.views()).is_some())
 }
 
+/// True only if all rows are NULL, or have one integer or, as for [`is_repeated`], one text.
+pub fn is_constant(array: &ArrayRef) -> bool {
+    if array.null_count() > 0 {
+        return array.null_count() == array.len();
+    }
+    match array.as_primitive_opt::<Int64Type>() {
+        Some(integers) => all_equal(integers.values()).is_some(),
+        None => array.as_string_view_opt().is_some_and(is_repeated),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use arrow::array::AsArray;
-
     use super::*;
 
     #[test]

@@ -81,7 +81,7 @@ fn sorted_lines(batch: &Run, session: &mut Session, sql: &str, csv: &Csv) -> Res
             ..SortKey::default()
         })
     })?;
-    lines.sort();
+    lines.sort()?;
     Ok(SortedLines { columns, lines })
 }
 

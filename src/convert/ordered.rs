@@ -26,13 +26,12 @@ pub struct SortKey {
 }
 
 impl SortKey {
-    fn write(&self, process: u32, sequence: u64, out: &mut Vec<u8>) {
+    fn write(&self, process: u32, out: &mut Vec<u8>) {
         out.extend_from_slice(&process.to_be_bytes());
         out.extend_from_slice(&ascending(self.start));
         out.extend_from_slice(&ascending(!self.end));
         out.push(self.precedence);
         out.extend_from_slice(&ascending(self.owner));
-        out.extend_from_slice(&sequence.to_be_bytes()[2..]);
     }
 }
 
@@ -63,7 +62,6 @@ pub struct Ordered {
     positions: HashMap<Vec<u8>, u32>,
     /// Each record starts with its attempt, in one byte, and its process, in four.
     sorter: Sorter,
-    added: u64,
     /// For each attempt at a statement, false if the engine gave it up and started over.
     is_live: Vec<bool>,
 }
@@ -77,7 +75,6 @@ impl Ordered {
         Self {
             positions: guids.zip(0..).collect(),
             sorter: Sorter::default(),
-            added: 0,
             is_live: Vec::new(),
         }
     }
@@ -99,8 +96,8 @@ impl Ordered {
     }
 
     /// Does the sorting now, so that the thread that drains need not.
-    pub fn sort(&mut self) {
-        self.sorter.sort();
+    pub fn sort(&mut self) -> Result<()> {
+        self.sorter.finish()
     }
 
     /// Visits each record with the position of its process.
@@ -149,9 +146,8 @@ impl Sink for SortingSink<'_> {
             let Some(sort_key) = encoded else {
                 return Ok(());
             };
-            ordered.added += 1;
             key.clear();
-            sort_key.write(process, ordered.added, &mut key);
+            sort_key.write(process, &mut key);
             ordered.sorter.push(&key, &record)
         })
     }

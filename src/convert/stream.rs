@@ -99,7 +99,7 @@ impl SortedEvents {
                 events.add(kind, statement, &mut session)?;
             }
         }
-        events.records.sort();
+        events.records.sort()?;
         Ok(events)
     }
 

@@ -14,6 +14,8 @@ use crate::store::spill;
 
 /// A shorter gap counts towards the kernel after it.
 const MIN_GAP_NS: f64 = 20_000.0;
+/// How many nodes a walk crosses between two calls for room, each of which takes a lock.
+const NODES_PER_ROOM: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StretchKind {
@@ -46,7 +48,11 @@ pub struct Stretch {
 }
 
 /// In the order of time. Where GPUs are not all linked, it is that of the first that communicates.
-pub fn trace(graph: &Graph, stopwatch: &Stopwatch<'_>) -> Vec<Stretch> {
+pub fn trace(
+    graph: &Graph,
+    stopwatch: &Stopwatch<'_>,
+    is_wanted: impl Fn(Option<i64>) -> bool,
+) -> Vec<Stretch> {
     let gpus = &graph.model.gpus;
     let first = gpus
         .iter()
@@ -72,16 +78,18 @@ pub fn trace(graph: &Graph, stopwatch: &Stopwatch<'_>) -> Vec<Stretch> {
     let mut stretches = Vec::new();
     let mut before = f64::MIN;
     for (step, (last, interval)) in lasts {
-        let mut walk = Walk {
-            graph,
-            step,
-            place: last,
-            cursor: graph.node(last).time.end,
-            left: recorded(last) - before - interval,
-            stretches: Vec::new(),
-        };
-        walk.run();
-        stretches.extend(walk.stretches.into_iter().rev());
+        if is_wanted(step) {
+            let mut walk = Walk {
+                graph,
+                step,
+                place: last,
+                cursor: graph.node(last).time.end,
+                left: recorded(last) - before - interval,
+                stretches: Vec::new(),
+            };
+            walk.run();
+            stretches.extend(walk.stretches.into_iter().rev());
+        }
         before = recorded(last).max(before);
     }
     stretches
@@ -107,9 +115,11 @@ impl Walk<'_> {
             .programs
             .iter()
             .map(|program| program.nodes.len());
-        for _ in 0..nodes.sum() {
-            // The nodes of all GPUs at about this time come into memory.
-            spill::make_room(self.graph.programs.len() * size_of::<Node>());
+        for crossed in 0..nodes.sum() {
+            if crossed % NODES_PER_ROOM == 0 {
+                // The nodes of all GPUs at about this time come into memory.
+                spill::make_room(NODES_PER_ROOM * self.graph.programs.len() * size_of::<Node>());
+            }
             self.go_to_last_member();
             match self.cross_node() {
                 Some(node) if self.left >= 1.0 => self.place.node = node,

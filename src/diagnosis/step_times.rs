@@ -12,6 +12,7 @@ use crate::job::median::mean;
 use crate::job::steps::JobSteps;
 use crate::store::spill;
 
+#[derive(Clone)]
 pub struct StepTime {
     pub number: i64,
     /// The mean over the GPUs.

@@ -21,6 +21,7 @@ const MAX_IDLE_PERCENT: f64 = 30.0;
 /// A diagnosis, with what pictures of it need.
 pub struct Study {
     pub diagnosis: Diagnosis,
+    /// That of the chosen step.
     pub path: Vec<Stretch>,
     pub step_times: Vec<StepTime>,
     /// The GPUs that do the same work, in the order of their ranks.
@@ -37,7 +38,7 @@ pub fn critical_path(run: &Run) -> Result<Vec<Stretch>> {
         return Ok(Vec::new());
     }
     let graph = Graph::of(run, &Targets::default())?;
-    Ok(path::trace(&graph, &Stopwatch::new(&graph)))
+    Ok(path::trace(&graph, &Stopwatch::new(&graph), |_| true))
 }
 
 fn obstacle(model: &Model) -> Option<&str> {
@@ -49,15 +50,17 @@ fn obstacle(model: &Model) -> Option<&str> {
     is_unmatched.then(|| doubt.unwrap_or("these ranks share no transfers; give those of all ranks"))
 }
 
-pub fn study(run: &Run) -> Result<Study> {
+pub fn study(run: &Run, choose_step: fn(&[StepTime]) -> Option<i64>) -> Result<Study> {
     let (diagnosis, graph) = examine(run)?;
     let stopwatch = Stopwatch::new(&graph);
     let comparison = run.comparison()?;
     let stages = comparison.stages.iter();
+    let step_times = stopwatch.steps(&|place| stopwatch.recorded(place));
+    let chosen = choose_step(&step_times);
     Ok(Study {
         diagnosis,
-        path: path::trace(&graph, &stopwatch),
-        step_times: stopwatch.steps(&|place| stopwatch.recorded(place)),
+        path: path::trace(&graph, &stopwatch, |step| step == chosen),
+        step_times,
         stages: stages.map(|stage| stage.gpus.clone()).collect(),
     })
 }

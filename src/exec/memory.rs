@@ -82,6 +82,14 @@ impl Pool {
     }
 }
 
+/// In bytes, for any pool that has one.
+pub fn limit_of(pool: &dyn MemoryPool) -> Option<usize> {
+    match pool.memory_limit() {
+        MemoryLimit::Finite(limit) => Some(limit),
+        MemoryLimit::Infinite | MemoryLimit::Unknown => None,
+    }
+}
+
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "a pool of {}", bytes(self.limit as u64))

@@ -9,7 +9,6 @@ use datafusion::common::Result as EngineResult;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -51,12 +50,8 @@ pub struct Adjustments {
 
 impl Adjustments {
     pub fn new(config: &SessionConfig, environment: &RuntimeEnv) -> Self {
-        let memory_limit = match environment.memory_pool.memory_limit() {
-            MemoryLimit::Finite(limit) => Some(limit),
-            MemoryLimit::Infinite | MemoryLimit::Unknown => None,
-        };
         Self {
-            memory_limit,
+            memory_limit: super::memory::limit_of(&*environment.memory_pool),
             may_stand_in: own::are_allowed(config),
             batches_at_once: None,
         }

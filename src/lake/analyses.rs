@@ -4,6 +4,7 @@
 //! table then has no rows, its count in `runs` is NULL, and the export goes on with a warning.
 
 use super::files::{FileSink, TableFiles};
+use super::statements;
 use crate::cells::{Kind, Value};
 use crate::diagnosis::{self, Diagnosis};
 use crate::error::{Error, ErrorKind, Result};
@@ -97,7 +98,7 @@ impl Analyses {
             return Ok((sink().write_rows(columns, &[])?, true));
         }
         if !matches!(table, "diagnosis" | "causes") {
-            return match caught(|| write_view(run, table, sink())) {
+            return match caught(|| write_view(run, table, &sink)) {
                 Err(error) if is_about_the_job(&error) => {
                     let warning = format!("the run gets no rows in the table {table}: {error}");
                     run.context.warn(warning);
@@ -125,7 +126,7 @@ impl Analyses {
     }
 }
 
-fn write_view(run: &Run, view: &str, mut files: FileSink<'_>) -> Result<TableFiles> {
+fn write_view<'s>(run: &Run, view: &str, sink: impl Fn() -> FileSink<'s>) -> Result<TableFiles> {
     if run.schema.has(view) {
         return Err(Error::refused(
             "an input has a table of that name, which hides the view",
@@ -134,22 +135,21 @@ fn write_view(run: &Run, view: &str, mut files: FileSink<'_>) -> Result<TableFil
     let setup = Setup::default();
     let select = format!("SELECT * FROM {view}");
     if view != "operators" {
-        setup.session(run)?.stream(&select, &mut files)?;
-        return files.finish();
+        return statements::write(sink, |add| add(&mut setup.session(run)?, &select));
     }
     // The view sorts every launch, even where there is no operator to give it to.
     let probes = views::load(ANY_OPERATOR, &run.schema, &[])?;
-    let mut has_columns = false;
-    for batch in setup.batches(run)? {
-        let mut session = setup.session(&batch)?;
-        if !session.answer(probes[0].select())?.rows.is_empty() {
-            session.stream(&select, &mut files)?;
-        } else if !has_columns {
-            session.stream(&format!("{select} LIMIT 0"), &mut files)?;
+    let mut session = setup.session(run)?;
+    let has_operators = !session.answer(probes[0].select())?.rows.is_empty();
+    statements::write(sink, |add| {
+        if !has_operators {
+            return add(&mut setup.session(run)?, &format!("{select} LIMIT 0"));
         }
-        has_columns = true;
-    }
-    files.finish()
+        for batch in setup.batches(run)? {
+            add(&mut setup.session(&batch)?, &select)?;
+        }
+        Ok(())
+    })
 }
 
 fn diagnosis_row(diagnosis: &Diagnosis) -> Vec<Value> {

@@ -3,6 +3,9 @@
 //! Other engines read a lake, so it has no side files for odd cells as a package does. A TEXT
 //! column takes any cell as text, with a warning. A cell that would become another number is
 //! refused.
+//!
+//! No rows are held back from it. A statement that starts over takes the files of its attempt with
+//! it, which stay in the workspace and are never listed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -39,9 +42,24 @@ pub struct FileSink<'s> {
     encoding: Option<Encoding>,
     open: Option<FileWriter>,
     group: Option<RowGroup>,
-    /// How many cells became text, for each input file and column.
-    cast_cells: BTreeMap<(&'s Path, usize), u64>,
+    cast_cells: CastCells<'s>,
     written: TableFiles,
+    /// What a restart goes back to.
+    settled: Settled<'s>,
+    /// Whether the rows since then include some of an earlier statement.
+    has_unsettled_statement: bool,
+    has_lost_rows: bool,
+}
+
+/// How many cells became text, for each input file and column.
+type CastCells<'s> = BTreeMap<(&'s Path, usize), u64>;
+
+#[derive(Default)]
+struct Settled<'s> {
+    files: usize,
+    cast_cells: CastCells<'s>,
+    /// The leading columns, until a statement has ended and so fixed all.
+    leading: Option<Vec<ColumnRequest>>,
 }
 
 impl<'s> FileSink<'s> {
@@ -56,13 +74,45 @@ impl<'s> FileSink<'s> {
             group: None,
             cast_cells: BTreeMap::new(),
             written: TableFiles::default(),
+            settled: Settled {
+                leading: Some(Vec::new()),
+                ..Settled::default()
+            },
+            has_unsettled_statement: false,
+            has_lost_rows: false,
         }
     }
 
     /// The files begin with these columns, which are NULL where the statement lacks them.
     pub fn leading_with(mut self, columns: &[ColumnRequest]) -> Self {
         self.written.columns = columns.to_vec();
+        self.settled.leading = Some(columns.to_vec());
         self
+    }
+
+    /// Later statements have this one's columns, and may share its last file.
+    pub fn end_statement(&mut self) {
+        self.settled.leading = None;
+        let has_closed_files = self.written.files.len() > self.settled.files;
+        self.has_unsettled_statement =
+            self.group.is_some() || self.open.is_some() || has_closed_files;
+    }
+
+    /// Ends the open file, so that no restart can take the rows so far.
+    pub fn settle(&mut self) -> Result<()> {
+        if self.group.is_some() {
+            self.write_row_group()?;
+        }
+        self.close_file()?;
+        self.settled.files = self.written.files.len();
+        self.settled.cast_cells.clone_from(&self.cast_cells);
+        self.has_unsettled_statement = false;
+        Ok(())
+    }
+
+    /// Whether a restart took rows of an earlier statement. The sink is then of no more use.
+    pub fn has_lost_rows(&self) -> bool {
+        self.has_lost_rows
     }
 
     /// For rows that Rust has worked out.
@@ -227,7 +277,20 @@ impl Sink for FileSink<'_> {
         true
     }
 
+    fn can_always_restart(&self) -> bool {
+        true
+    }
+
     fn restart(&mut self) -> Result<bool> {
-        Ok(false)
+        self.has_lost_rows |= self.has_unsettled_statement;
+        self.group = None;
+        self.open = None;
+        self.written.files.truncate(self.settled.files);
+        self.cast_cells.clone_from(&self.settled.cast_cells);
+        if let Some(leading) = &self.settled.leading {
+            self.written.columns.clone_from(leading);
+            self.encoding = None;
+        }
+        Ok(true)
     }
 }

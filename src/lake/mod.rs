@@ -25,6 +25,7 @@ pub mod piece;
 pub mod remove;
 mod root;
 mod runs;
+mod statements;
 mod table_writer;
 mod ticket;
 pub mod vacuum;

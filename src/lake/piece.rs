@@ -8,9 +8,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
-use super::analyses;
 use super::files::FileSink;
 pub use super::files::TableFiles;
+use super::{analyses, statements};
 use crate::cells::ColumnRequest;
 use crate::error::Result;
 use crate::exec::operator::{self, Batches, Operator, Plan, Task};
@@ -124,15 +124,19 @@ impl Piece {
             &context.with_threads(1),
         );
         let setup = Setup::default();
-        let files = FileSink::new(&self.folder, &self.name, &self.partitions);
-        let mut files = files.leading_with(&self.columns);
-        for batch in setup.batches(&run)? {
-            let mut session = setup.session(&batch)?;
-            for statement in self.slices(&batch, &mut session)? {
-                session.stream(&statement, &mut files)?;
+        let batches = setup.batches(&run)?;
+        let sink = || {
+            FileSink::new(&self.folder, &self.name, &self.partitions).leading_with(&self.columns)
+        };
+        statements::write(sink, |add| {
+            for batch in &batches {
+                let mut session = setup.session(batch)?;
+                for statement in self.slices(batch, &mut session)? {
+                    add(&mut session, &statement)?;
+                }
             }
-        }
-        files.finish()
+            Ok(())
+        })
     }
 
     /// Statements that together give the rows of a batch, each in bounded memory.

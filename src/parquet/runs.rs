@@ -7,15 +7,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, new_null_array};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::{Array, ArrayRef, Int64Array, new_null_array};
+use arrow::datatypes::DataType;
 use parquet::data_type::ByteArray;
 use parquet::errors::Result;
 use parquet::file::statistics::Statistics;
 use prost::encoding::encode_varint;
 
 use super::pages::{Compressed, Dictionary, Pages, append_text, levels};
-use crate::cells::{all_equal, is_repeated, repeat_text};
+use crate::cells::{Cell, ColumnCells, is_constant, repeat_text};
 
 /// A longer text makes no run, and is no bound in the statistics.
 pub const LONGEST_TEXT: usize = 64;
@@ -39,21 +39,6 @@ struct Run {
 pub struct Runs(Vec<Run>);
 
 impl Constant {
-    /// Equal texts at different places of an array go unnoticed, which costs only time.
-    fn of(array: &ArrayRef) -> Option<Self> {
-        if array.null_count() > 0 {
-            return None;
-        }
-        if let Some(integers) = array.as_primitive_opt::<Int64Type>() {
-            return all_equal(integers.values()).map(Self::Integer);
-        }
-        let texts = array
-            .as_string_view_opt()
-            .filter(|texts| is_repeated(texts))?;
-        let text = texts.value(0);
-        (text.len() <= LONGEST_TEXT).then(|| Self::Text(text.to_owned()))
-    }
-
     fn append_plain(&self, page: &mut Vec<u8>) {
         match self {
             Self::Integer(number) => page.extend(number.to_le_bytes()),
@@ -69,12 +54,16 @@ impl Runs {
         if rows == 0 {
             return true;
         }
-        let value = Constant::of(array);
-        let is_integer_or_text = matches!(array.data_type(), DataType::Int64 | DataType::Utf8View);
-        let is_null = is_integer_or_text && array.null_count() == rows;
-        if value.is_none() && !is_null {
+        if !matches!(array.data_type(), DataType::Int64 | DataType::Utf8View) || !is_constant(array)
+        {
             return false;
         }
+        let value = match ColumnCells::new(array).get(0) {
+            Cell::Null => None,
+            Cell::Integer(number) => Some(Constant::Integer(number)),
+            Cell::Text(text) if text.len() > LONGEST_TEXT => return false,
+            text => Some(Constant::Text(text.to_string())),
+        };
         let has_room = self.0.len() < MAX_RUNS && self.0.len() * MIN_MEAN_ROWS <= self.rows();
         match self.0.last_mut() {
             Some(last) if last.value == value => last.rows += rows,

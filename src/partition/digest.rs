@@ -3,11 +3,11 @@
 //!
 //! Guids, manifests and lakes hold these, so the method must stay as it is.
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::array::{Array, ArrayRef, BooleanArray};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::{Partition, TimeColumns};
-use crate::cells::{Cell, Chunk, Chunks, ColumnCells, ColumnRequest, is_repeated};
+use crate::cells::{Cell, Chunk, Chunks, ColumnCells, ColumnRequest, is_constant};
 use crate::error::Result;
 use crate::source::{METADATA, Table, WHOLE};
 use crate::sqlite::record::Encoder;
@@ -113,11 +113,8 @@ fn words(array: &ArrayRef) -> Vec<[u8; 8]> {
         Cell::Real(number) => number.to_bits(),
         Cell::Text(bytes) | Cell::Blob(bytes) => xxh3_64(bytes),
     };
-    if array.null_count() == array.len() {
-        return vec![NULL.to_le_bytes(); array.len()];
-    }
     // Most texts are the same in all rows, and then they mostly share a view.
-    if array.as_string_view_opt().is_some_and(is_repeated) {
+    if is_constant(array) {
         return vec![word(0).to_le_bytes(); array.len()];
     }
     (0..array.len())

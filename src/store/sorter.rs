@@ -3,10 +3,12 @@
 //! Pairs gather in one buffer. Whenever it is full, it is sorted and appended to a temporary file
 //! as a run. At the end a heap merges the runs. Pairs that fit in one buffer never touch the disk.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use crate::error::{ErrorContext, Result};
@@ -15,6 +17,7 @@ use crate::runtime::cancel;
 const RUN_BYTES: usize = if cfg!(test) { 4 << 10 } else { 32 << 20 };
 /// A buffer that outgrows this gets room for a whole run, since each doubling would copy it.
 const SMALL_BYTES: usize = RUN_BYTES / 64;
+const READ_BYTES: u64 = RUN_BYTES as u64 / 512;
 
 #[derive(Default)]
 pub struct Sorter {
@@ -27,12 +30,31 @@ pub struct Sorter {
     run_ends: Vec<u64>,
 }
 
+/// The two lengths with which a pair begins.
+const HEADER_BYTES: usize = 8;
+
+/// The lengths of the key and the record of the pair with which `bytes` begin.
+#[inline]
+fn lengths(bytes: &[u8]) -> Option<[usize; 2]> {
+    let (lengths, _) = bytes.first_chunk::<HEADER_BYTES>()?.as_chunks();
+    Some([lengths[0], lengths[1]].map(|length| u32::from_le_bytes(length) as usize))
+}
+
 /// The key of the pair at `at`, and its record.
+#[inline]
 fn pair(arena: &[u8], at: usize) -> (&[u8], &[u8]) {
-    let length = |at: usize| {
-        u32::from_le_bytes([arena[at], arena[at + 1], arena[at + 2], arena[at + 3]]) as usize
-    };
-    arena[at + 8..][..length(at) + length(at + 4)].split_at(length(at))
+    let [key, record] = lengths(&arena[at..]).unwrap_or_default();
+    arena[at + HEADER_BYTES..][..key + record].split_at(key)
+}
+
+#[inline]
+fn prefix_of(key: &[u8]) -> u128 {
+    if let Some(prefix) = key.first_chunk() {
+        return u128::from_be_bytes(*prefix);
+    }
+    let mut prefix = [0; 16];
+    prefix[..key.len()].copy_from_slice(key);
+    u128::from_be_bytes(prefix)
 }
 
 impl Sorter {
@@ -40,11 +62,7 @@ impl Sorter {
         if self.arena.len() > SMALL_BYTES && self.arena.capacity() < RUN_BYTES {
             self.arena.reserve_exact(RUN_BYTES);
         }
-        let mut prefix = [0; 16];
-        let shared = key.len().min(prefix.len());
-        prefix[..shared].copy_from_slice(&key[..shared]);
-        self.entries
-            .push((u128::from_be_bytes(prefix), self.arena.len()));
+        self.entries.push((prefix_of(key), self.arena.len()));
         for part in [
             &(key.len() as u32).to_le_bytes(),
             &(record.len() as u32).to_le_bytes(),
@@ -60,8 +78,20 @@ impl Sorter {
         }
     }
 
+    /// Does all that can be done before [`Self::drain`]. If it has spilled, its buffer is freed.
+    pub fn finish(&mut self) -> Result<()> {
+        if self.spill.is_none() {
+            self.sort();
+        } else if self.arena.capacity() > 0 {
+            self.spill().writing(std::env::temp_dir())?;
+            self.arena = Vec::new();
+            self.entries = Vec::new();
+        }
+        Ok(())
+    }
+
     /// Quick on what is in order already.
-    pub fn sort(&mut self) {
+    fn sort(&mut self) {
         let key = |at: usize| pair(&self.arena, at).0;
         self.entries
             .sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
@@ -73,7 +103,7 @@ impl Sorter {
         let mut out = BufWriter::with_capacity(1 << 20, &*self.spill.insert(file));
         for (_, at) in self.entries.drain(..) {
             let (key, record) = pair(&self.arena, at);
-            out.write_all(&self.arena[at..][..8 + key.len() + record.len()])?;
+            out.write_all(&self.arena[at..][..HEADER_BYTES + key.len() + record.len()])?;
         }
         self.run_ends
             .push(self.run_ends.last().unwrap_or(&0) + self.arena.len() as u64);
@@ -81,72 +111,140 @@ impl Sorter {
         out.flush()
     }
 
+    /// Pairs with equal keys come in the order in which they were pushed.
     pub fn drain(mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        if self.spill.is_none() {
-            self.sort();
-            return self
-                .entries
-                .iter()
-                .try_for_each(|&(_, at)| visit(pair(&self.arena, at).1));
-        }
-        let folder = std::env::temp_dir();
-        self.spill().writing(&folder)?;
+        self.finish()?;
         let Some(file) = &self.spill else {
-            return Ok(());
+            let mut entries = self.entries.iter();
+            return entries.try_for_each(|&(_, at)| visit(pair(&self.arena, at).1));
         };
-        let starts = std::iter::once(&0).chain(&self.run_ends);
-        let reader = |(&at, &end)| BufReader::with_capacity(64 << 10, RunReader { file, at, end });
-        let mut runs: Vec<_> = starts.zip(&self.run_ends).map(reader).collect();
+        let folder = std::env::temp_dir();
         let mut heads = BinaryHeap::new();
-        for (run, reader) in runs.iter_mut().enumerate() {
-            let mut key = Vec::new();
-            let mut record = Vec::new();
-            if read_pair(reader, &mut key, &mut record).reading(&folder)? {
-                heads.push(Reverse((key, record, run)));
+        let starts = std::iter::once(&0).chain(&self.run_ends);
+        for (&start, &end) in starts.zip(&self.run_ends) {
+            let mut run = Box::new(RunReader {
+                unread: start..end,
+                ..RunReader::default()
+            });
+            if run.load_pair(file).reading(&folder)? {
+                heads.push(Reverse(run));
             }
         }
         while let Some(mut head) = heads.peek_mut() {
-            cancel::check()?;
-            let Reverse((key, record, run)) = &mut *head;
+            let Reverse(run) = &mut *head;
+            let (key, record) = pair(&run.buffer, run.at);
             visit(record)?;
-            if !read_pair(&mut runs[*run], key, record).reading(&folder)? {
-                std::collections::binary_heap::PeekMut::pop(head);
+            run.at += HEADER_BYTES + key.len() + record.len();
+            if run.at_whole_pair() {
+                continue;
+            }
+            cancel::check()?;
+            if !run.load_pair(file).reading(&folder)? {
+                PeekMut::pop(head);
             }
         }
         Ok(())
     }
 }
 
-fn read_pair(
-    run: &mut impl io::BufRead,
-    key: &mut Vec<u8>,
-    record: &mut Vec<u8>,
-) -> io::Result<bool> {
-    if run.fill_buf()?.is_empty() {
-        return Ok(false);
-    }
-    for part in [&mut *key, &mut *record] {
-        let mut length = [0; 4];
-        run.read_exact(&mut length)?;
-        part.resize(u32::from_le_bytes(length) as usize, 0);
-    }
-    run.read_exact(key)?;
-    run.read_exact(record)?;
-    Ok(true)
+/// Reads one sorted run of the spill file. Readers compare as the pairs that they are at.
+#[derive(Default)]
+struct RunReader {
+    /// Of the file.
+    unread: Range<u64>,
+    buffer: Vec<u8>,
+    /// Where the current pair starts in the buffer.
+    at: usize,
+    /// That of its key.
+    prefix: u128,
 }
 
-/// Reads one sorted run of the spill file.
-struct RunReader<'f> {
-    file: &'f File,
-    at: u64,
-    end: u64,
+impl RunReader {
+    /// Whether all of the current pair is in the buffer. Its prefix is then noted.
+    #[inline]
+    fn at_whole_pair(&mut self) -> bool {
+        let rest = &self.buffer[self.at..];
+        let fits = |[key, record]: [usize; 2]| HEADER_BYTES + key + record <= rest.len();
+        let is_whole = lengths(rest).is_some_and(fits);
+        if is_whole {
+            self.prefix = prefix_of(self.key());
+        }
+        is_whole
+    }
+
+    /// False at the run's end.
+    fn load_pair(&mut self, file: &File) -> io::Result<bool> {
+        self.buffer.drain(..std::mem::take(&mut self.at));
+        while !self.at_whole_pair() {
+            let count = READ_BYTES.min(self.unread.end - self.unread.start);
+            if count == 0 {
+                return Ok(false);
+            }
+            let known = self.buffer.len();
+            self.buffer.resize(known + count as usize, 0);
+            file.read_exact_at(&mut self.buffer[known..], self.unread.start)?;
+            self.unread.start += count;
+        }
+        Ok(true)
+    }
+
+    fn key(&self) -> &[u8] {
+        pair(&self.buffer, self.at).0
+    }
 }
 
-impl Read for RunReader<'_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let room = into.len().min((self.end - self.at) as usize);
-        let read = self.file.read_at(&mut into[..room], self.at)?;
-        self.at += read as u64;
-        Ok(read)
+impl Ord for RunReader {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_prefix = self.prefix.cmp(&other.prefix);
+        let by_key = by_prefix.then_with(|| self.key().cmp(other.key()));
+        by_key.then(self.unread.end.cmp(&other.unread.end))
+    }
+}
+
+impl PartialOrd for RunReader {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for RunReader {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for RunReader {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_come_as_a_stable_sort_gives_them() {
+        let mut random = fastrand::Rng::with_seed(12);
+        for count in [0, 1, 20, 3000] {
+            let mut sorter = Sorter::default();
+            let mut pairs = Vec::new();
+            for _ in 0..count {
+                let mut key = vec![0; random.usize(..20)];
+                key.extend(random.bool().then(|| random.u8(..3)));
+                let longest = 1 << random.u8(..10);
+                let mut record = vec![0; random.usize(..longest)];
+                random.fill(&mut record);
+                sorter.push(&key, &record).unwrap();
+                pairs.push((key, record));
+            }
+            assert_eq!(sorter.spill.is_some(), count == 3000);
+            pairs.sort_by(|a, b| a.0.cmp(&b.0));
+            let mut expected = pairs.iter().map(|(_, record)| &record[..]);
+            let compare = |record: &[u8]| {
+                assert_eq!(Some(record), expected.next());
+                Ok(())
+            };
+            sorter.drain(compare).unwrap();
+            assert_eq!(expected.next(), None);
+        }
     }
 }

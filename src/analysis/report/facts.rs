@@ -52,7 +52,7 @@ fn allow_refusal<T>(result: Result<T>) -> Result<Result<T>> {
 
 impl Facts {
     pub fn collect(run: &Run, setup: &Setup) -> Result<Self> {
-        let study = allow_refusal(diagnosis::study(run))?;
+        let study = allow_refusal(diagnosis::study(run, StepTimes::typical_number))?;
         let (model, workloads) = match allow_refusal(run.model())? {
             Ok(model) => (model, run.workloads()?),
             Err(why) => {

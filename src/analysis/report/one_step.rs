@@ -58,8 +58,7 @@ impl OneStep {
         numbers: &JobSteps,
         study: Option<&Study>,
     ) -> Option<Self> {
-        let path = study.iter().flat_map(|study| &study.path);
-        let path: Vec<Stretch> = path.filter(|each| each.step == number).cloned().collect();
+        let path = study.map_or_else(Vec::new, |study| study.path.clone());
         let mut spans: Vec<(usize, Interval)> = Vec::new();
         for (gpu, workload) in workloads.iter().enumerate() {
             let mut steps = workload.steps.iter();

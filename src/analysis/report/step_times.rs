@@ -30,8 +30,7 @@ impl StepTimes {
     /// Without a diagnosis, a step's time is that of its marker ranges.
     pub fn of(study: Option<&Study>, workloads: &[Workload], numbers: &JobSteps) -> Self {
         if let Some(study) = study {
-            let copy = |step: &StepTime| StepTime { ..*step };
-            let steps = study.step_times.iter().map(copy).collect();
+            let steps = study.step_times.clone();
             return Self { steps };
         }
         let mut lengths: BTreeMap<i64, Vec<f64>> = BTreeMap::new();
@@ -48,6 +47,11 @@ impl StepTimes {
         };
         let steps = lengths.into_iter().map(over_gpus).collect();
         Self { steps }
+    }
+
+    pub fn typical_number(steps: &[StepTime]) -> Option<i64> {
+        let steps = steps.to_vec();
+        Self { steps }.typical().map(|step| step.number)
     }
 
     fn has_steady(&self) -> bool {

@@ -24,7 +24,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::filter::kept_rows;
 use super::key_index::{KeyIndex, ordered_integers};
 use super::node::{Compile, Node, Step};
-use super::streaming::{Physical, Streaming, evaluate, evaluate_all};
+use super::streaming::{Physical, Streaming, evaluate, evaluate_all, map_to_end};
 use crate::exec::operator::Task;
 use crate::exec::source::Stream;
 
@@ -266,7 +266,7 @@ impl Streaming for FirstRows {
 fn gathered(rows: Stream) -> Stream {
     let mut waiting: Vec<RecordBatch> = Vec::new();
     let mut waiting_rows = 0;
-    let mut step = move |batch: Option<RecordBatch>| -> EngineResult<Option<RecordBatch>> {
+    map_to_end(rows, move |batch| {
         let is_end = batch.is_none();
         waiting_rows += batch.as_ref().map_or(0, RecordBatch::num_rows);
         waiting.extend(batch);
@@ -276,10 +276,7 @@ fn gathered(rows: Stream) -> Stream {
         waiting_rows = 0;
         let parts = std::mem::take(&mut waiting);
         Ok(Some(concat_batches(parts[0].schema_ref(), &parts)?))
-    };
-    let batches = rows.map_ok(Some).chain(futures::stream::iter([Ok(None)]));
-    let joined = batches.try_filter_map(move |batch| std::future::ready(step(batch)));
-    joined.boxed()
+    })
 }
 
 #[cfg(test)]

@@ -17,7 +17,9 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use futures::{StreamExt, TryStreamExt};
 
 use super::key_index::KeyIndex;
-use super::streaming::{Physical, Streaming, StreamingExec, batch_of, evaluate_all, in_batches};
+use super::streaming::{
+    Physical, Streaming, StreamingExec, batch_of, evaluate_all, in_batches, map_to_end,
+};
 use crate::exec::Stop;
 use crate::exec::operator::{Plan, Task};
 use crate::exec::source::Stream;
@@ -192,9 +194,7 @@ impl Streaming for Grouping {
 
     fn stream(self: Arc<Self>, rows: Stream, _: Task) -> EngineResult<Stream> {
         let mut groups = self.start()?;
-        let end = futures::stream::iter([Ok(None)]);
-        let step = move |batch| std::future::ready(self.step(batch, &mut groups));
-        let output = rows.map_ok(Some).chain(end).try_filter_map(step);
+        let output = map_to_end(rows, move |batch| self.step(batch, &mut groups));
         let sliced = |all| futures::stream::iter(in_batches(all).map(Ok));
         Ok(output.map_ok(sliced).try_flatten().boxed())
     }

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result as EngineResult;
 use datafusion::physical_expr::PhysicalExpr;
+use futures::{StreamExt, TryStreamExt};
 
 use crate::exec::plan_node::{self, Node, Plan, Task};
 use crate::exec::source::Stream;
@@ -84,6 +85,17 @@ pub fn batch_of(
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     let batch = RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options);
     Ok(batch?)
+}
+
+/// For an operator that holds rows back. `step` gets each batch, and `None` after the last.
+pub fn map_to_end(
+    rows: Stream,
+    mut step: impl FnMut(Option<RecordBatch>) -> EngineResult<Option<RecordBatch>> + Send + 'static,
+) -> Stream {
+    let end = futures::stream::iter([Ok(None)]);
+    let batches = rows.map_ok(Some).chain(end);
+    let output = batches.try_filter_map(move |batch| std::future::ready(step(batch)));
+    output.boxed()
 }
 
 /// In slices that fit the processor's cache.

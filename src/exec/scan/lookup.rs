@@ -7,18 +7,16 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, new_null_array};
-use arrow::compute::concat;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
-};
+use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 
 use super::id_index::{ABSENT, IdIndex};
+use super::lookup_column::LookupColumn;
 use super::odd_cells::OddCells;
 use super::reading::TableRead;
-use crate::cells::{Chunk, ColumnRequest, IdSet, RangeFilter};
-use crate::error::{Error, ErrorContext};
-use crate::exec::{PlanResult, Split};
+use crate::cells::{Chunk, IdSet, RangeFilter};
+use crate::error::Error;
+use crate::exec::{PlanResult, Split, memory};
 use crate::runtime::lock;
 use crate::source::WHOLE;
 
@@ -38,7 +36,7 @@ const CELL_BYTES: usize = 24;
 #[derive(Clone)]
 pub struct Lookup {
     pub process: usize,
-    pub columns: Vec<ArrayRef>,
+    pub columns: Vec<Arc<LookupColumn>>,
     pub ids: Arc<IdIndex>,
     _memory: Arc<MemoryReservation>,
 }
@@ -95,10 +93,8 @@ impl Cache {
     }
 
     pub fn has_room_for_whole(&self, split: &Split, step: &TableRead) -> Result<bool, Error> {
-        let room = match self.pool.memory_limit() {
-            MemoryLimit::Finite(limit) => MAX_WHOLE_BYTES.min(limit / WHOLE_TABLES_PER_LIMIT),
-            MemoryLimit::Infinite | MemoryLimit::Unknown => MAX_WHOLE_BYTES,
-        };
+        let limit = memory::limit_of(&*self.pool).unwrap_or(usize::MAX);
+        let room = MAX_WHOLE_BYTES.min(limit / WHOLE_TABLES_PER_LIMIT);
         let rows = split.table(&step.base)?.estimated_rows()?;
         Ok(rows <= (room / CELL_BYTES / step.requests.len().max(1)) as u64)
     }
@@ -197,7 +193,7 @@ impl Cache {
         let columns = parts
             .into_iter()
             .zip(&step.requests)
-            .map(|(parts, request)| joined(&parts, request))
+            .map(|(parts, request)| LookupColumn::new(parts, request.kind).map(Arc::new))
             .collect::<Result<_, Error>>()?;
         let id_bytes = size_of_val(&ids[..]);
         let ids = IdIndex::new(ids);
@@ -225,13 +221,4 @@ pub fn may_be_narrow(split: &Split, step: &TableRead) -> Result<bool, Error> {
 fn bytes_with_ids(chunk: &Chunk) -> usize {
     let bytes = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0);
     chunk.columns.iter().map(bytes).sum::<usize>() + size_of::<i64>() * chunk.rows()
-}
-
-/// An empty table gets one null row, since Arrow cannot take nulls from nothing.
-fn joined(parts: &[ArrayRef], request: &ColumnRequest) -> Result<ArrayRef, Error> {
-    if parts.is_empty() {
-        return Ok(new_null_array(&request.kind.arrow(), 1));
-    }
-    let parts: Vec<&dyn Array> = parts.iter().map(AsRef::as_ref).collect();
-    concat(&parts).or_bug()
 }

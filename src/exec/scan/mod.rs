@@ -6,6 +6,7 @@
 mod data_file;
 mod id_index;
 mod lookup;
+mod lookup_column;
 mod name_filter;
 mod odd_cells;
 mod provider;

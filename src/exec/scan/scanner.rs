@@ -6,13 +6,13 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::lookup::{self, Cache, Lookup};
+use super::lookup_column::FoundRows;
 use super::odd_cells::OddCells;
 use super::reading::{Reading, TableRead, Task};
 use super::repeated_reads::RepeatedReads;
@@ -222,15 +222,9 @@ fn assemble(
         .filter_map(|step| step.key)
         .zip(lookups)
     {
-        let rows = lookup.ids.find(tables[table][column].as_primitive());
-        tables.push(
-            lookup
-                .columns
-                .iter()
-                .map(|column| take(column, &rows, None))
-                .collect::<Result<_, _>>()
-                .or_bug()?,
-        );
+        let found = FoundRows::new(lookup.ids.find(tables[table][column].as_primitive()));
+        let columns = lookup.columns.iter().map(|column| column.at(&found));
+        tables.push(columns.collect::<Result<_>>()?);
     }
     let columns = reading
         .outputs

@@ -6,6 +6,7 @@
 
 mod bits;
 mod chunk_pages;
+mod constant;
 mod delta;
 mod hybrid;
 mod slot;
@@ -18,6 +19,7 @@ use arrow::array::{ArrayRef, NullBufferBuilder};
 use arrow::buffer::{Buffer, NullBuffer};
 use bytes::Bytes;
 use chunk_pages::{ChunkPages, CompressedPage};
+use constant::{Constant, is_constant};
 use delta::Deltas;
 use hybrid::{Hybrid, Stretch};
 use parquet::basic::{Encoding, Type};
@@ -49,13 +51,18 @@ pub fn open(
     if pages.data.iter().map(|page| page.count).sum::<usize>() != rows {
         return None;
     }
-    Some(match (kind, chunk.column_type()) {
+    let is_constant = is_constant(chunk, &pages, rows);
+    let decoder: Box<dyn ColumnReader> = match (kind, chunk.column_type()) {
         (Kind::Integer, Type::INT64) | (Kind::Real, Type::DOUBLE) => {
             Box::new(Column::<i64>::new(pages, kind)?)
         }
         (Kind::Text | Kind::Blob, Type::BYTE_ARRAY) => Box::new(Column::<u128>::new(pages, kind)?),
         _ => return None,
-    })
+    };
+    if is_constant {
+        return Some(Box::new(Constant::new(decoder, rows)));
+    }
+    Some(decoder)
 }
 
 struct Column<S> {
