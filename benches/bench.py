@@ -15,7 +15,7 @@ from pathlib import Path
 import truth
 from answers import Rows, difference
 from jobs import PARQUET, START, Answer, Job, Program
-from measure import MIB, Command, Cost, JobError, measure, mebibytes, median
+from measure import MIB, Command, Cost, JobError, measure, mebibytes, median, reload
 from runs import Run, databases, warm
 from servers import cluster
 from setting import PARQUET_PEER
@@ -44,6 +44,8 @@ class Bench:
         return {job: median(costs) for (job, side), costs in self.costs.items() if side == build}
 
     def time_all(self, jobs: list[Job]) -> None:
+        for binary in self.builds.values():
+            reload(binary)
         for run, captures in self.captures.items():
             warm(captures)
             turns = {job: self.turns_of(job) for job in jobs if job.run == run}
@@ -97,7 +99,8 @@ class Bench:
         layout = ["--parallel", job.run.scaled(self.scale).layout] if job.needs_layout else []
         named = 2 if job.words[0] == "analyze" else 1
         binary = self.builds[BASELINE if job.program is Program.BASELINE else build]
-        return [*limit, binary, *job.words[:named], source, *job.words[named:], *layout, *naming]
+        options = [*job.words[named:], *(job.new_options if build == OURS else ())]
+        return [*limit, binary, *job.words[:named], source, *options, *layout, *naming]
 
     def package(self, run: Run, build: str) -> Path:
         """The run as a Parquet package. Each build queries its own, and DuckDB ours."""

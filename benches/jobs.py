@@ -82,6 +82,8 @@ class Job:
     needs_layout: bool = False
     # How far an integer in its answer may be from another build's.
     slack: int = 0
+    # Only our build gets these. They ask for what the first release always did.
+    new_options: tuple[str, ...] = ()
 
     @property
     def is_for_baseline(self) -> bool:
@@ -142,6 +144,7 @@ DUCKDB_MERGE = Job("DuckDB, merge to Parquet", ("merge",), Answer.WHOLE_RUN, pro
 SUMMARY = Job("summary", ("summary", "--domain-summary", "--format", "csv"), Answer.CSV_CELLS)
 REPORT = Job("report", ("report",))
 EXPORT = Job("export", ("export", "--run", "bench"), Answer.LAKE, output_option="--to")
+EVENTS_EXPORT = replace(EXPORT, name="export --events-only", new_options=("--events-only",))
 CSV = Job("convert to CSV", ("convert", "-f", "csv"), Answer.BYTES)
 PERFETTO = Job("convert to Perfetto", ("convert", "-f", "pftrace"))
 OTF2 = Job("convert to OTF2", ("convert", "-f", "otf2"))

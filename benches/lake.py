@@ -13,7 +13,7 @@ from pathlib import Path
 
 import page
 from main import OVER_A_LIMIT, isolate, program, release_build
-from measure import Command, Cost, JobError, measure, mebibytes, median
+from measure import Command, Cost, JobError, measure, mebibytes, median, reload
 from runs import Run, simulate
 
 FORMATS = ["delta", "parquet"]
@@ -110,6 +110,7 @@ def main() -> int:
     binary = options.binary or release_build()
     cache = Path(os.environ["RANKFOLD_BENCHES"]).absolute()
     captures = simulate(NIGHTLY, binary, cache / "runs")
+    reload(binary)
     results = {}
     with tempfile.TemporaryDirectory(prefix="work-", dir=cache) as work:
         isolate(work, cores=2)

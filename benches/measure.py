@@ -49,6 +49,19 @@ def measure(command: Command) -> tuple[Cost, str]:
         return Cost(seconds, usage.ru_maxrss / 1024), stdout.read()
 
 
+def reload(program: Path) -> None:
+    """Reads a program into the page cache anew.
+
+    A peak includes the program's own pages. The kernel maps some 15 MiB more of a file that was
+    just copied than of one that was read, so two builds compare only if they came in alike.
+    """
+    with program.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        while file.read(MIB):
+            pass
+
+
 def median(costs: Sequence[Cost]) -> Cost:
     """The median time and output size, with the highest peak."""
     schedulers = [cost.scheduler for cost in costs if cost.scheduler]

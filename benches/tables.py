@@ -74,6 +74,7 @@ OUTPUTS = [
     jobs.SUMMARY,
     jobs.REPORT,
     jobs.EXPORT,
+    jobs.EVENTS_EXPORT,
     jobs.CSV,
     jobs.PERFETTO,
     jobs.OTF2,

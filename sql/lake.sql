@@ -11,22 +11,29 @@ CREATE VIEW agents AS
 SELECT ranks.rank, ranks.hostname, agent.* FROM rocpd_info_agent agent JOIN ranks ON ranks.guid = agent.guid;
 
 CREATE VIEW kernels AS
-SELECT ranks.rank, ranks.hostname, event.* FROM kernels event JOIN ranks ON ranks.guid = event.guid;
+SELECT ranks.rank, ranks.hostname, event.* FROM kernels event
+LEFT JOIN $grouped_ranks$ ranks ON ranks.guid = event.guid;
 
 CREATE VIEW regions AS
-SELECT ranks.rank, ranks.hostname, event.* FROM regions event JOIN ranks ON ranks.guid = event.guid;
+SELECT ranks.rank, ranks.hostname, event.* FROM regions event
+LEFT JOIN $grouped_ranks$ ranks ON ranks.guid = event.guid;
 
 CREATE VIEW markers AS
-SELECT ranks.rank, ranks.hostname, event.* FROM markers event JOIN ranks ON ranks.guid = event.guid;
+SELECT ranks.rank, ranks.hostname, event.* FROM markers event
+LEFT JOIN $grouped_ranks$ ranks ON ranks.guid = event.guid;
 
 CREATE VIEW memory_copies AS
-SELECT ranks.rank, ranks.hostname, event.* FROM memory_copies event JOIN ranks ON ranks.guid = event.guid;
+SELECT ranks.rank, ranks.hostname, event.* FROM memory_copies event
+LEFT JOIN $grouped_ranks$ ranks ON ranks.guid = event.guid;
 
 CREATE VIEW memory_allocations AS
-SELECT ranks.rank, ranks.hostname, event.* FROM memory_allocations event JOIN ranks ON ranks.guid = event.guid;
+SELECT ranks.rank, ranks.hostname, event.* FROM memory_allocations event
+LEFT JOIN $grouped_ranks$ ranks ON ranks.guid = event.guid;
 
 CREATE VIEW counters AS
-SELECT ranks.rank, ranks.hostname, event.* FROM counters_collection event JOIN ranks ON ranks.guid = event.guid;
+SELECT ranks.rank, ranks.hostname, event.* FROM counters_collection event
+LEFT JOIN $grouped_ranks$ ranks ON ranks.guid = event.guid;
 
 CREATE VIEW readings AS
-SELECT ranks.rank, ranks.hostname, event.* FROM $readings$ event JOIN ranks ON ranks.guid = event.guid;
+SELECT ranks.rank, ranks.hostname, event.* FROM $readings$ event
+LEFT JOIN $grouped_ranks$ ranks ON ranks.guid = event.guid;

@@ -67,3 +67,8 @@ CREATE MACRO operator_calls AS
             FROM rocpd_arg WHERE name IN ('Input Dims', 'Input dims', 'Input type')
             GROUP BY guid, event_id) inputs
    ON inputs.guid = call.guid AND inputs.event_id = call.event_id);
+
+-- Grouping tells the planner that a guid has one row. A LEFT JOIN with this then adds its columns
+-- to a batch, and copies none of the batch's own.
+CREATE MACRO grouped_ranks AS
+(SELECT guid, min(rank) AS rank, min(hostname) AS hostname FROM ranks GROUP BY guid);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::run::Run;
 use crate::error::{Error, Result};
 use crate::lake::export::{Request, export};
-use crate::lake::{self, TableFormat};
+use crate::lake::{self, Contents, TableFormat};
 use crate::store::Location;
 use crate::text::path_segment;
 
@@ -28,6 +28,7 @@ pub struct ExportOptions {
     replaces: bool,
     keeps_secrets: bool,
     skips_analyses: bool,
+    is_events_only: bool,
 }
 
 impl ExportOptions {
@@ -47,6 +48,7 @@ impl ExportOptions {
             replaces: false,
             keeps_secrets: false,
             skips_analyses: false,
+            is_events_only: false,
         })
     }
 
@@ -89,6 +91,22 @@ impl ExportOptions {
         self.skips_analyses = skip;
         self
     }
+
+    /// Also leaves out the run's package, and so stores only the tables of events. Only queries of
+    /// those tables can then read the run.
+    #[must_use]
+    pub fn events_only(mut self, only: bool) -> Self {
+        self.is_events_only = only;
+        self
+    }
+
+    fn contents(&self) -> Contents {
+        match (self.is_events_only, self.skips_analyses) {
+            (true, _) => Contents::Events,
+            (false, true) => Contents::EventsAndPackage,
+            (false, false) => Contents::Everything,
+        }
+    }
 }
 
 /// What an export did.
@@ -116,7 +134,7 @@ impl Run {
             format: options.table_format,
             tags: options.tags.clone(),
             replace: options.replaces,
-            skips_analyses: options.skips_analyses,
+            contents: options.contents(),
         };
         let context = self.context();
         let tables = context.enter(|| {

@@ -10,6 +10,7 @@ use arrow::array::{
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, Int64Type};
 
+use super::repeated::is_constant;
 use super::{Cell, ColumnBuilder, Kind, Value};
 use crate::error::{ErrorContext, Result};
 
@@ -164,12 +165,19 @@ impl Chunk {
         &'a self,
         mut visit: impl FnMut(i64, &[Cell<'a>]) -> Result<()>,
     ) -> Result<()> {
-        let columns: Vec<ColumnCells<'_>> = self.columns.iter().map(ColumnCells::new).collect();
+        let mut cells = vec![Cell::Null; self.columns.len()];
+        let mut varying = Vec::new();
+        for (position, column) in self.columns.iter().enumerate() {
+            if self.odd.is_empty() && is_constant(column) {
+                cells[position] = ColumnCells::new(column).get(0);
+            } else {
+                varying.push((position, ColumnCells::new(column)));
+            }
+        }
         let mut odd = self.odd.iter().peekable();
-        let mut cells = vec![Cell::Null; columns.len()];
         for (row, &rowid) in self.rowids.values().iter().enumerate() {
-            for (cell, column) in cells.iter_mut().zip(&columns) {
-                *cell = column.get(row);
+            for (position, column) in &varying {
+                cells[*position] = column.get(row);
             }
             while let Some(exact) = odd.next_if(|cell| cell.row == row) {
                 cells[exact.column] = exact.value.cell();

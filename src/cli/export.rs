@@ -36,6 +36,9 @@ pub struct Export {
     /// Leave out the steps, transfers, operators, anomalies and diagnosis, to save time and memory
     #[arg(long)]
     skip_analyses: bool,
+    /// Also leave out the run's package, to save room; only query and shell can then read the run
+    #[arg(long)]
+    events_only: bool,
     #[command(flatten)]
     reading: Reading,
 }
@@ -51,7 +54,8 @@ impl Export {
         let mut options = ExportOptions::new(&self.to, &self.run)?
             .replace(self.replace)
             .keep_secrets(self.keep_secrets)
-            .skip_analyses(self.skip_analyses);
+            .skip_analyses(self.skip_analyses)
+            .events_only(self.events_only);
         for (key, value) in &self.tag {
             options = options.tag(key, value)?;
         }

@@ -20,7 +20,7 @@ use crate::job::workload::profile::{self, Names};
 use crate::job::workload::step_work::{self, StepWork};
 use crate::run::Run;
 use crate::runtime::{cancel, parallel};
-use crate::store::spill::{self, Spillable};
+use crate::store::spill::Spillable;
 
 /// The vertices in one piece of an [`Order`].
 const PIECE_VERTICES: usize = 1 << 18;
@@ -52,21 +52,13 @@ impl Order {
             Some(last) if last.len() < PIECE_VERTICES => last.to_mut().push(vertex),
             full => {
                 full.into_iter().for_each(Spillable::spill);
-                Self::after_piece();
                 self.pieces.push(vec![vertex].into());
             }
         }
     }
 
-    pub fn each(&self, mut visit: impl FnMut(Vertex)) {
-        for piece in &self.pieces {
-            piece.iter().copied().for_each(&mut visit);
-            Self::after_piece();
-        }
-    }
-
-    fn after_piece() {
-        spill::make_room(PIECE_VERTICES * size_of::<Node>());
+    pub fn each(&self, visit: impl FnMut(Vertex)) {
+        self.pieces.iter().flatten().copied().for_each(visit);
     }
 }
 
@@ -119,7 +111,6 @@ impl Graph {
         for program in &mut graph.programs {
             program.arrivals = Vec::new();
         }
-        spill::make_all_room();
         Ok(graph)
     }
 
@@ -138,7 +129,6 @@ impl Graph {
         joins: &Joins,
         targets: &Targets<'_>,
     ) -> Result<Vec<(Program, Spillable<StepWork>)>> {
-        spill::make_all_room();
         let names = Names::default();
         let processes: Vec<usize> = (0..run.partitions.len()).collect();
         let found = parallel::map(run.context.threads, &processes, |&process| {
@@ -180,7 +170,6 @@ impl Graph {
                 };
                 let program = program::build(device, &timeline, &known, &names);
                 gpus.push((program, Spillable::spilled(steps)));
-                spill::make_room(size_of_val(&self.model.gpus[gpu].parts[..]));
             }
             Ok(gpus)
         })?;

@@ -7,15 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::graph::{Graph, Place};
-use super::node::{Issued, Kind, Node};
+use super::node::{Issued, Kind};
 use super::step_times::Stopwatch;
 use crate::job::interval::Interval;
-use crate::store::spill;
 
 /// A shorter gap counts towards the kernel after it.
 const MIN_GAP_NS: f64 = 20_000.0;
-/// How many nodes a walk crosses between two calls for room, each of which takes a lock.
-const NODES_PER_ROOM: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StretchKind {
@@ -47,6 +44,16 @@ pub struct Stretch {
     pub name: Arc<str>,
 }
 
+/// The node of a step that ends last.
+#[derive(Clone, Copy)]
+struct StepEnd {
+    place: Place,
+    /// On the common clock.
+    time: f64,
+    /// The time before the step in which its GPU was not stepping.
+    interval: f64,
+}
+
 /// In the order of time. Where GPUs are not all linked, it is that of the first that communicates.
 pub fn trace(
     graph: &Graph,
@@ -60,14 +67,18 @@ pub fn trace(
         .or(gpus.first());
     let reference = first.map(|gpu| gpu.clock.reference);
     let recorded = |place: Place| stopwatch.recorded(place);
-    let mut lasts: BTreeMap<Option<i64>, (Place, f64)> = BTreeMap::new();
+    let mut lasts: BTreeMap<Option<i64>, StepEnd> = BTreeMap::new();
     for gpu in (0..gpus.len()).filter(|gpu| Some(gpus[*gpu].clock.reference) == reference) {
         for (step, place) in stopwatch.last_nodes(gpu, &recorded) {
             let step = step.map(|step| &graph.steps[gpu][step as usize]);
-            let own = (place, step.map_or(0.0, |step| step.interval));
+            let own = StepEnd {
+                place,
+                time: recorded(place),
+                interval: step.map_or(0.0, |step| step.interval),
+            };
             let number = step.map(|step| stopwatch.steps.number(gpu, step));
             let last = lasts.entry(number).or_insert(own);
-            if recorded(place) > recorded(last.0) {
+            if own.time > last.time {
                 *last = own;
             }
         }
@@ -77,20 +88,20 @@ pub fn trace(
     }
     let mut stretches = Vec::new();
     let mut before = f64::MIN;
-    for (step, (last, interval)) in lasts {
+    for (step, last) in lasts {
         if is_wanted(step) {
             let mut walk = Walk {
                 graph,
                 step,
-                place: last,
-                cursor: graph.node(last).time.end,
-                left: recorded(last) - before - interval,
+                place: last.place,
+                cursor: graph.node(last.place).time.end,
+                left: last.time - before - last.interval,
                 stretches: Vec::new(),
             };
             walk.run();
             stretches.extend(walk.stretches.into_iter().rev());
         }
-        before = recorded(last).max(before);
+        before = last.time.max(before);
     }
     stretches
 }
@@ -115,11 +126,7 @@ impl Walk<'_> {
             .programs
             .iter()
             .map(|program| program.nodes.len());
-        for crossed in 0..nodes.sum() {
-            if crossed % NODES_PER_ROOM == 0 {
-                // The nodes of all GPUs at about this time come into memory.
-                spill::make_room(NODES_PER_ROOM * self.graph.programs.len() * size_of::<Node>());
-            }
+        for _ in 0..nodes.sum() {
             self.go_to_last_member();
             match self.cross_node() {
                 Some(node) if self.left >= 1.0 => self.place.node = node,

@@ -49,11 +49,13 @@ pub fn build(
     names: &Names,
 ) -> Program {
     let mut builder = Builder::new(known);
-    let communicating = device.kernels.iter().scan(0, |count, kernel| {
-        *count += u32::from(kernel.communicates);
-        Some(*count)
-    });
-    let communicating: Vec<u32> = communicating.collect();
+    // Growing would leave copies behind, while room that is never used costs nothing.
+    let nodes = builder.program.nodes.to_mut();
+    let _ = nodes.try_reserve_exact(known.sequence.issues.len());
+    let kernels = (0..).zip(&device.kernels);
+    let communicating = kernels.filter(|(_, kernel)| kernel.communicates);
+    let communicating: Vec<u32> = communicating.map(|(position, _)| position).collect();
+    let mut expected = 0;
     let mut steps = (0..).zip(known.steps).peekable();
     for (position, issue) in known.sequence.issues.iter().enumerate() {
         while steps
@@ -69,7 +71,12 @@ pub fn build(
             Action::Launch(at) => {
                 let kernel = &device.kernels[at as usize];
                 if kernel.communicates {
-                    builder.transfer(issue, kernel, communicating[at as usize] - 1);
+                    // Kernels are mostly launched in the order in which they start.
+                    if communicating.get(expected) != Some(&at) {
+                        expected = communicating.partition_point(|position| *position < at);
+                    }
+                    builder.transfer(issue, kernel, expected as u32);
+                    expected += 1;
                 } else {
                     builder.compute(issue, kernel, (known.excess)(at as usize));
                 }

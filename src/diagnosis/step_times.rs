@@ -10,7 +10,6 @@ use super::graph::{Graph, Place};
 use super::node::Kind;
 use crate::job::median::mean;
 use crate::job::steps::JobSteps;
-use crate::store::spill;
 
 #[derive(Clone)]
 pub struct StepTime {
@@ -73,9 +72,7 @@ impl<'g> Stopwatch<'g> {
     }
 
     fn work_of(&self, gpu: usize) -> impl Iterator<Item = Place> + Clone {
-        let nodes = &self.graph.programs[gpu].nodes;
-        spill::make_room(size_of_val(&nodes[..]));
-        let nodes = (0..).zip(nodes);
+        let nodes = (0..).zip(&self.graph.programs[gpu].nodes);
         let work = nodes.filter(|(_, node)| node.kind != Kind::Wait);
         let gpu = gpu as u32;
         work.map(move |(node, _)| Place { gpu, node })

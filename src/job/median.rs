@@ -10,16 +10,16 @@ pub fn median(values: &mut [i64]) -> i64 {
 
 /// Of two values, the greater.
 pub fn median_of(values: impl Iterator<Item = f64>) -> f64 {
-    select(values.collect(), |count| count / 2)
+    select(values, |count| count / 2)
 }
 
 /// Of two values, the lesser. Faults make times longer, so this is what is usual among peers.
 pub fn lower_median(values: impl Iterator<Item = f64>) -> f64 {
-    select(values.collect(), |count| (count - 1) / 2)
+    select(values, |count| (count - 1) / 2)
 }
 
 pub fn lower_quartile(values: impl Iterator<Item = f64>) -> f64 {
-    select(values.collect(), |count| (count - 1) / 4)
+    select(values, |count| (count - 1) / 4)
 }
 
 pub fn mean(values: impl Iterator<Item = f64>) -> f64 {
@@ -27,7 +27,9 @@ pub fn mean(values: impl Iterator<Item = f64>) -> f64 {
     sum / f64::max(count, 1.0)
 }
 
-fn select(mut values: Vec<f64>, position: impl Fn(usize) -> usize) -> f64 {
+fn select(given: impl Iterator<Item = f64>, position: impl Fn(usize) -> usize) -> f64 {
+    let mut values = Vec::with_capacity(given.size_hint().1.unwrap_or(0));
+    values.extend(given);
     if values.is_empty() {
         return 0.0;
     }

@@ -52,7 +52,8 @@ const CAUSES: [(&str, Kind); 6] = [
     ("evidence", Kind::Text),
 ];
 
-/// A thread holds all kernels of the process that it is at. Larger processes get fewer threads.
+/// A thread holds the kernels of the process that it is at until they can spill. Larger processes
+/// get fewer threads.
 const KERNELS_PER_THREAD: u64 = 1 << 19;
 
 pub struct Analyses {

@@ -10,7 +10,7 @@ use std::path::Path;
 use super::ledger::{Delivery, LakeState, name_is_taken};
 use super::open::{Lake, TableFormat};
 use super::root::{self, Root};
-use super::runs::{self, Labels, RunRow};
+use super::runs::{self, Contents, Labels, RunRow};
 use super::table_writer::TableWriter;
 use super::ticket::{self, Ticket, Work};
 use super::{packages, piece, vacuum};
@@ -30,7 +30,7 @@ pub struct Request<'a> {
     pub format: Option<TableFormat>,
     pub tags: BTreeMap<String, String>,
     pub replace: bool,
-    pub skips_analyses: bool,
+    pub contents: Contents,
 }
 
 /// The rows of each table, or `None` if the lake had the run already.
@@ -47,7 +47,7 @@ pub fn export(
     let fingerprint = runs::fingerprint(run)?;
     let labels = Labels {
         tags: serde_json::to_string(&request.tags).or_bug()?,
-        job_options: runs::job_options(run, request.skips_analyses),
+        job_options: runs::job_options(run, request.contents),
     };
     if let Some(row) = equal_run(&lake, request, &fingerprint)?
         && (differences(&row, &labels).is_empty() || !request.replace)
@@ -72,8 +72,8 @@ pub fn export(
         known: &known,
     };
     let mut subjects = writer.events(remote)?;
-    subjects.extend(writer.analyses(request.skips_analyses)?);
-    let package = packages::new_id();
+    subjects.extend(writer.analyses(request.contents != Contents::Everything)?);
+    let package = (request.contents != Contents::Events).then(packages::new_id);
     let delivery = Delivery {
         run: request.name,
         fingerprint: &fingerprint,
@@ -83,7 +83,7 @@ pub fn export(
             run,
             &fingerprint,
             &labels,
-            &package,
+            package.as_deref(),
             &subjects,
         ))?,
         subjects,
@@ -92,12 +92,12 @@ pub fn export(
     let work = Work {
         run: request.name.to_owned(),
         fingerprint: fingerprint.clone(),
-        package,
+        package: package.clone().unwrap_or_default(),
     };
     // Another export may have begun this lake meanwhile.
     format_of(request.to, Some(format))?;
     let ticket = Ticket::take(&lake.root, &work)?;
-    let row = deliver(&lake, &delivery, &known, &work.package, &ticket)?;
+    let row = deliver(&lake, &delivery, &known, package, &ticket)?;
     format_of(request.to, Some(format))?;
     warn_of_differences(run, &row, &labels);
     tidy_up(&lake, run, request.name, &folder)?;
@@ -114,7 +114,7 @@ fn deliver(
     lake: &Lake,
     delivery: &Delivery<'_>,
     known: &LakeState,
-    package: &str,
+    package: Option<String>,
     ticket: &Ticket<'_>,
 ) -> Result<RunRow> {
     let root = &lake.root;
@@ -122,7 +122,9 @@ fn deliver(
     let ledger = lake.ledger();
     ledger.prepare(delivery, known)?;
     let replaced = lake.read(&[], Some(run))?.1.pop();
-    packages::place(root, &delivery.folder.join(PACKAGE), run, package)?;
+    if let Some(id) = &package {
+        packages::place(root, &delivery.folder.join(PACKAGE), run, id)?;
+    }
     ticket.confirm()?;
     let refusal = match ledger.publish(delivery) {
         Ok(()) => None,
@@ -132,7 +134,7 @@ fn deliver(
     };
     ticket.confirm()?;
     let row = lake.read(&[], Some(run))?.1.pop();
-    let mut superseded = vec![package.to_owned()];
+    let mut superseded = Vec::from_iter(package);
     // Delta keeps a replaced run for those who are reading it, until a vacuum.
     if lake.format == TableFormat::Parquet {
         superseded.extend(replaced.and_then(|row| row.package));
@@ -235,9 +237,11 @@ fn differences(row: &RunRow, labels: &Labels) -> Vec<String> {
             "the run keeps its tags {kept}; pass --replace to change them"
         ));
     }
-    if let Some(lack) = row.what_it_lacks() {
+    let has_same_options = row.job_options == labels.job_options;
+    let lacks_as_asked = has_same_options && row.is_events_only();
+    if let Some(lack) = row.what_it_lacks().filter(|_| !lacks_as_asked) {
         differences.push(format!("the run {:?}: {lack}", row.run));
-    } else if row.job_options != labels.job_options {
+    } else if !has_same_options {
         differences.push(format!(
             "the run keeps the steps, transfers and diagnosis of the options {}; pass --replace \
              to change them",

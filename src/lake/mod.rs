@@ -31,3 +31,4 @@ mod ticket;
 pub mod vacuum;
 
 pub use open::{Lake, TableFormat, address};
+pub use runs::Contents;

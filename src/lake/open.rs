@@ -172,7 +172,9 @@ impl Lake {
     /// The tables, with the runs that are whole, or with `only` one of them.
     pub fn catalog(&self, only: Option<&str>, context: &Context) -> Result<Catalog> {
         let (mut state, rows) = self.read(&piece::subject_names()?, only)?;
+        // Whoever chose `--events-only` needs no reminder in every query of the lake.
         let lacking = rows.iter().filter(|row| row.package.is_none());
+        let lacking = lacking.filter(|row| only.is_some() || !row.is_events_only());
         let names: Vec<&String> = lacking.clone().map(|row| &row.run).collect();
         if let Some(lack) = lacking.filter_map(RunRow::what_it_lacks).next() {
             let quoted = some_of(names.iter().map(|name| format!("{name:?}")));

@@ -21,6 +21,7 @@ use crate::runtime::parallel;
 const FORMAT_VERSION: i64 = 1;
 pub const VERSION_COLUMN: &str = "format_version";
 const COUNT_SUFFIX: &str = "_rows";
+const EVENTS_ONLY: &str = r#"{"events_only":true}"#;
 const CACHE: &str = "_cache/runs-1.json";
 /// With this many hexadecimal digits in a row, a file's name is never given to another file.
 const UNIQUE_DIGITS: usize = 12;
@@ -33,13 +34,21 @@ pub struct RunRow {
     pub tags: String,
     /// The options that the job was modelled with, as a JSON object.
     pub job_options: String,
-    /// The first release stored none.
+    /// The first release stored none, and neither does `--events-only`.
     pub package: Option<String>,
     pub exported_at: String,
     pub ranks: Option<i64>,
     pub hosts: Option<i64>,
     /// The rows that were exported to each table.
     pub counts: BTreeMap<String, i64>,
+}
+
+/// What an export stores of a run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contents {
+    Events,
+    EventsAndPackage,
+    Everything,
 }
 
 /// What the user has said about a run, beside its data. Both are as in [`RunRow`].
@@ -52,18 +61,27 @@ pub struct Labels {
 type Cache = BTreeMap<String, Vec<RunRow>>;
 
 impl RunRow {
-    /// Of a run that the first release exported.
+    /// Of a run without a package.
     pub fn what_it_lacks(&self) -> Option<&'static str> {
-        self.package.is_none().then_some(
+        self.package.is_none().then_some(if self.is_events_only() {
+            "it was exported with --events-only, so it lacks its rocpd tables, steps, transfers, \
+             operators, anomalies and diagnosis; export it again with --replace"
+        } else {
             "an earlier rankfold exported it, so it lacks its rocpd tables, readings, steps, \
-             transfers, operators, anomalies and diagnosis; export it again with --replace",
-        )
+             transfers, operators, anomalies and diagnosis; export it again with --replace"
+        })
+    }
+
+    pub fn is_events_only(&self) -> bool {
+        self.job_options == EVENTS_ONLY
     }
 }
 
-pub fn job_options(run: &Run, skips_analyses: bool) -> String {
-    if skips_analyses {
-        return serde_json::json!({"skip_analyses": true}).to_string();
+pub fn job_options(run: &Run, contents: Contents) -> String {
+    match contents {
+        Contents::Events => return EVENTS_ONLY.to_owned(),
+        Contents::EventsAndPackage => return r#"{"skip_analyses":true}"#.to_owned(),
+        Contents::Everything => {}
     }
     let settings = &run.settings;
     let options = [
@@ -98,12 +116,21 @@ pub fn fingerprint(run: &Run) -> Result<String> {
     Ok(format!("{digest:032x}"))
 }
 
+/// That of a cell which [`describe`] gives. A count or the package may be NULL.
+pub fn kind_of(column: &str, value: &Value) -> Kind {
+    match value.cell().kind() {
+        Some(kind) => kind,
+        None if column.ends_with(COUNT_SUFFIX) => Kind::Integer,
+        None => Kind::Text,
+    }
+}
+
 /// The name and the cell of each column.
 pub fn describe(
     run: &Run,
     fingerprint: &str,
     labels: &Labels,
-    package: &str,
+    package: Option<&str>,
     subjects: &[NewTable],
 ) -> Vec<(String, Value)> {
     let hosts: BTreeSet<_> = run

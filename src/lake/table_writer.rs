@@ -10,10 +10,12 @@ use super::analyses::{self, Analyses};
 use super::files::{FileSink, TableFiles};
 use super::ledger::{LakeState, NewTable, RUNS, refuse_other_types};
 use super::piece::{self, Piece};
-use crate::cells::{ColumnRequest, Kind, Value};
+use super::runs;
+use crate::cells::{ColumnRequest, Value};
 use crate::error::Result;
 use crate::exec::Remote;
 use crate::run::Run;
+use crate::runtime::release_freed_memory;
 
 pub struct TableWriter<'w> {
     pub run: &'w Run,
@@ -65,6 +67,7 @@ impl TableWriter<'_> {
         let mut analyses = Analyses::new(self.run, are_skipped)?;
         let mut tables = Vec::new();
         for table in analyses::TABLES {
+            release_freed_memory();
             let name = self.lake.join(table);
             let sink = || {
                 FileSink::new(self.folder, &name, &self.run.partitions)
@@ -80,10 +83,10 @@ impl TableWriter<'_> {
         Ok(tables)
     }
 
-    /// The only cell that may be NULL is a count.
     pub fn row(&self, cells: Vec<(String, Value)>) -> Result<NewTable> {
-        let kind = |value: &Value| value.cell().kind().unwrap_or(Kind::Integer);
-        let columns = cells.iter().map(|(name, value)| (&**name, kind(value)));
+        let columns = cells
+            .iter()
+            .map(|(name, value)| (&**name, runs::kind_of(name, value)));
         let row = cells.iter().map(|(_, value)| value.clone()).collect();
         let sink =
             FileSink::new(self.folder, self.lake, &[]).leading_with(self.known_columns(RUNS));

@@ -24,7 +24,7 @@ const LONGEST_WORK: TimeDelta = TimeDelta::days(1);
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Work {
     pub run: String,
-    /// Of the data that an export brings. Empty for other work, as is `package`.
+    /// Of the data that an export brings. Empty for other work, as is `package` where none comes.
     pub fingerprint: String,
     pub package: String,
 }

@@ -86,7 +86,8 @@ pub(super) fn delete_packages_of(lake: &Lake, run: &str) -> Result<()> {
 }
 
 /// A run may have lost its row, or the row its `package`, by another program's mistake. So a
-/// package goes only on evidence: the row names another, its export died, or the run has no rows.
+/// package goes only on evidence: the row names another or wants none, its export died, or the run
+/// has no rows.
 fn unneeded_packages(
     lake: &Lake,
     mut files: Vec<ObjectMeta>,
@@ -110,6 +111,7 @@ fn unneeded_packages(
             return false;
         }
         match row_of(&run) {
+            Some(row) if row.is_events_only() => true,
             Some(row) => row.package.as_ref().is_some_and(|current| current != id),
             None => !unfinished.contains(&run) || own_writers.any(|dead| dead.work.package == id),
         }

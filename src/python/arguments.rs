@@ -270,6 +270,7 @@ pub struct Export {
     replace: bool,
     keep_secrets: bool,
     skip_analyses: bool,
+    events_only: bool,
 }
 
 impl Export {
@@ -277,7 +278,8 @@ impl Export {
         let mut options = ExportOptions::new(&self.to, &self.run)?
             .replace(self.replace)
             .keep_secrets(self.keep_secrets)
-            .skip_analyses(self.skip_analyses);
+            .skip_analyses(self.skip_analyses)
+            .events_only(self.events_only);
         for (key, value) in &self.tags {
             options = options.tag(key, value)?;
         }

@@ -17,7 +17,6 @@ use crate::job::timeline::{Depth, Stacks, Timeline};
 use crate::partition::{Partition, RankSet};
 use crate::run::Run;
 use crate::runtime::parallel;
-use crate::store::spill;
 
 /// A larger table spills. These have a row for each step or transfer of every rank.
 const ROOM_BYTES: usize = 48 << 20;
@@ -145,7 +144,6 @@ impl Rows {
         let full = std::mem::replace(&mut self.columns, builders(&self.kept.kinds, CHUNK_ROWS));
         let columns: Vec<_> = full.into_iter().map(|column| column.finish().0).collect();
         let rows = columns[0].len();
-        spill::make_room(rows * columns.len() * size_of::<i64>());
         self.kept.push(0, Chunk::of_columns(columns, rows))
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows of profiles, so every other folder may use it.
 
+mod allocator;
 pub mod bridge;
 mod cached;
 pub mod cancel;
@@ -13,6 +14,7 @@ mod scope;
 mod system;
 mod token;
 
+pub use allocator::release_freed_memory;
 pub use cached::Cached;
 pub use context::{Context, Resources};
 pub use progress::{Message, Progress};

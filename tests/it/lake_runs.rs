@@ -162,6 +162,35 @@ fn a_job_that_cannot_be_diagnosed_is_exported_and_other_options_need_a_replace()
 }
 
 #[test]
+fn a_run_of_events_only_has_no_package_and_says_so() {
+    let sandbox = Sandbox::with_run(2, 2);
+    for lake in FORMATS {
+        let whole = export(RUN, lake, "a");
+        let events = format!("{whole} --events-only");
+        let packages = || sandbox.snapshot(lake).into_keys();
+        let has_package = || packages().any(|path| path.starts_with("_packages"));
+        let one_run = format!("{lake} --run a");
+        sandbox.ok(&events);
+        assert!(!has_package());
+        let again = sandbox.ok(&events).prints("nothing changed");
+        assert!(!again.stderr.contains("--replace"), "{}", again.stderr);
+        assert_eq!(sandbox.kernels(&one_run), sandbox.kernels(RUN));
+        sandbox.fails(&format!("summary {one_run}"), "--events-only");
+
+        sandbox.ok(&whole).prints("nothing changed").says("lacks");
+        sandbox.ok(&format!("{whole} --replace"));
+        sandbox.ok(&format!("summary {one_run}"));
+
+        sandbox.ok(&format!("{events} --replace"));
+        sandbox.ok(&format!("lake vacuum {lake}"));
+        assert!(!has_package());
+        let sql = "SELECT package, steps_rows, (SELECT count(*) FROM steps) FROM runs";
+        assert_rows(sandbox.query(lake, sql), json!([[null, null, 0]]));
+        assert_eq!(sandbox.kernels(lake), sandbox.kernels(RUN));
+    }
+}
+
+#[test]
 fn counters_that_are_exported_in_slices_are_all_there() {
     let sandbox = Sandbox::with_run(1, 2);
     sandbox.edit(

@@ -178,6 +178,9 @@ def test_export_and_read_back(run):
         lake.diagnose()
     with pytest.raises(rankfold.Error, match="a lake is queried alone"):
         rankfold.open("lake", ranks=0)
+    run.export("lake", "brief", events_only=True)
+    with pytest.raises(rankfold.Error, match="events-only"):
+        rankfold.open("lake", run="brief").diagnose()
 
 
 def test_all_that_is_public_has_a_docstring():

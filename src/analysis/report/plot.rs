@@ -87,7 +87,9 @@ impl Plot {
 
     pub fn fill(&mut self, colour: &str, rectangle: Rectangle) {
         if rectangle.width > 0 && rectangle.height > 0 {
-            *self.fills.entry(colour.to_owned()).or_default() += &rectangle.outline();
+            // A fill closes its path anyway, and a page may have fifty thousand.
+            let outline = rectangle.outline();
+            *self.fills.entry(colour.to_owned()).or_default() += outline.trim_end_matches('z');
         }
     }
 

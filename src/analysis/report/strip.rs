@@ -42,7 +42,7 @@ impl Source<'_> {
         let is_shown = |time: Interval| time.overlap(window) > 0.0;
         let kernels = self.device.kernels.iter().copied();
         let device = Device {
-            kernels: kernels.filter(|kernel| is_shown(kernel.time)).collect(),
+            kernels: Vec::from_iter(kernels.filter(|kernel| is_shown(kernel.time))).into(),
             ..*self.device
         };
         let occupancy = Occupancy::of(&device, self.timeline, self.other);

@@ -38,6 +38,7 @@ use crate::job::Model;
 use crate::job::anomalies::AnomalyKind;
 use crate::query::Setup;
 use crate::run::Run;
+use crate::runtime::release_freed_memory;
 
 /// Seeds the ids of transfers' flows. Those of launches have a track's uuid, which is never 0.
 const TRANSFER_SEED: u64 = 0;
@@ -55,6 +56,7 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     } else {
         unless_refused(critical_path(run), "no critical path", run)?
     };
+    release_freed_memory();
     let mut writer = Writer {
         run,
         path,

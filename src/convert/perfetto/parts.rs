@@ -7,6 +7,7 @@ use super::packets::Packets;
 use crate::convert::bundle::{BUFFER_BYTES, Bundle};
 use crate::error::{ErrorContext, Result};
 use crate::runtime::Context;
+use crate::store::disk::start_writeback;
 use crate::text::bytes;
 
 const BROWSER_LIMIT: usize = 500_000_000;
@@ -69,6 +70,7 @@ impl<'p, 'b> Parts<'p, 'b> {
         let target = self.bundle.target(&ending(self.number, self.split_bytes));
         self.file.write_all(&packets.out).writing(&target)?;
         self.file.flush().writing(&target)?;
+        start_writeback(self.file.get_ref(), self.written as u64, packets.out.len());
         self.written += packets.out.len();
         self.largest = self.largest.max(self.written);
         packets.out.clear();

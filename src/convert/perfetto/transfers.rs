@@ -13,7 +13,6 @@ use crate::error::Result;
 use crate::job::Model;
 use crate::job::model::{Gpu, Part};
 use crate::run::Run;
-use crate::store::spill;
 use crate::time::Span;
 
 pub struct KernelTransfers {
@@ -34,7 +33,6 @@ struct Walk {
 
 impl KernelTransfers {
     pub fn of_process(process: usize, run: &Run, model: &Arc<Model>) -> Result<Self> {
-        spill::make_all_room();
         let walk = |gpu| Walk {
             gpu,
             next: 0,

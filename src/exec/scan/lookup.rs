@@ -11,14 +11,14 @@ use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 
 use super::id_index::{ABSENT, IdIndex};
-use super::lookup_column::LookupColumn;
+use super::lookup_column::{LookupColumn, LookupColumnBuilder};
 use super::odd_cells::OddCells;
 use super::reading::TableRead;
 use crate::cells::{Chunk, IdSet, RangeFilter};
 use crate::error::Error;
 use crate::exec::{PlanResult, Split, memory};
 use crate::runtime::lock;
-use crate::source::WHOLE;
+use crate::source::{Table, WHOLE};
 
 /// Reading this many ids again costs a task next to nothing.
 const NARROW: u64 = 1 << 12;
@@ -26,6 +26,8 @@ const NARROW: u64 = 1 << 12;
 const MAX_REREADS: u64 = 4;
 /// With more ids than this for each key, the rows between the keys are dropped.
 const SPARSE: u64 = 8;
+/// What the first and the last chunk may hold beyond the keys.
+const EDGE_ROWS: u64 = 1 << 14;
 /// A table that could be loaded in parts is loaded whole only up to this size, and up to this share
 /// of a memory limit.
 const MAX_WHOLE_BYTES: usize = 64 << 20;
@@ -89,7 +91,14 @@ impl Cache {
         let table = split.partition.table(&step.base);
         let read = |table| split.partition.read(table, &WHOLE, &step.requests, &[]);
         let chunks = table.map(read).transpose()?;
-        self.load(split, step, chunks.into_iter().flatten(), odd_cells)
+        let rows = table.map_or(Ok(0), Table::estimated_rows)?;
+        self.load(
+            split,
+            step,
+            chunks.into_iter().flatten(),
+            rows + rows / 8,
+            odd_cells,
+        )
     }
 
     pub fn has_room_for_whole(&self, split: &Split, step: &TableRead) -> Result<bool, Error> {
@@ -147,8 +156,16 @@ impl Cache {
                 values: first..=last,
             }],
         )?;
+        // Parquet gives whole row groups.
+        let lies_apart = |chunk: &Chunk| {
+            let ids = chunk.rowids.values();
+            ids.last() < Some(&first) || ids.first() > Some(&last)
+        };
+        let chunks = chunks.filter(|chunk| !chunk.as_ref().is_ok_and(lies_apart));
         if span <= NARROW.max(SPARSE * count) {
-            return self.load(split, step, chunks, odd_cells).map(Some);
+            return self
+                .load(split, step, chunks, span + EDGE_ROWS, odd_cells)
+                .map(Some);
         }
         let mut needed = IdSet::default();
         for key in keys.iter().flat_map(|keys| keys.iter().flatten()) {
@@ -159,7 +176,7 @@ impl Cache {
             let is_needed = BooleanArray::from_unary(&chunk.rowids, |id| needed.contains(id));
             chunk.filter(&is_needed)
         });
-        self.load(split, step, thinned, odd_cells).map(Some)
+        self.load(split, step, thinned, count, odd_cells).map(Some)
     }
 
     fn load(
@@ -167,19 +184,25 @@ impl Cache {
         split: &Split,
         step: &TableRead,
         chunks: impl Iterator<Item = Result<Chunk, Error>>,
+        expected_rows: u64,
         odd_cells: &OddCells,
     ) -> PlanResult<Lookup> {
         let partition = &split.partition;
         let memory = MemoryConsumer::new(format!("lookup in {}", step.base)).register(&self.pool);
         let mut ids = Vec::new();
-        let mut parts = vec![Vec::new(); step.requests.len()];
+        let kinds = step.requests.iter().map(|request| request.kind);
+        let builders = kinds.map(|kind| LookupColumnBuilder::new(kind, expected_rows));
+        let mut builders: Vec<_> = builders.collect();
         for chunk in chunks {
             let chunk = chunk?;
+            if chunk.rows() == 0 {
+                continue;
+            }
             odd_cells.admit(step, partition.guid(), &chunk)?;
             memory.try_grow(bytes_with_ids(&chunk))?;
             ids.extend_from_slice(chunk.rowids.values());
-            for (parts, column) in parts.iter_mut().zip(chunk.columns) {
-                parts.push(column);
+            for (builder, column) in builders.iter_mut().zip(chunk.columns) {
+                builder.push(column)?;
             }
         }
         if ids.len() >= ABSENT as usize {
@@ -190,11 +213,10 @@ impl Cache {
             ))
             .into());
         }
-        let columns = parts
+        let columns = builders
             .into_iter()
-            .zip(&step.requests)
-            .map(|(parts, request)| LookupColumn::new(parts, request.kind).map(Arc::new))
-            .collect::<Result<_, Error>>()?;
+            .map(|builder| builder.finish().map(Arc::new));
+        let columns = columns.collect::<Result<_, Error>>()?;
         let id_bytes = size_of_val(&ids[..]);
         let ids = IdIndex::new(ids);
         memory.resize(memory.size() - id_bytes + ids.bytes());

@@ -3,14 +3,19 @@
 //! Most have one value in all rows, or are asked for the same row by a whole batch, as a process's
 //! columns are. That value is then repeated once, and each batch gets a slice of it.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
-use arrow::compute::{concat, take};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::{BatchCoalescer, concat, take};
+use arrow::datatypes::{Field, Schema};
 
 use crate::cells::{ColumnCells, Kind, all_equal, is_constant};
 use crate::error::{ErrorContext, Result};
 use crate::runtime::lock;
+
+/// An estimate of rows may be far off, in a damaged file by any amount.
+const MIN_RESERVED_ROWS: u64 = if cfg!(test) { 1 } else { 1 << 13 };
+const MAX_RESERVED_ROWS: u64 = 1 << 20;
 
 pub struct LookupColumn {
     /// A single row stands for all.
@@ -32,24 +37,71 @@ impl FoundRows {
     }
 }
 
-impl LookupColumn {
+/// Copies each part as it comes, so that a column is never in memory twice.
+pub struct LookupColumnBuilder {
+    kind: Kind,
+    expected_rows: usize,
+    /// Until there is a need to copy them: one part, or several of one value.
+    parts: Vec<ArrayRef>,
+    is_constant: bool,
+    copies: Option<BatchCoalescer>,
+}
+
+impl LookupColumnBuilder {
+    pub fn new(kind: Kind, expected_rows: u64) -> Self {
+        Self {
+            kind,
+            expected_rows: expected_rows.clamp(MIN_RESERVED_ROWS, MAX_RESERVED_ROWS) as usize,
+            parts: Vec::new(),
+            is_constant: true,
+            copies: None,
+        }
+    }
+
+    /// `part` is not empty.
+    pub fn push(&mut self, mut part: ArrayRef) -> Result<()> {
+        let first = self.parts.first().unwrap_or(&part);
+        self.is_constant = self.is_constant
+            && is_constant(&part)
+            && ColumnCells::new(&part).get(0) == ColumnCells::new(first).get(0);
+        if self.is_constant && part.len() <= first.len() {
+            part = first.slice(0, part.len());
+        }
+        self.parts.push(part);
+        if self.is_constant || self.parts.len() == 1 && self.copies.is_none() {
+            return Ok(());
+        }
+        let copies = self.copies.get_or_insert_with(|| {
+            let schema = Schema::new(vec![Field::new("", self.kind.arrow(), true)]);
+            BatchCoalescer::new(Arc::new(schema), self.expected_rows)
+        });
+        for part in self.parts.drain(..) {
+            let batch = RecordBatch::try_new(copies.schema(), vec![part]).or_bug()?;
+            copies.push_batch(batch).or_bug()?;
+        }
+        Ok(())
+    }
+
     /// An empty table gets one null row, since Arrow cannot take nulls from nothing.
-    pub fn new(mut parts: Vec<ArrayRef>, kind: Kind) -> Result<Self> {
-        parts.retain(|part| !part.is_empty());
-        let is_like_first = |part: &ArrayRef| {
-            is_constant(part) && ColumnCells::new(part).get(0) == ColumnCells::new(&parts[0]).get(0)
+    pub fn finish(mut self) -> Result<LookupColumn> {
+        if let Some(mut copies) = self.copies {
+            copies.finish_buffered_batch().or_bug()?;
+            let batches = std::iter::from_fn(|| copies.next_completed_batch());
+            self.parts = batches.map(|batch| Arc::clone(batch.column(0))).collect();
+        }
+        let values = match &self.parts[..] {
+            [] => new_null_array(&self.kind.arrow(), 1),
+            [first, ..] if self.is_constant => first.slice(0, 1),
+            parts => concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref))).or_bug()?,
         };
-        let values = match parts.first() {
-            None => new_null_array(&kind.arrow(), 1),
-            Some(first) if parts.iter().all(is_like_first) => first.slice(0, 1),
-            Some(_) => concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref))).or_bug()?,
-        };
-        Ok(Self {
+        Ok(LookupColumn {
             values,
             repeated: Mutex::default(),
         })
     }
+}
 
+impl LookupColumn {
     pub fn at(&self, found: &FoundRows) -> Result<ArrayRef> {
         let FoundRows { rows, common } = found;
         let has_one_value = self.values.len() == 1;
@@ -86,7 +138,7 @@ mod tests {
         for round in 0..600 {
             let kind = [Kind::Integer, Kind::Real, Kind::Text][round % 3];
             let mut cells = Vec::new();
-            let mut parts = Vec::new();
+            let mut builder = LookupColumnBuilder::new(kind, random.u64(..12));
             for _ in 0..random.usize(1..4) {
                 let least = random.i64(0..3);
                 let most = least + random.i64(0..4) / 3;
@@ -97,11 +149,12 @@ mod tests {
                     (number, _) => vec![number.to_string().into()],
                 };
                 let rows: Vec<_> = (0..3).map(value).collect();
-                parts.extend(Chunk::of_rows(&[kind], &rows).columns);
+                let part = Chunk::of_rows(&[kind], &rows).columns.remove(0);
+                builder.push(part).unwrap();
                 cells.extend(rows);
             }
             let whole = Chunk::of_rows(&[kind], &cells).columns.remove(0);
-            let column = LookupColumn::new(parts, kind).unwrap();
+            let column = builder.finish().unwrap();
             for _ in 0..20 {
                 let least = random.u32(..cells.len() as u32 - 1);
                 let most = least + random.u32(..2);

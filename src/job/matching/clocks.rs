@@ -35,14 +35,9 @@ fn as_recorded(gpus: &[Gpu], [from, to]: [usize; 2]) -> Line {
 }
 
 pub fn relate(gpus: &mut [Gpu], lanes: &Lanes, links: &[Link], context: &Context) -> Result<()> {
-    let agree = parallel::map(
-        context.threads,
-        &links.chunks(64).collect::<Vec<_>>(),
-        |links| {
-            let agreeing = links.iter().filter(|link| agrees(link, gpus, lanes));
-            Ok(agreeing.map(|link| link.gpus).collect::<Vec<_>>())
-        },
-    )?;
+    let agree = parallel::map(context.threads, links, |link| {
+        Ok(agrees(link, gpus, lanes).then_some(link.gpus))
+    })?;
     let recorded = |pair: [usize; 2]| Edge {
         gpus: pair,
         line: as_recorded(gpus, pair),

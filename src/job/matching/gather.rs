@@ -31,7 +31,7 @@ pub fn gather(
         }
     };
     // On the leader's clock, in order of their ends.
-    let mut beats = leader.beats.clone();
+    let mut beats = leader.beats.to_vec();
     let mut transfers: Vec<Transfer> = (0..beats.len()).map(|beat| alone(leader, beat)).collect();
     let mut is_joined = lanes.len() == 1;
     for &lane in lanes.iter().filter(|lane| !std::ptr::eq(**lane, leader)) {

@@ -9,7 +9,7 @@ use super::pairing::Beat;
 use crate::job::model::{Gpu, Member, Part};
 use crate::job::operation::Operation;
 use crate::job::timeline::labels::Label;
-use crate::store::spill;
+use crate::store::spill::Spillable;
 
 /// The transfers that all members issue in one order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +48,7 @@ pub struct Lane {
     /// `Unknown` if it has several.
     pub operation: Operation,
     /// In order of their ends, and not empty.
-    pub beats: Vec<Beat>,
+    pub beats: Spillable<Beat>,
     /// For each beat, a position among the GPU's parts.
     parts: Vec<u32>,
 }
@@ -103,7 +103,6 @@ impl Lanes {
                 lanes.all.push(lane(position, gpu, channel, parts));
             }
             lanes.unlabelled.push(unlabelled);
-            spill::make_room(size_of_val(&gpu.parts[..]));
         }
         lanes
     }
@@ -141,7 +140,7 @@ fn lane(position: usize, gpu: &Gpu, channel: Option<Channel>, mut parts: Vec<u32
         } else {
             Operation::Unknown
         },
-        beats,
+        beats: Spillable::spilled(beats),
         parts,
     }
 }

@@ -36,11 +36,7 @@ impl Tie {
 
 /// Over each link, a lane is tied to at most one other: the one that it fits best.
 pub fn find(links: &[Link], lanes: &Lanes, gpus: &[Gpu], context: &Context) -> Result<Vec<Tie>> {
-    let batches: Vec<&[Link]> = links.chunks(16).collect();
-    let found = parallel::map(context.threads, &batches, |links| {
-        let ties = links.iter().flat_map(|link| over(link, lanes, gpus));
-        Ok(ties.collect::<Vec<_>>())
-    })?;
+    let found = parallel::map(context.threads, links, |link| Ok(over(link, lanes, gpus)))?;
     Ok(found.into_iter().flatten().collect())
 }
 

@@ -10,6 +10,7 @@ use crate::job::operation::Operation;
 use crate::job::times::PossibleTimes;
 use crate::partition::Partition;
 use crate::source::WHOLE;
+use crate::store::spill::Spillable;
 
 const COLUMNS: [&str; 6] = [
     "agent_id",
@@ -36,7 +37,7 @@ pub struct Device {
     /// From its first kernel to its last, also where not all are kept.
     pub span: Interval,
     /// In order of their starts.
-    pub kernels: Vec<Kernel>,
+    pub kernels: Spillable<Kernel>,
 }
 
 pub struct Name {
@@ -123,14 +124,14 @@ impl Kernels {
                 let device = devices.entry(agent).or_insert_with(|| Device {
                     agent,
                     span: time,
-                    kernels: std::mem::take(&mut reserved),
+                    kernels: std::mem::take(&mut reserved).into(),
                 });
                 device.span = device.span.covering(time);
                 let name = symbols.get(row).and_then(|id| self.name_by_symbol.get(&id));
                 let name = name.copied().unwrap_or(0);
                 let communicates = self.names[name as usize].operation.is_some();
                 if communicates || keeps_compute {
-                    device.kernels.push(Kernel {
+                    device.kernels.to_mut().push(Kernel {
                         time,
                         name,
                         communicates,
@@ -145,8 +146,9 @@ impl Kernels {
         for device in &mut self.devices {
             let by_start = |a: &Kernel, b: &Kernel| a.time.start.total_cmp(&b.time.start);
             if !device.kernels.is_sorted_by(|a, b| by_start(a, b).is_le()) {
-                device.kernels.sort_by(by_start);
+                device.kernels.to_mut().sort_by(by_start);
             }
+            device.kernels.spill_if_huge();
         }
         Ok(())
     }

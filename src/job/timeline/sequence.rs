@@ -10,6 +10,7 @@ use super::launches::Launches;
 use super::process::Timeline;
 use crate::job::interval::Interval;
 use crate::job::median::{mean, median_of};
+use crate::store::spill::Spillable;
 
 /// A kernel that starts this soon after its launch was waiting for it.
 const PROMPT_NS: f64 = 50_000.0;
@@ -36,7 +37,7 @@ pub struct Issue {
 }
 
 pub struct Sequence {
-    pub issues: Vec<Issue>,
+    pub issues: Spillable<Issue>,
     pub wait_ends: Vec<f64>,
     pub is_traced: bool,
 }
@@ -77,19 +78,23 @@ impl Sequence {
             });
         }
         let mut sequence = Self {
-            issues,
+            issues: issues.into(),
             wait_ends: Vec::new(),
             is_traced: 2 * traced >= kernels.len() && !follows_the_gpu(device, late),
         };
         if sequence.is_traced {
-            sequence.issues.sort_by(|a, b| a.at.total_cmp(&b.at));
+            sequence
+                .issues
+                .to_mut()
+                .sort_by(|a, b| a.at.total_cmp(&b.at));
             let passed = sequence.measure_gaps(&waits(&threads, timeline), device);
             sequence.insert(&passed);
         } else {
-            for (issue, kernel) in sequence.issues.iter_mut().zip(kernels) {
+            for (issue, kernel) in sequence.issues.to_mut().iter_mut().zip(kernels) {
                 issue.at = kernel.time.start;
             }
         }
+        sequence.issues.spill_if_huge();
         sequence
     }
 
@@ -111,7 +116,7 @@ impl Sequence {
         let mut now = self.issues.first().map_or(0.0, |first| first.at);
         let mut all_done = now;
         let mut started = 0;
-        for (launched, launch) in self.issues.iter_mut().enumerate() {
+        for (launched, launch) in self.issues.to_mut().iter_mut().enumerate() {
             let mut passed = Vec::new();
             while let Some(wait) = waits.next_if(|wait| wait.start < launch.at) {
                 // One during which another thread launches holds nothing up.
@@ -152,12 +157,13 @@ impl Sequence {
 
     /// From the back, so that each launch moves once and no second list is needed.
     fn insert(&mut self, waits: &[(usize, Issue)]) {
-        let mut unmoved = self.issues.len();
-        self.issues.extend(waits.iter().map(|(_, wait)| *wait));
+        let issues = self.issues.to_mut();
+        let mut unmoved = issues.len();
+        issues.extend(waits.iter().map(|(_, wait)| *wait));
         for (earlier_waits, &(launched, wait)) in waits.iter().enumerate().rev() {
             let place = launched + earlier_waits;
-            self.issues.copy_within(launched..unmoved, place + 1);
-            self.issues[place] = wait;
+            issues.copy_within(launched..unmoved, place + 1);
+            issues[place] = wait;
             unmoved = launched;
         }
     }

@@ -13,7 +13,7 @@ use crate::job::timeline::shares::{Occupancy, OtherWork, Shares};
 use crate::job::timeline::{Depth, Timeline};
 use crate::partition::Partition;
 use crate::runtime::{Context, parallel};
-use crate::store::spill::{self, Spillable};
+use crate::store::spill::Spillable;
 
 pub struct Workload {
     /// A position among the run's processes.
@@ -54,7 +54,6 @@ pub fn read(
     settings: &Settings,
     context: &Context,
 ) -> Result<Vec<Workload>> {
-    spill::make_all_room();
     let names = Names::default();
     let processes: Vec<usize> = (0..partitions.len()).collect();
     let found = parallel::map(context.threads, &processes, |&process| {

@@ -271,6 +271,7 @@ class Run:
         replace: bool = False,
         keep_secrets: bool = False,
         skip_analyses: bool = False,
+        events_only: bool = False,
     ) -> Exported:
         """Appends the run to a lake, without the environment values that look secret.
 
@@ -282,6 +283,7 @@ class Run:
             replace: Replace other data under this name.
             keep_secrets: Export the values that look secret too.
             skip_analyses: Leave out steps, transfers, operators, anomalies and the diagnosis.
+            events_only: Also leave out the package, so that only SQL can read the run.
         """
         arguments = {
             "to": _arguments.path(to),
@@ -291,6 +293,7 @@ class Run:
             "replace": replace,
             "keep_secrets": keep_secrets,
             "skip_analyses": skip_analyses,
+            "events_only": events_only,
         }
         with self._listener() as listener:
             changed, tables = self._opened.export(arguments, listener)
