@@ -109,6 +109,11 @@ pub fn from_path_segment(segment: &str) -> String {
     percent_decode_str(segment).decode_utf8_lossy().into_owned()
 }
 
+/// An id within a name or a sentence.
+pub fn shown(id: Option<i64>) -> String {
+    id.map_or("?".to_owned(), |id| id.to_string())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,6 @@
 //! Most of its hundred columns are keys of an agent's `extdata`, which is parsed once here instead
 //! of once for each column in SQL.
 
-use super::process::stored_rows;
 use crate::cells::Value;
 use crate::error::Result;
 use crate::partition::Partition;
@@ -66,7 +65,7 @@ fn value(json: &serde_json::Value) -> Value {
 pub fn rows(partition: &Partition) -> Result<Vec<Vec<Value>>> {
     let names = names();
     let mut rows = Vec::new();
-    for stored in stored_rows(partition, "rocpd_info_agent", &STORED)? {
+    for stored in partition.stored.values("rocpd_info_agent", &STORED)? {
         let [extdata, kind, name, model_name] = &stored[..] else {
             continue;
         };

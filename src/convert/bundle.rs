@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{ErrorContext, Result};
 use crate::package::overwrite::check_file;
+use crate::store::disk::companion;
 use crate::store::staged::Staged;
 
 pub const BUFFER_BYTES: usize = 1 << 20;
@@ -33,9 +34,7 @@ impl<'a> Bundle<'a> {
     }
 
     pub fn target(&self, ending: &str) -> PathBuf {
-        let mut name = self.stem.as_os_str().to_owned();
-        name.push(ending);
-        name.into()
+        companion(self.stem, ending)
     }
 
     /// Where to build a file or folder. The caller has made sure that what is at its target may go.

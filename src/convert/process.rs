@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 
 use super::settings::AgentIndex;
-use crate::cells::Value;
 use crate::error::Result;
 use crate::partition::Partition;
 
@@ -31,7 +30,9 @@ pub struct Process {
 
 impl Process {
     pub fn describe(partition: &Partition, style: AgentIndex) -> Result<Self> {
-        let processes = stored_rows(partition, "rocpd_info_process", &["command"])?;
+        let processes = partition
+            .stored
+            .values("rocpd_info_process", &["command"])?;
         let command = processes.first().map(|row| row[0].to_string());
         Ok(Self {
             rank: partition.rank(),
@@ -70,23 +71,6 @@ impl Process {
     }
 }
 
-/// An id as part of a name.
-pub fn shown(id: Option<i64>) -> String {
-    id.map_or("?".to_owned(), |id| id.to_string())
-}
-
-/// A table that the partition lacks has no rows.
-pub fn stored_rows(
-    partition: &Partition,
-    table: &str,
-    columns: &[&str],
-) -> Result<Vec<Vec<Value>>> {
-    match partition.table(table) {
-        Some(table) => table.values(columns),
-        None => Ok(Vec::new()),
-    }
-}
-
 fn agents(partition: &Partition, style: AgentIndex) -> Result<BTreeMap<i64, Agent>> {
     let columns = [
         "absolute_index",
@@ -96,7 +80,7 @@ fn agents(partition: &Partition, style: AgentIndex) -> Result<BTreeMap<i64, Agen
         "name",
     ];
     let mut agents = BTreeMap::new();
-    for row in stored_rows(partition, "rocpd_info_agent", &columns)? {
+    for row in partition.stored.values("rocpd_info_agent", &columns)? {
         let [absolute, logical, of_type, kind, name] = &row[..] else {
             continue;
         };

@@ -10,7 +10,7 @@ use crate::diagnosis::{self, Diagnosis};
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::split;
 use crate::partition::RankSet;
-use crate::query::Setup;
+use crate::query::{Session, Setup};
 use crate::run::Run;
 use crate::runtime::parallel::caught;
 use crate::views;
@@ -140,14 +140,19 @@ fn write_view<'s>(run: &Run, view: &str, sink: impl Fn() -> FileSink<'s>) -> Res
     }
     // The view sorts every launch, even where there is no operator to give it to.
     let probes = views::load(ANY_OPERATOR, &run.schema, &[])?;
-    let mut session = setup.session(run)?;
-    let has_operators = !session.answer(probes[0].select())?.rows.is_empty();
+    let has_operators = |session: &mut Session| -> Result<bool> {
+        Ok(!session.answer(probes[0].select())?.rows.is_empty())
+    };
     statements::write(sink, |add| {
-        if !has_operators {
-            return add(&mut setup.session(run)?, &format!("{select} LIMIT 0"));
+        let mut whole = setup.session(run)?;
+        if !has_operators(&mut whole)? {
+            return add(&mut whole, &format!("{select} LIMIT 0"));
         }
         for batch in setup.batches(run)? {
-            add(&mut setup.session(&batch)?, &select)?;
+            let mut session = setup.session(&batch)?;
+            if has_operators(&mut session)? {
+                add(&mut session, &select)?;
+            }
         }
         Ok(())
     })

@@ -93,10 +93,12 @@ pub fn export(
         run: request.name.to_owned(),
         fingerprint: fingerprint.clone(),
         package: package.clone().unwrap_or_default(),
+        job_options: labels.job_options.clone(),
     };
     // Another export may have begun this lake meanwhile.
     format_of(request.to, Some(format))?;
     let ticket = Ticket::take(&lake.root, &work)?;
+    ticket::refuse_other_options(&lake.root, &work)?;
     let row = deliver(&lake, &delivery, &known, package, &ticket)?;
     format_of(request.to, Some(format))?;
     warn_of_differences(run, &row, &labels);

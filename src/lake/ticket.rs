@@ -27,6 +27,9 @@ pub struct Work {
     /// Of the data that an export brings. Empty for other work, as is `package` where none comes.
     pub fingerprint: String,
     pub package: String,
+    /// As in `runs`. Empty for other work.
+    #[serde(default)]
+    pub job_options: String,
 }
 
 /// Our own, which goes when it is dropped.
@@ -123,6 +126,30 @@ pub fn refuse_writers(root: &Root, run: &str) -> Result<()> {
     let mut cause = format!("the run {run:?} is being written; try again when that has ended");
     if writer.liveness == Liveness::Unknown {
         cause.push_str(". If that export was killed on its machine, pass --assume-ended");
+    }
+    Err(Error::refused(cause))
+}
+
+/// Exports of the same data share a claim, and so would mix the tables that their options decide.
+/// Each calls this once it has its ticket, so at least one of two sees the other.
+pub fn refuse_other_options(root: &Root, own: &Work) -> Result<()> {
+    let is_rival = |Writer { work, .. }: &&Writer| {
+        work.fingerprint == own.fingerprint && work.job_options != own.job_options
+    };
+    let writers = writers_of(root, &own.run)?;
+    let Some(rival) = writers
+        .iter()
+        .filter(is_rival)
+        .find(|rival| rival.may_live())
+    else {
+        return Ok(());
+    };
+    let mut cause = format!(
+        "the run {:?} is being exported with other options; try again when that has ended",
+        own.run
+    );
+    if rival.liveness == Liveness::Unknown {
+        cause.push_str(". If it was killed on its machine, run `lake vacuum --assume-ended`");
     }
     Err(Error::refused(cause))
 }

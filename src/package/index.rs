@@ -3,6 +3,8 @@
 //! People write such lists by hand, so any spelling that YAML allows is read. One that has our
 //! manifest must agree with it.
 
+use std::path::Path;
+
 use serde::Serialize;
 use serde_yaml::Value;
 
@@ -33,12 +35,13 @@ impl Index {
         let Some(manifest) = &index.manifest else {
             return Ok(index);
         };
-        consistency::check(&index.files, manifest).map_err(|cause| damaged(path, cause))?;
+        consistency::check(&index.files, manifest)
+            .map_err(|cause| damaged_manifest(path, cause))?;
         if index.schema_digest.is_some()
             && index.schema_digest != consistency::schema_digest(manifest)
         {
             let cause = "its `shapes`, or what refers to them, differ from its `schema_digest`";
-            return Err(damaged(path, cause));
+            return Err(damaged_manifest(path, cause));
         }
         Ok(index)
     }
@@ -74,7 +77,7 @@ impl Index {
     }
 }
 
-fn damaged(path: &Location, cause: impl std::fmt::Display) -> Error {
+pub fn damaged_manifest(path: impl AsRef<Path>, cause: impl std::fmt::Display) -> Error {
     Error::input(path, format!("has a damaged manifest: {cause}"))
 }
 
@@ -96,7 +99,7 @@ fn parse_manifest(path: &Location, ours: Value) -> Result<Manifest> {
     let version = &ours["format_version"];
     let version = version.as_u64().or_else(|| version.as_str()?.parse().ok());
     manifest::check_version(path.as_ref(), version)?;
-    serde_yaml::from_value(ours).map_err(|cause| damaged(path, cause))
+    serde_yaml::from_value(ours).map_err(|cause| damaged_manifest(path, cause))
 }
 
 /// The list of files, and the folder that they are relative to.

@@ -1,21 +1,17 @@
 //! The partitions that a manifest records, for the layouts in which processes share their tables.
 
-use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::stored::StoredPartition;
 use super::table::Table;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::package::index::damaged_manifest;
 use crate::package::manifest::{Manifest, Record};
 use crate::sqlite::definition::Definition;
 
 /// The definitions of one process's tables.
 pub type Shape = Vec<Arc<Definition>>;
-
-pub fn damaged_manifest(file: &Path, cause: impl Display) -> Error {
-    Error::input(file, format!("has a damaged manifest: {cause}"))
-}
 
 pub fn shapes(file: &Path, manifest: &Manifest) -> Result<Vec<Shape>> {
     let shapes = manifest

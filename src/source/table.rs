@@ -90,11 +90,7 @@ impl Table {
 
     /// Every column, in order, as its own declaration has it.
     pub fn own_columns(&self) -> Vec<ColumnRequest> {
-        self.definition
-            .columns
-            .iter()
-            .map(|column| ColumnRequest::new(&column.name, column.kind))
-            .collect()
+        self.definition.requests()
     }
 
     /// Whether AMD's viewer added the table, as a cache that says nothing new about the process.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::index::{Collation, KeyColumn};
 use super::tokens::{self, Class, Token, quote_name, tokenize};
-use crate::cells::{Cell, Kind, Value};
+use crate::cells::{Cell, ColumnRequest, Kind, Value};
 use crate::runtime::{lock, parallel};
 
 /// `$` is a letter to SQLite, so a template is valid SQL as it stands.
@@ -139,6 +139,12 @@ impl Definition {
             table,
             indexes: Vec::new(),
         })
+    }
+
+    /// For every column, in order, as it is declared.
+    pub fn requests(&self) -> Vec<ColumnRequest> {
+        let request = |column: &Column| ColumnRequest::new(&column.name, column.kind);
+        self.columns.iter().map(request).collect()
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

@@ -175,14 +175,6 @@ fn by_decoder(
     Ok(rows)
 }
 
-fn all_columns(definition: &Definition) -> Vec<ColumnRequest> {
-    definition
-        .columns
-        .iter()
-        .map(|column| ColumnRequest::new(&column.name, column.kind))
-        .collect()
-}
-
 #[test]
 fn the_decoder_agrees_with_sqlite() {
     for seed in 0..rounds(40) {
@@ -191,7 +183,7 @@ fn the_decoder_agrees_with_sqlite() {
         let sqlite = random_database(&folder.path().join("a.db"), seed);
         let (database, entry, definition) =
             open_table(&folder.path().join("a.db")).unwrap().unwrap();
-        let mut wanted = all_columns(&definition);
+        let mut wanted = definition.requests();
         for _ in 0..2 {
             let names: Vec<&str> = wanted.iter().map(|column| column.name.as_str()).collect();
             assert!(
@@ -312,12 +304,7 @@ fn damaged_pages_give_errors_that_name_the_file() {
             let Some((database, entry, definition)) = table else {
                 return Ok(());
             };
-            let decoded = by_decoder(
-                &database,
-                entry.root,
-                &definition,
-                &all_columns(&definition),
-            );
+            let decoded = by_decoder(&database, entry.root, &definition, &definition.requests());
             let writer = PageWriter::new(File::create(&target).unwrap(), &target);
             LeafWriter::new(&writer)
                 .copy(Leaves::open(&database, entry.root, ALL_ROWS)?, None)

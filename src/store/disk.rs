@@ -81,9 +81,9 @@ pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The path of a database's `-wal`, `-shm` or `-journal` file.
-pub fn companion(database: &Path, ending: &str) -> PathBuf {
-    let mut name = database.as_os_str().to_owned();
+/// The path with an ending added, such as a database's `-wal`.
+pub fn companion(path: &Path, ending: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
     name.push(ending);
     name.into()
 }

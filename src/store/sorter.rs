@@ -130,7 +130,10 @@ impl Sorter {
                 heads.push(Reverse(run));
             }
         }
-        while let Some(mut head) = heads.peek_mut() {
+        loop {
+            let Some(mut head) = heads.peek_mut() else {
+                return Ok(());
+            };
             let Reverse(run) = &mut *head;
             let (key, record) = pair(&run.buffer, run.at);
             visit(record)?;
@@ -138,12 +141,13 @@ impl Sorter {
             if run.at_whole_pair() {
                 continue;
             }
+            // A reader between two pairs cannot be compared, so it must not fail within the heap.
+            let Reverse(mut run) = PeekMut::pop(head);
             cancel::check()?;
-            if !run.load_pair(file).reading(&folder)? {
-                PeekMut::pop(head);
+            if run.load_pair(file).reading(&folder)? {
+                heads.push(Reverse(run));
             }
         }
-        Ok(())
     }
 }
 
@@ -246,5 +250,20 @@ mod tests {
             sorter.drain(compare).unwrap();
             assert_eq!(expected.next(), None);
         }
+    }
+
+    #[test]
+    fn a_merge_that_is_cancelled_among_equal_keys_gives_an_error() {
+        let mut sorter = Sorter::default();
+        for _ in 0..1000 {
+            sorter.push(&[7; 20], b"record").unwrap();
+        }
+        let scope = crate::runtime::Scope::default();
+        let cancel = |_: &[u8]| {
+            scope.cancellation.cancel();
+            Ok(())
+        };
+        let error = scope.enter(|| sorter.drain(cancel)).unwrap_err();
+        assert_eq!(error.kind(), crate::error::ErrorKind::Interrupted);
     }
 }

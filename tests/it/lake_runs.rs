@@ -399,6 +399,10 @@ fn an_export_that_died_on_another_machine_is_spared_until_a_user_says_so() {
         let ticket = &sandbox.names_in(&format!("{lake}/_writers"))[0];
         fs::rename(writers.join(ticket), writers.join("elsewhere-1-0")).unwrap();
         let files = files_of(&sandbox, lake, "a");
+        for options in ["--events-only", "--step-marker none --replace"] {
+            let line = format!("{} {options}", export(RUN, lake, "a"));
+            sandbox.fails(&line, "with other options");
+        }
         sandbox
             .ok(&format!("lake vacuum {lake}"))
             .says("left alone");

@@ -2,8 +2,9 @@
 
 use super::definitions::Role;
 use crate::convert::event::{Event, EventKind};
-use crate::convert::process::{Process, shown};
+use crate::convert::process::Process;
 use crate::partition::is_marker_category;
+use crate::text::shown;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Activity {

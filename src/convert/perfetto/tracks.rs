@@ -10,7 +10,8 @@ use super::proto::{ProcessDescriptor, ThreadDescriptor};
 use crate::cells::FastMap;
 use crate::convert::event::{Event, EventKind};
 use crate::convert::lanes::Lanes;
-use crate::convert::process::{Agent, Process, shown};
+use crate::convert::process::{Agent, Process};
+use crate::text::shown;
 
 /// Above any pid that Linux gives.
 const FIRST_SPARE_ID: u64 = 5_000_000;

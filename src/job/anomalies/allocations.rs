@@ -2,11 +2,12 @@
 //!
 //! Memory that is still held at the end proves nothing. An address that is handed out again does.
 
-use super::detector::{Cases, Columns, Detector, Observations, shown};
+use super::detector::{Cases, Columns, Detector, Observations};
 use super::kind::AnomalyKind;
 use crate::cells::{ColumnRequest, Kind};
 use crate::error::Result;
 use crate::source::Table;
+use crate::text::shown;
 
 const ALLOCATIONS: &str = "rocpd_memory_allocate";
 const COLUMNS: [&str; 3] = ["id", "address", "start"];

@@ -5,14 +5,13 @@
 
 use std::sync::Arc;
 
-use super::detector::{
-    COUNTER_VALUES, Columns, Detector, KERNELS, Observations, REGIONS, SAMPLES, shown,
-};
+use super::detector::{COUNTER_VALUES, Columns, Detector, KERNELS, Observations, REGIONS, SAMPLES};
 use super::kind::{Anomaly, AnomalyKind};
 use crate::cells::{ColumnRequest, FastMap, IdSet};
 use crate::error::Result;
 use crate::partition::{Partition, Watch};
 use crate::source::Table;
+use crate::text::shown;
 
 /// Follows a statement that joins counter values to dispatches, and so reads what the detector
 /// would. Reading that twice would double the statement's time.

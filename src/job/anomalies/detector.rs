@@ -107,8 +107,3 @@ impl Cases {
         }
     }
 }
-
-/// An id within an example.
-pub fn shown(id: Option<i64>) -> String {
-    id.map_or("?".to_owned(), |id| id.to_string())
-}

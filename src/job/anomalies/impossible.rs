@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use super::detector::{Cases, Columns, Detector, KERNELS, Observations, SAMPLES, shown};
+use super::detector::{Cases, Columns, Detector, KERNELS, Observations, SAMPLES};
 use super::kind::AnomalyKind;
 use crate::cells::{ColumnRequest, IdSet, Integers};
 use crate::error::Result;
 use crate::job::times::PossibleTimes;
 use crate::partition::{Partition, TimeColumns};
 use crate::source::Table;
-use crate::text::nanoseconds;
+use crate::text::{nanoseconds, shown};
 
 pub struct ImpossibleTimes {
     life: PossibleTimes,

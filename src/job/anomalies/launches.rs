@@ -5,7 +5,7 @@
 //!
 //! All regions are seen before any kernel, so each kernel is judged at once and not kept.
 
-use super::detector::{Cases, Columns, Detector, EVENTS, KERNELS, Observations, REGIONS, shown};
+use super::detector::{Cases, Columns, Detector, EVENTS, KERNELS, Observations, REGIONS};
 use super::kind::AnomalyKind;
 use super::steps::{Step, Steps};
 use crate::cells::{ColumnRequest, FastMap, IdSet, Kind};
@@ -16,7 +16,7 @@ use crate::job::timeline::Strings;
 use crate::job::times::PossibleTimes;
 use crate::partition::{Partition, marker_message};
 use crate::source::Table;
-use crate::text::nanoseconds;
+use crate::text::{nanoseconds, shown};
 
 const EVENT_COLUMNS: [&str; 3] = ["id", "category_id", "stack_id"];
 const REGION_COLUMNS: [&str; 5] = ["id", "event_id", "name_id", "start", "end"];

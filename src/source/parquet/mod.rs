@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::path::Component;
 use std::sync::Arc;
 
-use super::recorded::{self, damaged_manifest};
+use super::recorded;
 use super::stored::StoredPartition;
 use super::table::{Storage, Table};
 use crate::error::{Error, Result};
+use crate::package::index::damaged_manifest;
 use crate::package::manifest::{Manifest, Record};
 use crate::parquet::{self, Listing};
 use crate::sqlite::definition::Definition;
@@ -26,7 +27,7 @@ struct SharedTable {
 }
 
 pub fn partitions(index: &Location, manifest: &Manifest) -> Result<Vec<StoredPartition>> {
-    let damaged = |cause: String| damaged_manifest(index.as_ref(), cause);
+    let damaged = |cause: String| damaged_manifest(index, cause);
     let shapes = recorded::shapes(index.as_ref(), manifest)?;
     let mut shared = shared_tables(index, manifest)?;
     let mut partitions = Vec::new();
@@ -79,7 +80,7 @@ fn check_listing(index: &Location, listing: &Listing) -> Result<()> {
     let is_inside = components.all(|part| matches!(part, Component::Normal(_)));
     if listing.rows > MAX_FILE_ROWS || !is_inside {
         let cause = format!("the entry for {} is not valid", listing.path.display());
-        return Err(damaged_manifest(index.as_ref(), cause));
+        return Err(damaged_manifest(index, cause));
     }
     let path = index.parent().join(&listing.path);
     if let Some(file) = path.local()
