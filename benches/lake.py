@@ -15,6 +15,7 @@ import page
 from main import OVER_A_LIMIT, isolate, program, release_build
 from measure import Command, Cost, JobError, measure, mebibytes, median, reload
 from runs import Run, simulate
+from tables import FLAT_MEMORY
 
 FORMATS = ["delta", "parquet"]
 FEW_RUNS = 2
@@ -24,7 +25,6 @@ LONG = Run("long", ranks=SHORT.ranks, steps=10 * SHORT.steps)
 # These commands take milliseconds, so they get many turns.
 TURNS = 15
 TIME_LIMIT = 2.0
-MEMORY_LIMIT = 1.25
 TOTALS = "SELECT name, count(*), sum(duration) FROM kernels {} GROUP BY name ORDER BY name"
 ONE_RUN = "night-1"
 # Each command, with whether it is held to the limit.
@@ -98,7 +98,7 @@ def memory_table(binary: Path, cache: Path, work: Path) -> tuple[str, int]:
             figures = [cost.seconds, mebibytes(lake), cost.peak_mib, cost.peak_mib / peaks[0]]
             rows.append([" ".join(["export", *options]), f"{run.steps:,}", *figures])
             shutil.rmtree(lake)
-        misses += peaks[1] > MEMORY_LIMIT * peaks[0]
+        misses += peaks[1] > FLAT_MEMORY * peaks[0]
     header = ["Job", "Steps", "Seconds", "Output MiB", "Peak MiB", "× the peak"]
     return page.markdown_table(header, rows), misses
 

@@ -18,6 +18,8 @@ from runs import HYBRID, HYBRID_LONGER, HYBRID_WIDER, LONGER, STANDARD, WIDE, WI
 MISSING = Cost(math.nan, math.nan, math.nan)
 # The job whose needs the sizing table estimates: 1,000 ranks of 4 GB.
 SIZED_BYTES = 4e12
+# A peak counts as flat while ten times the steps multiply it by no more than this.
+FLAT_MEMORY = 1.25
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,8 @@ def longer() -> Table:
         return [long.seconds, slowdown, long.peak_mib, long.peak_mib / short.peak_mib]
 
     timed = [jobs.SQLITE, jobs.WINDOW, *OUTPUTS, jobs.SORT, jobs.AGGREGATION]
-    rows = [Row(job.name, [job, replace(job, run=LONGER)], figures) for job in timed]
+    flat = dict.fromkeys([jobs.EXPORT, jobs.EVENTS_EXPORT], Target(column=3, most=FLAT_MEMORY))
+    rows = [Row(job.name, [job, replace(job, run=LONGER)], figures, flat.get(job)) for job in timed]
     header = ["Job", "Seconds", "× the standard time", "Peak MiB", "× the standard peak"]
     return Table("longer", "longer", "Ten times the steps", header, rows)
 

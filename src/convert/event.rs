@@ -183,6 +183,10 @@ impl Event<'_> {
 }
 
 pub trait TraceWriter {
+    /// Comes first, while no events take memory yet.
+    fn begin(&mut self, _: &mut Names) -> Result<()> {
+        Ok(())
+    }
     /// Comes before each process's events, also if it has none.
     fn begin_process(&mut self, process: Process, names: &mut Names) -> Result<()>;
     /// Annotations come right before their owner.

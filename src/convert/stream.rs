@@ -44,6 +44,7 @@ pub fn write_events(
         names: Names::default(),
         reversed: 0,
     };
+    feed.writer.begin(&mut feed.names)?;
     let sort = |batch: &Run, context: &Context| {
         let session = setup.session_with(batch, context)?;
         SortedEvents::select(batch, session, &statements, left_out)

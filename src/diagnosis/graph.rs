@@ -94,7 +94,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn of(run: &Run, targets: &Targets<'_>) -> Result<Self> {
+    pub fn of(run: &Run, targets: &Targets<'_>, depth: Depth) -> Result<Self> {
         let mut graph = Self {
             model: run.model()?,
             steps: Vec::new(),
@@ -103,13 +103,14 @@ impl Graph {
             usual_length: 0.0,
         };
         let joins = Joins::of(&graph.model);
-        (graph.programs, graph.steps) = graph.read(run, &joins, targets)?.into_iter().unzip();
+        (graph.programs, graph.steps) =
+            graph.read(run, &joins, targets, depth)?.into_iter().unzip();
         let timed = graph.model.transfers.iter().zip(&joins.all);
         let timed = timed.filter(|(transfer, _)| graph.model.shows_waits(transfer));
         graph.usual_length = median_of(timed.map(|(_, join)| join.length));
         graph.meetings = graph.meetings(&joins);
         for program in &mut graph.programs {
-            program.arrivals = Vec::new();
+            program.arrivals = Spillable::default();
         }
         Ok(graph)
     }
@@ -128,12 +129,13 @@ impl Graph {
         run: &Run,
         joins: &Joins,
         targets: &Targets<'_>,
+        depth: Depth,
     ) -> Result<Vec<(Program, Spillable<StepWork>)>> {
         let names = Names::default();
         let processes: Vec<usize> = (0..run.partitions.len()).collect();
         let found = parallel::map(run.context.threads, &processes, |&process| {
             let partition = &run.partitions[process];
-            let mut timeline = Timeline::read(partition, &run.settings, Depth::Everything)?;
+            let mut timeline = Timeline::read(partition, &run.settings, depth)?;
             let sequences = Sequence::take_all(&mut timeline);
             let mut gpus = Vec::new();
             let devices = timeline.devices.iter().zip(sequences);

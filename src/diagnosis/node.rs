@@ -85,9 +85,9 @@ pub struct Program {
     pub nodes: Spillable<Node>,
     pub edges: Spillable<u32>,
     /// The transfers that nodes end with.
-    pub joins: Vec<u32>,
+    pub joins: Spillable<u32>,
     /// Each transfer that waits for a node to start, with that node.
-    pub arrivals: Vec<(u32, u32)>,
+    pub arrivals: Spillable<(u32, u32)>,
     /// Those of the arrivals that stand in for lost kernels.
     pub lost: Vec<(u32, u32)>,
     /// When its first node was issued.

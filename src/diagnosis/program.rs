@@ -95,6 +95,8 @@ pub fn build(
     }
     program.nodes.spill();
     program.edges.spill();
+    program.joins.spill();
+    program.arrivals.spill();
     program
 }
 
@@ -345,7 +347,7 @@ impl<'k> Builder<'k> {
                 part: part as u32,
             };
             self.program.nodes.to_mut()[number as usize].kind = Kind::Transfer;
-            self.program.arrivals.push((transfer, number));
+            self.program.arrivals.to_mut().push((transfer, number));
             if let Some(lag) = self.known.joins.lag(model, member, transfer) {
                 self.join(number, transfer, lag);
             }
@@ -357,7 +359,7 @@ impl<'k> Builder<'k> {
         let node = &mut self.program.nodes.to_mut()[number as usize];
         node.fixed = node.fixed.min(lag as f32);
         node.joins.end += 1;
-        self.program.joins.push(transfer);
+        self.program.joins.to_mut().push(transfer);
     }
 
     /// Adds stand-ins for the lost kernels that started before some work, which ran from `start`.
@@ -393,7 +395,7 @@ impl<'k> Builder<'k> {
         };
         let number = self.push(node, issued, vec![before]);
         self.join(number, lost.transfer, 0.0);
-        self.program.arrivals.push((lost.transfer, number));
+        self.program.arrivals.to_mut().push((lost.transfer, number));
         self.program.lost.push((lost.transfer, number));
         Some(number)
     }

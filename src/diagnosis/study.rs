@@ -8,6 +8,7 @@ use super::result::{Breakdown, Diagnosis, WORTH_FIXING_PERCENT, percent};
 use super::step_times::{StepTime, Stopwatch};
 use crate::error::{Error, Result};
 use crate::job::peers::gpus::Speed;
+use crate::job::timeline::Depth;
 use crate::job::workload::streams;
 use crate::job::{Model, Workload};
 use crate::run::Run;
@@ -37,7 +38,8 @@ pub fn critical_path(run: &Run) -> Result<Vec<Stretch>> {
     if obstacle(&*run.model()?).is_some() {
         return Ok(Vec::new());
     }
-    let graph = Graph::of(run, &Targets::default())?;
+    // The conversion that follows takes more memory than this anyway.
+    let graph = Graph::of(run, &Targets::default(), Depth::EverythingInMemory)?;
     Ok(path::trace(&graph, &Stopwatch::new(&graph), |_| true))
 }
 
@@ -92,7 +94,7 @@ fn examine(run: &Run) -> Result<(Diagnosis, Graph)> {
         even: batches::means(&scene),
     };
 
-    let graph = Graph::of(run, &targets)?;
+    let graph = Graph::of(run, &targets, Depth::Everything)?;
     let stopwatch = Stopwatch::new(&graph);
     let mut diagnosis = Diagnosis::empty();
     diagnosis.breakdown = breakdown(scene.workloads);

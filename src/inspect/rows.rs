@@ -173,12 +173,15 @@ impl Ids {
     fn count_missing(&self, keys: &Int64Array) -> u64 {
         let (first, last) = self.unbroken.unwrap_or((0, -1));
         let is_in_range = |key: &i64| (first..=last).contains(key);
-        // Unlike `all`, a fold has no early exit, so the compiler can vectorise it.
-        let all_in_range = keys
+        // Both margins of a key within the range have no sign bit. Unlike comparisons of 64 bits,
+        // these steps are vectorised on any processor.
+        let margins = |key: &i64| key.wrapping_sub(first) | last.wrapping_sub(*key);
+        if keys
             .values()
             .iter()
-            .fold(true, |all, key| all & is_in_range(key));
-        if all_in_range {
+            .fold(0, |bits, key| bits | margins(key))
+            >= 0
+        {
             return 0;
         }
         let is_missing = |key: &i64| !is_in_range(key) && !self.others.contains(*key);

@@ -80,6 +80,40 @@ impl IdMap {
         }
     }
 
+    /// As [`Self::insert`] for each value but 0. Neighbours that share a page take a tight loop.
+    pub fn insert_nonzero(&mut self, ids: &[i64], values: &[i64]) {
+        let mut next = 0;
+        while let Some((&id, &value)) = ids.get(next).zip(values.get(next)) {
+            next += 1;
+            if value != 0 {
+                self.insert(id, value);
+                next += self.fill_page_of(id, &ids[next..], &values[next..]);
+            }
+        }
+    }
+
+    /// Returns how many it took, up to the first that is not near the base of that page.
+    fn fill_page_of(&mut self, id: i64, ids: &[i64], values: &[i64]) -> usize {
+        let position = self.position(id);
+        let first = id.wrapping_sub((position % PAGE) as i64);
+        let page = self.pages.get_mut(position / PAGE);
+        let Some(page) = page.filter(|page| page.high.is_empty()) else {
+            return 0;
+        };
+        let mut taken = 0;
+        for (id, &value) in ids.iter().zip(values) {
+            let slot = page.low.get_mut(id.wrapping_sub(first) as usize);
+            match (slot, i32::try_from(value.wrapping_sub(page.base))) {
+                _ if value == 0 => {}
+                (Some(slot), Ok(low)) if low != MISSING => *slot = low,
+                _ => break,
+            }
+            taken += 1;
+        }
+        self.inserted += taken;
+        taken
+    }
+
     #[inline]
     pub fn get(&self, id: i64) -> Option<i64> {
         let position = self.position(id);
@@ -114,6 +148,25 @@ mod tests {
             plain.insert(id, value);
         }
         assert!((-40_000..500_000).all(|id| map.get(id) == plain.get(&id).copied()));
+    }
+
+    #[test]
+    fn many_at_once_are_as_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(13);
+        let mut map = IdMap::default();
+        let mut plain = FastMap::default();
+        for round in 0..400 {
+            let ids: Vec<i64> = (0..50).map(|_| 40 * round + random.i64(-30..30)).collect();
+            let value = |_| match random.u16(..3000) {
+                0 => random.i64(..),
+                1..300 => 0,
+                _ => random.i64(-9..9_000),
+            };
+            let values: Vec<i64> = (0..50).map(value).collect();
+            map.insert_nonzero(&ids, &values);
+            plain.extend(ids.into_iter().zip(values).filter(|(_, value)| *value != 0));
+        }
+        assert!((-100..17_000).all(|id| map.get(id) == plain.get(&id).copied()));
     }
 
     #[test]

@@ -56,7 +56,6 @@ pub fn write(run: &Run, setup: &Setup, settings: &Settings, bundle: &mut Bundle<
     } else {
         unless_refused(critical_path(run), "no critical path", run)?
     };
-    release_freed_memory();
     let mut writer = Writer {
         run,
         path,
@@ -233,13 +232,16 @@ impl Writer<'_, '_> {
 }
 
 impl TraceWriter for Writer<'_, '_> {
+    fn begin(&mut self, names: &mut Names) -> Result<()> {
+        let path = mem::take(&mut self.path);
+        path_track::write(path, &self.model, names, &mut self.packets, &mut self.parts)?;
+        release_freed_memory();
+        Ok(())
+    }
+
     fn begin_process(&mut self, process: Process, names: &mut Names) -> Result<()> {
         self.end_process();
         let position = self.begun;
-        if position == 0 {
-            let path = mem::take(&mut self.path);
-            path_track::write(path, &self.model, names, &mut self.packets, &mut self.parts)?;
-        }
         self.begun += 1;
         self.current = Some(OpenProcess {
             transfers: KernelTransfers::of_process(position, self.run, &self.model)?,

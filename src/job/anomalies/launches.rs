@@ -12,7 +12,7 @@ use crate::cells::{ColumnRequest, FastMap, IdSet, Kind};
 use crate::error::Result;
 use crate::job::id_map::IdMap;
 use crate::job::settings::StepNames;
-use crate::job::timeline::Strings;
+use crate::job::timeline::{Stacks, Strings};
 use crate::job::times::PossibleTimes;
 use crate::partition::{Partition, marker_message};
 use crate::source::Table;
@@ -80,7 +80,7 @@ pub struct Launches {
     possible: PossibleTimes,
     strings: Strings,
     step_names: StepNames,
-    stack_by_event: IdMap,
+    stacks: Stacks,
     kernel_events: IdSet,
     /// The events of markers that may be steps, and whether their message says so. One without
     /// a message goes by its region's name.
@@ -98,7 +98,7 @@ impl Launches {
             possible,
             strings: Strings::read(partition, steps)?,
             step_names: steps.clone(),
-            stack_by_event: IdMap::default(),
+            stacks: Stacks::default(),
             kernel_events: IdSet::default(),
             marker_events: FastMap::default(),
             call_by_stack: IdMap::default(),
@@ -110,14 +110,15 @@ impl Launches {
     fn add_events(&mut self, columns: &Columns<'_>) {
         let [ids, categories, stacks] = columns.integers(EVENT_COLUMNS);
         let extdata = columns.cells("extdata");
-        for row in 0..columns.rows() {
-            let Some(id) = ids.get(row) else {
-                continue;
-            };
-            if let Some(stack_id) = stacks.get(row).filter(|id| *id != 0) {
-                self.stack_by_event.insert(id, stack_id);
-            }
-            let Some(category) = categories.get(row) else {
+        self.stacks.add(&ids, &stacks);
+        // A bit for each category that matters, which spares nearly all rows the tests below.
+        let bit = |category: &i64| 1_u64 << (category & 63);
+        let markers = self.strings.marker_categories.iter();
+        let wanted = markers.chain(&self.strings.kernel_category);
+        let wanted = wanted.fold(0, |bits, category| bits | bit(category));
+        let rows = categories.0.values().iter().enumerate();
+        for (row, _) in rows.filter(|(_, category)| wanted & bit(category) != 0) {
+            let Some((id, category)) = ids.get(row).zip(categories.get(row)) else {
                 continue;
             };
             if self.strings.kernel_category == Some(category) {
@@ -141,7 +142,7 @@ impl Launches {
             let Some(span) = self.possible.span(starts.get(row), ends.get(row)) else {
                 continue;
             };
-            if let Some(stack_id) = self.stack_by_event.get(event)
+            if let Some(stack_id) = self.stacks.of(event)
                 && !self.kernel_events.contains(event)
             {
                 let earlier = self.call_by_stack.get(stack_id).unwrap_or(span.start);
@@ -169,7 +170,7 @@ impl Launches {
             if let Some(span) = self.possible.span(starts.get(row), ends.get(row)) {
                 let launch = events
                     .get(row)
-                    .and_then(|event| self.stack_by_event.get(event))
+                    .and_then(|event| self.stacks.of(event))
                     .and_then(|stack_id| self.call_by_stack.get(stack_id));
                 kernels.add(dispatches.get(row).unwrap_or(0), span.start, launch);
             }

@@ -153,12 +153,12 @@ impl Host {
         for chunk in partition.read(table, &WHOLE, &columns, &[])? {
             let chunk = chunk?;
             let [ids, categories, stacks] = chunk.integer_columns();
+            self.launches.stacks.add(&ids, &stacks);
             let extdata = ColumnCells::new(&chunk.columns[3]);
             for row in 0..chunk.rows() {
                 let Some(id) = ids.get(row) else {
                     continue;
                 };
-                self.launches.stacks.add(id, stacks.get(row));
                 let category = categories.get(row);
                 let extdata = extdata.get(row);
                 if category.is_some_and(|id| strings.marker_categories.contains(&id)) {

@@ -148,7 +148,6 @@ impl Kernels {
             if !device.kernels.is_sorted_by(|a, b| by_start(a, b).is_le()) {
                 device.kernels.to_mut().sort_by(by_start);
             }
-            device.kernels.spill_if_huge();
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Finds the call that launched a kernel. The two share a `stack_id`, which each has through its
 //! event.
 
-use crate::cells::ColumnRequest;
+use crate::cells::{ColumnRequest, Integers};
 use crate::error::Result;
 use crate::job::id_map::IdMap;
 use crate::job::interval::Interval;
@@ -31,19 +31,21 @@ impl Stacks {
         for chunk in partition.read(table, &WHOLE, &columns, &[])? {
             let chunk = chunk?;
             let [events, stack_ids] = chunk.integer_columns();
-            for row in 0..chunk.rows() {
-                if let Some(event) = events.get(row) {
-                    stacks.add(event, stack_ids.get(row));
-                }
-            }
+            stacks.add(&events, &stack_ids);
         }
         Ok(stacks)
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, event: i64, stack_id: Option<i64>) {
-        if let Some(stack_id) = stack_id.filter(|id| *id != 0) {
-            self.0.insert(event, stack_id);
+    pub fn add(&mut self, events: &Integers, stack_ids: &Integers) {
+        if let Some((events, stack_ids)) = events.without_nulls().zip(stack_ids.without_nulls()) {
+            return self.0.insert_nonzero(events, stack_ids);
+        }
+        for pair in events.0.iter().zip(&stack_ids.0) {
+            if let (Some(event), Some(stack_id)) = pair
+                && stack_id != 0
+            {
+                self.0.insert(event, stack_id);
+            }
         }
     }
 

@@ -13,7 +13,10 @@ pub enum Depth {
     Communication,
     /// The same kernels, and the host's side if it may label them.
     Labels,
+    /// The kernels of a long process spill.
     Everything,
+    /// Quicker for a long process, in more memory.
+    EverythingInMemory,
 }
 
 pub struct Timeline {
@@ -23,18 +26,25 @@ pub struct Timeline {
     /// Those that ran any kernel.
     pub devices: Vec<Device>,
     pub host: Host,
+    pub(super) may_spill: bool,
 }
 
 impl Timeline {
     pub fn read(partition: &Partition, settings: &Settings, depth: Depth) -> Result<Self> {
-        let keeps_compute = depth == Depth::Everything;
+        let keeps_compute = matches!(depth, Depth::Everything | Depth::EverythingInMemory);
         let kernels = Kernels::read(partition, &settings.collectives, keeps_compute)?;
         let mut timeline = Self {
             origin: kernels.origin,
             names: kernels.names,
             devices: kernels.devices,
             host: Host::default(),
+            may_spill: depth == Depth::Everything,
         };
+        if timeline.may_spill {
+            for device in &mut timeline.devices {
+                device.kernels.spill_if_huge();
+            }
+        }
         let is_silent = timeline.devices.iter().all(|gpu| gpu.kernels.is_empty());
         if depth == Depth::Communication || depth == Depth::Labels && is_silent {
             return Ok(timeline);

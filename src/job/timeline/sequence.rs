@@ -94,7 +94,9 @@ impl Sequence {
                 issue.at = kernel.time.start;
             }
         }
-        sequence.issues.spill_if_huge();
+        if timeline.may_spill {
+            sequence.issues.spill_if_huge();
+        }
         sequence
     }
 

@@ -14,9 +14,9 @@ use mapping::Mapping;
 use crate::runtime::release_freed_memory;
 
 /// A shorter list stays in memory.
-const MIN_BYTES: usize = if cfg!(test) { 64 } else { 2 << 20 };
+const MIN_BYTES: usize = if cfg!(test) { 64 } else { 512 << 10 };
 /// The same for a list of which there is only one for each thread.
-const MIN_BYTES_IF_ALONE: usize = 8 * MIN_BYTES;
+const MIN_BYTES_IF_ALONE: usize = 32 * MIN_BYTES;
 
 /// A `Vec` of plain values, until [`Self::spill`].
 pub struct Spillable<T> {

@@ -17,9 +17,9 @@ use crate::runtime::release_freed_memory;
 /// Pages go back once this much has come in, and so much more for each mapping.
 const ROOM_BYTES: usize = 12 << 20;
 const ROOM_BYTES_PER_MAPPING: usize = 64 << 10;
-const PAUSE: Duration = Duration::from_millis(3);
-/// With thousands of mappings a sweep takes long, and the next one waits this many times as long.
-const PAUSE_PER_SWEEP: u32 = 20;
+const PAUSE: Duration = Duration::from_millis(2);
+/// A sweep takes a system call for each, and those should take little of the time.
+const PAUSE_PER_MAPPING: Duration = Duration::from_micros(10);
 /// One read may be of a slice that a long loop then goes through.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -48,17 +48,14 @@ fn sweep() -> Option<()> {
     let mut last_read = Instant::now();
     let mut ceiling = 0;
     loop {
-        let began = Instant::now();
+        let mut pause = PAUSE;
         if mapped_bytes(&statistics)? > ceiling {
-            let room = ROOM_BYTES + ROOM_BYTES_PER_MAPPING * mapping::release_all();
             release_freed_memory();
-            ceiling = mapped_bytes(&statistics)? + room;
+            let mappings = mapping::release_all();
+            ceiling = mapped_bytes(&statistics)? + ROOM_BYTES + ROOM_BYTES_PER_MAPPING * mappings;
+            pause = PAUSE.max(PAUSE_PER_MAPPING * mappings as u32);
         }
-        thread::sleep(
-            PAUSE
-                .max(PAUSE_PER_SWEEP * began.elapsed())
-                .min(PATIENCE / 20),
-        );
+        thread::sleep(pause);
         let stop = || STATE.compare_exchange(UNREAD, STOPPED, Relaxed, Relaxed);
         if STATE.swap(UNREAD, Relaxed) == READ {
             last_read = Instant::now();
