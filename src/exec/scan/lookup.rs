@@ -96,7 +96,7 @@ impl Cache {
             split,
             step,
             chunks.into_iter().flatten(),
-            rows + rows / 8,
+            rows.saturating_add(rows / 8),
             odd_cells,
         )
     }

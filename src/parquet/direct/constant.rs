@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef};
 use parquet::basic::Encoding;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::ColumnReader;
 use super::chunk_pages::ChunkPages;
+use super::reader::ColumnReader;
 
 pub fn is_constant(chunk: &ColumnChunkMetaData, pages: &ChunkPages, rows: usize) -> bool {
     let nulls = chunk.statistics().and_then(|found| found.null_count_opt());

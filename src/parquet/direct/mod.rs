@@ -9,6 +9,7 @@ mod chunk_pages;
 mod constant;
 mod delta;
 mod hybrid;
+mod reader;
 mod slot;
 #[cfg(test)]
 mod tests;
@@ -24,17 +25,13 @@ use delta::Deltas;
 use hybrid::{Hybrid, Stretch};
 use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
+pub use reader::ColumnReader;
 use slot::{Slot, Slots};
 
 use crate::cells::Kind;
 
 /// Rows that are skipped within a page are decoded this many at a time.
 const SKIPPED_AT_ONCE: usize = 2048;
-
-pub trait ColumnReader: Send {
-    fn skip(&mut self, rows: usize) -> Option<()>;
-    fn read(&mut self, rows: usize) -> Option<ArrayRef>;
-}
 
 /// `None` if the library must read the chunk, whose `bytes` hold `rows` rows of `kind`.
 pub fn open(

@@ -14,6 +14,9 @@ use std::sync::Mutex;
 
 use crate::runtime::lock;
 
+/// The kernel caches a file in pieces as large as its writes, and maps a piece whole at one touch.
+const WRITE_BYTES: usize = 128 << 10;
+
 /// The length of each mapping, by its address.
 static MAPPINGS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
@@ -80,7 +83,8 @@ fn write_raw<T: Copy>(file: &File, values: &[T]) -> io::Result<()> {
     while written < bytes {
         let rest = values.as_ptr().wrapping_byte_add(written).cast();
         // SAFETY: the kernel reads no further than the slice's end.
-        let count = unsafe { libc::write(file.as_raw_fd(), rest, bytes - written) };
+        let count =
+            unsafe { libc::write(file.as_raw_fd(), rest, WRITE_BYTES.min(bytes - written)) };
         if count <= 0 {
             return Err(io::Error::last_os_error());
         }

@@ -1,4 +1,4 @@
-//! A thread that keeps few pages of the spilled lists resident, whoever reads them and in any order.
+//! A thread that keeps few pages of the spilled lists resident, however they are read.
 //!
 //! A reader cannot tell how much it has brought in, since the kernel maps many pages around each
 //! one that is touched. So this asks the kernel. It starts with a read, and ends soon after the
