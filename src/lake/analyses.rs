@@ -3,6 +3,8 @@
 //! They need the whole job, so they are made on this machine. Not every job can be modelled. Its
 //! table then has no rows, its count in `runs` is NULL, and the export goes on with a warning.
 
+use std::collections::BTreeSet;
+
 use super::files::{FileSink, TableFiles};
 use super::statements;
 use crate::cells::{Kind, Value};
@@ -55,6 +57,8 @@ const CAUSES: [(&str, Kind); 6] = [
 /// A thread holds the kernels of the process that it is at until they can spill. Larger processes
 /// get fewer threads.
 const KERNELS_PER_THREAD: u64 = 1 << 19;
+/// Each scans the whole of its view's table.
+const MAX_SLICES: usize = 16;
 
 pub struct Analyses {
     run: Run,
@@ -69,10 +73,19 @@ fn is_about_the_job(error: &Error) -> bool {
     matches!(error.kind(), Refused | Usage | Query | Internal)
 }
 
+fn most_kernels(run: &Run) -> Result<u64> {
+    let kernels = split::sizes(run, |table| table.base() == "rocpd_kernel_dispatch")?;
+    Ok(kernels.into_iter().max().unwrap_or(0))
+}
+
+/// Whether a process is so large that an export should save memory rather than time.
+pub fn is_long(run: &Run) -> Result<bool> {
+    Ok(most_kernels(run)? > KERNELS_PER_THREAD)
+}
+
 impl Analyses {
     pub fn new(run: &Run, are_skipped: bool) -> Result<Self> {
-        let kernels = split::sizes(run, |table| table.base() == "rocpd_kernel_dispatch")?;
-        let largest = kernels.into_iter().fold(KERNELS_PER_THREAD, u64::max);
+        let largest = most_kernels(run)?.max(KERNELS_PER_THREAD);
         let threads = run.context.threads as u64 * KERNELS_PER_THREAD / largest;
         let mut run = run.clone();
         run.context = run.context.with_threads(threads.max(1) as usize);
@@ -136,7 +149,15 @@ fn write_view<'s>(run: &Run, view: &str, sink: impl Fn() -> FileSink<'s>) -> Res
     let setup = Setup::default();
     let select = format!("SELECT * FROM {view}");
     if view != "operators" {
-        return statements::write(sink, |add| add(&mut setup.session(run)?, &select));
+        let selects = if view == "steps" && is_long(run)? {
+            slices_by_rank(run, &select)
+        } else {
+            vec![select]
+        };
+        return statements::write(sink, |add| {
+            let mut session = setup.session(run)?;
+            selects.iter().try_for_each(|sql| add(&mut session, sql))
+        });
     }
     // The view sorts every launch, even where there is no operator to give it to.
     let probes = views::load(ANY_OPERATOR, &run.schema, &[])?;
@@ -156,6 +177,19 @@ fn write_view<'s>(run: &Run, view: &str, sink: impl Fn() -> FileSink<'s>) -> Res
         }
         Ok(())
     })
+}
+
+/// For a view that sorts its rows, which each of these then does for a few.
+fn slices_by_rank(run: &Run, select: &str) -> Vec<String> {
+    let ranks: BTreeSet<i64> = run.partitions.iter().map(|each| each.rank()).collect();
+    let ranks = Vec::from_iter(ranks);
+    let slice = |ranks: &[i64]| {
+        let first = ranks[0];
+        let last = ranks[ranks.len() - 1];
+        format!("{select} WHERE rank >= {first} AND rank <= {last}")
+    };
+    let slices = ranks.chunks(ranks.len().div_ceil(MAX_SLICES));
+    slices.map(slice).collect()
 }
 
 fn diagnosis_row(diagnosis: &Diagnosis) -> Vec<Value> {

@@ -13,11 +13,12 @@ use super::root::{self, Root};
 use super::runs::{self, Contents, Labels, RunRow};
 use super::table_writer::TableWriter;
 use super::ticket::{self, Ticket, Work};
-use super::{packages, piece, vacuum};
+use super::{analyses, packages, piece, vacuum};
 use crate::error::{Error, ErrorContext, ErrorKind, Result};
 use crate::exec::Remote;
 use crate::merge;
 use crate::run::Run;
+use crate::runtime::while_releasing_freed_memory;
 use crate::store::Location;
 use crate::text::count;
 
@@ -71,8 +72,16 @@ pub fn export(
         lake: request.to.as_ref(),
         known: &known,
     };
-    let mut subjects = writer.events(remote)?;
-    subjects.extend(writer.analyses(request.contents != Contents::Everything)?);
+    let write_subjects = || -> Result<_> {
+        let mut subjects = writer.events(remote)?;
+        subjects.extend(writer.analyses(request.contents != Contents::Everything)?);
+        Ok(subjects)
+    };
+    let subjects = if analyses::is_long(writer.run)? {
+        while_releasing_freed_memory(write_subjects)?
+    } else {
+        write_subjects()?
+    };
     let package = (request.contents != Contents::Events).then(packages::new_id);
     let delivery = Delivery {
         run: request.name,

@@ -14,7 +14,7 @@ mod scope;
 mod system;
 mod token;
 
-pub use allocator::release_freed_memory;
+pub use allocator::{release_freed_memory, while_releasing_freed_memory};
 pub use cached::Cached;
 pub use context::{Context, Resources};
 pub use progress::{Message, Progress};
