@@ -283,7 +283,7 @@ class Run:
             replace: Replace other data under this name.
             keep_secrets: Export the values that look secret too.
             skip_analyses: Leave out steps, transfers, operators, anomalies and the diagnosis.
-            events_only: Also leave out the package, so that only SQL can read the run.
+            events_only: Also leave out the package, so that `open` cannot take the run alone.
         """
         arguments = {
             "to": _arguments.path(to),
