@@ -38,7 +38,7 @@ pub fn critical_path(run: &Run) -> Result<Vec<Stretch>> {
     if obstacle(&*run.model()?).is_some() {
         return Ok(Vec::new());
     }
-    // The conversion that follows takes more memory than this anyway.
+    // For Perfetto, whose conversion takes more memory than this anyway. The view pays for that.
     let graph = Graph::of(run, &Targets::default(), Depth::EverythingInMemory)?;
     Ok(path::trace(&graph, &Stopwatch::new(&graph), |_| true))
 }

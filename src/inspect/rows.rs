@@ -176,12 +176,9 @@ impl Ids {
         // Both margins of a key within the range have no sign bit. Unlike comparisons of 64 bits,
         // these steps are vectorised on any processor.
         let margins = |key: &i64| key.wrapping_sub(first) | last.wrapping_sub(*key);
-        if keys
-            .values()
-            .iter()
-            .fold(0, |bits, key| bits | margins(key))
-            >= 0
-        {
+        let values = keys.values().iter();
+        let margin_bits = values.fold(0, |bits, key| bits | margins(key));
+        if margin_bits >= 0 {
             return 0;
         }
         let is_missing = |key: &i64| !is_in_range(key) && !self.others.contains(*key);

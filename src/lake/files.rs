@@ -98,7 +98,7 @@ impl<'s> FileSink<'s> {
             self.group.is_some() || self.open.is_some() || has_closed_files;
     }
 
-    /// Ends the open file, so that no restart can take the rows so far.
+    /// As [`Self::end_statement`], and ends the open file, so that no restart can take its rows.
     pub fn settle(&mut self) -> Result<()> {
         if self.group.is_some() {
             self.write_row_group()?;
@@ -106,7 +106,7 @@ impl<'s> FileSink<'s> {
         self.close_file()?;
         self.settled.files = self.written.files.len();
         self.settled.cast_cells.clone_from(&self.cast_cells);
-        self.has_unsettled_statement = false;
+        self.end_statement();
         Ok(())
     }
 
@@ -132,10 +132,10 @@ impl<'s> FileSink<'s> {
 
     /// There is a file even without rows.
     pub fn finish(mut self) -> Result<TableFiles> {
-        if self.group.is_some() || self.written.files.is_empty() {
+        if self.written.files.is_empty() {
             self.write_row_group()?;
         }
-        self.close_file()?;
+        self.settle()?;
         for ((input, column), cells) in &self.cast_cells {
             self.written.warnings.push(format!(
                 "{}: in {}, {} of the column {} held no UTF-8 text and became text, with U+FFFD \

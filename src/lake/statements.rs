@@ -28,7 +28,6 @@ pub fn write<'s>(
         files = new_sink();
         statements(&mut |session, sql| {
             session.stream(sql, &mut files)?;
-            files.end_statement();
             files.settle()
         })?;
     }
